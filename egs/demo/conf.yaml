@@ -1,0 +1,10 @@
+# Synthetic speech, small enough for every stage to run in minutes on a laptop.
+corpus: demo
+self_sufficient: true
+
+train_sets: train
+dev_sets: dev
+test_sets: test
+perturb_speed: true
+shard_seconds: 20
+codec: auto

@@ -1,0 +1,1 @@
+"""Checking, decoding and resampling audio."""

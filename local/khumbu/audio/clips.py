@@ -1,0 +1,107 @@
+"""The samples of cuts, with each recording decoded once, in order, for all its cuts and speeds."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+
+from khumbu.arrays import Floats
+from khumbu.audio.files import BLOCK_SAMPLES, AudioFile, BadAudio
+from khumbu.manifests import Cut, resampled, to_samples
+
+# A longer cut is streamed, and decoded again for each speed, so that memory stays flat.
+LONGEST_HELD_SECONDS = 300
+# Rounding at another speed can reach this far past a recording's end.
+_SLACK_SAMPLES = 4
+
+
+class Clip(NamedTuple):
+    cut: Cut
+    num_samples: int
+    blocks: Iterator[Floats]  # may raise BadAudio; spent once the next clip is asked for
+
+
+def clips(cuts: Iterable[Cut], rate: int) -> Iterator[Clip]:
+    """Cuts as stage 3 wrote them, a recording's together, at the given rate. Their order may change."""
+    for path, group in itertools.groupby(cuts, key=lambda cut: cut.recording.sources[0].source):
+        with closing(_Reader(path)) as reader:
+            for cut in sorted(group, key=_span):
+                length = resampled(cut, rate).num_samples
+                blocks = reader.span(*_span(cut), keep=cut.duration <= LONGEST_HELD_SECONDS)
+                source_rate = cut.recording.sampling_rate * cut.speed
+                yield Clip(cut, length, _exactly(length, _resample(blocks, source_rate, rate)))
+
+
+def _span(cut: Cut) -> tuple[int, int]:
+    """Where the cut lies in its file."""
+    first = round(to_samples(cut.start, cut.recording.sampling_rate) * cut.speed)
+    return first, first + round(cut.num_samples * cut.speed)
+
+
+def _resample(blocks: Iterator[Floats], source_rate: float, rate: int) -> Iterator[Floats]:
+    """A change of speed and one of rate are a single pass."""
+    if source_rate == rate:
+        yield from blocks
+        return
+    stream = soxr.ResampleStream(source_rate, rate, 1, dtype="float32")
+    yield from map(stream.resample_chunk, blocks)
+    yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def _exactly(length: int, blocks: Iterator[Floats]) -> Iterator[Floats]:
+    """Rounding leaves a stream a sample or two off the length in its manifest."""
+    last = np.zeros(1, np.float32)
+    for block in blocks:
+        if len(block := block[:length]):
+            length, last = length - len(block), block[-1:]
+            yield block
+    if length:
+        yield np.repeat(last, length)
+
+
+class _Reader:
+    """Spans of one file, asked for in order of their starts."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._file: AudioFile | None = None
+        self._held: Floats = np.zeros(0, np.float32)  # the samples just before the file's position
+        self._position = 0
+
+    def span(self, first: int, end: int, keep: bool) -> Iterator[Floats]:
+        """With `keep`, the samples stay at hand for the spans that overlap this one."""
+        try:
+            file = self._go_to(first)
+            parts = [self._held]
+            if len(self._held):
+                yield self._held[: end - first]
+            while self._position < end and len(block := file.mono(min(BLOCK_SAMPLES, end - self._position))):
+                self._position += len(block)
+                parts = [*parts, block] if keep else [block]
+                yield block
+            self._held = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            if self._position < end - _SLACK_SAMPLES:
+                raise BadAudio(f"the audio ends {(end - self._position) / file.samplerate:.3f} s before the cut does")
+        except (BadAudio, GeneratorExit):
+            self.close()  # the position is no longer known
+            raise
+
+    def _go_to(self, first: int) -> AudioFile:
+        if self._file is None or first < self._position - len(self._held):
+            self.close()
+            self._file = AudioFile(self._path)
+        if first > self._position and self._file.seeks_exactly:
+            self._file.jump(first)
+            self._position = first
+        while first > self._position and (skipped := len(self._file.mono(min(BLOCK_SAMPLES, first - self._position)))):
+            self._position += skipped
+        self._held = self._held[len(self._held) - max(0, self._position - first) :]
+        return self._file
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._file, self._held, self._position = None, self._held[:0], 0

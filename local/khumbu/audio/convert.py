@@ -1,0 +1,58 @@
+"""Converting, once, what lhotse could not load as mono audio."""
+
+import os
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from khumbu.audio.files import AudioFile, BadAudio
+from khumbu.storage.archives import DeferringFile
+
+
+def to_mono_flac(source: str, target: Path) -> tuple[int, int]:
+    """Gives the sampling rate and the length. 24 bits hold the average of two 16-bit channels exactly."""
+    length = 0
+    with AudioFile(source) as audio, DeferringFile(target, "w+") as file:
+        subtype = "PCM_16" if audio.subtype == "PCM_16" and audio.channels == 1 else "PCM_24"
+        with soundfile.SoundFile(file, "w", audio.samplerate, 1, subtype, format="FLAC") as flac:
+            for block in audio.mono_blocks():
+                flac.write(np.clip(block, -1, 1))
+                length += len(block)
+        file.check()
+        return audio.samplerate, length
+
+
+def open_ended_copy(source: str, target: Path) -> bool:
+    """Copy a WAV file whose header says that no data follows, so that it says "to the end" instead."""
+    with open(source, "rb") as file:
+        head = file.read(4096)
+    position = 12
+    while head[:4] == b"RIFF" and position + 8 < len(head):
+        name, size = struct.unpack_from("<4sI", head, position)
+        if name == b"data":
+            if size or head[position + 8 : position + 12] in (b"LIST", b"id3 "):
+                return False
+            shutil.copyfile(source, target)
+            with target.open("r+b") as copy:
+                for offset in (4, position + 4):
+                    copy.seek(offset)
+                    copy.write(b"\xff" * 4)
+            return True
+        position += 8 + size + size % 2
+    return False
+
+
+def decode_with_ffmpeg(source: str, target: Path) -> None:
+    """Into a float WAV file, with its channels as they are."""
+    command = ["ffmpeg", "-nostdin", "-v", "error", "-xerror", "-protocol_whitelist", "file"]
+    command += ["-i", f"file:{source}", "-map", "0:a:0", "-c:a", "pcm_f32le", "-f", "wav", "-rf64", "auto"]
+    result = subprocess.run([*command, f"file:{target}"], capture_output=True, check=False)
+    if result.returncode:
+        lines = os.fsdecode(result.stderr).strip().splitlines() or [f"exit code {result.returncode}"]
+        if any("No space left" in line or "quota exceeded" in line for line in lines):
+            raise OSError(28, "No space left on device", str(target))
+        raise BadAudio(f"neither libsndfile nor ffmpeg can read it: {lines[-1].rpartition(': ')[2]}")

@@ -1,0 +1,58 @@
+"""Reading an audio file from front to back."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+import soundfile
+
+from khumbu.arrays import Floats
+
+BLOCK_SAMPLES = 1 << 18
+
+
+class BadAudio(Exception):
+    """A fault of one file or cut. It is rejected with this message, and the stage goes on."""
+
+
+class UnknownFormat(BadAudio):
+    """libsndfile cannot open the file; ffmpeg might."""
+
+
+class AudioFile(soundfile.SoundFile):
+    def __init__(self, path: str) -> None:
+        # Opening it ourselves tells a failing disk or a lack of permission from a bad file.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            super().__init__(descriptor, closefd=True)
+        except soundfile.LibsndfileError as error:
+            raise UnknownFormat(f"not readable as audio: {error.error_string.rstrip('.')}") from None
+
+    def seekable(self) -> bool:
+        # Otherwise soundfile seeks after every read, which is slow, and which garbles MP3.
+        return False
+
+    @property
+    def seeks_exactly(self) -> bool:
+        """After a seek, a lossy decoder gives other samples than it does when reading through."""
+        return bool(self.subtype.startswith("PCM") or self.subtype in ("FLOAT", "DOUBLE", "ULAW", "ALAW"))
+
+    def mono(self, count: int) -> Floats:
+        """Up to `count` samples, with the channels averaged."""
+        try:
+            samples: Floats = self.read(count, dtype="float32")
+        except soundfile.LibsndfileError as error:
+            raise BadAudio(f"the audio is damaged: {error.error_string.rstrip('.')}") from None
+        if self.subtype in ("FLOAT", "DOUBLE") and not np.isfinite(samples).all():
+            raise BadAudio("the audio has samples that are not finite")
+        return samples if samples.ndim == 1 else samples.mean(1)
+
+    def mono_blocks(self) -> Iterator[Floats]:
+        while len(block := self.mono(BLOCK_SAMPLES)):
+            yield block
+
+    def jump(self, sample: int) -> None:
+        try:
+            self.seek(sample)
+        except soundfile.LibsndfileError:
+            raise BadAudio("the audio is truncated or damaged") from None

@@ -1,0 +1,45 @@
+"""What a run says of itself: the settings in force, --status and --dry-run."""
+
+import textwrap
+
+from khumbu.engine.runner import summary
+from khumbu.engine.stage import Run, Stage
+from khumbu.settings.schema import OPTIONS, Settings
+from khumbu.settings.values import show
+
+
+def print_heading(run: Run) -> None:
+    print(f"khumbu: recipe {run.settings.recipe}, work directory {run.work.root}", flush=True)
+
+
+def print_settings(run: Run, stages: list[Stage]) -> None:
+    """Those that bear on the given stages. A no-break space keeps each on one line while wrapping."""
+    entries = []
+    for name, option in OPTIONS.items():
+        bears = option.owner is Settings and name != "recipe" and any(option.bears_on(s.info.name) for s in stages)
+        if bears and (value := getattr(run.settings, name)) is not None:
+            text = show(value)
+            entries.append(f'{name}="{text}"' if not text or " " in text else f"{name}={text}")
+    joined = " ".join(entry.replace(" ", "\u00a0") for entry in entries)
+    wrapped = textwrap.fill(
+        joined, 110, initial_indent="settings: ", subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+    )
+    print(wrapped.replace("\u00a0", " "), flush=True)
+
+
+def print_state(stage: Stage, after: list[Stage], forced: bool, dry_run: bool) -> None:
+    """`after` are the unfinished stages that it follows."""
+    verdict = stage.verdict()
+    follows = f"after {after[-1].info}" if after else ""
+    if dry_run and forced:
+        print(f"{stage.info}: would be redone (--force)")
+    elif verdict.done and not after:
+        print(summary(stage, verdict, "up to date"))
+    elif verdict.done:
+        standing = f"its {verdict.shards} shards stand for now; " if verdict.shards else ""
+        print(f"{stage.info}: {standing}to be checked again {follows}")
+    else:
+        state = "would run" if dry_run else "out of date" if verdict.begun else "not run yet"
+        print(f"{stage.info}: {state}{', ' if after else ''}{follows}")
+        for reason in verdict.reasons if verdict.begun else ():
+            print(f"  {reason}")

@@ -1,0 +1,108 @@
+"""The entry points of the scripts in local/. Until --help is answered, only the standard library is used."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from types import FrameType
+from typing import Any, NoReturn
+
+from khumbu import paths
+from khumbu.errors import UserError, explain_os_error
+from khumbu.settings.command_line import parse_command_line
+from khumbu.settings.schema import OPTIONS
+from khumbu.settings.stages import STAGES
+
+# run.sh sets this to its process id.
+_RUN_SH = "KHUMBU_RUN_SH"
+_RESTARTED = "KHUMBU_RESTARTED"
+_BASE_MODULES = ("msgspec", "yaml", "numpy", "soundfile")
+
+
+def run_stage(name: str, about: str | None) -> NoReturn:
+    if _wants_help():
+        from khumbu.settings.help import script_help
+
+        options = [option for option in OPTIONS.values() if option.bears_on(name)]
+        _exit_with(script_help(os.path.basename(sys.argv[0]), about or "", options))
+
+    def act(command_line: dict[str, Any]) -> None:
+        from khumbu.cli.one_stage import run_one_stage
+        from khumbu.processes import end_with_parent
+
+        under_run_sh = os.environ.get(_RUN_SH) == str(os.getppid())
+        if under_run_sh:
+            end_with_parent(os.getppid())
+        run_one_stage(STAGES[name], command_line, under_run_sh)
+
+    _main(act)
+
+
+def plan_run() -> NoReturn:
+    """Under run.sh, the numbers of the stages to start go to file descriptor 3."""
+    if _wants_help():
+        from khumbu.settings.help import recipe_help
+
+        _exit_with(recipe_help(folder.name for folder in paths.RECIPES.iterdir() if paths.recipe_conf(folder).exists()))
+
+    def act(command_line: dict[str, Any]) -> None:
+        from khumbu.cli import planner
+
+        numbers = " ".join(map(str, planner.plan_run(command_line)))
+        if _RUN_SH in os.environ:
+            os.write(3, numbers.encode())
+        else:
+            print(f"stages to start: {numbers or 'none'}")
+
+    _main(act)
+
+
+def _wants_help() -> bool:
+    return "--help" in sys.argv or "-h" in sys.argv
+
+
+def _exit_with(text: str) -> NoReturn:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    print(text)
+    sys.exit(0)
+
+
+class _Terminated(BaseException):
+    pass
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    signal.signal(number, signal.SIG_IGN)  # so that clearing up is not itself cut short
+    raise _Terminated(number)
+
+
+def _main(act: Callable[[dict[str, Any]], None]) -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _terminate)
+    try:
+        command_line = parse_command_line(sys.argv[1:])
+        _enter_environment()
+        act(command_line)
+        sys.stdout.flush()
+    except _Terminated as stop:
+        print("khumbu: stopped. What was finished is kept; rerun to go on.", file=sys.stderr, flush=True)
+        signal.signal(stop.args[0], signal.SIG_DFL)
+        os.kill(os.getpid(), stop.args[0])  # the shell must see the signal, or it would start the next stage
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)
+    except (UserError, OSError) as error:
+        sys.stdout.flush()
+        sys.exit(f"khumbu: {explain_os_error(error) if isinstance(error, OSError) else error}")
+    sys.exit(0)
+
+
+def _enter_environment() -> None:
+    """A script started by an interpreter without our packages starts again under that of path.sh."""
+    lacking = [module for module in _BASE_MODULES if not find_spec(module)]
+    if lacking and (_RUN_SH in os.environ or _RESTARTED in os.environ):
+        raise UserError(f"{sys.executable} lacks {', '.join(lacking)}; requirements.txt lists what to install.")
+    if lacking:
+        script = '. "$0/path.sh" && . "$0/cmd.sh" && "$0/local/setup_env.sh" && exec "$KHUMBU_PYTHON" "$@"'
+        os.execvpe("bash", ["bash", "-c", script, str(paths.CHECKOUT), *sys.argv], os.environ | {_RESTARTED: "1"})

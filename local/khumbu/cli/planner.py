@@ -1,0 +1,76 @@
+"""The start of run.sh: check everything, then say which stages have work to do.
+
+Stages that are done are reported here and never started, which keeps an idle rerun quick.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from khumbu.cli import display, preflight
+from khumbu.cli.pipeline import STAGE_CLASSES, chosen_stages, start_run
+from khumbu.engine.runner import summary
+from khumbu.engine.stage import Run, Stage
+
+
+def plan_run(command_line: Mapping[str, Any]) -> list[int]:
+    run = start_run(command_line)
+    options, self_sufficient = run.options, run.configuration.recipe.self_sufficient
+    chosen = chosen_stages(run)
+    display.print_heading(run)
+    stages = {number: STAGE_CLASSES[number](run, run.sets) for number in chosen}
+    if self_sufficient:
+        stages = _with_missing_inputs(run, stages)
+
+    if options.status or options.dry_run:
+        if options.dry_run:
+            _require_inputs(stages)
+        working = _with_work(stages, chosen if options.force and options.dry_run else [])
+        display.print_settings(run, list(stages.values()))
+        for number, stage in stages.items():
+            after = [other for other in stage.upstream(optional=True) if other.info.number in working]
+            after = after or stage.unfinished_upstream()
+            display.print_state(stage, after, options.force and number in chosen, options.dry_run)
+        return []
+
+    _require_inputs(stages)
+    forced = chosen if options.force else []
+    pending = [stages[number] for number in _with_work(stages, forced)]
+    ready, notices = preflight.prepare(pending, self_sufficient)
+    left_out = {stage.info.number for stage in pending if stage not in ready}
+    run.configuration.remember()
+    display.print_settings(run, list(stages.values()))
+    for notice in notices:
+        print(notice)
+
+    run.forget()  # preparing may have fetched a model or settled a choice
+    stages = {number: stage for number, stage in stages.items() if number not in left_out}
+    working = _with_work(stages, forced)
+    # A stage that is done, but follows one that is not, is left to report in its turn.
+    for number, stage in stages.items():
+        if working and number >= working[0]:
+            return [number for number in stages if number >= working[0]]
+        for line in (*stage.findings(), summary(stage, stage.verdict(), "up to date")):
+            print(line)
+    return []
+
+
+def _with_missing_inputs(run: Run, stages: dict[int, Stage]) -> dict[int, Stage]:
+    missing = {other.info.number for stage in stages.values() for other in stage.unfinished_upstream()}
+    added = sorted(missing - stages.keys() - set(run.options.skip_stages))
+    if added:
+        print(f"this recipe first runs the earlier stages that are missing: {' '.join(map(str, added))}")
+    return dict(sorted((stages | {number: STAGE_CLASSES[number](run, run.sets) for number in added}).items()))
+
+
+def _require_inputs(stages: dict[int, Stage]) -> None:
+    for stage in stages.values():
+        preflight.require_inputs(stage, planned=frozenset(stages))
+
+
+def _with_work(stages: dict[int, Stage], forced: list[int]) -> list[int]:
+    working: list[int] = []
+    for number, stage in stages.items():
+        follows = any(other.info.number in working for other in stage.upstream(optional=True))
+        if number in forced or follows or stage.unfinished_upstream() or not stage.verdict().done:
+            working.append(number)
+    return working

@@ -1,0 +1,64 @@
+"""Checking, before the first stage, what all the chosen stages need."""
+
+from importlib.util import find_spec
+
+from khumbu.engine.locks import require_free
+from khumbu.engine.stage import Stage
+from khumbu.errors import Unavailable, UserError
+from khumbu.executors.choice import check_executors
+
+
+def require_inputs(stage: Stage, planned: frozenset[int] = frozenset()) -> None:
+    """Raise unless each stage that this one needs is done or `planned`, naming the one to run first."""
+    waiting = stage.unfinished_upstream()
+    missing = [other for other in waiting if other.info.number not in planned]
+    if not missing:
+        return
+    first, last = missing[0], missing[-1]
+    reasons = [] if first.unfinished_upstream() else first.verdict().reasons
+    state = f"is out of date ({reasons[0]})" if reasons and first.verdict().begun else "has not been run"
+    if first.unfinished_upstream():
+        state = f"must follow {first.unfinished_upstream()[-1].info}"
+    start, stop = first.info.number, last.info.number
+    raise UserError(
+        f"{stage.info} needs {first.info}, which {state}. "
+        f"Run --stage {start} --stop-stage {stop} first, or start this run at --stage {start}."
+    )
+
+
+def prepare(stages: list[Stage], may_leave_out: bool) -> tuple[list[Stage], list[str]]:
+    """Gives the stages that can run, and notices. Everything that is missing is named in one message."""
+    if stages:
+        check_executors(stages[0].run.options)
+    for stage in stages:
+        # Now, so that a run that will be refused does not change the settings under the one at work.
+        require_free(stage.work, stage.info)
+    ready, notices = [], []
+    unavailable: dict[str, list[Stage]] = {}
+    tried: dict[object, str | None] = {}  # stages that share a preparation share its outcome
+    for stage in stages:
+        preparation = type(stage).prepare
+        if preparation not in tried:
+            tried[preparation] = None
+            try:
+                notices += stage.prepare()
+            except Unavailable as error:
+                tried[preparation] = str(error)
+        if why := tried[preparation]:
+            unavailable.setdefault(why, []).append(stage)
+        else:
+            ready.append(stage)
+    problems = [f"{_numbers(group)}: {why}" for why, group in unavailable.items()]
+    if may_leave_out:
+        notices, problems = notices + [f"leaving out {problem}" for problem in problems], []
+    if lacking := sorted({module for stage in ready for module in stage.modules() if not find_spec(module)}):
+        problems.append(f"this Python environment lacks {', '.join(lacking)}; requirements.txt lists what to install.")
+    if problems:
+        raise UserError("nothing was run, because of what is missing:\n  " + "\n  ".join(problems))
+    return ready, notices
+
+
+def _numbers(stages: list[Stage]) -> str:
+    if len(stages) == 1:
+        return str(stages[0].info)
+    return "stages " + ", ".join(f"{stage.info.number} ({stage.info.name})" for stage in stages)

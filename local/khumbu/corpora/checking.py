@@ -1,0 +1,86 @@
+"""Stage 1's shards: measure each file, and convert those that lhotse could not load as mono audio."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from khumbu.audio import convert
+from khumbu.audio.files import BadAudio, UnknownFormat
+from khumbu.audio.probe import probe
+from khumbu.corpora.listing import Listed
+from khumbu.digests import digest
+from khumbu.engine.job import Job
+from khumbu.storage import jsonl, packs
+
+
+class Checked(msgspec.Struct, omit_defaults=True, gc=False):
+    """A line for each listed recording, in the same order."""
+
+    sampling_rate: int = 0
+    num_samples: int = 0
+    identity: str = ""  # changes when the audio does; later stages' stamps rest on it
+    converted: str | None = None  # relative to the work directory
+    note: str | None = None
+    fault: str | None = None
+
+
+def check_shard(job: Job) -> None:
+    listed = packs.read(job.path("listing"), job.param("extent", tuple[int, int]), Listed)
+    jsonl.write(job.output(job.path("results")), (_check(job, item) for item in listed))
+
+
+def _check(job: Job, item: Listed) -> Checked:
+    relative = item.entry.path
+    if relative is None:
+        return Checked(fault="there is no audio file")
+    if not item.size:
+        return Checked(fault=f"{relative}: the audio file is {'missing' if item.size is None else 'empty'}")
+    try:
+        checked = _measure(job, item.entry.id, os.path.join(job.param("folder", str), relative))
+    except BadAudio as fault:
+        return Checked(fault=f"{relative}: {fault}")
+    checked.identity = digest([relative, item.size, item.modified])
+    job.advance(checked.num_samples / checked.sampling_rate)
+    return checked
+
+
+def _measure(job: Job, name: str, path: str) -> Checked:
+    safe_name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[-80:]
+    target = job.work.converted_audio(job.param("set", str)) / f"{safe_name}-{digest(name)[:12]}.flac"
+    try:
+        found = probe(path)
+    except BadAudio as fault:
+        readable = job.scratch(target)
+        try:
+            why = _make_readable(path, readable, fault)
+            probe(str(readable))
+            return _convert(job, str(readable), target, why)
+        finally:
+            readable.unlink(missing_ok=True)
+    if found.needs_conversion:
+        return _convert(job, path, target, found.needs_conversion)
+    return Checked(found.sampling_rate, found.num_samples)
+
+
+def _make_readable(path: str, readable: Path, fault: BadAudio) -> str:
+    """Gives the reason for converting, or raises `fault` if nothing helps."""
+    if convert.open_ended_copy(path, readable):
+        return "files that declare no exact length"
+    if not isinstance(fault, UnknownFormat):
+        raise fault
+    if not shutil.which("ffmpeg"):
+        raise BadAudio(f"{fault}; if the file is sound, install ffmpeg and rerun stage 1 with --force")
+    convert.decode_with_ffmpeg(path, readable)
+    return "files that only ffmpeg reads"
+
+
+def _convert(job: Job, source: str, target: Path, why: str) -> Checked:
+    try:
+        rate, length = convert.to_mono_flac(source, job.output(target))
+    except BadAudio:
+        job.withdraw(target)
+        raise
+    return Checked(rate, length, converted=job.work.relative(target), note=f"{why}, converted into data/audio")

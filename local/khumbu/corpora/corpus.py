@@ -1,0 +1,143 @@
+"""What stages 0 and 1 ask of a corpus. A new corpus is one subclass, and a line in `registry`."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
+
+from khumbu.digests import Digest
+from khumbu.engine.task import Step
+from khumbu.errors import UserError, did_you_mean
+from khumbu.manifests import AlignmentItem
+from khumbu.paths import WorkDir
+from khumbu.settings.schema import Settings
+
+if TYPE_CHECKING:
+    from khumbu.engine.stage import Stage
+
+AUDIO_SUFFIXES = frozenset(
+    ".flac .wav .mp3 .ogg .oga .opus .aif .aiff .au .caf .sph .w64 .rf64 .m4a .aac .mp4 .wma .webm .amr".split()  # noqa: SIM905
+)
+
+
+class Segment(msgspec.Struct, omit_defaults=True, gc=False):
+    """An utterance, as the corpus states it. With a `fault` it is rejected for that reason."""
+
+    id: str
+    start: float = 0.0
+    end: float | None = None  # None for the recording's end
+    text: str | None = None
+    speaker: str | None = None
+    language: str | None = None
+    gender: str | None = None
+    custom: dict[str, Any] | None = None
+    alignment: dict[str, list[AlignmentItem]] | None = None
+    fault: str | None = None
+
+
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
+    """A recording and its utterances. Without a path it holds faulty segments only."""
+
+    id: str
+    path: str | None  # relative to the corpus's folder, or absolute
+    segments: list[Segment]
+    declared_seconds: float | None = None  # where the corpus states the recording's length
+
+
+class Corpus(ABC):
+    prefix: ClassVar[str]
+
+    def __init__(self, settings: Settings, work: WorkDir) -> None:
+        self.settings, self.work = settings, work
+
+    @property
+    @abstractmethod
+    def folder(self) -> Path:
+        """Where the corpus is, or will be once stage 0 has run."""
+
+    @abstractmethod
+    def sets_on_disk(self) -> list[str]: ...
+
+    @abstractmethod
+    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+        """Every file that bears on the set, in a stable order. Each run asks, so it must be quick."""
+
+    @abstractmethod
+    def entries(self, set_name: str) -> Iterator[Entry]:
+        """The set's recordings in a stable order, each id once."""
+
+    def reading_settings(self) -> dict[str, Any]:
+        """The settings that change what `entries` gives."""
+        return {}
+
+    def check_can_get(self, sets: tuple[str, ...], stage: "Stage") -> None:
+        """Before any work: raise UserError if stage 0 could not get these sets."""
+        return
+
+    def getting_steps(self, sets: tuple[str, ...], stage: "Stage") -> Iterator[Step]:
+        """Stage 0's work when there is no --corpus-dir."""
+        raise UserError(f"{self.prefix} cannot be downloaded. Name its folder with --corpus-dir.")
+
+    def notices(self) -> list[str]:
+        """What stage 0 says of the corpus."""
+        return []
+
+    def check_on_disk(self, sets: tuple[str, ...]) -> None:
+        if not self.folder.is_dir():
+            raise UserError(f"--corpus-dir {self.settings.corpus_dir} is not a folder.")
+        found = self.sets_on_disk()
+        for name in sets:
+            if name not in found:
+                hint = did_you_mean(name, found) or " Is --corpus-dir the corpus's top folder?"
+                raise UserError(f"there is no set {name} in {self.folder}.{hint}{_how_to_name_sets(found)}")
+
+    def fingerprint(self, set_name: str) -> str:
+        result = Digest()
+        for name, status in self.files(set_name):
+            result.add((os.fsencode(name), status and (status.st_size, status.st_mtime_ns)))
+        return result.hex()
+
+
+def _how_to_name_sets(found: list[str]) -> str:
+    return ' Sets are named by --train-sets, --dev-sets and --test-sets, any of which may be "".' if found else ""
+
+
+def walk(folder: Path, below: str = "") -> Iterator[tuple[str, os.stat_result | None]]:
+    """Files under `folder/below` by relative path, in order; a broken link has no status.
+
+    Links are followed, but not in circles. Hidden files, such as macOS's `._x`, are passed over.
+    """
+    pending: list[tuple[str, frozenset[tuple[int, int]]]] = [(below, frozenset())]
+    while pending:
+        current, above = pending.pop()
+        status = os.stat(folder / current)
+        if (identity := (status.st_dev, status.st_ino)) in above:
+            continue
+        with os.scandir(folder / current) as scan:
+            found = sorted((entry for entry in scan if not entry.name.startswith((".", "__MACOSX"))), key=_name)
+        subfolders = []
+        for entry in found:
+            name = f"{current}/{entry.name}" if current else entry.name
+            if entry.is_dir():
+                subfolders.append((name, above | {identity}))
+            elif entry.is_file():
+                yield name, entry.stat()
+            elif entry.is_symlink():
+                yield name, None
+        pending += reversed(subfolders)
+
+
+def _name(entry: os.DirEntry[str]) -> str:
+    return entry.name
+
+
+def is_audio(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in AUDIO_SUFFIXES
+
+
+def printable(name: str) -> str:
+    """A file name that can go into JSON, whatever its bytes."""
+    return os.fsencode(name).decode(errors="backslashreplace")

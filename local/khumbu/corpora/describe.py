@@ -1,0 +1,90 @@
+"""Stage 1's last step: join what the corpus says with what its audio holds, as lhotse manifests."""
+
+import os
+from collections.abc import Iterator
+
+from khumbu.corpora.checking import Checked
+from khumbu.corpora.corpus import Entry, Segment
+from khumbu.corpora.listing import Listed
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.counts import Amount
+from khumbu.engine.job import Job
+from khumbu.manifests import Supervision, mono_recording
+from khumbu.storage import jsonl, packs
+
+# A stated time this far past the audio's end is rounding, and is repaired; further is a fault.
+MAX_OVERRUN_SECONDS = 0.5
+
+
+def write_manifests(job: Job) -> None:
+    name, folder = job.param("set", str), job.param("folder", str)
+    with (
+        Accounts(job, name, Amount()) as accounts,
+        jsonl.Writer(job.output(job.work.recordings(name))) as recordings,
+        jsonl.Writer(job.output(job.work.supervisions(name))) as supervisions,
+        jsonl.Writer(job.output(job.work.audio_identities(name))) as identities,
+    ):
+        for entry, audio in _checked_entries(job):
+            kept = list(_supervisions(entry, audio, accounts))
+            if kept:
+                path = job.work.root / audio.converted if audio.converted else os.path.join(folder, entry.path or "")
+                recordings.write(mono_recording(entry.id, str(path), audio.sampling_rate, audio.num_samples))
+                identities.write(audio.identity)
+                if audio.note:
+                    accounts.note(audio.note)
+            for supervision in kept:
+                supervisions.write(supervision)
+
+
+def _checked_entries(job: Job) -> Iterator[tuple[Entry, Checked]]:
+    for extent, results in job.param("shards", list[tuple[packs.Extent, str]]):
+        entries = (item.entry for item in packs.read(job.path("listing"), extent, Listed))
+        yield from zip(entries, jsonl.read(job.work.root / results, Checked), strict=True)
+
+
+def _supervisions(entry: Entry, audio: Checked, accounts: Accounts) -> Iterator[Supervision]:
+    length = audio.num_samples / audio.sampling_rate if audio.num_samples else 0.0
+    fault = audio.fault or _length_fault(entry, length, audio.sampling_rate, accounts)
+    for segment in entry.segments:
+        end = length if segment.end is None else segment.end
+        reason = segment.fault or fault or _span_fault(segment, end, length)
+        if not reason and end > length:
+            end = length
+            accounts.note("segments clipped to the end of their audio")
+        duration = max(0.0, end if segment.end is None and not segment.start else round(end - segment.start, 8))
+        accounts.counts.taken.add(duration)
+        if reason:
+            accounts.reject(segment.id, duration, reason)
+            continue
+        accounts.keep(duration)
+        yield Supervision(
+            id=segment.id,
+            recording_id=entry.id,
+            start=segment.start,
+            duration=duration,
+            channel=0,
+            text=segment.text,
+            language=segment.language,
+            speaker=segment.speaker,
+            gender=segment.gender,
+            custom=segment.custom,
+            alignment=segment.alignment,
+        )
+
+
+def _length_fault(entry: Entry, length: float, rate: int, accounts: Accounts) -> str | None:
+    if entry.declared_seconds is None:
+        return None
+    if entry.declared_seconds > length + MAX_OVERRUN_SECONDS:
+        return f"{entry.path} is said to last {entry.declared_seconds:g} s, but holds {length:g} s"
+    if abs(entry.declared_seconds - length) * rate >= 1:
+        accounts.note("stated lengths repaired from the audio")
+    return None
+
+
+def _span_fault(segment: Segment, end: float, length: float) -> str | None:
+    if segment.start < 0 or end <= segment.start:
+        return f"the segment [{segment.start:g}, {end:g}] is empty or starts before 0"
+    if segment.start >= length or end > length + MAX_OVERRUN_SECONDS:
+        return f"the segment [{segment.start:g}, {end:g}] goes past the end of its audio, at {length:g} s"
+    return None

@@ -1,0 +1,66 @@
+"""Stage 0 for corpora on OpenSLR: download an archive, check it, and put its folder in place."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from khumbu.engine.job import Job, remove
+from khumbu.engine.task import Step, Task
+from khumbu.errors import UserError
+
+if TYPE_CHECKING:
+    from khumbu.engine.stage import Stage
+
+
+class Archive(NamedTuple):
+    resource: int
+    file: str
+    md5: str
+    folder: str  # what it unpacks to
+
+
+def _task(stage: "Stage", label: str, archive: Archive) -> Task:
+    url = f"{stage.settings.mirror.rstrip('/')}/{archive.resource}/{archive.file}"
+    return stage.task(
+        f"archives/{archive.file}",
+        label,
+        "khumbu.corpora.openslr:get_archive",
+        inputs={"the archive": archive.md5},
+        params={"url": url, "archive": archive},
+    )
+
+
+def steps(stage: "Stage", archives: dict[str, Archive]) -> Iterator[Step]:
+    # On the driver: a grid's nodes often have no way out, and a mirror is no faster for being asked twice.
+    yield Step([_task(stage, label, archive) for label, archive in archives.items()], on_driver=True)
+
+
+def check_reachable(stage: "Stage", archives: dict[str, Archive]) -> None:
+    from khumbu.corpora.download import check_url
+
+    for task, _ in stage.stale_tasks(next(steps(stage, archives))):
+        if not (stage.work.download / task.params["archive"].file).exists():
+            check_url(task.params["url"])
+
+
+def get_archive(job: Job) -> None:
+    from khumbu.corpora.download import download, unpack
+
+    archive = job.param("archive", Archive)
+    path, folder = job.work.download / archive.file, job.work.download / archive.folder
+    download(job.param("url", str), path, archive.md5)
+    staging = job.scratch(path)
+    unpack(path, staging)
+    if not (staging / archive.folder).is_dir():
+        raise UserError(f"{path} does not hold the folder {archive.folder}.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if os.path.lexists(folder):
+        folder.rename(former := job.scratch(folder))
+        remove(former)
+    shutil.move(staging / archive.folder, folder)
+    if "/" in archive.folder:
+        for beside in (staging / archive.folder).parent.iterdir():  # the licence, the list of speakers
+            if beside.is_file():
+                shutil.move(beside, folder.parent / beside.name)
+    job.folders.append(job.work.relative(folder))

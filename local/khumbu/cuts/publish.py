@@ -1,0 +1,37 @@
+"""Writing a manifest of cuts, in order or shuffled."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from khumbu.engine.job import Job
+from khumbu.manifests import Cut
+from khumbu.storage import jsonl
+from khumbu.storage.shuffle import shuffled
+
+
+class _Named(msgspec.Struct, gc=False):
+    id: str
+
+
+def write_cuts(job: Job, path: Path, keyed_lines: Iterable[tuple[str, bytes]], expected: int) -> None:
+    """Shuffled if the task's settings say so. `expected` is about how many cuts there are."""
+    with jsonl.Writer(job.output(path)) as writer:
+        if job.settings.get("shuffle"):
+            lines = shuffled(keyed_lines, expected, job.settings["seed"], path.parent)
+        else:
+            lines = (line for _, line in keyed_lines)
+        for line in lines:
+            writer.write_line(line)
+
+
+def keyed(cuts: Iterable[Cut]) -> Iterator[tuple[str, bytes]]:
+    return ((cut.id, jsonl.encode(cut)) for cut in cuts)
+
+
+def combine_manifests(job: Job) -> None:
+    decode = msgspec.json.Decoder(_Named).decode
+    lines = (line for part in job.param("parts", list[str]) for line in jsonl.read_lines(job.work.root / part))
+    write_cuts(job, job.path("manifest"), ((decode(line).id, line) for line in lines), job.param("expected", int))
+    job.uses.update(job.param("uses", list[str]))

@@ -1,0 +1,71 @@
+"""The shards that stage 3 lays out, as later stages see them."""
+
+from pathlib import Path
+
+import msgspec
+
+from khumbu.engine.counts import Amount
+from khumbu.engine.job import Job
+from khumbu.engine.stage import Stage
+from khumbu.manifests import Cut
+from khumbu.storage import packs
+
+
+class Selection(msgspec.Struct, array_like=True, gc=False):
+    """Some of a shard's cuts. Each digest covers only what one kind of work depends on."""
+
+    utterances: int
+    seconds: float
+    audio: str
+
+    @property
+    def amount(self) -> Amount:
+        return Amount(self.utterances, self.seconds)
+
+
+class CutShard(msgspec.Struct, array_like=True, gc=False):
+    name: str
+    extent: packs.Extent
+    everything: Selection
+    originals: Selection  # without the speed copies
+    text: str  # a digest of the originals' ids and texts
+
+    def selection(self, copies: bool) -> Selection:
+        return self.everything if copies else self.originals
+
+
+class CutSource(msgspec.Struct):
+    """Where a task finds its cuts."""
+
+    pack: str  # relative to the work directory
+    extent: packs.Extent
+    copies: bool
+
+    def read(self, root: Path) -> list[Cut]:
+        return [cut for cut in packs.read(root / self.pack, self.extent, Cut) if self.copies or cut.speed == 1]
+
+
+def cuts_of(job: Job) -> list[Cut]:
+    return job.param("cuts", CutSource).read(job.work.root)
+
+
+class ShardedSet:
+    """A set's cuts as stage 3 last wrote them, with or without the speed copies."""
+
+    def __init__(self, stage: Stage, name: str, copies: bool) -> None:
+        self.name, self.copies = name, copies
+        stamp = stage.stamps.get("cuts", stage.key(name))
+        self._pack = stage.work.relative(stage.work.packed_cuts(name))
+        self.digest = stamp.outputs[self._pack].checksum
+        self.shards = msgspec.convert(stamp.facts["shards"], list[CutShard])
+
+    @property
+    def amount(self) -> Amount:
+        return sum((shard.selection(self.copies).amount for shard in self.shards), Amount())
+
+    def source(self, shard: CutShard) -> CutSource:
+        return CutSource(self._pack, shard.extent, self.copies)
+
+    @property
+    def sources(self) -> list[CutSource]:
+        return [self.source(shard) for shard in self.shards]

@@ -1,0 +1,38 @@
+"""Short, stable digests. They are stored in stamps, so changing one redoes users' work."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+_HEX_DIGITS = 16
+
+
+class Digest:
+    """A digest of JSON-like values, taken one at a time."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+
+    def add(self, value: object) -> None:
+        self._hash.update(msgspec.json.encode(value, order="deterministic") + b"\n")
+
+    def hex(self) -> str:
+        return self._hash.hexdigest()[:_HEX_DIGITS]
+
+
+def digest(value: object) -> str:
+    result = Digest()
+    result.add(value)
+    return result.hex()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_HEX_DIGITS]
+
+
+def rank(key: str, seed: int = 0) -> int:
+    """A pseudo-random 64-bit number that depends on the key and the seed alone."""
+    data = f"{seed}:{key}".encode(errors="surrogateescape")
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())

@@ -1,0 +1,76 @@
+"""What the three distillation stages share: the teacher."""
+
+from pathlib import Path
+from typing import Any
+
+from khumbu.distill.teacher_config import TeacherConfig, read_teacher_config
+from khumbu.engine.stage import Stage
+from khumbu.engine.stamps import NotReady
+from khumbu.errors import Unavailable, UserError
+from khumbu.models.store import Model, fetch_model, find_model
+from khumbu.paths import short_name
+
+_FLAG = "--teacher"
+
+
+class DistillationStage(Stage):
+    def modules(self) -> tuple[str, ...]:
+        return ("soundfile", "soxr", "h5py", "torch", "safetensors")
+
+    def prepare(self) -> list[str]:
+        try:
+            fetch_model(self.work, self.settings.teacher, _FLAG, check=self._checked_config)
+        except Unavailable as error:
+            raise Unavailable(f'{error} Give --teacher FOLDER, or --skip-stages "7 8 9".') from None
+        if self.settings.teacher_precision == "auto":
+            self.run.configuration.choose(teacher_precision="float32")
+        return []
+
+    def _checked_config(self, folder: Path) -> TeacherConfig:
+        name, layer = self.settings.teacher, self.settings.embedding_layer
+        config = read_teacher_config(folder, name)
+        if layer > config.num_hidden_layers:
+            raise UserError(f"--embedding-layer {layer}: {name} has layers 1 to {config.num_hidden_layers}.")
+        return config
+
+    def teacher(self) -> "TeacherInUse":
+        model = find_model(self.work, self.settings.teacher, _FLAG)
+        config = self._checked_config(Path(model.folder))
+        if self.settings.teacher_precision == "auto":
+            raise NotReady("the teacher's precision has not been chosen yet")
+        return TeacherInUse(model, config, {"teacher": self.teacher_name} | self.pick("teacher_precision"))
+
+    @property
+    def teacher_name(self) -> str:
+        return short_name(self.settings.teacher)
+
+    @property
+    def sample_group(self) -> str:
+        """Results for other teachers, layers and samples keep their own stamps, so going back is free."""
+        return f"{self.teacher_name}_layer{self.settings.embedding_layer}_utts{self.settings.num_utts}"
+
+    @property
+    def quantizer_name(self) -> str:
+        return f"{self.sample_group}/cb{self.settings.num_codebooks}"
+
+    @property
+    def embeddings_file(self) -> str:
+        s = self.settings
+        return self.work.relative(self.work.embeddings(s.teacher, s.embedding_layer, s.num_utts))
+
+    @property
+    def quantizer_file(self) -> str:
+        s = self.settings
+        return self.work.relative(self.work.quantizer(s.teacher, s.embedding_layer, s.num_codebooks, s.num_utts))
+
+
+class TeacherInUse:
+    """The parts of a task that runs the teacher."""
+
+    def __init__(self, model: Model, config: TeacherConfig, settings: dict[str, Any]) -> None:
+        self.config, self.settings = config, settings
+        self.can_transcribe = config.has_ctc_head and "vocab.json" in model.files
+        self.inputs = {"the teacher's files": model.identity}
+        self.params = {"teacher": model.folder}
+        # Weights are shared only when they can be used as they lie in the file.
+        self.gigabytes = 1 + model.gigabytes

@@ -1,0 +1,48 @@
+"""Stage 8: train the quantizer on the sample of embeddings."""
+
+from collections.abc import Iterator
+
+from khumbu.distill.base import DistillationStage
+from khumbu.distill.teacher_stage import TeacherStage
+from khumbu.engine.stage import Stage
+from khumbu.engine.task import Step
+from khumbu.settings.stages import STAGES
+
+_DEFAULT_STEPS = {"khumbu": 8, "multi_quantization": 20_000}
+
+
+class QuantizerStage(DistillationStage):
+    info = STAGES["quantizer"]
+
+    def needs(self) -> list[Stage]:
+        return [TeacherStage(self.run, self.settings.train_sets)] if self.train_sets else []
+
+    def modules(self) -> tuple[str, ...]:
+        reference = ("multi_quantization",) if self.settings.quantizer_trainer == "multi_quantization" else ()
+        return ("h5py", "torch", "numba", "scipy", *reference)
+
+    def steps(self) -> Iterator[Step]:
+        if not self.train_sets:
+            return
+        embeddings = self.stamps.get("teacher", f"{self.sample_group}/embeddings")
+        trainer = self.settings.quantizer_trainer
+        steps = {"quantizer_steps": self.settings.quantizer_steps or _DEFAULT_STEPS[trainer]}
+        task = self.task(
+            self.quantizer_name,
+            f"{self.settings.num_codebooks} x 256",
+            "khumbu.distill.fit:train_quantizer",
+            settings=embeddings.settings | self.pick("num_codebooks", "quantizer_trainer", "seed") | steps,
+            # The draw and the teacher, not the file: see khumbu.cuts.sample.
+            inputs={name: value for name, value in embeddings.inputs.items() if name != "the shards"},
+            params={"embeddings": self.embeddings_file, "quantizer": self.quantizer_file, "taken": embeddings.given},
+        )
+        yield Step([task], uses_model=trainer == "multi_quantization", gigabytes=3)
+
+    def findings(self) -> list[str]:
+        if not self.train_sets:
+            return ["quantizer: there is no training set among the sets"]
+        facts = self.stamps.get(self.info.name, self.quantizer_name).facts
+        return [
+            f"quantizer: held-out relative error {facts['error']:.4f}, from {facts['frames']:,} training frames",
+            f"quantizer: {facts['id']} is in {self.quantizer_file}",
+        ]

@@ -1,0 +1,50 @@
+"""Scoring the teacher's transcripts."""
+
+from collections.abc import Callable
+
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.counts import Amount
+from khumbu.engine.job import Job
+from khumbu.errors import UserError
+from khumbu.features.index import joined, own_index
+from khumbu.manifests import Cut
+from khumbu.paths import score_file
+from khumbu.text.scoring import Score, scoring_words, summary_lines
+
+METHOD = "ctc_greedy_search"
+
+
+def score_set(job: Job) -> None:
+    name, score, index_of = job.param("set", str), Score(), own_index(job)
+
+    def scorer_for(shard: int) -> Callable[[Cut], Cut]:
+        index = index_of(shard)
+
+        def add(cut: Cut) -> Cut:
+            said = scoring_words(" ".join(index.row(cut).tokens))
+            if cut.text is not None:
+                score.add(cut.id, scoring_words(cut.text), said)
+            return cut
+
+        return add
+
+    with Accounts(job, name, job.param("taken", Amount)) as accounts:
+        for _ in joined(job, accounts, scorer_for):
+            pass
+    for kind, lines in (
+        ("recogs", score.recogs_lines()),
+        ("errs", score.errs_lines()),
+        ("wer-summary", summary_lines({METHOD: score.wer})),
+    ):
+        with job.output(score_file(job.path("folder"), kind, name, METHOD)).open("w", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in lines)
+    job.facts |= {"wer": score.wer, "line": score.log_line(f"{name}-{METHOD}")}
+
+
+def accept_teacher(job: Job) -> None:
+    wer, limit = job.param("wer", float), job.settings["max_teacher_wer"]
+    if wer > limit:
+        raise UserError(
+            f"the teacher's WER on {job.task.label} is {wer:.2f}%, above --max-teacher-wer {limit:g}. "
+            f"Its errors are in {job.path('folder')}. Choose another --teacher, or raise the limit."
+        )

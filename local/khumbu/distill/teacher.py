@@ -1,0 +1,66 @@
+"""A teacher model over audio of any length."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from khumbu.arrays import Array, Floats
+from khumbu.distill.network import Network, linear
+from khumbu.distill.teacher_config import read_teacher_config
+from khumbu.engine.job import Job
+from khumbu.features.extraction import Extractor
+from khumbu.models.device import device_for
+from khumbu.models.weights import Weights
+
+# A clip up to this long is taken whole. A longer one goes in windows of at most this length,
+# of which the outer seconds only give context.
+WHOLE_SECONDS = 60
+CONTEXT_SECONDS = 5
+
+
+class Teacher(Extractor):
+    """Embeddings from one layer (counted from 1), or with `layer=None` the CTC head's logits."""
+
+    def __init__(self, folder: Path, layer: int | None, precision: str = "float32", device: str = "cpu") -> None:
+        self.config = config = read_teacher_config(folder, str(folder))
+        self.sampling_rate, self.min_samples = config.sampling_rate, config.receptive_field
+        self._device = torch.device(device)
+        weights = Weights(folder, self._device, getattr(torch, precision), prefix=f"{config.model_type}.")
+        self._network = Network(config, weights, layer or config.num_hidden_layers)
+        self._head = None if layer else linear(weights, "lm_head")
+
+    @torch.inference_mode()
+    def whole(self, samples: Floats) -> Floats:
+        """[frames, dimensions] for one clip at the teacher's sampling rate, in a single pass."""
+        x = self._network(torch.tensor(samples, device=self._device))
+        if self._head:
+            x = self._head(self._network.final_norm(x))
+        frames: Floats = x.float().cpu().numpy()
+        return frames
+
+    def stream(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
+        """The frames of a clip that arrives in blocks, in as many pieces as it needs windows."""
+        rate, hop = self.config.sampling_rate, self.config.hop
+        window = WHOLE_SECONDS * rate
+        context = CONTEXT_SECONDS * rate // hop
+        held: Array = np.zeros(0, np.float32)
+        given = 0  # frames at the start of `held` that the last window already gave
+        for block in blocks:
+            held = np.concatenate([held, block])
+            while len(held) > window:
+                frames = self.whole(held[:window])
+                end = len(frames) - context
+                yield frames[given:end]
+                held, given = held[(end - context) * hop :], context
+        yield self.whole(held)[given:]
+
+
+_loaded = lru_cache(maxsize=1)(Teacher)
+
+
+def teacher_for(job: Job) -> Teacher:
+    layer, precision = job.settings.get("embedding_layer"), job.settings["teacher_precision"]
+    return _loaded(job.path("teacher"), layer, precision, device_for(job))

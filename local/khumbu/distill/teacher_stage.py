@@ -1,0 +1,123 @@
+"""Stage 7: check the teacher's WER, then save a sample of its embeddings."""
+
+from collections.abc import Iterator
+
+from khumbu.cuts.sample import DRAW, Sample, sample_task
+from khumbu.cuts.shards import ShardedSet
+from khumbu.cuts.stage import CutsStage
+from khumbu.digests import digest
+from khumbu.distill.base import DistillationStage, TeacherInUse
+from khumbu.engine.counts import Amount
+from khumbu.engine.stage import Run, Stage
+from khumbu.engine.task import SHARDS, Step
+from khumbu.features.plan import SetPlan, with_files
+from khumbu.settings.stages import STAGES
+from khumbu.text.normalize_stage import sets_with_text
+
+SUSPECT_WER = 30
+
+
+class TeacherStage(DistillationStage):
+    info = STAGES["teacher"]
+
+    def __init__(self, run: Run, sets: tuple[str, ...]) -> None:
+        super().__init__(run, sets)
+        self._scored_sets = tuple(name for name in sets if name not in self.train_sets)
+        # The sample is of all the training sets, whichever this run works on.
+        self._sampled_sets = self.settings.train_sets if self.train_sets else ()
+        self._findings: list[str] = []
+
+    def needs(self) -> list[Stage]:
+        return [CutsStage(self.run, self._sampled_sets + self._scored_sets)]
+
+    def modules(self) -> tuple[str, ...]:
+        return (*super().modules(), "kaldialign")
+
+    def findings(self) -> list[str]:
+        return [f"teacher: {finding}" for finding in self._findings]
+
+    def steps(self) -> Iterator[Step]:
+        self._findings = []
+        teacher = self.teacher()
+        if not teacher.can_transcribe:
+            self._findings.append(f"{self.teacher_name} has no CTC head with a vocab.json, so its WER is not checked")
+        elif sets := sets_with_text(self, self._scored_sets):
+            yield from self._score(teacher, sets)
+        if self._sampled_sets:
+            yield from self._embed(teacher)
+
+    def _score(self, teacher: TeacherInUse, sets: tuple[str, ...]) -> Iterator[Step]:
+        plans = [
+            SetPlan(
+                self,
+                ShardedSet(self, name, copies=False),
+                "khumbu.distill.transcribe:transcribe_shard",
+                teacher.settings,
+                variant=self.teacher_name,
+                inputs=teacher.inputs,
+                params=teacher.params,
+            )
+            for name in sets
+        ]
+        yield Step([task for plan in plans for task in plan.tasks], uses_model=True, gigabytes=teacher.gigabytes)
+        folder = self.work.relative(self.work.teacher_scores(self.settings.teacher))
+        scores = [plan.join_task("khumbu.distill.score:score_set", {}, params={"folder": folder}) for plan in plans]
+        yield Step(scores, on_driver=True)
+
+        results = {task.label: self.stamps.of(task).facts for task in scores}
+        self._findings += [facts["line"] for facts in results.values()]
+        if max(facts["wer"] for facts in results.values()) > SUSPECT_WER:
+            self._findings.append(f"a WER over {SUSPECT_WER}% suggests that this teacher does not suit the data")
+        if self.settings.max_teacher_wer is not None:
+            gates = [
+                self.task(
+                    f"{plan.group}/accepted",
+                    name,
+                    "khumbu.distill.score:accept_teacher",
+                    settings=self.pick("max_teacher_wer"),
+                    inputs={"the teacher's WER": facts["line"]},
+                    params={"wer": facts["wer"], "folder": folder},
+                )
+                for plan, (name, facts) in zip(plans, results.items(), strict=True)
+            ]
+            yield Step(gates, on_driver=True)
+
+    def _embed(self, teacher: TeacherInUse) -> Iterator[Step]:
+        group = self.sample_group
+        quantizers = [self.stamps.find("quantizer", name) for name in self.stamps.names("quantizer", group)]
+        drawing = sample_task(self, f"{group}/sample", self._sampled_sets, self.pick("num_utts", "seed"), quantizers)
+        yield Step([drawing], on_driver=True)
+
+        sample = Sample.of(self.stamps.of(drawing))
+        settings, inputs = teacher.settings | self.pick("embedding_layer"), teacher.inputs | {DRAW: sample.draw}
+        shards = [
+            self.task(
+                f"{group}/{SHARDS}/{shard.name}",
+                "embeddings",
+                "khumbu.distill.embeddings:embed_shard",
+                settings=settings,
+                inputs=inputs,
+                params={"cuts": shard.cuts} | teacher.params,
+                seconds=shard.amount.seconds,
+            )
+            for shard in sample.shards
+        ]
+        pieces = self.work.interim_folder(self.info.name) / group / SHARDS
+        shards = [with_files(self, task, (pieces, ".h5")) for task in shards]
+        yield Step(shards, uses_model=True, gigabytes=teacher.gigabytes)
+
+        collecting = self.task(
+            f"{group}/embeddings",
+            "embeddings",
+            "khumbu.distill.collect:collect_embeddings",
+            settings=settings,
+            inputs=inputs | {"the shards": digest([self.stamps.of(task).outputs for task in shards])},
+            params={
+                "files": [task.params["files"] for task in shards],
+                "sources": [shard.cuts for shard in sample.shards],
+                "taken": sum((shard.amount for shard in sample.shards), Amount()),
+                "embeddings": self.embeddings_file,
+            },
+        )
+        yield Step([collecting], on_driver=True)
+        self._findings.append(f"{self.stamps.of(collecting).facts['frames']:,} frames are in {self.embeddings_file}")

@@ -1,0 +1,43 @@
+"""Greedy decoding with the teacher's CTC head."""
+
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+
+from khumbu.arrays import Array
+from khumbu.distill.teacher import teacher_for
+from khumbu.engine.job import Job
+from khumbu.errors import UserError
+from khumbu.features.extraction import extract_shard
+from khumbu.features.index import Row
+from khumbu.manifests import Cut
+from khumbu.models.folder import read_description
+
+
+class CtcVocabulary:
+    def __init__(self, folder: Path, blank: int | None) -> None:
+        tokenizer, ids = read_description(folder, "tokenizer_config.json"), read_description(folder, "vocab.json")
+        ids = ids.get(tokenizer.get("target_lang") or "", ids)  # MMS has one for each language
+        if not ids or not all(isinstance(number, int) for number in ids.values()):
+            raise UserError(f"{folder}/vocab.json should map each of the CTC head's tokens to its id.")
+        delimiter = tokenizer.get("word_delimiter_token") or "|"
+        delimiter = delimiter["content"] if isinstance(delimiter, dict) else delimiter
+        self._text = {
+            number: " " if token == delimiter else token
+            for token, number in ids.items()
+            if number != blank and token not in ("<s>", "</s>", "<pad>", "[PAD]")
+        }
+
+    def words(self, logits: Iterable[Array]) -> list[str]:
+        best = itertools.chain.from_iterable(piece.argmax(1).tolist() for piece in logits)
+        return "".join(self._text.get(number, "") for number, _ in itertools.groupby(best)).split()
+
+
+def transcribe_shard(job: Job) -> None:
+    teacher = teacher_for(job)
+    vocabulary = CtcVocabulary(job.path("teacher"), teacher.config.pad_token_id)
+
+    def transcribe(cut: Cut, logits: Iterable[Array]) -> Row:
+        return Row(cut.id, tokens=vocabulary.words(logits))
+
+    extract_shard(job, teacher, transcribe)

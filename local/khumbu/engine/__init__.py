@@ -1,0 +1,1 @@
+"""The shard engine: stamped tasks, atomic outputs, locks and accounts. It knows nothing of speech."""

@@ -1,0 +1,93 @@
+"""Removing what runs leave behind: unfinished files, and results that nothing points to any more.
+
+Only files that a journal or a stamp names are ever removed.
+"""
+
+import os
+
+import msgspec
+
+from khumbu.engine.job import remove
+from khumbu.engine.stamps import Stamps
+from khumbu.engine.task import Task
+from khumbu.paths import StateDir
+from khumbu.settings.stages import STAGES
+from khumbu.storage.atomic import write_atomically
+
+
+class _Retired(msgspec.Struct):
+    format: int = 1
+    groups: dict[str, str] = {}  # a file -> the folder of the stamp that named it
+
+
+def remove_unfinished(state: StateDir, stage: str) -> None:
+    """Needs the stage's lock."""
+    if state.journals(stage).is_dir():
+        for journal in list(state.journals(stage).iterdir()):
+            for name in journal.read_bytes().split(b"\0")[:-1]:
+                remove(state.root / os.fsdecode(name))
+            journal.unlink(missing_ok=True)
+    remove(state.jobs(stage))
+
+
+def retire(state: StateDir, stamps: Stamps, stage: str, names: list[str]) -> None:
+    """Note these tasks' outputs before their stamps are replaced or removed."""
+    files = {
+        file: name.rpartition("/")[0]
+        for name in names
+        if (stamp := stamps.find(stage, name))
+        for file in (*stamp.outputs, *stamp.links)
+    }
+    if files:
+        _write_retired(state, stage, _read_retired(state, stage) | files)
+
+
+def discard(state: StateDir, stamps: Stamps, stage: str, names: list[str]) -> None:
+    """Give up these tasks' results. Their files go at the next sweep that finds them unused."""
+    retire(state, stamps, stage, names)
+    for name in names:
+        stamps.path(stage, name).unlink()
+    if names:
+        stamps.forget()
+
+
+def discard_former_shards(state: StateDir, stamps: Stamps, stage: str, tasks: list[Task]) -> None:
+    current = {task.name for task in tasks}
+    groups = {task.group for task in tasks if task.is_shard}
+    former = [name for group in sorted(groups) for name in stamps.names(stage, group) if name not in current]
+    discard(state, stamps, stage, former)
+
+
+def sweep(state: StateDir, stamps: Stamps, stage: str) -> None:
+    """Remove the stage's retired files, but for those that a manifest of any stage still points into."""
+    retired = _read_retired(state, stage)
+    if not retired:
+        return
+    live: set[str] = set()
+    for name in {name for group in set(retired.values()) for name in stamps.names(stage, group)}:
+        if stamp := stamps.find(stage, name):
+            live.update(stamp.outputs, stamp.links)
+    used = {
+        file
+        for other in STAGES
+        for name in stamps.names(other, shards=False)
+        if (stamp := stamps.find(other, name))
+        for file in stamp.uses
+    }
+    for file in retired.keys() - live - used:
+        (state.root / file).unlink(missing_ok=True)
+    _write_retired(state, stage, {file: retired[file] for file in sorted(retired.keys() & used - live)})
+
+
+def _read_retired(state: StateDir, stage: str) -> dict[str, str]:
+    try:
+        return msgspec.json.decode(state.retired(stage).read_bytes(), type=_Retired).groups
+    except (FileNotFoundError, msgspec.DecodeError):
+        return {}
+
+
+def _write_retired(state: StateDir, stage: str, groups: dict[str, str]) -> None:
+    if groups:
+        write_atomically(state.retired(stage), msgspec.json.encode(_Retired(groups=groups)))
+    else:
+        state.retired(stage).unlink(missing_ok=True)

@@ -1,0 +1,152 @@
+"""Running one task: write under temporary names, rename, and stamp last."""
+
+import importlib
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from khumbu.digests import file_digest
+from khumbu.engine.counts import Counts
+from khumbu.engine.stamps import Output, Stamp, Stamps, changed_settings
+from khumbu.engine.task import Task
+from khumbu.errors import UserError, explain_os_error
+from khumbu.paths import WorkDir
+from khumbu.storage.atomic import sync, temporary_name
+
+T = TypeVar("T")
+
+
+class Context(msgspec.Struct, frozen=True):
+    """What all the tasks of a run share. None of it may affect a result."""
+
+    work_dir: str
+    prefix: str
+    force: bool = False
+    device: str = "auto"
+    max_reject_rate: float = 1.0
+
+
+class Job:
+    """What a task's function is handed. It sees the settings in its stamp, and no others."""
+
+    def __init__(self, task: Task, context: Context, on_advance: Callable[[float], None]) -> None:
+        self.task, self.context, self.settings = task, context, task.settings
+        self.work = WorkDir(Path(context.work_dir), context.prefix)
+        self.stamps = Stamps(self.work)
+        self.counts: Counts | None = None
+        self.facts: dict[str, Any] = {}
+        self.uses: set[str] = set()
+        self.folders: list[str] = []
+        self._on_advance = on_advance
+        self._audio_seconds = 0.0
+        self._outputs: dict[Path, Path] = {}
+        self._journal = self.work.journals(task.stage) / os.urandom(8).hex()
+        self._temporaries: list[Path] = []
+
+    def param(self, name: str, kind: type[T]) -> T:
+        return msgspec.convert(msgspec.to_builtins(self.task.params[name]), kind)
+
+    def path(self, name: str) -> Path:
+        """A path among the task's params; a relative one is in the work directory."""
+        return self.work.root / self.param(name, str)
+
+    def advance(self, seconds: float) -> None:
+        """Report audio as done."""
+        self._audio_seconds += seconds
+        self._on_advance(seconds)
+
+    def earlier_result(self) -> Stamp | None:
+        """This task's last stamp, if it had the same settings and the user has not asked to start afresh."""
+        stamp = self.stamps.find(self.task.stage, self.task.name)
+        return None if stamp is None or self.context.force or changed_settings(stamp, self.task) else stamp
+
+    def output(self, path: Path) -> Path:
+        """The name to write under. It becomes `path` when the function returns."""
+        self._outputs[path] = self.scratch(path)
+        return self._outputs[path]
+
+    def link(self, path: Path, target: Path) -> None:
+        self.output(path).symlink_to(os.path.relpath(target.parent.resolve() / target.name, path.parent.resolve()))
+
+    def withdraw(self, path: Path) -> None:
+        """Give up an output that could not be finished."""
+        self._outputs.pop(path)
+
+    def scratch(self, beside: Path) -> Path:
+        """A temporary name. It is noted before it is used, so that the next run can clear up after a kill."""
+        temporary = temporary_name(beside)
+        for folder in (temporary.parent, self._journal.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        with self._journal.open("ab") as journal:
+            journal.write(os.fsencode(self.work.relative(temporary)) + b"\0")
+        self._temporaries.append(temporary)
+        return temporary
+
+    def run(self) -> None:
+        started = time.monotonic()
+        module, _, name = self.task.function.partition(":")
+        try:
+            getattr(importlib.import_module(module), name)(self)
+            self._commit(time.monotonic() - started)
+        except OSError as error:
+            raise UserError(f"{self.task}: {explain_os_error(error)}") from error
+        finally:
+            for path in (*self._temporaries, self._journal):
+                remove(path)
+
+    def _commit(self, wall_seconds: float) -> None:
+        stamp = Stamp(
+            version=self.task.version,
+            settings=self.task.settings,
+            inputs=self.task.inputs,
+            outputs={},
+            folders=self.folders,
+            uses=sorted(self.uses),
+            counts=self.counts,
+            facts=self.facts,
+            audio_seconds=self._audio_seconds,
+            wall_seconds=round(wall_seconds, 3),
+            peak_megabytes=peak_megabytes(),
+        )
+        for path, temporary in self._outputs.items():
+            if temporary.is_symlink():
+                stamp.links.append(self.work.relative(path))
+            else:
+                sync(temporary)
+                stamp.outputs[self.work.relative(path)] = Output(temporary.stat().st_size, file_digest(temporary))
+        stamp_path = self.stamps.path(self.task.stage, self.task.name)
+        new_stamp = self.scratch(stamp_path)
+        new_stamp.write_bytes(msgspec.json.encode(stamp))
+        # After a kill among the renames, the old stamp must not vouch for new files of the same size.
+        self._void(stamp_path)
+        for path, temporary in self._outputs.items():
+            temporary.replace(path)
+        new_stamp.replace(stamp_path)
+
+    def _void(self, stamp_path: Path) -> None:
+        """Make the old stamp match no task, but keep its facts: what was fitted outlives the kill."""
+        if old := self.stamps.find(self.task.stage, self.task.name):
+            voided = self.scratch(stamp_path)
+            voided.write_bytes(msgspec.json.encode(msgspec.structs.replace(old, version=0)))
+            voided.replace(stamp_path)
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder of ours, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        import shutil
+
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def peak_megabytes() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak >> (20 if sys.platform == "darwin" else 10)

@@ -1,0 +1,53 @@
+"""One writer a stage. The kernel holds the locks, so a dead run's are gone with it."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from khumbu.errors import UserError
+from khumbu.paths import StateDir
+from khumbu.settings.stages import StageInfo
+
+# A run that was just killed needs a moment to let go.
+_PATIENCE_SECONDS = 1.0
+
+
+@contextmanager
+def stage_lock(state: StateDir, stage: StageInfo, holder: StageInfo) -> Iterator[None]:
+    """Hold `stage` for writing, or for reading if the holder is a later stage."""
+    path = state.lock(stage.name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+") as file:
+        _acquire(file, stage, fcntl.LOCK_EX if stage == holder else fcntl.LOCK_SH)
+        since = time.strftime("%Y-%m-%d %H:%M:%S")
+        file.truncate(0)
+        file.write(f"process {os.getpid()} on {os.uname().nodename}, running {holder} since {since}\n")
+        file.flush()
+        yield
+
+
+def require_free(state: StateDir, stage: StageInfo) -> None:
+    if state.lock(stage.name).exists():
+        with state.lock(stage.name).open("a+") as file:
+            _acquire(file, stage, fcntl.LOCK_EX)
+
+
+def _acquire(file: TextIO, stage: StageInfo, mode: int) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            fcntl.flock(file, mode | fcntl.LOCK_NB)
+            return
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                file.seek(0)
+                other = file.read().strip() or "another run"
+                raise UserError(f"{stage} is in use by {other}. Wait for that run, or stop it.") from None
+            time.sleep(0.05)
+        except OSError as error:
+            raise UserError(
+                f"cannot lock {file.name}: {error.strerror}. Use a --work-dir on a file system that has flock."
+            ) from error

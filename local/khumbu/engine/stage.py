@@ -1,0 +1,165 @@
+"""What a stage is, and the check of whether it is done."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from khumbu.engine.counts import Counts
+from khumbu.engine.stamps import NEW, NotReady, Stamps
+from khumbu.engine.task import Step, Task
+from khumbu.paths import WorkDir
+from khumbu.settings.layers import Configuration
+from khumbu.settings.schema import Settings
+from khumbu.settings.stages import StageInfo
+
+
+@dataclass
+class Verdict:
+    """A stage's own state, taking the stages before it as they now stand."""
+
+    reasons: list[str] = field(default_factory=list)  # why work remains; none if it is done
+    begun: bool = False
+    shards: int = 0
+    counts: Counts | None = None
+
+    @property
+    def done(self) -> bool:
+        return not self.reasons
+
+    def add_finished(self, step: Step, stamps: Stamps) -> None:
+        self.begun |= bool(step.tasks)
+        self.shards += sum(task.is_shard for task in step.tasks)
+        for task in step.tasks if step.in_summary else ():
+            if counts := stamps.of(task).counts:
+                self.counts = self.counts + counts if self.counts else counts
+
+
+class Run:
+    """One invocation: its settings, its work directory, and what it has learnt of the stages."""
+
+    def __init__(self, configuration: Configuration, prefix: str) -> None:
+        self.configuration = configuration
+        self.options = configuration.options
+        self.work = WorkDir(configuration.work_dir, prefix)
+        self.stamps = Stamps(self.work)
+        self.verdicts: dict[tuple[str, tuple[str, ...]], Verdict] = {}
+
+    @property
+    def settings(self) -> Settings:
+        return self.configuration.settings
+
+    @property
+    def sets(self) -> tuple[str, ...]:
+        return self.options.only_sets or self.settings.all_sets
+
+    def forget(self) -> None:
+        self.stamps.forget()
+        self.verdicts.clear()
+
+
+class Stage(ABC):
+    """A numbered stage over some sets. Planning it reads stamps and sizes only, and imports nothing heavy."""
+
+    info: ClassVar[StageInfo]
+
+    def __init__(self, run: Run, sets: tuple[str, ...]) -> None:
+        self.run, self.sets = run, sets
+        self.work, self.stamps = run.work, run.stamps
+
+    @property
+    def settings(self) -> Settings:
+        return self.run.settings
+
+    @property
+    def train_sets(self) -> tuple[str, ...]:
+        return tuple(name for name in self.sets if name in self.settings.train_sets)
+
+    def needs(self) -> list["Stage"]:
+        """The stages that must be done first."""
+        return []
+
+    def may_use(self) -> list["Stage"]:
+        """The stages whose results it takes if they are there."""
+        return []
+
+    def modules(self) -> tuple[str, ...]:
+        """The packages that its work imports."""
+        return ()
+
+    def prepare(self) -> list[str]:
+        """Before any stage runs: fetch and check what this one needs from outside. Gives notices."""
+        return []
+
+    @abstractmethod
+    def steps(self) -> Iterator[Step]:
+        """Each step is done before the next is asked for, so a later one may read earlier stamps."""
+
+    def findings(self) -> list[str]:
+        """Lines about the finished results."""
+        return []
+
+    def task(self, name: str, label: str, function: str, **fields: Any) -> Task:
+        return Task(stage=self.info.name, name=name, label=label, function=function, **fields)
+
+    def key(self, set_name: str) -> str:
+        """Names a set's stamps. With the prefix in it, two prefixes keep their results apart."""
+        return f"{self.work.prefix}_{set_name}"
+
+    def pick(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self.settings, name) for name in names}
+
+    def stale_tasks(self, step: Step) -> list[tuple[Task, str]]:
+        reasons = ((task, self.stamps.why_stale(task, self.settings.max_reject_rate)) for task in step.tasks)
+        return [(task, reason) for task, reason in reasons if reason]
+
+    def verdict(self) -> Verdict:
+        key = self.info.name, self.sets
+        if key not in self.run.verdicts:
+            self.run.verdicts[key] = self._check()
+        return self.run.verdicts[key]
+
+    def _check(self) -> Verdict:
+        verdict = Verdict()
+        try:
+            for step in self.steps():
+                if stale := self.stale_tasks(step):
+                    verdict.reasons = explain(step, stale)
+                    verdict.begun |= len(stale) < len(step.tasks) or any(reason != NEW for _, reason in stale)
+                    break
+                verdict.add_finished(step, self.stamps)
+        except NotReady as waiting:
+            verdict.reasons = [f"{self.info.name}: {waiting}"]
+        return verdict
+
+    def upstream(self, optional: bool = False) -> list["Stage"]:
+        """Every stage that it needs, directly or not, in the order they run."""
+        found: dict[tuple[int, tuple[str, ...]], Stage] = {}
+        for stage in self.needs() + (self.may_use() if optional else []):
+            for earlier in (*stage.upstream(), stage):
+                found[earlier.info.number, earlier.sets] = earlier
+        return [found[key] for key in sorted(found)]
+
+    def unfinished_upstream(self) -> list["Stage"]:
+        """The stages to run first. One that follows an unfinished stage is not checked: it may change."""
+        unfinished: list[Stage] = []
+        for stage in self.upstream():
+            waiting = {(earlier.info, earlier.sets) for earlier in unfinished}
+            if any((need.info, need.sets) in waiting for need in stage.needs()) or not stage.verdict().done:
+                unfinished.append(stage)
+        return unfinished
+
+
+def explain(step: Step, stale: list[tuple[Task, str]]) -> list[str]:
+    """A line for each label, such as `fbank train-clean-5: num_mel_bins 80 -> 40 (12 of 12 shards)`."""
+    by_label: dict[str, list[tuple[Task, str]]] = {}
+    for task, reason in stale:
+        by_label.setdefault(task.label, []).append((task, reason))
+    lines = []
+    for label, group in by_label.items():
+        reasons = list(dict.fromkeys(reason for _, reason in group))
+        line = f"{group[0][0].stage} {label}: {'; '.join(reasons[:3])}{'; and more' if len(reasons) > 3 else ''}"
+        if group[0][0].is_shard:
+            line += f" ({len(group)} of {sum(task.label == label for task in step.tasks)} shards)"
+        lines.append(line)
+    return lines

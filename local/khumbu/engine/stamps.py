@@ -1,0 +1,137 @@
+"""Stamps: the proof that a task is done, and the reason when it is not."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from khumbu.digests import digest
+from khumbu.engine.counts import Amount, Counts
+from khumbu.engine.task import SHARDS, Task
+from khumbu.errors import UserError
+from khumbu.paths import StateDir
+from khumbu.settings.values import show
+
+FORMAT_VERSION = 1
+NEW = "not done yet"
+
+
+class Output(msgspec.Struct, array_like=True):
+    size: int
+    checksum: str
+
+
+class Stamp(msgspec.Struct, kw_only=True):
+    """Paths are relative to the work directory."""
+
+    format: int = FORMAT_VERSION
+    version: int
+    settings: dict[str, Any]
+    inputs: dict[str, str]
+    outputs: dict[str, Output]
+    links: list[str] = []
+    folders: list[str] = []  # put in place whole; only their presence is checked
+    uses: list[str] = []  # other tasks' outputs that these point into, and which must outlive them
+    counts: Counts | None = None
+    facts: dict[str, Any] = {}  # small results, for later tasks and for messages
+    audio_seconds: float = 0.0
+    wall_seconds: float = 0.0
+    peak_megabytes: int = 0
+
+    @property
+    def digest(self) -> str:
+        """Stands for the result: a redo that gives the same bytes disturbs nothing after it."""
+        return digest(self.outputs)
+
+    @property
+    def given(self) -> Amount:
+        """What it hands to the next stage."""
+        return self.counts.kept + self.counts.copies if self.counts else Amount()
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class NotReady(Exception):
+    """A stage cannot be planned yet; the message says what it waits for."""
+
+
+class Stamps:
+    def __init__(self, state: StateDir) -> None:
+        self._state = state
+        self._read: dict[tuple[str, str], Stamp | None] = {}
+
+    def path(self, stage: str, name: str) -> Path:
+        return self._state.stamps(stage) / f"{name}.json"
+
+    def find(self, stage: str, name: str) -> Stamp | None:
+        if (stage, name) not in self._read:
+            self._read[stage, name] = _read_stamp(self.path(stage, name))
+        return self._read[stage, name]
+
+    def get(self, stage: str, name: str) -> Stamp:
+        if (stamp := self.find(stage, name)) is None:
+            raise NotReady(NEW)
+        return stamp
+
+    def of(self, task: Task) -> Stamp:
+        return self.get(task.stage, task.name)
+
+    def forget(self) -> None:
+        """Read from disk again, after work was done."""
+        self._read.clear()
+
+    def names(self, stage: str, group: str = "", shards: bool = True) -> Iterator[str]:
+        top = self._state.stamps(stage)
+        for folder, subfolders, files in os.walk(top / group):
+            if not shards and SHARDS in subfolders:
+                subfolders.remove(SHARDS)
+            prefix = folder[len(str(top)) + 1 :]
+            yield from (os.path.join(prefix, file[:-5]) for file in sorted(files) if file.endswith(".json"))
+
+    def why_stale(self, task: Task, max_reject_rate: float) -> str | None:
+        """None if the task is done. This one check serves running, --status and --dry-run."""
+        stamp = self.find(task.stage, task.name)
+        if stamp is None:
+            return NEW
+        if stamp.version != task.version:
+            return "made by another version of this step" if stamp.version else "it was interrupted"
+        if changes := changed_settings(stamp, task):
+            return ", ".join(changes)
+        if inputs := [name for name in task.inputs | stamp.inputs if stamp.inputs.get(name) != task.inputs.get(name)]:
+            return f"{', '.join(inputs)} changed"
+        if stamp.counts and stamp.counts.reject_rate > max_reject_rate:
+            return "its rejects are past --max-reject-rate"
+        return self._fault_in_outputs(stamp)
+
+    def _fault_in_outputs(self, stamp: Stamp) -> str | None:
+        root = self._state.root
+        for name, output in stamp.outputs.items():
+            try:
+                size = os.stat(os.path.join(root, name)).st_size
+            except (FileNotFoundError, NotADirectoryError):
+                return f"{name} is missing"
+            if size != output.size:
+                return f"{name} has {size} bytes instead of {output.size}"
+        missing = [name for name in stamp.links if not (root / name).is_symlink()]
+        missing += [name for name in stamp.folders if not (root / name).is_dir()]
+        return f"{missing[0]} is missing" if missing else None
+
+
+def changed_settings(stamp: Stamp, task: Task) -> list[str]:
+    pairs = ((name, show(stamp.settings.get(name)), show(task.settings.get(name))) for name in task.settings)
+    changes = [f"{name} {old or 'none'} -> {new or 'none'}" for name, old, new in pairs if old != new]
+    return changes or [f"{name} no longer applies" for name in stamp.settings if name not in task.settings]
+
+
+def _read_stamp(path: Path) -> Stamp | None:
+    try:
+        data = path.read_bytes()
+        if msgspec.json.decode(data, type=_Format).format > FORMAT_VERSION:
+            raise UserError(f"{path} was written by a newer khumbu. Update this one, or use another --work-dir.")
+        return msgspec.json.decode(data, type=Stamp)
+    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
+        return None

@@ -1,0 +1,55 @@
+"""Units of work."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from khumbu.digests import digest
+
+SHARDS = "shards"
+
+
+class Task(msgspec.Struct, frozen=True, kw_only=True):
+    """One call of a function, which is redone only when its settings, inputs or version change.
+
+    `name` is unique in the stage and names the stamp. A name of the form `<group>/shards/<x>` makes
+    the task a shard: a step gives all shards of its group, and those it no longer gives are retired.
+    """
+
+    stage: str
+    name: str
+    label: str  # what messages call it; usually a set
+    function: str  # module:name, so that planning never imports what only the work needs
+    settings: dict[str, Any] = {}
+    inputs: dict[str, str] = {}  # what it reads -> a digest of that
+    params: dict[str, Any] = {}  # what else the function needs; must not affect the result
+    seconds: float = 0.0  # of audio, for progress and for balance
+    version: int = 1  # raise it when the function's results change
+
+    @property
+    def group(self) -> str:
+        return self.name.rpartition("/")[0]
+
+    @property
+    def is_shard(self) -> bool:
+        return self.group.endswith(f"/{SHARDS}")
+
+    @property
+    def file_stem(self) -> str:
+        """A name that changes with the result, so that a new result never overwrites one in use."""
+        return f"{self.name.rpartition('/')[2]}-{digest([self.settings, self.inputs, self.version])[:8]}"
+
+    def __str__(self) -> str:
+        return f"{self.stage} {self.label}" + (f" shard {self.name.rpartition('/')[2]}" if self.is_shard else "")
+
+
+@dataclass(frozen=True)
+class Step:
+    """Tasks that can run side by side. A stage's next step is planned once they are all done."""
+
+    tasks: list[Task]
+    on_driver: bool = False  # streaming or bookkeeping that is not worth a worker
+    uses_model: bool = False  # runs on a GPU where there is one
+    gigabytes: float = 0.5  # about what one worker needs
+    in_summary: bool = True  # false where another step already counts the same utterances

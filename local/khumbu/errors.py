@@ -1,0 +1,31 @@
+"""Errors that reach the user as one message, without a traceback."""
+
+import difflib
+import errno
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Something the user can put right. The message says what, where and how."""
+
+
+class Unavailable(UserError):
+    """A download that cannot be had now. The demo goes on without it; other recipes stop."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence, with its leading space, that names the nearest known word or lists them."""
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(word, choices, n=1):
+        return f" Did you mean {nearest[0]}?"
+    return f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= 16 else ""
+
+
+def explain_os_error(error: OSError) -> str:
+    where = f" ({error.filename})" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"the disk is full or a quota is reached: {error.strerror}{where}. "
+            "Finished results are whole; free some space and rerun."
+        )
+    return f"{error.strerror or error}{where}"

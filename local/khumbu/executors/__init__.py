@@ -1,0 +1,1 @@
+"""Where tasks run: a local pool, or a Kaldi-style launcher."""

@@ -1,0 +1,1 @@
+"""Stage 4, and the machinery that every per-utterance feature shares."""

@@ -1,0 +1,109 @@
+"""A shard's index: what became of each of its cuts. And joining indexes back onto cuts."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from khumbu.cuts.publish import keyed, write_cuts
+from khumbu.cuts.shards import CutSource
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.counts import Amount
+from khumbu.engine.job import Job
+from khumbu.features.plan import ShardFiles
+from khumbu.manifests import Cut, Features, resampled
+from khumbu.storage import jsonl
+
+
+class Row(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    key: str = ""  # in the shard's archive
+    shape: tuple[int, int] = (0, 0)
+    tokens: list[str] = []
+    fault: str | None = None
+
+
+class Rejected(Exception):
+    """Raised while joining, to reject the cut with this reason."""
+
+
+class ShardIndex:
+    def __init__(self, job: Job, files: ShardFiles) -> None:
+        self._rows = {row.id: row for row in jsonl.read(job.work.root / files.index, Row)}
+        self.archive = str(job.work.root / files.archive) if files.archive else ""
+        if files.archive:
+            job.uses.add(files.archive)
+
+    def row(self, cut: Cut) -> Row:
+        row = self._rows[cut.id]
+        if row.fault:
+            raise Rejected(row.fault)
+        return row
+
+
+class StoredFeatures(msgspec.Struct):
+    """A set's features, shard by shard, and what a manifest says of them."""
+
+    type: str
+    sampling_rate: int
+    hop: int
+    storage_type: str
+    files: list[ShardFiles] | None  # None where features are left to be computed on the fly
+
+    def attacher(self, job: Job, shard: int) -> Callable[[Cut], Cut]:
+        """Gives each of the shard's cuts at the features' sampling rate, pointing at its features."""
+        if self.files is None:
+            return lambda cut: resampled(cut, self.sampling_rate)
+        index = ShardIndex(job, self.files[shard])
+
+        def attach(cut: Cut) -> Cut:
+            row, cut = index.row(cut), resampled(cut, self.sampling_rate)
+            cut.features = Features(
+                type=self.type,
+                num_frames=row.shape[0],
+                num_features=row.shape[1],
+                frame_shift=self.hop / self.sampling_rate,
+                sampling_rate=self.sampling_rate,
+                start=cut.start,
+                duration=cut.duration,
+                storage_type=self.storage_type,
+                storage_path=index.archive,
+                storage_key=row.key,
+                recording_id=cut.recording.id,
+                channels=0,
+            )
+            return cut
+
+        return attach
+
+
+def own_index(job: Job) -> Callable[[int], ShardIndex]:
+    """Opens this stage's index of a shard, by the shard's place in the set."""
+    files = job.param("files", list[ShardFiles])
+    return lambda shard: ShardIndex(job, files[shard])
+
+
+def joined(job: Job, accounts: Accounts, joiner_for: Callable[[int], Callable[[Cut], Cut]]) -> Iterator[Cut]:
+    """The set's cuts, each passed through its shard's joiner, and each accounted for."""
+    for shard, source in enumerate(job.param("sources", list[CutSource])):
+        join = joiner_for(shard)
+        for cut in source.read(job.work.root):
+            try:
+                result = join(cut)
+            except Rejected as reason:
+                accounts.reject(cut.id, cut.duration, str(reason))
+            else:
+                accounts.keep(cut.duration)
+                yield result
+
+
+def write_joined(job: Job, path: Path, joiner_for: Callable[[int], Callable[[Cut], Cut]], table: str = "") -> None:
+    """`table` sets the table of rejects apart where a stage keeps several results for a set."""
+    taken = job.param("taken", Amount)
+    with Accounts(job, table + job.param("set", str), taken) as accounts:
+        write_cuts(job, path, keyed(joined(job, accounts, joiner_for)), taken.utterances)
+
+
+def join_features(job: Job) -> None:
+    features = job.param("features", StoredFeatures)
+    write_joined(job, job.path("manifest"), lambda shard: features.attacher(job, shard))

@@ -1,0 +1,1 @@
+"""Kaldi-style job launchers. Standard library only, so that they work in any environment."""

@@ -1,0 +1,178 @@
+"""lhotse's manifests as plain records, and its arithmetic on them, in whole samples.
+
+Writing the JSON from these is many times faster than building lhotse's objects, and needs no torch.
+"""
+
+import math
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+AlignmentItem = tuple[str, float, float, float | None]  # symbol, start, duration, score
+
+
+class _Record(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
+    pass
+
+
+class Source(_Record, kw_only=True):
+    type: str
+    channels: list[int]
+    source: str
+
+
+class Transform(_Record, kw_only=True):
+    name: str
+    kwargs: dict[str, Any]
+
+
+class Recording(_Record, kw_only=True):
+    id: str
+    sources: list[Source]
+    sampling_rate: int
+    num_samples: int
+    duration: float
+    channel_ids: list[int]
+    transforms: list[Transform] | None = None
+
+
+class Supervision(_Record, kw_only=True):
+    id: str
+    recording_id: str
+    start: float
+    duration: float
+    channel: int
+    text: str | None = None
+    language: str | None = None
+    speaker: str | None = None
+    gender: str | None = None
+    custom: dict[str, Any] | None = None
+    alignment: dict[str, list[AlignmentItem]] | None = None
+
+
+class Features(_Record, kw_only=True):
+    type: str
+    num_frames: int
+    num_features: int
+    frame_shift: float
+    sampling_rate: int
+    start: float
+    duration: float
+    storage_type: str
+    storage_path: str
+    storage_key: str
+    recording_id: str
+    channels: int
+
+
+class Cut(_Record, kw_only=True, tag="MonoCut"):
+    id: str
+    start: float
+    duration: float
+    channel: int
+    supervisions: list[Supervision]
+    features: Features | None = None
+    recording: Recording
+    custom: dict[str, Any] | None = None
+
+    @property
+    def num_samples(self) -> int:
+        return to_samples(self.duration, self.recording.sampling_rate)
+
+    @property
+    def speed(self) -> float:
+        return math.prod(t.kwargs["factor"] for t in self.recording.transforms or () if t.name == "Speed")
+
+    @property
+    def text(self) -> str | None:
+        return self.supervisions[0].text if self.supervisions else None
+
+
+def to_samples(seconds: float, sampling_rate: int) -> int:
+    """Halves round up, as in lhotse; the small term keeps float error from deciding."""
+    return math.floor(seconds * sampling_rate + 0.5 + 5e-9)
+
+
+def num_frames(num_samples: int, hop: int) -> int:
+    """The only frame count that lhotse accepts for features."""
+    return (num_samples + hop // 2) // hop
+
+
+def mono_recording(name: str, path: str, sampling_rate: int, num_samples: int) -> Recording:
+    return Recording(
+        id=name,
+        sources=[Source(type="file", channels=[0], source=path)],
+        sampling_rate=sampling_rate,
+        num_samples=num_samples,
+        duration=num_samples / sampling_rate,
+        channel_ids=[0],
+    )
+
+
+def _samples_at_speed(samples: int, factor: float) -> int:
+    return math.floor(samples / factor + 0.5 + (5e-9 if factor >= 1 else -5e-9))
+
+
+def recording_at_speed(recording: Recording, factor: float) -> Recording:
+    samples = _samples_at_speed(recording.num_samples, factor)
+    return replace(
+        recording,
+        id=f"{recording.id}_sp{factor}",
+        num_samples=samples,
+        duration=samples / recording.sampling_rate,
+        transforms=[*(recording.transforms or ()), Transform(name="Speed", kwargs={"factor": factor})],
+    )
+
+
+def cut_at_speed(cut: Cut, factor: float, recording: Recording) -> Cut:
+    """`recording` is the cut's own at that speed, which all its cuts share."""
+    rate = recording.sampling_rate
+
+    def scaled(seconds: float) -> float:
+        return _samples_at_speed(to_samples(seconds, rate), factor) / rate if seconds else 0.0
+
+    supervisions = [
+        replace(
+            old,
+            id=f"{old.id}_sp{factor}",
+            recording_id=recording.id,
+            start=scaled(old.start),
+            duration=scaled(old.duration),
+            alignment=old.alignment
+            and {
+                kind: [(symbol, scaled(start), scaled(duration), score) for symbol, start, duration, score in items]
+                for kind, items in old.alignment.items()
+            },
+        )
+        for old in cut.supervisions
+    ]
+    return replace(
+        cut,
+        id=f"{cut.id}_sp{factor}",
+        start=scaled(cut.start),
+        duration=scaled(cut.duration),
+        supervisions=supervisions,
+        recording=recording,
+    )
+
+
+def resampled(cut: Cut, rate: int) -> Cut:
+    """The cut at another rate, on that rate's samples, so that no reader can round it another way."""
+    old = cut.recording
+    if old.sampling_rate == rate:
+        return cut
+    total = to_samples(old.duration, rate)
+    change = Transform(
+        name="Resample", kwargs={"source_sampling_rate": old.sampling_rate, "target_sampling_rate": rate}
+    )
+    recording = replace(
+        old, sampling_rate=rate, num_samples=total, duration=total / rate, transforms=[*(old.transforms or ()), change]
+    )
+    first = to_samples(cut.start, rate)
+    duration = min(to_samples(cut.duration, rate), total - first) / rate
+    supervisions = [
+        replace(each, duration=duration - each.start) if each.start + each.duration > duration - 1 / rate else each
+        for each in cut.supervisions
+    ]
+    return replace(cut, start=first / rate, duration=duration, supervisions=supervisions, recording=recording)

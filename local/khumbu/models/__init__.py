@@ -1,0 +1,1 @@
+"""Finding pretrained models and reading their weights."""

@@ -1,0 +1,45 @@
+"""What a transformers model folder holds."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from khumbu.errors import UserError
+
+DESCRIPTION_FILES = (
+    "config.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "tokenizer_config.json",
+    "vocab.json",
+)
+# In order of preference.
+WEIGHT_PATTERNS = ("model.safetensors", "model-*-of-*.safetensors", "pytorch_model.bin", "pytorch_model-*-of-*.bin")
+
+
+def weight_files(folder: Path) -> list[Path]:
+    for pattern in WEIGHT_PATTERNS:
+        if files := sorted(folder.glob(pattern)):
+            return files
+    raise UserError(f"{folder} holds neither model.safetensors nor pytorch_model.bin.")
+
+
+def model_files(folder: Path) -> list[Path]:
+    """Every file that decides what the model computes."""
+    if not (folder / "config.json").is_file():
+        raise UserError(f"{folder} has no config.json. Name a folder that transformers' save_pretrained wrote.")
+    return [folder / name for name in DESCRIPTION_FILES if (folder / name).is_file()] + weight_files(folder)
+
+
+def read_description(folder: Path, name: str) -> dict[str, Any]:
+    """One of the folder's JSON files; empty if the folder lacks it."""
+    path = folder / name
+    if not path.is_file():
+        return {}
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} should hold a JSON object.")
+    return content

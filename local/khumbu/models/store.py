@@ -1,0 +1,119 @@
+"""Pretrained models by hub name or folder, each known by the contents of its files.
+
+The work directory records the revision that it first took from the hub, and keeps to it.
+"""
+
+import fnmatch
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from khumbu.digests import digest, file_digest
+from khumbu.engine.stamps import NotReady
+from khumbu.errors import Unavailable, UserError
+from khumbu.models.folder import DESCRIPTION_FILES, WEIGHT_PATTERNS, model_files
+from khumbu.paths import StateDir
+from khumbu.storage.atomic import write_atomically
+
+
+class Model(msgspec.Struct, kw_only=True):
+    format: int = 1
+    folder: str
+    identity: str
+    revision: str | None  # on the hub
+    files: dict[str, tuple[int, int]]  # sizes and times, which spare reading the files again
+
+    @property
+    def gigabytes(self) -> float:
+        return sum(size for size, _ in self.files.values()) / 2**30
+
+
+# Folders whose contents this process has read, for runs that may not write a record.
+_measured: dict[Path, Model] = {}
+
+
+def find_model(state: StateDir, source: str, flag: str) -> Model:
+    """The model as it is on disk now. Uses no network and writes nothing."""
+    recorded = _recorded(state, source)
+    if os.path.isabs(source):
+        if not os.path.isdir(source):
+            raise UserError(f"{flag} {source} is not a folder.")
+        return recorded if recorded and _is_intact(recorded) else _measure(Path(source), None)
+    if recorded and _is_intact(recorded):
+        return recorded
+    raise NotReady(f"{source} has not been fetched yet")
+
+
+def fetch_model(state: StateDir, source: str, flag: str, check: Callable[[Path], object]) -> Model:
+    """Download if need be. `check` sees the folder's JSON files before any weights are fetched."""
+    recorded = _recorded(state, source)
+    try:
+        model = find_model(state, source, flag)
+        check(Path(model.folder))
+    except NotReady:
+        folder = _download(source, recorded.revision if recorded else None, flag, check)
+        model = _measure(folder, revision=folder.name)
+    if model != recorded:
+        write_atomically(state.model_record(digest(source)), msgspec.json.encode(model))
+    return model
+
+
+def _recorded(state: StateDir, source: str) -> Model | None:
+    try:
+        return msgspec.json.decode(state.model_record(digest(source)).read_bytes(), type=Model)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def _sizes_and_times(folder: Path) -> dict[str, tuple[int, int]]:
+    return {path.name: (path.stat().st_size, path.stat().st_mtime_ns) for path in model_files(folder)}
+
+
+def _is_intact(model: Model) -> bool:
+    try:
+        return _sizes_and_times(Path(model.folder)) == model.files
+    except (OSError, UserError):
+        return False
+
+
+def _measure(folder: Path, revision: str | None) -> Model:
+    if folder not in _measured or not _is_intact(_measured[folder]):
+        files = _sizes_and_times(folder)
+        identity = digest({name: file_digest(folder / name) for name in files})
+        _measured[folder] = Model(folder=str(folder), identity=identity, revision=revision, files=files)
+    return _measured[folder]
+
+
+def _download(name: str, revision: str | None, flag: str, check: Callable[[Path], object]) -> Path:
+    from huggingface_hub import logging, snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    logging.set_verbosity_error()
+
+    class PassingBar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"leave": False, "delay": 1})  # type: ignore[no-untyped-call]
+
+    def snapshot(patterns: list[str], revision: str | None) -> Path:
+        try:
+            return Path(str(snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=PassingBar)))
+        except Exception as error:  # the hub's client has no common base for its errors
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise Unavailable(f"{flag} {name} is no folder, and the hub does not give it ({_cause(error)}).") from None
+
+    folder = snapshot(list(DESCRIPTION_FILES), revision)
+    check(folder)
+    for pattern in WEIGHT_PATTERNS:
+        if fnmatch.filter(os.listdir(snapshot([pattern], folder.name)), pattern):
+            return folder
+    raise Unavailable(f"{flag} {name}: its weights are neither on the hub nor in the hub's cache.")
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:120].rstrip(". ")

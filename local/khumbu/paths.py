@@ -1,0 +1,163 @@
+"""The name of every file, in the checkout and in a work directory."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+RECIPES = CHECKOUT / "egs"
+LIBRARY = CHECKOUT / "local"
+LAUNCHERS = LIBRARY / "bin"
+
+
+def recipe_conf(recipe_dir: Path) -> Path:
+    return recipe_dir / "conf.yaml"
+
+
+def settings_file(work_dir: Path) -> Path:
+    return work_dir / "settings.yaml"
+
+
+def short_name(model: str) -> str:
+    """A hub name's or folder's last part, made safe for file names."""
+    return re.sub(r"[^\w.+-]", "_", Path(model).name)
+
+
+@dataclass(frozen=True)
+class StateDir:
+    """The engine's own files."""
+
+    root: Path
+
+    def relative(self, path: Path) -> str:
+        """Stamps hold relative paths, so that they survive a move of the work directory."""
+        return str(path).removeprefix(f"{self.root}/")
+
+    def stamps(self, stage: str) -> Path:
+        return self.root / "state/stamps" / stage
+
+    def lock(self, stage: str) -> Path:
+        return self.root / "state/locks" / stage
+
+    def journals(self, stage: str) -> Path:
+        return self.root / "state/unfinished" / stage
+
+    def retired(self, stage: str) -> Path:
+        return self.root / "state/retired" / f"{stage}.json"
+
+    def jobs(self, stage: str) -> Path:
+        return self.root / "state/jobs" / stage
+
+    def model_record(self, key: str) -> Path:
+        return self.root / "state/models" / f"{key}.json"
+
+    def interim_folder(self, stage: str) -> Path:
+        """What one task hands to the next."""
+        return self.root / "state/interim" / stage
+
+    def interim(self, stage: str, name: str) -> Path:
+        return self.interim_folder(stage) / f"{name}.jsonl.gz"
+
+    def logs(self, stage: str) -> Path:
+        return self.root / "exp/log" / stage
+
+    def rejects(self, stage: str, name: str) -> Path:
+        return self.root / "data/rejects" / f"{stage}_{name}.tsv"
+
+
+@dataclass(frozen=True)
+class WorkDir(StateDir):
+    """The results. These names are a public contract."""
+
+    prefix: str
+
+    @property
+    def download(self) -> Path:
+        return self.root / "download"
+
+    def converted_audio(self, set_name: str) -> Path:
+        return self.root / "data/audio" / f"{self.prefix}_{set_name}"
+
+    def recordings(self, set_name: str) -> Path:
+        return self._manifest("manifests", "recordings", set_name)
+
+    def supervisions(self, set_name: str) -> Path:
+        return self._manifest("manifests", "supervisions", set_name)
+
+    def audio_identities(self, set_name: str) -> Path:
+        """A line for each recording, in the same order."""
+        return self.interim("manifests", f"{self.prefix}_{set_name}/identities")
+
+    def packed_cuts(self, set_name: str) -> Path:
+        """The cuts in recording order, readable shard by shard."""
+        return self.interim("cuts", f"{self.prefix}_{set_name}")
+
+    def normalized(self, set_name: str) -> Path:
+        return self._manifest("normalized", "supervisions", set_name)
+
+    def cuts(self, set_name: str) -> Path:
+        return self._manifest("cuts", "cuts", set_name)
+
+    @property
+    def fbank(self) -> Path:
+        return self.root / "data/fbank"
+
+    def fbank_cuts(self, set_name: str) -> Path:
+        return self._manifest("fbank", "cuts", set_name)
+
+    def fbank_archives(self, set_name: str) -> Path:
+        return self.fbank / f"{self.prefix}_feats_{set_name}"
+
+    def codec_cuts(self, set_name: str) -> Path:
+        return self._manifest("codec", "cuts", set_name)
+
+    def codec_archives(self, codec: str, set_name: str) -> Path:
+        return self.root / "data/codec" / f"{self.prefix}_{codec}_{set_name}"
+
+    def mel_vq_model(self, num_codebooks: int) -> Path:
+        return self.root / "exp/codec" / f"mel_vq_cb{num_codebooks}.npz"
+
+    def bpe_model(self, vocab_size: int) -> Path:
+        return self.root / f"data/lang_bpe_{vocab_size}/bpe.model"
+
+    def bpe_tokens(self, vocab_size: int) -> Path:
+        return self.bpe_model(vocab_size).with_name("tokens.txt")
+
+    @property
+    def char_tokens(self) -> Path:
+        return self.root / "data/lang_char/tokens.txt"
+
+    def tokenized_cuts(self, set_name: str) -> Path:
+        return self._manifest("tokenized", "cuts", set_name)
+
+    @property
+    def phoneme_symbols(self) -> Path:
+        return self.root / "data/tokenized/unique_text_tokens.k2symbols"
+
+    def teacher_scores(self, teacher: str) -> Path:
+        return self.root / "exp/vq" / f"ctc_greedy_search-{short_name(teacher)}"
+
+    def embeddings(self, teacher: str, layer: int, num_utts: int) -> Path:
+        folder = self.root / "exp/vq" / f"{short_name(teacher)}_layer{layer}"
+        return folder / f"num_utts_{num_utts}-layer_{layer}-embedding_embeddings.h5"
+
+    def quantizer(self, teacher: str, layer: int, num_codebooks: int, num_utts: int) -> Path:
+        folder = self.root / "exp/vq" / f"{short_name(teacher)}_layer{layer}_cb{num_codebooks}"
+        return folder / f"num_utts-{num_utts}-layer-{layer}-num_codebooks_{num_codebooks}-quantizer.pt"
+
+    def vq_fbank(self, layer: int, num_codebooks: int) -> Path:
+        return self.root / f"data/vq_fbank_layer{layer}_cb{num_codebooks}"
+
+    def vq_cuts(self, layer: int, num_codebooks: int, set_name: str) -> Path:
+        return self.vq_fbank(layer, num_codebooks) / self.fbank_cuts(set_name).name
+
+    def vq_archives(self, layer: int, num_codebooks: int, set_name: str) -> Path:
+        return self.vq_fbank(layer, num_codebooks) / f"{self.prefix}_codebook_indexes_{set_name}"
+
+    def _manifest(self, folder: str, kind: str, set_name: str) -> Path:
+        return self.root / "data" / folder / f"{self.prefix}_{kind}_{set_name}.jsonl.gz"
+
+
+def score_file(folder: Path, kind: str, set_name: str, method: str) -> Path:
+    """`kind` is recogs, errs or wer-summary."""
+    return folder / f"{kind}-{set_name}-{method}.txt"

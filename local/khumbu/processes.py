@@ -1,0 +1,26 @@
+"""Tying a process's life to its parent's."""
+
+import os
+import signal
+import threading
+import time
+
+
+def end_with_parent(parent: int) -> None:
+    """Send this process SIGTERM once `parent` is gone, however it went."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def describe_exit(code: int) -> str:
+    """`code` as subprocess gives it."""
+    if code >= 0:
+        return f"exited with code {code}"
+    hint = ", as when memory runs out (try a lower --nj)" if code == -signal.SIGKILL else ""
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else "unnamed"
+    return f"was killed by signal {-code} ({name}){hint}"

@@ -1,0 +1,1 @@
+"""The multi-codebook quantizer, in multi_quantization's checkpoint format."""

@@ -1,0 +1,95 @@
+"""The settings in force: defaults, then the recipe, the work directory, --config and the command line."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from khumbu import paths
+from khumbu.errors import UserError, did_you_mean
+from khumbu.settings.files import read_settings_file, write_settings_file
+from khumbu.settings.schema import OPTIONS, RECIPE_KEYS, Option, Recipe, RunOptions, Settings
+
+_REMEMBERED = {name: option for name, option in OPTIONS.items() if option.owner is Settings}
+
+
+@dataclass
+class Configuration:
+    recipe: Recipe
+    settings: Settings
+    options: RunOptions
+    work_dir: Path
+    chosen: dict[str, Any]
+
+    def choose(self, **choices: Any) -> None:
+        """Settle a setting that was left on auto."""
+        self.chosen |= choices
+        self.settings = dataclasses.replace(self.settings, **choices)
+
+    def remember(self) -> None:
+        """Store this run's choices. A file that already has them is left as its user wrote it."""
+        stored = _remembered(self.work_dir)
+        merged = {name: value for name, value in (stored | self.chosen).items() if value is not None}
+        if merged != stored:
+            write_settings_file(paths.settings_file(self.work_dir), merged)
+
+
+def configure(command_line: Mapping[str, Any]) -> Configuration:
+    given = dict(command_line)
+    if config := given.get("config"):
+        given = read_settings_file(config, OPTIONS) | given
+    if "codec_model" in given:
+        given.setdefault("codec", "encodec")
+
+    work_dir = (given.get("work_dir") or _recipe_dir(given.get("recipe", Settings.recipe))).resolve()
+    if work_dir.exists() and not work_dir.is_dir():
+        raise UserError(f"--work-dir {work_dir} is a file, not a folder.")
+    remembered = _remembered(work_dir)
+    name = given.get("recipe") or remembered.get("recipe", Settings.recipe)
+    conf = read_settings_file(paths.recipe_conf(_recipe_dir(name)), OPTIONS | RECIPE_KEYS)
+    if remembered.get("recipe", name) != name:
+        raise UserError(f"{work_dir} belongs to the {remembered['recipe']} recipe. Give {name} another --work-dir.")
+
+    # `auto` asks for a choice only where none has been made.
+    given = {key: value for key, value in given.items() if not (value == "auto" and key in remembered)}
+    chosen = {"recipe": name} | _owned_by(Settings, given)
+    in_force = conf | remembered | given | chosen
+    configuration = Configuration(
+        Recipe(**_owned_by(Recipe, conf)),
+        Settings(**_owned_by(Settings, in_force)),
+        RunOptions(**_owned_by(RunOptions, in_force)),
+        work_dir,
+        chosen,
+    )
+    _check_sets(configuration.settings, configuration.options)
+    return configuration
+
+
+def _recipe_dir(name: str) -> Path:
+    recipes = [folder.name for folder in paths.RECIPES.iterdir() if paths.recipe_conf(folder).is_file()]
+    if name not in recipes:
+        raise UserError(f"there is no recipe {name!r} in {paths.RECIPES}.{did_you_mean(name, recipes)}")
+    return paths.RECIPES / name
+
+
+def _remembered(work_dir: Path) -> dict[str, Any]:
+    path = paths.settings_file(work_dir)
+    return read_settings_file(path, _REMEMBERED) if path.exists() else {}
+
+
+def _owned_by(owner: type, given: Mapping[str, Any]) -> dict[str, Any]:
+    known: dict[str, Option] = OPTIONS | RECIPE_KEYS
+    return {name: value for name, value in given.items() if known[name].owner is owner}
+
+
+def _check_sets(settings: Settings, options: RunOptions) -> None:
+    sets = settings.all_sets
+    for name in sets:
+        if sets.count(name) > 1:
+            raise UserError(f"{name} is in more than one of --train-sets, --dev-sets and --test-sets; keep it in one.")
+    if not sets:
+        raise UserError("--train-sets, --dev-sets and --test-sets are all empty; name at least one set.")
+    for name in options.only_sets:
+        if name not in sets:
+            raise UserError(f"--only-sets: {name} is not among this work directory's sets.{did_you_mean(name, sets)}")

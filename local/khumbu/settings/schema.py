@@ -1,0 +1,185 @@
+"""Every option, defined once: its type, default, help, and the stages it bears on.
+
+A work directory stores only what its user chose, so a changed default would redo users' work.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from khumbu.settings import values as v
+from khumbu.settings.stages import STAGES, stage_number
+
+T = TypeVar("T")
+EVERY_STAGE = " ".join(STAGES)
+
+
+def option(default: T, parse: Callable[[str], Any], group: str, stages: str, about: str) -> T:
+    return field(default=default, metadata={"parse": parse, "group": group, "stages": stages, "about": about})
+
+
+def _per_run(default: T, parse: Callable[[str], Any], about: str, stages: str = EVERY_STAGE) -> T:
+    return option(default, parse, "This run only", stages, about)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """How to run. Never remembered, and never part of a stamp."""
+
+    stage: int | None = _per_run(None, stage_number, "first stage, by number or name", "")
+    stop_stage: int | None = _per_run(None, stage_number, "last stage; by default the recipe's last", "")
+    skip_stages: tuple[int, ...] = _per_run((), v.ListOf(stage_number), "stages to leave out", "")
+    only_sets: tuple[str, ...] = _per_run((), v.ListOf(v.name), "work on these sets alone")
+    nj: int | None = _per_run(None, v.integer(1, 100_000), "workers; by default one a core, as memory allows")
+    cmd: str | None = _per_run(None, str, 'a Kaldi-style launcher such as "run.pl"; by default that of cmd.sh')
+    dask: str | None = _per_run(None, str, "reserved: this release has no Dask executor", "")
+    device: str = _per_run("auto", v.Choice("auto", "cpu", "cuda"), "where models run", "codec teacher codebooks")
+    force: bool = _per_run(False, v.boolean, "redo the chosen stages, and refit what they fitted")
+    dry_run: bool = _per_run(False, v.boolean, "say what would be done and why; change nothing")
+    status: bool = _per_run(False, v.boolean, "say what is done and what is not; change nothing")
+    config: Path | None = _per_run(None, v.path, "a YAML file of options; the command line overrides it")
+    work_dir: Path | None = option(None, v.path, "Where", EVERY_STAGE, "where results go; by default egs/<recipe>")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What to make. The work directory remembers these."""
+
+    recipe: str = option("demo", v.name, "Where", EVERY_STAGE, "a folder of egs/")
+    corpus_dir: Path | None = option(
+        None, v.path, "Where", "download manifests", "a corpus already on disk; it is never written to"
+    )
+    mirror: str = option(
+        "https://www.openslr.org/resources", str, "Where", "download", "the OpenSLR site to download from"
+    )
+    prefix: str | None = option(
+        None, v.name, "Where", EVERY_STAGE, "the first word of manifests' names; by default the corpus's"
+    )
+
+    train_sets: tuple[str, ...] = option((), v.ListOf(v.name), "Sets", EVERY_STAGE, "sets to train on")
+    dev_sets: tuple[str, ...] = option((), v.ListOf(v.name), "Sets", EVERY_STAGE, "sets to tune on")
+    test_sets: tuple[str, ...] = option((), v.ListOf(v.name), "Sets", EVERY_STAGE, "sets to test on")
+    demo_utterances: int = option(
+        64, v.integer(1, 100_000), "Sets", "download", "the size of the demo's synthetic training set"
+    )
+
+    text_rules: tuple[str, ...] = option(
+        ("unicode", "quotes"),
+        v.ListOf(v.Choice("unicode", "quotes", "punctuation", "upper", "lower")),
+        "Data",
+        "normalize",
+        "normalisation rules; empty for none",
+    )
+    perturb_speed: bool = option(False, v.boolean, "Data", "cuts", "add 0.9 and 1.1 speed copies to training sets")
+    context_window: float = option(
+        0.0, v.number(0, 3600), "Data", "cuts", "extend shorter cuts to this many seconds of real audio"
+    )
+    context_direction: str = option(
+        "center", v.Choice("left", "right", "center", "random"), "Data", "cuts", "the side that context is taken from"
+    )
+    shuffle: bool = option(False, v.boolean, "Data", "cuts fbank codebooks", "shuffle the training manifests")
+    seed: int = option(0, v.integer(0), "Data", EVERY_STAGE, "seeds every shuffle, sample and fit")
+    precomputed_features: bool = option(
+        True, v.boolean, "Data", "fbank", "false writes cuts for on-the-fly extraction instead"
+    )
+    num_mel_bins: int = option(80, v.integer(4, 256), "Data", "fbank", "mel bins of the fbank features")
+    shard_seconds: float = option(
+        600.0, v.number(0.01, 1e6), "Data", "cuts", "the most audio in a shard, speed copies aside"
+    )
+    max_reject_rate: float = option(
+        0.05, v.number(0, 1), "Data", EVERY_STAGE, "a stage fails when it rejects more of a set's utterances"
+    )
+
+    codec: str = option(
+        "encodec", v.Choice("encodec", "mel_vq", "auto"), "Tokens", "codec", "auto takes EnCodec if it can be had"
+    )
+    codec_model: str = option("facebook/encodec_24khz", v.model, "Tokens", "codec", "EnCodec, by hub name or folder")
+    bandwidth: float = option(
+        6.0, v.Choice(1.5, 3.0, 6.0, 12.0, 24.0), "Tokens", "codec", "EnCodec's kbps; 6 is 8 codebooks, for mel_vq too"
+    )
+    token_types: tuple[str, ...] | None = option(
+        None,
+        v.ListOf(v.Choice("bpe", "char", "phonemes")),
+        "Tokens",
+        "tokens",
+        "what stage 6 makes; by default all that have their inputs",
+    )
+    vocab_size: int = option(500, v.integer(4, 1_000_000), "Tokens", "tokens", "BPE pieces, if the text has as many")
+    text_extractor: str = option("espeak", v.Choice("espeak"), "Tokens", "tokens", "what turns text into phonemes")
+    language: str = option("en-us", v.name, "Tokens", "tokens", "espeak's name for the language")
+
+    teacher: str = option(
+        "facebook/wav2vec2-base-960h",
+        v.model,
+        "Distillation",
+        "teacher quantizer codebooks",
+        "a wav2vec2, HuBERT or WavLM model, by hub name or folder",
+    )
+    teacher_precision: str = option(
+        "auto",
+        v.Choice("auto", "float32", "bfloat16"),
+        "Distillation",
+        "teacher codebooks",
+        "auto keeps the work directory's precision, or else takes float32",
+    )
+    max_teacher_wer: float | None = option(
+        None, v.number(0, 1000), "Distillation", "teacher", "stop if the teacher's WER on a set is above this, in %"
+    )
+    embedding_layer: int = option(
+        9, v.integer(1, 1000), "Distillation", "teacher quantizer codebooks", "the teacher's layer, counted from 1"
+    )
+    num_utts: int = option(1000, v.integer(1), "Distillation", "teacher quantizer", "utterances in the saved sample")
+    num_codebooks: int = option(
+        8, v.Choice(1, 2, 4, 8, 16, 32), "Distillation", "quantizer codebooks", "codebooks of 256 entries"
+    )
+    quantizer_trainer: str = option(
+        "khumbu", v.Choice("khumbu", "multi_quantization"), "Distillation", "quantizer", "whose trainer to use"
+    )
+    quantizer_steps: int | None = option(
+        None,
+        v.integer(2),
+        "Distillation",
+        "quantizer",
+        "khumbu's alternations (by default 8), or multi_quantization's batches (20000)",
+    )
+
+    @property
+    def all_sets(self) -> tuple[str, ...]:
+        return self.train_sets + self.dev_sets + self.test_sets
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What only a recipe's conf.yaml can say."""
+
+    corpus: str = option("", v.name, "", "", "the reader of the corpus")
+    default_stages: tuple[int, ...] = option((), v.ListOf(stage_number), "", "", "what runs without --stop-stage")
+    self_sufficient: bool = option(
+        False, v.boolean, "", "", "run missing earlier stages, and leave out those whose models cannot be had"
+    )
+
+
+class Option(NamedTuple):
+    name: str
+    owner: type
+    default: object
+    parse: Callable[[str], Any]
+    group: str
+    stages: str
+    about: str
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    def bears_on(self, stage: str) -> bool:
+        return stage in self.stages.split()
+
+
+def _options_of(*owners: type) -> dict[str, Option]:
+    return {f.name: Option(f.name, owner, f.default, **f.metadata) for owner in owners for f in fields(owner)}
+
+
+OPTIONS = _options_of(RunOptions, Settings)
+RECIPE_KEYS = _options_of(Recipe)

@@ -1,0 +1,97 @@
+"""Turning what a user typed into a typed value. Nothing is ever evaluated."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from khumbu.errors import UserError, did_you_mean
+
+TRUE_WORDS = ("true", "yes", "on", "1")
+FALSE_WORDS = ("false", "no", "off", "0")
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in TRUE_WORDS + FALSE_WORDS:
+        raise UserError(f"expected true or false, not {text!r}.")
+    return text.lower() in TRUE_WORDS
+
+
+def integer(low: int, high: int = 10**9) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[-+]?[0-9]{1,18}", text):
+            raise UserError(f"expected a whole number, in digits alone, not {text!r}.")
+        if not low <= int(text) <= high:
+            raise UserError(f"{text} is outside the range {low} to {high}.")
+        return int(text)
+
+    return parse
+
+
+def number(low: float, high: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if math.isnan(value):
+            raise UserError(f"expected a number such as 0.5, not {text!r}.")
+        if not low <= value <= high:
+            raise UserError(f"{text} is outside the range {low:g} to {high:g}.")
+        return value
+
+    return parse
+
+
+class Choice:
+    """One of a few words or numbers."""
+
+    def __init__(self, *choices: str | float) -> None:
+        self.by_word = {f"{choice:g}" if isinstance(choice, float) else str(choice): choice for choice in choices}
+
+    def __call__(self, text: str) -> str | float:
+        word = re.sub(r"\.0+$", "", text.lower())
+        if word not in self.by_word:
+            raise UserError(f"{text!r} is not a choice.{did_you_mean(word, self.by_word)}")
+        return self.by_word[word]
+
+
+class ListOf:
+    """Items parted by spaces or commas; maybe none. A repeated item counts once."""
+
+    def __init__(self, item: Callable[[str], object]) -> None:
+        self.item = item
+
+    def __call__(self, text: str) -> tuple[object, ...]:
+        return tuple(dict.fromkeys(self.item(word) for word in text.replace(",", " ").split()))
+
+
+def name(text: str) -> str:
+    """A word that is safe as part of a file name."""
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", text):
+        raise UserError(f"{text!r} is not a valid name: use up to 100 letters, digits and . _ + -")
+    return text
+
+
+def path(text: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def model(text: str) -> str:
+    """A folder, made absolute, or else a hub name."""
+    if not text:
+        raise UserError("expected a hub name or a folder.")
+    is_path = text.startswith(("/", ".", "~")) or text.count("/") > 1 or os.path.exists(text)
+    return str(path(text)) if is_path else text
+
+
+def show(value: object) -> str:
+    """A value as it would be typed."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, tuple | list):
+        return " ".join(map(show, value))
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value)

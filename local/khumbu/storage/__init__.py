@@ -1,0 +1,1 @@
+"""Files on disk: manifests, packs of shards and array archives."""

@@ -1,0 +1,157 @@
+"""Stage 6: vocabularies and phonemes. By default it makes those whose inputs exist, and names the rest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from khumbu.codec.stage import CodecStage
+from khumbu.cuts.shards import ShardedSet
+from khumbu.cuts.stage import CutsStage, order_settings
+from khumbu.digests import digest
+from khumbu.engine.stage import Run, Stage
+from khumbu.engine.task import Step, Task
+from khumbu.errors import UserError
+from khumbu.features.plan import SetPlan
+from khumbu.settings.stages import STAGES
+from khumbu.text.normalize import in_order
+from khumbu.text.normalize_stage import NormalizeStage, sets_with_text
+
+_EVERY_TYPE = ("bpe", "char", "phonemes")
+_SYMBOLS = "phoneme_symbols"
+
+
+class TokensStage(Stage):
+    info = STAGES["tokens"]
+
+    def __init__(self, run: Run, sets: tuple[str, ...]) -> None:
+        super().__init__(run, sets)
+        self._asked = self.settings.token_types or ()
+        self._types = _EVERY_TYPE if self.settings.token_types is None else self._asked
+        # A vocabulary is of all the training text, whichever sets this run works on.
+        self._vocabulary_sets = self.settings.train_sets if self.train_sets else ()
+        self._findings: list[str] = []
+
+    def needs(self) -> list[Stage]:
+        text = NormalizeStage(self.run, tuple(dict.fromkeys(self.sets + self._vocabulary_sets)))
+        if "phonemes" not in self._asked:
+            return [text]
+        with_codes = tuple(name for name in self.sets if self._has_codes(name))
+        return [text, CutsStage(self.run, self.sets), *([CodecStage(self.run, with_codes)] if with_codes else [])]
+
+    def may_use(self) -> list[Stage]:
+        return [CodecStage(self.run, self.sets)] if "phonemes" in self._types else []
+
+    def modules(self) -> tuple[str, ...]:
+        needed = {"bpe": ("sentencepiece",), "char": (), "phonemes": ("phonemizer", "espeakng_loader")}
+        return tuple(module for kind in self._types for module in needed[kind])
+
+    def prepare(self) -> list[str]:
+        if "phonemes" in self._types and self.settings.language != "en-us":
+            from khumbu.text.phonemes import EspeakTokenizer
+
+            EspeakTokenizer(self.settings.language)
+        return []
+
+    def findings(self) -> list[str]:
+        return [f"tokens: {finding}" for finding in self._findings]
+
+    def steps(self) -> Iterator[Step]:
+        self._findings = []
+        phoneme_sets = self._phoneme_sets() if "phonemes" in self._types else ()
+        yield from self._vocabulary_steps(in_summary=not phoneme_sets)
+        if phoneme_sets:
+            yield from self._phoneme_steps(phoneme_sets)
+
+    def _leave_out(self, kind: str, why: str) -> None:
+        if kind in self._asked and not self.run.options.only_sets:
+            raise UserError(f"--token-types {kind}: {why}.")
+        self._findings.append(f"{kind} left out: {why}")
+
+    def _vocabulary_steps(self, in_summary: bool) -> Iterator[Step]:
+        sets, size = sorted(sets_with_text(self, self._vocabulary_sets)), self.settings.vocab_size
+        text = digest([self.stamps.get("normalize", self.key(name)).digest for name in sets])
+        rules = {"text_rules": in_order(self.settings.text_rules)}
+        for kind, name, function, settings in (
+            ("bpe", f"bpe_{size}", "make_bpe_model", rules | self.pick("vocab_size", "seed")),
+            ("char", "char", "make_char_tokens", rules),
+        ):
+            if kind in self._types and not sets:
+                self._leave_out(kind, "there is no training text among the sets")
+            elif kind in self._types:
+                task = self.task(
+                    name,
+                    kind,
+                    f"khumbu.text.vocabulary:{function}",
+                    settings=settings,
+                    inputs={"the training text": text},
+                    params={"sets": sets},
+                )
+                yield Step([task], gigabytes=2, in_summary=in_summary)
+                in_summary = False
+                self._describe(kind, self.stamps.of(task).facts)
+
+    def _describe(self, kind: str, facts: dict[str, Any]) -> None:
+        if facts.get("pieces", self.settings.vocab_size) < self.settings.vocab_size:
+            self._findings.append(f"the text supports {facts['pieces']} BPE pieces, not {self.settings.vocab_size}")
+        if facts.get("kept"):
+            self._findings.append("the BPE model was kept, though the text has changed; --force refits it")
+        if facts.get("renumbered"):
+            self._findings.append(f"the {kind} table was started afresh, so its ids differ from the earlier one's")
+
+    def _has_codes(self, name: str) -> bool:
+        return self.stamps.find("codec", f"{self.key(name)}/manifest") is not None
+
+    def _phoneme_sets(self) -> tuple[str, ...]:
+        with_text = sets_with_text(self, self.sets)
+        if not with_text:
+            self._leave_out("phonemes", "the sets have no text")
+        ready = []
+        for name in with_text:
+            source = (CodecStage if self._has_codes(name) else CutsStage)(self.run, (name,))
+            if source.unfinished_upstream() or not source.verdict().done:
+                self._findings.append(f"phonemes left out for {name}: run {source.info} first")
+            else:
+                ready.append(name)
+        if bare := [name for name in ready if not self._has_codes(name)]:
+            self._findings.append(f"audio tokens left out for {' '.join(bare)}: stage 5 (codec) has not been run")
+        return tuple(ready)
+
+    def _phoneme_steps(self, sets: tuple[str, ...]) -> Iterator[Step]:
+        settings = self.pick("text_extractor", "language")
+        function = "khumbu.text.phonemes:phonemize_shard"
+        plans = [SetPlan(self, ShardedSet(self, name, copies=False), function, settings, of_text=True) for name in sets]
+        yield Step([task for plan in plans for task in plan.tasks])
+        yield Step([self._join(plan, settings) for plan in plans], on_driver=True)
+
+        joins = (self.stamps.find(self.info.name, f"{self.key(name)}/manifest") for name in self.settings.all_sets)
+        symbols = sorted(
+            {
+                symbol
+                for join in joins
+                if join and settings.items() <= join.settings.items()
+                for symbol in join.facts["symbols"]
+            }
+        )
+        table = self.task(
+            _SYMBOLS,
+            "symbols",
+            "khumbu.text.symbols:write_phoneme_table",
+            settings=settings,
+            inputs={"the phonemes": digest(symbols)},
+            params={"symbols": symbols},
+        )
+        yield Step([table], on_driver=True)
+        self._describe("phoneme", self.stamps.of(table).facts)
+
+    def _join(self, plan: SetPlan, settings: dict[str, Any]) -> Task:
+        name = plan.cuts.name
+        codes, codes_digest = None, ""
+        if self._has_codes(name):
+            codec = CodecStage(self.run, (name,))
+            codes = codec.features(codec.plan(name))
+            codes_digest = self.stamps.get("codec", f"{self.key(name)}/manifest").digest
+        return plan.join_task(
+            "khumbu.text.phonemes:join_phonemes",
+            settings | order_settings(self, name),
+            inputs={"the codec's cuts": codes_digest},
+            params={"codes": codes},
+        )

@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Makes .venv with the pinned packages, or with --dev also those for tests and checks.
+# Where KHUMBU_PYTHON names an environment of the user's own, nothing is installed.
+set -euo pipefail
+# shellcheck source=path.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../path.sh"
+
+fail() {
+  echo "khumbu: $*" >&2
+  exit 1
+}
+
+recent_enough() {
+  "$1" -S -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+}
+
+venv=$KHUMBU_ROOT/.venv
+if [ "$KHUMBU_PYTHON" != "$venv/bin/python" ]; then
+  recent_enough "$KHUMBU_PYTHON" || fail "KHUMBU_PYTHON=$KHUMBU_PYTHON is not a Python 3.11 or newer."
+  exit 0
+fi
+
+lists=(requirements.txt)
+[ "${1:-}" != --dev ] || lists+=(requirements-dev.txt)
+
+# A list's copy in .venv is made last, so an install that was cut short is taken up again.
+installed() {
+  [ -x "$KHUMBU_PYTHON" ] && cmp -s "$KHUMBU_ROOT/$1" "$venv/$1"
+}
+
+for list in "${lists[@]}"; do
+  installed "$list" && continue
+  mkdir -p "$venv"
+  exec 9>"$venv/setup.lock"
+  if command -v flock >/dev/null && ! flock -n 9; then
+    echo "khumbu: waiting for another run that is setting up $venv"
+    flock 9
+  fi
+  installed "$list" && continue
+
+  if ! "$KHUMBU_PYTHON" -m pip --version >/dev/null 2>&1; then
+    base=
+    for candidate in python3 python3.11 python3.12 python3.13 python3.14; do
+      if [ -z "$base" ] && recent_enough "$candidate"; then base=$candidate; fi
+    done
+    [ -n "$base" ] || fail "no Python 3.11 or newer is on the PATH. Install one, or name it in KHUMBU_PYTHON."
+    echo "khumbu: making $venv with $("$base" --version)"
+    # The base interpreter, as python3 may be a half-made .venv's own.
+    "$("$base" -c 'import sys; print(sys._base_executable)')" -m venv "$venv" ||
+      fail "could not make $venv. On Debian and Ubuntu, install python3-venv."
+  fi
+  echo "khumbu: installing $list, once; this takes a few minutes (log: $venv/setup.log)"
+  echo "khumbu: to use an environment of your own instead, set KHUMBU_PYTHON (see path.sh)"
+  if ! "$KHUMBU_PYTHON" -m pip install -r "$KHUMBU_ROOT/$list" >>"$venv/setup.log" 2>&1; then
+    tail -n 15 "$venv/setup.log" >&2
+    fail "installing $list failed. Rerun to try again."
+  fi
+  cp "$KHUMBU_ROOT/$list" "$venv/$list"
+done

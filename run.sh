@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# The recipe, stage by stage. ./run.sh --help lists the options.
+# Every stage redoes only what is stale, so any of them can be rerun, or killed and resumed.
+set -euo pipefail
+
+here=$(dirname "${BASH_SOURCE[0]}")
+# shellcheck source=path.sh
+. "$here/path.sh"
+# shellcheck source=cmd.sh
+. "$here/cmd.sh"
+export KHUMBU_RUN_SH=$$
+
+options=("$@")
+run() { "$KHUMBU_PYTHON" "$KHUMBU_ROOT/local/$1" ${options[@]+"${options[@]}"}; }
+
+for option in "$@"; do
+  case $option in
+    -h | --help) exec python3 "$KHUMBU_ROOT/local/plan_run.py" --help ;;
+  esac
+done
+"$KHUMBU_ROOT/local/setup_env.sh"
+
+# Checks what the chosen stages need, and gives the numbers of those that have work to do.
+{ planned=$(run plan_run.py 3>&1 1>&4); } 4>&1
+stage() { [[ " $planned " == *" $1 "* ]]; }
+
+if stage 0; then
+  # download/, or a check of --corpus-dir
+  run download_corpus.py
+fi
+
+if stage 1; then
+  # data/manifests/: recordings and supervisions
+  run prepare_manifests.py
+fi
+
+if stage 2; then
+  # data/normalized/: supervisions with normalised text
+  run normalize_text.py
+fi
+
+if stage 3; then
+  # data/cuts/: a cut for each supervision, and speed copies for training
+  run make_cuts.py
+fi
+
+if stage 4; then
+  # data/fbank/: cuts with features, for ASR
+  run compute_fbank.py
+fi
+
+if stage 5; then
+  # data/codec/: cuts with audio tokens, for TTS and pre-training
+  run extract_codec.py
+fi
+
+if stage 6; then
+  # data/lang_bpe_{V}/, data/lang_char/, and data/tokenized/: the codec's cuts with phonemes
+  run prepare_tokens.py
+fi
+
+if stage 7; then
+  # exp/vq/: the teacher's WER, and a sample of its embeddings
+  run sample_teacher.py
+fi
+
+if stage 8; then
+  # exp/vq/: the quantizer, trained on that sample
+  run train_quantizer.py
+fi
+
+if stage 9; then
+  # data/vq_fbank_layer{L}_cb{N}/: the fbank cuts with codebook indexes, for distillation
+  run extract_codebooks.py
+fi
