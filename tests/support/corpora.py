@@ -1,0 +1,57 @@
+"""Small corpora, made on the spot."""
+
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from support.driving import Recipe
+
+TRAIN, DEV = "train-clean-5", "dev-clean-2"
+
+
+def spoken_corpus(folder):
+    Recipe(folder / "demo").run("--stop-stage", "0", "--demo-utterances", "20", "--test-sets", "")
+    corpus = folder / "LibriSpeech"
+    corpus.mkdir()
+    for source, target in (("train", TRAIN), ("dev", DEV)):
+        (folder / "demo/download/synthetic" / source).rename(corpus / target)
+    return corpus
+
+
+def speech(corpus, rate, seconds):
+    """The corpus's utterances end to end, repeated if need be."""
+    joined = np.concatenate([soundfile.read(path, dtype="float32")[0] for path in sorted(corpus.rglob("*.flac"))])
+    return np.resize(soxr.resample(joined, 16000, rate), round(seconds * rate))
+
+
+def noise(num_samples, seed=0, level=0.1):
+    return np.random.default_rng(seed).normal(0, level, num_samples).astype(np.float32)
+
+
+def add_utterance(corpus, name, samples, text="HELLO WORLD", rate=16000, suffix=".flac", set_name=TRAIN, **writing):
+    """With `samples` or `text` None, that half is left out."""
+    speaker, chapter, _ = name.split("-", 2)
+    folder = Path(corpus, set_name, speaker, chapter)
+    folder.mkdir(parents=True, exist_ok=True)
+    if samples is not None:
+        soundfile.write(folder / f"{name}{suffix}", samples, rate, **writing)
+    if text is not None:
+        with (folder / f"{speaker}-{chapter}.trans.txt").open("a", encoding="utf-8") as transcript:
+            transcript.write(f"{name} {text}\n")
+    return folder / f"{name}{suffix}"
+
+
+def remove_utterance(corpus, name, set_name=TRAIN):
+    (audio,) = Path(corpus, set_name).rglob(f"{name}.flac")
+    audio.unlink()
+    (transcript,) = audio.parent.glob("*.trans.txt")
+    lines = transcript.read_text().splitlines(keepends=True)
+    transcript.write_text("".join(line for line in lines if not line.startswith(f"{name} ")))
+
+
+def recipe_for(corpus, *options):
+    """mini_librispeech on a corpus that has only the training set."""
+    work = Path(corpus).parent / "work"
+    return Recipe(work, "--recipe", "mini_librispeech", "--corpus-dir", corpus, "--dev-sets", "", *options)

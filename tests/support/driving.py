@@ -1,0 +1,118 @@
+"""Running the recipe as a user does, and looking at what it left."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def environment(**extra):
+    return os.environ | {"KHUMBU_PYTHON": sys.executable, "HF_HUB_OFFLINE": "1"} | extra
+
+
+class Recipe:
+    def __init__(self, work, *first_options):
+        self.work = Path(work)
+        self._first_options = first_options
+
+    def command(self, *options):
+        """The first options are given until the work directory remembers them."""
+        first = () if (self.work / "settings.yaml").exists() else self._first_options
+        return [str(word) for word in (ROOT / "run.sh", "--work-dir", self.work, *first, *options)]
+
+    def attempt(self, *options, env=None, **keywords):
+        return subprocess.run(
+            self.command(*options), capture_output=True, text=True, env=env or environment(), timeout=900, **keywords
+        )
+
+    def run(self, *options, **keywords):
+        result = self.attempt(*options, **keywords)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    def fail(self, *options, **keywords):
+        """The one message of a run that must fail."""
+        result = self.attempt(*options, **keywords)
+        assert result.returncode != 0, result.stdout
+        assert "Traceback" not in result.stderr and result.stderr.count("khumbu: ") == 1, result.stderr
+        return result.stderr
+
+    def start(self, *options, **variables):
+        return subprocess.Popen(
+            self.command(*options),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            env=environment(**variables),
+            start_new_session=True,
+        )
+
+    def manifest(self, folder, set_name="train-clean-5", kind="cuts"):
+        (path,) = (self.work / "data" / folder).glob(f"*_{kind}_{set_name}.jsonl.gz")
+        return path
+
+    def records(self, folder, set_name="train-clean-5", kind="cuts"):
+        with gzip.open(self.manifest(folder, set_name, kind), "rt", encoding="utf-8") as file:
+            return {record["id"]: record for record in map(json.loads, file)}
+
+    def cuts(self, folder, set_name="train-clean-5"):
+        import lhotse
+        from lhotse.features.io import close_cached_file_handles
+
+        close_cached_file_handles()
+        return lhotse.load_manifest(self.manifest(folder, set_name))
+
+    def arrays(self, folder, set_name="train-clean-5"):
+        load = "load_codebook_indexes" if folder.startswith("vq_") else "load_features"
+        return {cut.id: getattr(cut, load)() for cut in self.cuts(folder, set_name)}
+
+    def rejects(self):
+        """(id, stage, reason) of every table."""
+        tables = sorted(self.work.glob("data/rejects/*.tsv"))
+        return [tuple(line.split("\t")) for table in tables for line in table.read_text().splitlines()]
+
+    def snapshot(self, pattern="**/*"):
+        """Tells a file that was written again from one that was not, even with the same bytes."""
+        files = (path for path in self.work.glob(pattern) if not path.is_dir())
+        return {str(path.relative_to(self.work)): (path.lstat().st_ino, path.lstat().st_mtime_ns) for path in files}
+
+    def leftovers(self):
+        return [path for path in self.work.rglob("*") if path.suffix == ".tmp"]
+
+
+def rewritten(before, after):
+    return sorted(name for name in after if after[name] != before.get(name))
+
+
+def assert_same_arrays(ours, theirs):
+    assert ours and ours.keys() == theirs.keys()
+    for name, array in ours.items():
+        np.testing.assert_array_equal(array, theirs[name], err_msg=name)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+def processes_in_session(session):
+    """(pid, command) of the live processes of a run that `Recipe.start` began."""
+    listing = subprocess.run(["ps", "-A", "-o", "pid=,stat=,args="], capture_output=True, text=True).stdout
+    found = []
+    for pid, state, command in (line.split(None, 2) for line in listing.splitlines()):
+        try:
+            if os.getsid(int(pid)) == session and not state.startswith("Z"):
+                found.append((int(pid), command))
+        except (ProcessLookupError, PermissionError):
+            continue
+    return found

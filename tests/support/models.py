@@ -1,0 +1,70 @@
+"""The real architectures with seeded weights, saved by transformers in the real file formats."""
+
+import json
+import string
+
+import torch
+import transformers
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+TINY = {
+    "hidden_size": 32,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "intermediate_size": 64,
+    "conv_dim": (16,) * 7,
+    "num_conv_pos_embeddings": 16,
+    "num_conv_pos_embedding_groups": 4,
+    "vocab_size": 32,
+}
+LAYER_NORM = {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True}
+
+
+def make_teacher(architecture="Wav2Vec2ForCTC", seed=0, **config):
+    torch.manual_seed(seed)
+    model_class = getattr(transformers, architecture)
+    model = model_class(model_class.config_class(**TINY | config)).eval()
+    # Fresh norms are identities and fresh biases are zero, which would hide a missing one.
+    with torch.no_grad():
+        for name, tensor in model.state_dict().items():
+            if tensor.is_floating_point():
+                tensor += 0.1 * (torch.rand_like(tensor) if "running_var" in name else torch.randn_like(tensor))
+    return model
+
+
+def save_teacher(folder, model=None, normalize=True, rate=16000, **saving):
+    (model or make_teacher()).save_pretrained(folder, **saving)
+    transformers.Wav2Vec2FeatureExtractor(do_normalize=normalize, sampling_rate=rate).save_pretrained(folder)
+    tokens = ["<pad>", "<s>", "</s>", "<unk>", "|", "'", *string.ascii_uppercase]
+    (folder / "vocab.json").write_text(json.dumps({token: number for number, token in enumerate(tokens)}))
+    return folder
+
+
+@torch.no_grad()
+def hidden_states(folder, samples):
+    extractor = transformers.Wav2Vec2FeatureExtractor.from_pretrained(folder)
+    inputs = extractor(samples, sampling_rate=extractor.sampling_rate, return_tensors="pt").input_values
+    model = transformers.AutoModel.from_pretrained(folder).eval()
+    return [state[0].numpy() for state in model(inputs, output_hidden_states=True).hidden_states]
+
+
+@torch.no_grad()
+def save_encodec(folder, speech, **config):
+    """A new model's codebooks are all zero, so every code would be 0. They are filled from its own residuals."""
+    torch.manual_seed(0)
+    model = transformers.EncodecModel(transformers.EncodecConfig(**config)).eval()
+    residual = model.encoder(torch.tensor(speech)[None, None])[0].T
+    for layer in model.quantizer.layers:
+        drawn = residual[torch.randint(len(residual), (2, 1024))]
+        layer.codebook.embed.copy_(drawn.mean(0) + 0.3 * residual.std(0) * torch.randn_like(drawn[0]))
+        residual = residual - layer.codebook.decode(layer.codebook.encode(residual))
+    model.save_pretrained(folder)
+    return folder
+
+
+@torch.no_grad()
+def encodec_codes(folder, samples, bandwidth=6.0):
+    model = transformers.EncodecModel.from_pretrained(folder).eval()
+    return model.encode(torch.tensor(samples)[None, None], bandwidth=bandwidth).audio_codes[0, 0].T.numpy()

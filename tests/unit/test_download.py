@@ -1,0 +1,134 @@
+"""Downloads, against a server of the tests' own on the loopback address."""
+
+import hashlib
+import io
+import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from khumbu.cli.one_stage import run_one_stage
+from khumbu.corpora import download, librispeech
+from khumbu.errors import Unavailable, UserError
+from khumbu.settings.command_line import parse_command_line
+from khumbu.settings.stages import STAGES
+
+DATA = bytes(range(256)) * 4000
+
+
+def md5(data):
+    return hashlib.md5(data).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, wanted = self.server, self.headers.get("Range")
+        server.requests.append(wanted)
+        data = server.files.get(self.path)
+        start = int(wanted[6:].partition("-")[0]) if wanted and server.resumes else 0
+        if data is None or start >= len(data):
+            self.send_error(404 if data is None else 416)
+            return
+        self.send_response(206 if start else 200)
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(data) - 1}/{len(data)}")
+        self.send_header("Content-Length", str(len(data) - start))
+        self.end_headers()
+        self.wfile.write(data[start : server.breaks.pop(0) if server.breaks else None])
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.files, server.breaks, server.requests, server.resumes = {"/a": DATA}, [], [], True
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_download_that_breaks_off_resumes(server, tmp_path):
+    server.breaks = [1000, 500_000]
+    download.download(f"{server.url}/a", tmp_path / "a", md5(DATA))
+    assert server.requests == [None, "bytes=1000-", "bytes=500000-"]
+    assert (tmp_path / "a").read_bytes() == DATA
+
+
+def test_a_later_run_resumes_too(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(download, "ATTEMPTS", 1)
+    server.breaks = [1000, 0]
+    with pytest.raises(Unavailable, match="broke off"):
+        download.download(f"{server.url}/a", tmp_path / "a", md5(DATA))
+    assert not (tmp_path / "a").exists()
+    download.download(f"{server.url}/a", tmp_path / "a", md5(DATA))
+    assert server.requests[-1] == "bytes=1000-"
+
+
+@pytest.mark.parametrize(("have", "resumes"), [(777, False), (len(DATA), True)])
+def test_a_server_that_starts_again_or_has_no_more(server, tmp_path, have, resumes):
+    server.resumes = resumes
+    (tmp_path / "a.partial").write_bytes(DATA[:have])
+    download.download(f"{server.url}/a", tmp_path / "a", md5(DATA))
+    assert (tmp_path / "a").read_bytes() == DATA
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("../x", tarfile.REGTYPE), ("a/../../x", tarfile.REGTYPE), ("{}/x", tarfile.REGTYPE), ("x", tarfile.SYMTYPE)],
+)
+def test_members_that_could_leave_the_folder_are_refused(tmp_path, name, kind):
+    with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as tar:
+        member = tarfile.TarInfo(name.format(tmp_path))
+        member.type, member.linkname = kind, ".."
+        tar.addfile(member, io.BytesIO())
+    with pytest.raises(UserError, match="is refused"):
+        download.unpack(tmp_path / "a.tar.gz", tmp_path / "out")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.tar.gz"]
+
+
+@pytest.fixture
+def stage_0(server, spoken_corpus, tmp_path):
+    """In this process, so that a test can put its own archive's checksum in the table."""
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w:gz") as tar:
+        tar.add(spoken_corpus / "dev-clean-2", "LibriSpeech/dev-clean-2")
+    server.files["/31/dev-clean-2.tar.gz"] = data.getvalue()
+    words = ["--recipe", "mini_librispeech", "--work-dir", str(tmp_path), "--train-sets", "", "--mirror", server.url]
+    return lambda *more: run_one_stage(STAGES["download"], parse_command_line([*words, *more]), under_run_sh=False)
+
+
+def test_a_wrong_checksum_is_not_marked_done(stage_0, tmp_path, capsys):
+    with pytest.raises(UserError, match="not 6d7ab67ac6a1d2c993d050e16d61080d"):
+        stage_0()
+    assert not list((tmp_path / "download").iterdir())
+    stage_0("--status")
+    assert "not run yet" in capsys.readouterr().out
+
+
+def test_stage_0_downloads_once(stage_0, server, tmp_path, monkeypatch, capsys):
+    archive = librispeech.ARCHIVES["dev-clean-2"]._replace(md5=md5(server.files["/31/dev-clean-2.tar.gz"]))
+    monkeypatch.setitem(librispeech.ARCHIVES, "dev-clean-2", archive)
+    stage_0()
+    unpacked = tmp_path / "download/LibriSpeech/dev-clean-2"
+    times = {path: path.stat().st_mtime for path in unpacked.rglob("*.flac")}
+    assert len(times) == 8 and "utterances in 8 " in capsys.readouterr().out
+
+    server.requests.clear()
+    unpacked.rename(tmp_path / "elsewhere")
+    stage_0()
+    assert {path: path.stat().st_mtime for path in unpacked.rglob("*.flac")} == times
+    (tmp_path / "download/dev-clean-2.tar.gz").unlink()
+    stage_0()
+    assert capsys.readouterr().out.endswith("up to date\n") and not server.requests
+
+
+def test_a_missing_archive_stops_the_run_before_it_starts(stage_0, tmp_path):
+    with pytest.raises(UserError, match=r"(?s)nothing was run.*train-clean-5.tar.gz: HTTP Error 404.*--corpus-dir"):
+        stage_0("--train-sets", "train-clean-5")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import transformers
+
+from khumbu.codec.encodec import Encodec
+from khumbu.errors import UserError
+from support import corpora, models
+
+
+@pytest.fixture(scope="module")
+def speech(spoken_corpus):
+    return corpora.speech(spoken_corpus, 24000, 60)
+
+
+def agreement(ours, reference):
+    return (ours == reference[: len(ours)]).mean()
+
+
+def test_the_full_size_model_equals_transformers(speech, tmp_path):
+    folder = models.save_encodec(tmp_path, speech[: 8 * 24000])
+    clip = speech[20 * 24000 : 26 * 24000 + 201]
+    codes = Encodec(folder)(clip)
+    assert codes.shape == (451, 8) and codes.dtype == np.int64
+    assert agreement(codes, models.encodec_codes(folder, clip)) >= 0.995
+    assert all(len(np.unique(column)) > 20 for column in codes.T)
+
+
+def test_a_minute_in_pieces_equals_a_single_pass(tiny_encodec, speech):
+    codes = np.concatenate(list(Encodec(tiny_encodec).stream(np.array_split(speech, 11))))
+    assert codes.shape == (4500, 8) and len(np.unique(codes)) > 500
+    assert agreement(codes, models.encodec_codes(tiny_encodec, speech)) >= 0.995
+
+
+def test_last_frames_and_very_short_clips_equal_transformers(tiny_encodec, speech):
+    lengths = [
+        320,
+        321,
+        500,
+        1900,
+        2241,
+        9600,
+        9601,
+        9799,
+        48001,
+        48161,
+        *np.random.default_rng(0).integers(600, 30000, 10),
+    ]
+    codec = Encodec(tiny_encodec)
+    clips = [speech[5000 : 5000 + length] for length in lengths]
+    ours = [codec(clip) for clip in clips]
+    assert [len(codes) for codes in ours] == [(length + 160) // 320 for length in lengths]
+    last = [
+        codes[-1] == models.encodec_codes(tiny_encodec, clip)[len(codes) - 1]
+        for codes, clip in zip(ours, clips, strict=True)
+    ]
+    assert np.mean(last) >= 0.98
+
+
+def test_a_clip_does_not_depend_on_its_batch(tiny_encodec, speech):
+    codec = Encodec(tiny_encodec)
+    clips = [0.05 * speech[:24000], speech[: 5 * 24000], speech[7777:70000], speech[100:48101]]
+    for together, clip in zip(codec.batch(clips), clips, strict=True):
+        alone = codec(clip)
+        assert together.shape == alone.shape and agreement(together, alone) >= 0.995
+
+
+@pytest.mark.parametrize(("bandwidth", "codebooks"), [(1.5, 2), (3.0, 4), (12.0, 16), (24.0, 32)])
+def test_bandwidths(tiny_encodec, speech, bandwidth, codebooks):
+    codes = Encodec(tiny_encodec, bandwidth)(speech[:48000])
+    assert codes.shape == (150, codebooks)
+    assert agreement(codes, models.encodec_codes(tiny_encodec, speech[:48000], bandwidth)) >= 0.995
+
+
+def test_dilations_and_plain_shortcuts(speech, tmp_path):
+    config = {"num_filters": 4, "hidden_size": 16, "num_residual_layers": 2, "use_conv_shortcut": False}
+    folder = models.save_encodec(tmp_path, speech[:96000], **config)
+    assert agreement(Encodec(folder)(speech[:70001]), models.encodec_codes(folder, speech[:70001])) >= 0.995
+
+
+@pytest.mark.parametrize(("config", "message"), [({}, "all zero"), ({"use_causal_conv": False}, "use_causal_conv")])
+def test_unusable_models_are_refused(tmp_path, config, message):
+    transformers.EncodecModel(transformers.EncodecConfig(num_filters=4, hidden_size=16, **config)).save_pretrained(
+        tmp_path
+    )
+    with pytest.raises(UserError, match=message):
+        Encodec(tmp_path)

@@ -1,0 +1,30 @@
+import lhotse
+import numpy as np
+import pytest
+
+from khumbu.features.fbank import Fbank
+from support import corpora
+
+
+@pytest.mark.parametrize("bins", [23, 40, 80, 128])
+def test_equals_lhotse(spoken_corpus, bins):
+    samples = corpora.speech(spoken_corpus, 16000, 20) + 0.02
+    expected = lhotse.Fbank(lhotse.FbankConfig(num_filters=bins)).extract(samples, 16000)
+    difference = np.abs(Fbank(bins)(samples) - expected)
+    assert difference.max() < 0.02 and difference.mean() < 1e-4
+
+
+def test_any_length_in_any_blocks_equals_lhotse():
+    chance = np.random.default_rng(0)
+    for length in [400, 401, 479, 480, 20000, 20079, 20080, (1 << 18) + 3, *chance.integers(400, 50000, 30)]:
+        samples = corpora.noise(length, seed=length)
+        blocks = np.split(samples, np.sort(chance.integers(0, length, 4)))
+        features = np.concatenate(list(Fbank().stream(blocks)))
+        assert len(features) == (length + 80) // 160
+        np.testing.assert_array_equal(features, Fbank()(samples))
+        np.testing.assert_allclose(features, lhotse.Fbank().extract(samples, 16000), atol=5e-3)
+
+
+def test_digital_silence_equals_lhotse():
+    silence = np.zeros(8000, np.float32)
+    np.testing.assert_allclose(Fbank()(silence), lhotse.Fbank().extract(silence, 16000), atol=1e-5)

@@ -1,0 +1,48 @@
+import json
+import random
+
+import lhotse
+import pytest
+from lhotse.cut.set import deserialize_cut
+
+from khumbu.cuts.making import cut_around
+from khumbu.manifests import Supervision, cut_at_speed, mono_recording, recording_at_speed, resampled
+from khumbu.storage import jsonl
+
+
+def in_lhotse(cut):
+    return deserialize_cut(json.loads(jsonl.encode(cut)))
+
+
+def random_cuts(count):
+    chance = random.Random(0)
+    for _ in range(count):
+        rate = chance.choice([8000, 16000, 22050, 44100, 48000])
+        recording = mono_recording("r", "r.flac", rate, chance.randint(3 * rate, 900 * rate))
+        start = chance.choice([0, round(chance.uniform(0, recording.duration - 2), 2)])
+        duration = chance.choice([recording.duration - start, round(chance.uniform(0.1, 2), 2)])
+        words = {"word": [("A", start, duration / 3, None)]}
+        yield (
+            recording,
+            Supervision(id="s", recording_id="r", start=start, duration=duration, channel=0, alignment=words),
+        )
+
+
+@pytest.mark.parametrize("factor", [0.9, 1.1])
+def test_speed_copies_equal_lhotses(factor):
+    for recording, supervision in random_cuts(500):
+        cut = cut_around(supervision, recording)
+        ours = cut_at_speed(cut, factor, recording_at_speed(recording, factor))
+        assert in_lhotse(ours).to_dict() == in_lhotse(cut).perturb_speed(factor).to_dict()
+
+
+@pytest.mark.parametrize("rate", [16000, 24000])
+def test_resampled_cuts_lie_on_samples_and_within_one_of_lhotses(rate):
+    for recording, supervision in random_cuts(500):
+        cut = cut_around(supervision, recording)
+        ours, theirs = in_lhotse(resampled(cut, rate)), in_lhotse(cut).resample(rate)
+        lhotse.validate(ours)
+        assert ours.recording.to_dict() == theirs.recording.to_dict()
+        assert abs(ours.num_samples - theirs.num_samples) <= 1 and abs(ours.start - theirs.start) <= 1 / rate
+        assert ours.num_samples == pytest.approx(ours.duration * rate, abs=1e-6)
+        assert ours.supervisions[0].end <= ours.duration + 1e-9 and ours.end <= ours.recording.duration + 1e-9

@@ -1,0 +1,59 @@
+import random
+
+import pytest
+
+from khumbu.cuts.making import cut_around
+from khumbu.cuts.sample import spread_over_speakers
+from khumbu.engine.sharding import into_shards
+from khumbu.manifests import Supervision, mono_recording
+from khumbu.storage import shuffle
+
+LIMIT = 100
+
+
+def shards_of(weights):
+    return {name: tuple(keys) for name, keys in into_shards(sorted(weights), str, weights.get, LIMIT)}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_shards_are_bounded_and_a_change_stays_local(seed):
+    chance = random.Random(seed)
+    weights = {f"r{chance.randrange(10**9):09d}": chance.choice([1, 4, 7, 12, 12, 12, 150]) for _ in range(1500)}
+    before = shards_of(weights)
+    assert [key for keys in before.values() for key in keys] == sorted(weights)
+    assert all(len(keys) == 1 or sum(map(weights.get, keys)) <= LIMIT for keys in before.values())
+
+    added = shards_of(weights | {f"r{chance.randrange(10**9):09d}x": 9})
+    del weights[chance.choice(sorted(weights))]
+    for after in (added, shards_of(weights)):
+        assert len(set(after.values()) - set(before.values())) <= 4
+    assert len(before) > 200
+
+
+def test_shards_are_not_needlessly_small():
+    assert len(shards_of({f"r{number}": 1 for number in range(20000)})) < 2 * 20000 / LIMIT
+
+
+def test_shuffling_is_the_same_in_memory_and_on_disk(tmp_path, monkeypatch):
+    lines = [(f"id{number}", b"line %d" % number) for number in range(5000)]
+    in_memory = list(shuffle.shuffled(lines, len(lines), 1, tmp_path))
+    assert sorted(in_memory) == sorted(line for _, line in lines) and in_memory[:50] != [line for _, line in lines[:50]]
+    assert in_memory != list(shuffle.shuffled(lines, len(lines), 2, tmp_path))
+    monkeypatch.setattr(shuffle, "_HELD_BYTES", 3000)
+    monkeypatch.setattr(shuffle, "_LINES_A_BUCKET", 300)
+    assert list(shuffle.shuffled(reversed(lines), len(lines), 1, tmp_path)) == in_memory
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_sample_is_seeded_and_spread_over_speakers():
+    def cut(speaker, number):
+        name = f"{speaker}-{number}"
+        supervision = Supervision(id=name, recording_id=name, start=0, duration=1, channel=0, speaker=speaker)
+        return cut_around(supervision, mono_recording(name, name, 16000, 16000))
+
+    cuts = [cut("talkative", number) for number in range(4000)] + [cut(f"s{n // 3}", n) for n in range(27)]
+    sample = spread_over_speakers(cuts, 20, seed=0)
+    speakers = [cut.supervisions[0].speaker for cut in sample]
+    assert {speakers.count(speaker) for speaker in speakers} == {2}
+    assert spread_over_speakers(random.Random(0).sample(cuts, len(cuts)), 20, seed=0) == sample
+    assert spread_over_speakers(cuts, 20, seed=1) != sample

@@ -1,0 +1,127 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from khumbu.distill.teacher import Teacher
+from khumbu.distill.teacher_config import read_teacher_config
+from khumbu.distill.transcribe import CtcVocabulary
+from khumbu.errors import UserError
+from support import corpora, models
+
+VARIANTS = {
+    "wav2vec2 group norm": ("Wav2Vec2ForCTC", {}),
+    "wav2vec2 layer norm": ("Wav2Vec2ForCTC", models.LAYER_NORM),
+    "wav2vec2 for pre-training": ("Wav2Vec2ForPreTraining", {"conv_bias": True, "num_conv_pos_embeddings": 15}),
+    "MMS": ("Wav2Vec2ForCTC", models.LAYER_NORM | {"adapter_attn_dim": 8}),
+    "HuBERT group norm": ("HubertModel", {"feat_proj_layer_norm": False, "hidden_act": "relu"}),
+    "HuBERT layer norm": ("HubertForCTC", models.LAYER_NORM),
+    "HuBERT batch norm": ("HubertModel", {"conv_pos_batch_norm": True}),
+    "WavLM group norm": ("WavLMModel", {"num_buckets": 32, "max_bucket_distance": 80}),
+    "WavLM layer norm": ("WavLMForCTC", models.LAYER_NORM),
+}
+
+
+@pytest.fixture(scope="module")
+def samples(spoken_corpus):
+    return corpora.speech(spoken_corpus, 16000, 4.7) + 0.01
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_layer_and_the_head_equal_transformers(variant, samples, tmp_path):
+    architecture, config = VARIANTS[variant]
+    model = models.make_teacher(architecture, **config)
+    normalize = "group" not in variant
+    folder = models.save_teacher(tmp_path, model, normalize)
+    expected = models.hidden_states(folder, samples)
+    for layer in (1, 2, 3):
+        np.testing.assert_allclose(Teacher(folder, layer)(samples), expected[layer], atol=2e-4)
+    assert np.abs(expected[2] - expected[3]).mean() > 0.05
+    if architecture.endswith("ForCTC"):
+        inputs = transformers.Wav2Vec2FeatureExtractor(do_normalize=normalize)(samples, sampling_rate=16000)
+        logits = model(torch.tensor(np.array(inputs.input_values))).logits[0].detach().numpy()
+        np.testing.assert_allclose(Teacher(folder, None)(samples), logits, atol=2e-4)
+
+
+def test_sharded_and_older_weight_files_give_the_same(samples, tiny_teacher, tmp_path):
+    expected = Teacher(tiny_teacher, 3)(samples)
+    sharded = models.save_teacher(tmp_path / "sharded", max_shard_size="60KB")
+    assert len(list(sharded.glob("*.safetensors"))) > 1
+    np.testing.assert_array_equal(Teacher(sharded, 3)(samples), expected)
+
+    older = models.save_teacher(tmp_path / "older")
+    (older / "model.safetensors").unlink()
+    state = {
+        name.replace("parametrizations.weight.original0", "weight_g").replace(
+            "parametrizations.weight.original1", "weight_v"
+        ): tensor
+        for name, tensor in models.make_teacher().state_dict().items()
+    }
+    for zipped in (True, False):
+        torch.save(state, older / "pytorch_model.bin", _use_new_zipfile_serialization=zipped)
+        np.testing.assert_array_equal(Teacher(older, 3)(samples), expected)
+
+
+class _MakesAFile:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+@pytest.mark.filterwarnings("ignore:Detected pickle protocol")
+def test_code_in_a_weights_file_is_never_run(tmp_path):
+    folder = models.save_teacher(tmp_path / "teacher")
+    (folder / "model.safetensors").unlink()
+    (folder / "pytorch_model.bin").write_bytes(pickle.dumps(_MakesAFile(tmp_path / "ran")))
+    with pytest.raises(UserError, match="cannot read the weights"):
+        Teacher(folder, 1)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_missing_weights_are_an_error_not_random_ones(tmp_path):
+    folder = models.save_teacher(tmp_path)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 4}))
+    with pytest.raises(UserError, match=r"lack encoder\.layers\.3"):
+        Teacher(folder, 4)
+
+
+@pytest.mark.parametrize(("length", "frames"), [(400, 1), (16000, 49), (16079, 49), (16080, 50)])
+def test_frame_counts(tiny_teacher, length, frames):
+    assert len(Teacher(tiny_teacher, 1)(corpora.noise(length))) == frames
+
+
+def test_a_clip_is_whole_up_to_a_minute_and_in_aligned_windows_past_it(tmp_path):
+    # Without attention and per-clip statistics a frame depends only on its surroundings,
+    # so windows must give exactly the frames of a single pass.
+    model = models.make_teacher(**models.LAYER_NORM)
+    model.wav2vec2.encoder.layers[0].attention.out_proj.weight.data.zero_()
+    teacher = Teacher(models.save_teacher(tmp_path, model, normalize=False), 1)
+    long = corpora.noise(131 * 16000 + 123)
+    assert len(list(teacher.stream([long[: 60 * 16000]]))) == 1
+    for length in (60 * 16000 + 1, len(long)):
+        windows = list(teacher.stream(np.array_split(long[:length], 7)))
+        assert len(windows) > 1
+        np.testing.assert_allclose(np.concatenate(windows), teacher.whole(long[:length]), atol=1e-4)
+
+
+def test_bfloat16_stays_close(tiny_teacher, samples):
+    exact, rough = (Teacher(tiny_teacher, 2, precision)(samples) for precision in ("float32", "bfloat16"))
+    assert 0 < np.square(exact - rough).mean() / exact.var() < 0.01
+
+
+def test_greedy_decoding_equals_the_tokenizer(tiny_teacher):
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(str(tiny_teacher / "vocab.json"))
+    ids = np.random.default_rng(0).choice([0, 0, 4, 6, 6, 7, 8], 500)
+    pieces = np.array_split(np.eye(32)[ids], 9)
+    assert CtcVocabulary(tiny_teacher, 0).words(pieces) == tokenizer.decode(ids).split()
+
+
+def test_another_kind_of_model_is_refused(tiny_encodec):
+    with pytest.raises(UserError, match="must be a wav2vec2, HuBERT or WavLM"):
+        read_teacher_config(tiny_encodec, "x")

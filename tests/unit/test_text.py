@@ -1,0 +1,105 @@
+import logging
+import random
+
+import pytest
+import sentencepiece
+
+from khumbu.errors import UserError
+from khumbu.text.normalize import RULES, normalizer
+from khumbu.text.phonemes import EspeakTokenizer
+from khumbu.text.scoring import Score, scoring_words, summary_lines
+from khumbu.text.vocabulary import train_bpe
+
+
+@pytest.mark.parametrize(
+    ("rules", "text", "expected"),
+    [
+        ([], "  A \t B\u00a0C ", "A B C"),
+        (["unicode"], "cafe\u0301 \ufb01ne so\u00adft\u200b \uff21\uff11", "café fine soft A1"),
+        (["unicode"], "x² ½ 很好，好。 می\u200cروم", "x² ½ 很好，好。 می\u200cروم"),
+        (["quotes"], "“It’s”", '"It\'s"'),
+        (["punctuation"], "'Well-known,' he said: it's 4.16, or 1,000.", "Well known he said it's 4.16 or 1,000"),
+        (["punctuation"], "R&D 5% $3 नमस्ते।", "R&D 5% $3 नमस्ते"),
+        (["upper", "punctuation", "quotes"], "don’t!", "DON'T"),
+        (["lower"], "ÉCOLE", "école"),
+        (["unicode", "quotes"], "<script>=1+1 $(rm x)", "<script>=1+1 $(rm x)"),
+    ],
+)
+def test_rules(rules, text, expected):
+    assert normalizer(rules)(text) == expected
+
+
+def test_normalising_twice_changes_nothing():
+    chance = random.Random(0)
+    for _ in range(3000):
+        normalize = normalizer(chance.sample([rule for rule in RULES if rule != "lower"], chance.randint(0, 4)))
+        once = normalize("".join(chance.choices("ab1 \t.,'’“-é\u200b\ufb01好。", k=chance.randint(0, 12))))
+        assert normalize(once) == once == once.strip()
+
+
+@pytest.fixture(scope="module")
+def tokenize():
+    return EspeakTokenizer()
+
+
+def test_tokens_have_valles_form(tokenize):
+    assert " ".join(tokenize("Hello, world.")) == "h ə l oʊ , _ w ɜː l d ."
+
+
+def test_capitals_are_read_as_words(tokenize):
+    assert " ".join(tokenize("IT IS US")) == "ɪ ɾ _ ɪ z _ ʌ s"
+
+
+def test_a_line_does_not_depend_on_the_others(tokenize):
+    lines = ["", ".", "?", "hey!", "4.16 meters", "“Hi”"]
+    together = [tokenize(line) for line in lines]
+    assert together == [EspeakTokenizer()(line) for line in lines]
+    assert together[:4] == [[], ["."], ["?"], ["h", "eɪ", "!"]]
+    assert together[4] == tokenize("four point one six meters")
+    assert together[5] == tokenize('"Hi"') == ['"', "h", "aɪ", '"']
+
+
+def test_no_mark_is_lost_and_no_token_is_blank(tokenize):
+    chance = random.Random(0)
+    for _ in range(200):
+        text = "".join(chance.choices(["cat ", "dog", " ", ",", "!", "(", ")", "...", "-", "'", "|", "_"], k=8))
+        tokens = tokenize(text)
+        assert [token for token in tokens if token in ",!()."] == [mark for mark in text if mark in ",!()."]
+        assert all(token.split() == [token] for token in tokens)
+
+
+def test_joined_words_raise_no_warnings(tokenize, capfd, caplog):
+    with caplog.at_level(logging.WARNING):
+        lines = [tokenize("Of the people, by the people.") for _ in range(100)]
+    assert lines[0].count(",") == 1 and lines == [lines[0]] * 100
+    assert not caplog.records and not capfd.readouterr().err
+
+
+def test_an_unknown_language_gets_the_nearest():
+    with pytest.raises(UserError, match="Did you mean en-us"):
+        EspeakTokenizer("en_us")
+
+
+def test_bpe_has_icefalls_ids_and_as_many_pieces_as_the_text_allows():
+    texts = ["THE CAT SAT", "THE DOG SAT DOWN", "A " * 4000 + "Z"]
+    pieces = sentencepiece.SentencePieceProcessor(model_proto=train_bpe(texts, 500))
+    assert [pieces.id_to_piece(number) for number in range(3)] == ["<blk>", "<sos/eos>", "<unk>"]
+    assert 15 < len(pieces) < 500 and pieces.unk_id() == 2
+    assert [pieces.decode(pieces.encode(text)) for text in texts] == texts
+    with pytest.raises(UserError, match=r"--vocab-size 5 .* takes 16"):
+        train_bpe(texts, 5)
+
+
+def test_score_files():
+    score = Score()
+    score.add("u2", ["A", "B", "C", "D"], ["A", "X", "D"])
+    score.add("u1", [], ["*"])
+    assert score.log_line("dev") == "[dev] %WER 75.00% [3 / 4, 1 ins, 1 del, 1 sub ]"
+    assert list(score.recogs_lines())[:2] == ["u1:\tref=[]", "u1:\thyp=['*']"]
+    errs = "\n".join(score.errs_lines())
+    assert errs.startswith(
+        "%WER = 75.00\nErrors: 1 insertions, 1 deletions, 1 substitutions, over 4 reference words (2 correct)\n"
+    )
+    assert "\nu2:\tA (B C->X) D\n" in errs and "\nA   1 0 1 1" in errs and "\nX   0 1 0 1" in errs
+    assert list(summary_lines({"b": 7, "a": 5})) == ["settings\tWER", "a\t5.00", "b\t7.00"]
+    assert scoring_words("It’s a T-shirt.") == ["IT'S", "A", "T", "SHIRT"]
