@@ -7,3 +7,8 @@
 export train_cmd=""  # shards that need no model
 export cuda_cmd=""   # shards that run EnCodec or a teacher; if empty, train_cmd
 export decode_cmd="" # kept for decoding; no stage uses it yet
+
+# Where the site keeps its corpora, so that nobody has to give --corpus-dir or --musan-dir.
+# export KHUMBU_LIBRISPEECH_DIR=/corpora/LibriSpeech
+# export KHUMBU_GIGASPEECH_DIR=/corpora/GigaSpeech
+# export KHUMBU_MUSAN_DIR=/corpora/musan

@@ -8,3 +8,4 @@ test_sets: test
 perturb_speed: true
 shard_seconds: 20
 codec: auto
+musan: false

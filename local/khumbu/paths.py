@@ -18,6 +18,10 @@ def settings_file(work_dir: Path) -> Path:
     return work_dir / "settings.yaml"
 
 
+def download_dir(work_dir: Path) -> Path:
+    return work_dir / "download"
+
+
 def short_name(model: str) -> str:
     """A hub name's or folder's last part, made safe for file names."""
     return re.sub(r"[^\w.+-]", "_", Path(model).name)
@@ -73,7 +77,7 @@ class WorkDir(StateDir):
 
     @property
     def download(self) -> Path:
-        return self.root / "download"
+        return download_dir(self.root)
 
     def converted_audio(self, set_name: str) -> Path:
         return self.root / "data/audio" / f"{self.prefix}_{set_name}"
@@ -84,9 +88,21 @@ class WorkDir(StateDir):
     def supervisions(self, set_name: str) -> Path:
         return self._manifest("manifests", "supervisions", set_name)
 
+    def listing(self, set_name: str) -> Path:
+        """The set as its corpus states it, in shards."""
+        return self.interim("manifests", f"{self.prefix}_{set_name}/listing")
+
     def audio_identities(self, set_name: str) -> Path:
         """A line for each recording, in the same order."""
         return self.interim("manifests", f"{self.prefix}_{set_name}/identities")
+
+    def former_times(self, set_name: str) -> Path:
+        """For audio files that were copied to a new place, the times by which the stamps know them."""
+        return self.interim("manifests", f"{self.prefix}_{set_name}/former_times")
+
+    @property
+    def corpus_overview(self) -> Path:
+        return self.root / "state/corpus_overview.json"
 
     def packed_cuts(self, set_name: str) -> Path:
         """The cuts in recording order, readable shard by shard."""
@@ -104,6 +120,15 @@ class WorkDir(StateDir):
 
     def fbank_cuts(self, set_name: str) -> Path:
         return self._manifest("fbank", "cuts", set_name)
+
+    @property
+    def musan_cuts(self) -> Path:
+        return self.fbank / "musan_cuts.jsonl.gz"
+
+    def piece(self, manifest: Path, set_name: str, number: int) -> Path:
+        """Where icefall's GigaSpeech data module looks for the pieces of a manifest."""
+        name = manifest.name.replace(".jsonl.gz", f".{number:08d}.jsonl.gz")
+        return manifest.parent / f"{self.prefix}_{set_name}_split" / name
 
     def fbank_archives(self, set_name: str) -> Path:
         return self.fbank / f"{self.prefix}_feats_{set_name}"

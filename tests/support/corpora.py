@@ -51,6 +51,18 @@ def remove_utterance(corpus, name, set_name=TRAIN):
     transcript.write_text("".join(line for line in lines if not line.startswith(f"{name} ")))
 
 
+def custom_recipe(corpus, *options):
+    return Recipe(
+        Path(corpus).parent / "work", "--recipe", "custom", "--corpus-dir", corpus, "--dev-fraction", "0", *options
+    )
+
+
+def write_audio(path, samples, rate=16000, **writing):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, samples, rate, **writing)
+    return path
+
+
 def recipe_for(corpus, *options):
     """mini_librispeech on a corpus that has only the training set."""
     work = Path(corpus).parent / "work"

@@ -54,6 +54,10 @@ class Recipe:
             start_new_session=True,
         )
 
+    def script(self, name, *options):
+        command = [sys.executable, ROOT / "local" / name, "--work-dir", self.work, *options]
+        return subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=900)
+
     def manifest(self, folder, set_name="train-clean-5", kind="cuts"):
         (path,) = (self.work / "data" / folder).glob(f"*_{kind}_{set_name}.jsonl.gz")
         return path

@@ -55,6 +55,10 @@ def save_encodec(folder, speech, **config):
     """A new model's codebooks are all zero, so every code would be 0. They are filled from its own residuals."""
     torch.manual_seed(0)
     model = transformers.EncodecModel(transformers.EncodecConfig(**config)).eval()
+    # With the default biases, latents are a constant that the audio moves in the third digit, and
+    # float32 rounding picks the codes: transformers then differs from itself in float64.
+    for name, parameter in model.encoder.named_parameters():
+        parameter *= 0.02 if "bias" in name else 1.7 if name.endswith("original0") else 1
     residual = model.encoder(torch.tensor(speech)[None, None])[0].T
     for layer in model.quantizer.layers:
         drawn = residual[torch.randint(len(residual), (2, 1024))]

@@ -45,4 +45,5 @@ def test_resampled_cuts_lie_on_samples_and_within_one_of_lhotses(rate):
         assert ours.recording.to_dict() == theirs.recording.to_dict()
         assert abs(ours.num_samples - theirs.num_samples) <= 1 and abs(ours.start - theirs.start) <= 1 / rate
         assert ours.num_samples == pytest.approx(ours.duration * rate, abs=1e-6)
-        assert ours.supervisions[0].end <= ours.duration + 1e-9 and ours.end <= ours.recording.duration + 1e-9
+        assert ours.supervisions[0].end <= round(ours.duration, 8)  # lhotse rounds ends to 8 digits
+        assert ours.end <= round(ours.recording.duration, 8)

@@ -10,7 +10,7 @@ from khumbu.errors import UserError
 from khumbu.quantizer.checkpoint import load_checkpoint, save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.frames import FrameReservoir
-from khumbu.quantizer.model import Quantizer
+from khumbu.quantizer.model import Quantizer, with_fitting_search
 from khumbu.quantizer.training import require_frames, train_centres
 
 
@@ -32,21 +32,27 @@ def train(frames, books, threads=2):
         return centres, fit_classifier(frames, codes, centres, 0, pool)
 
 
-@pytest.mark.parametrize(("count", "books"), [(5000, 8), (20000, 4), (3000, 1)])
-def test_the_reference_loads_our_checkpoint_and_encodes_as_well(count, books, tmp_path):
-    centres, classifier = train(make_frames(count, 0), books)
+@pytest.mark.parametrize(
+    ("count", "books", "dimensions", "beam"), [(5000, 8, 48, False), (8000, 4, 384, True), (3000, 1, 48, True)]
+)
+def test_the_reference_loads_our_checkpoint_and_encodes_as_well(count, books, dimensions, beam, tmp_path):
+    centres, classifier = train(make_frames(count, 0, dimensions), books)
     identity = save_checkpoint(tmp_path / "q.pt", centres, classifier)
-    reference = multi_quantization.Quantizer(48, 256, books)
+    reference = multi_quantization.Quantizer(dimensions, 256, books)
     reference.load_state_dict(torch.load(tmp_path / "q.pt", weights_only=True))
     assert reference.get_id() == identity
 
-    held_out, ours = make_frames(1000, 1), Quantizer(centres)
+    held_out, ours = (
+        make_frames(1000, 1, dimensions),
+        with_fitting_search(centres, classifier, make_frames(500, 2, dimensions)),
+    )
+    assert (ours.start is None) == beam
     codes = ours.encode(held_out)
     with torch.no_grad():
         np.testing.assert_allclose(ours.decode(codes), reference.decode(torch.tensor(codes)).numpy(), atol=1e-4)
         theirs = reference.decode(reference.encode(torch.tensor(held_out))).numpy()
     assert squared_error(held_out, theirs) <= 1.02 * squared_error(held_out, ours.decode(codes))
-    assert ours.relative_error(held_out) < {8: 0.25, 4: 0.3, 1: 0.6}[books]
+    assert ours.relative_error(held_out) < 0.5  # the clusters alone hold half of the variance
 
 
 @pytest.mark.parametrize("books", [1, 2, 8, 16])

@@ -5,6 +5,7 @@ import pytest
 import sentencepiece
 
 from khumbu.errors import UserError
+from khumbu.text import gigaspeech
 from khumbu.text.normalize import RULES, normalizer
 from khumbu.text.phonemes import EspeakTokenizer
 from khumbu.text.scoring import Score, scoring_words, summary_lines
@@ -21,6 +22,19 @@ from khumbu.text.vocabulary import train_bpe
         (["punctuation"], "'Well-known,' he said: it's 4.16, or 1,000.", "Well known he said it's 4.16 or 1,000"),
         (["punctuation"], "R&D 5% $3 नमस्ते।", "R&D 5% $3 नमस्ते"),
         (["upper", "punctuation", "quotes"], "don’t!", "DON'T"),
+        (["gigaspeech"], "HELLO <COMMA> WORLD <PERIOD>", "HELLO WORLD"),
+        (
+            ["numbers"],
+            "In 1984, 21st of 1,250.",
+            "In nineteen eighty four, twenty first of one thousand two hundred fifty.",
+        ),
+        (
+            ["numbers"],
+            "$1.05 or £3 million, -2.50%",
+            "one dollar five cents or three million pounds, minus two point five zero percent",
+        ),
+        (["numbers"], "THE 1980S AT 9:05 ROOM 007", "THE NINETEEN EIGHTIES AT NINE OH FIVE ROOM ZERO ZERO SEVEN"),
+        (["numbers"], "mp3 1.2.3 4/5 B12 3-2", "mp3 1.2.3 4/5 B12 three-two"),
         (["lower"], "ÉCOLE", "école"),
         (["unicode", "quotes"], "<script>=1+1 $(rm x)", "<script>=1+1 $(rm x)"),
     ],
@@ -32,7 +46,9 @@ def test_rules(rules, text, expected):
 def test_normalising_twice_changes_nothing():
     chance = random.Random(0)
     for _ in range(3000):
-        normalize = normalizer(chance.sample([rule for rule in RULES if rule != "lower"], chance.randint(0, 4)))
+        normalize = normalizer(
+            chance.sample([rule for rule in RULES if rule not in ("lower", "numbers")], chance.randint(0, 4))
+        )
         once = normalize("".join(chance.choices("ab1 \t.,'’“-é\u200b\ufb01好。", k=chance.randint(0, 12))))
         assert normalize(once) == once == once.strip()
 
@@ -103,3 +119,9 @@ def test_score_files():
     assert "\nu2:\tA (B C->X) D\n" in errs and "\nA   1 0 1 1" in errs and "\nX   0 1 0 1" in errs
     assert list(summary_lines({"b": 7, "a": 5})) == ["settings\tWER", "a\t5.00", "b\t7.00"]
     assert scoring_words("It’s a T-shirt.") == ["IT'S", "A", "T", "SHIRT"]
+
+
+def test_gigaspeechs_scoring_rules():
+    score = Score()
+    score.add("u", gigaspeech.scoring_words("T-SHIRT <COMMA> UH YES"), gigaspeech.scoring_words("t shirt yes <UNK>"))
+    assert (score.errors, score.words) == (0, 3)

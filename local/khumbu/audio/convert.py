@@ -1,5 +1,6 @@
 """Converting, once, what lhotse could not load as mono audio."""
 
+import errno
 import os
 import shutil
 import struct
@@ -13,10 +14,10 @@ from khumbu.audio.files import AudioFile, BadAudio
 from khumbu.storage.archives import DeferringFile
 
 
-def to_mono_flac(source: str, target: Path) -> tuple[int, int]:
+def to_mono_flac(source: str, channel: int | None, target: Path) -> tuple[int, int]:
     """Gives the sampling rate and the length. 24 bits hold the average of two 16-bit channels exactly."""
     length = 0
-    with AudioFile(source) as audio, DeferringFile(target, "w+") as file:
+    with AudioFile(source, channel) as audio, DeferringFile(target, "w+") as file:
         subtype = "PCM_16" if audio.subtype == "PCM_16" and audio.channels == 1 else "PCM_24"
         with soundfile.SoundFile(file, "w", audio.samplerate, 1, subtype, format="FLAC") as flac:
             for block in audio.mono_blocks():
@@ -46,13 +47,28 @@ def open_ended_copy(source: str, target: Path) -> bool:
     return False
 
 
+def run_command(command: str, folder: str, output: Path) -> None:
+    """A command of a wav.scp, which the user has allowed."""
+    with output.open("wb") as file:
+        shell = ["bash", "-o", "pipefail", "-c", command]
+        _check(
+            subprocess.run(shell, cwd=folder, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE),
+            output,
+            "it failed",
+        )
+
+
+def _check(result: "subprocess.CompletedProcess[bytes]", output: Path, fault: str) -> None:
+    if result.returncode:
+        lines = result.stderr.decode(errors="replace").strip().splitlines() or [f"exit code {result.returncode}"]
+        if any("No space left" in line or "quota exceeded" in line for line in lines):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(output))
+        raise BadAudio(f"{fault}: {lines[-1].replace(str(output), '')[-200:]}")
+
+
 def decode_with_ffmpeg(source: str, target: Path) -> None:
     """Into a float WAV file, with its channels as they are."""
     command = ["ffmpeg", "-nostdin", "-v", "error", "-xerror", "-protocol_whitelist", "file"]
     command += ["-i", f"file:{source}", "-map", "0:a:0", "-c:a", "pcm_f32le", "-f", "wav", "-rf64", "auto"]
     result = subprocess.run([*command, f"file:{target}"], capture_output=True, check=False)
-    if result.returncode:
-        lines = os.fsdecode(result.stderr).strip().splitlines() or [f"exit code {result.returncode}"]
-        if any("No space left" in line or "quota exceeded" in line for line in lines):
-            raise OSError(28, "No space left on device", str(target))
-        raise BadAudio(f"neither libsndfile nor ffmpeg can read it: {lines[-1].rpartition(': ')[2]}")
+    _check(result, target, "neither libsndfile nor ffmpeg can read it")

@@ -20,13 +20,16 @@ class UnknownFormat(BadAudio):
 
 
 class AudioFile(soundfile.SoundFile):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, channel: int | None = None) -> None:
         # Opening it ourselves tells a failing disk or a lack of permission from a bad file.
         descriptor = os.open(path, os.O_RDONLY)
         try:
             super().__init__(descriptor, closefd=True)
         except soundfile.LibsndfileError as error:
             raise UnknownFormat(f"not readable as audio: {error.error_string.rstrip('.')}") from None
+        self._channel = channel
+        if channel is not None and channel >= self.channels:
+            raise BadAudio(f"it has no channel {channel}")
 
     def seekable(self) -> bool:
         # Otherwise soundfile seeks after every read, which is slow, and which garbles MP3.
@@ -38,14 +41,16 @@ class AudioFile(soundfile.SoundFile):
         return bool(self.subtype.startswith("PCM") or self.subtype in ("FLOAT", "DOUBLE", "ULAW", "ALAW"))
 
     def mono(self, count: int) -> Floats:
-        """Up to `count` samples, with the channels averaged."""
+        """Up to `count` samples, of the chosen channel, or else of the average of all."""
         try:
             samples: Floats = self.read(count, dtype="float32")
         except soundfile.LibsndfileError as error:
             raise BadAudio(f"the audio is damaged: {error.error_string.rstrip('.')}") from None
         if self.subtype in ("FLOAT", "DOUBLE") and not np.isfinite(samples).all():
             raise BadAudio("the audio has samples that are not finite")
-        return samples if samples.ndim == 1 else samples.mean(1)
+        if samples.ndim == 1:
+            return samples
+        return samples.mean(1) if self._channel is None else samples[:, self._channel]
 
     def mono_blocks(self) -> Iterator[Floats]:
         while len(block := self.mono(BLOCK_SAMPLES)):

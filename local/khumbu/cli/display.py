@@ -7,6 +7,17 @@ from khumbu.engine.stage import Run, Stage
 from khumbu.settings.schema import OPTIONS, Settings
 from khumbu.settings.values import show
 
+# Shown only once a recipe or its user has set them.
+_SELDOM_USED = (
+    "mirror",
+    "check_md5",
+    "dev_fraction",
+    "demo_utterances",
+    "allow_commands",
+    "split_sets",
+    "scoring_rules",
+)
+
 
 def print_heading(run: Run) -> None:
     print(f"khumbu: recipe {run.settings.recipe}, work directory {run.work.root}", flush=True)
@@ -17,6 +28,8 @@ def print_settings(run: Run, stages: list[Stage]) -> None:
     entries = []
     for name, option in OPTIONS.items():
         bears = option.owner is Settings and name != "recipe" and any(option.bears_on(s.info.name) for s in stages)
+        if name in _SELDOM_USED and name not in run.configuration.stated:
+            continue
         if bears and (value := getattr(run.settings, name)) is not None:
             text = show(value)
             entries.append(f'{name}="{text}"' if not text or " " in text else f"{name}={text}")

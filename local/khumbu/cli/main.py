@@ -1,5 +1,6 @@
 """The entry points of the scripts in local/. Until --help is answered, only the standard library is used."""
 
+import importlib
 import os
 import signal
 import sys
@@ -35,6 +36,22 @@ def run_stage(name: str, about: str | None) -> NoReturn:
         if under_run_sh:
             end_with_parent(os.getppid())
         run_one_stage(STAGES[name], command_line, under_run_sh)
+
+    _main(act)
+
+
+def run_tool(name: str, about: str | None, flags: tuple[str, ...]) -> NoReturn:
+    """`name` is a module of khumbu.cli, and its function."""
+    options = [option for option in OPTIONS.values() if option.flag in flags]
+    if _wants_help():
+        from khumbu.settings.help import script_help
+
+        _exit_with(script_help(os.path.basename(sys.argv[0]), about or "", options))
+
+    def act(command_line: dict[str, Any]) -> None:
+        for other in command_line.keys() - {option.name for option in options}:
+            raise UserError(f"{OPTIONS[other].flag} is not an option of this script; it takes {', '.join(flags)}.")
+        getattr(importlib.import_module(f"khumbu.cli.{name}"), name)(command_line)
 
     _main(act)
 

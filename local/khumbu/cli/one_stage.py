@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from khumbu.cli import display, preflight
-from khumbu.cli.pipeline import STAGE_CLASSES, chosen_stages, start_run
+from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
 from khumbu.engine.runner import StageRunner, summary
 from khumbu.errors import UserError
 from khumbu.executors.choice import ChosenExecutor
@@ -15,7 +15,7 @@ from khumbu.settings.stages import StageInfo
 def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh: bool) -> None:
     run = start_run(command_line)
     options = run.options
-    stage = STAGE_CLASSES[info.number](run, run.sets)
+    stage = make_stage(run, info.number)
     # run.sh may add earlier stages that are missing; --force is not meant for those.
     force = options.force and (not under_run_sh or info.number in chosen_stages(run))
     if not under_run_sh:

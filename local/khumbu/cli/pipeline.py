@@ -1,18 +1,20 @@
 """The stages by number, and the run that they belong to."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from khumbu.cli import with_musan
 from khumbu.codec.stage import CodecStage
 from khumbu.corpora.download_stage import DownloadStage
 from khumbu.corpora.manifests_stage import ManifestsStage
-from khumbu.corpora.registry import corpus_class
+from khumbu.corpora.registry import corpus_class, corpus_of
 from khumbu.cuts.stage import CutsStage
 from khumbu.distill.codebooks_stage import CodebooksStage
 from khumbu.distill.quantizer_stage import QuantizerStage
 from khumbu.distill.teacher_stage import TeacherStage
 from khumbu.engine.stage import Run, Stage
-from khumbu.errors import UserError
+from khumbu.errors import UserError, did_you_mean
 from khumbu.features.fbank_stage import FbankStage
 from khumbu.settings.layers import configure
 from khumbu.settings.stages import LAST_STAGE
@@ -39,7 +41,38 @@ def start_run(command_line: Mapping[str, Any]) -> Run:
     settings = configuration.settings
     if settings.corpus_dir and configuration.work_dir.is_relative_to(settings.corpus_dir.resolve()):
         raise UserError(f"--work-dir {configuration.work_dir} is inside --corpus-dir, which is never written to.")
-    return Run(configuration, settings.prefix or corpus_class(configuration.recipe.corpus).prefix)
+    run = Run(configuration, settings.prefix or corpus_class(configuration.recipe.corpus).prefix)
+    _settle_sets(run)
+    return run
+
+
+def _settle_sets(run: Run) -> None:
+    """Fill the roles that nobody has stated with the sets that the corpus has, and check the result."""
+    configuration, options = run.configuration, run.options
+    found = corpus_of(run).found_sets(may_write=not (options.status or options.dry_run))
+    named = run.settings.all_sets
+    unstated = {
+        role: tuple(n for n in names if n not in named)
+        for role, names in found.items()
+        if role not in configuration.stated
+    }
+    configuration.settings = dataclasses.replace(run.settings, **unstated)  # type: ignore[arg-type]
+
+    sets = run.settings.all_sets
+    for name in sets:
+        if sets.count(name) > 1:
+            raise UserError(f"{name} is in more than one of --train-sets, --dev-sets and --test-sets; keep it in one.")
+    if not sets:
+        raise UserError("--train-sets, --dev-sets and --test-sets are all empty; name at least one set.")
+    known = (*sets, with_musan.NAME) if with_musan.wants_musan(run.settings) else sets
+    for name in options.only_sets:
+        if name not in known:
+            raise UserError(f"--only-sets: {name} is not among this work directory's sets.{did_you_mean(name, known)}")
+
+
+def make_stage(run: Run, number: int) -> Stage:
+    stage = STAGE_CLASSES[number](run, run.sets)
+    return with_musan.WithMusan(stage) if number <= with_musan.LAST_STAGE else stage
 
 
 def chosen_stages(run: Run) -> list[int]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from khumbu.cli import display, preflight
-from khumbu.cli.pipeline import STAGE_CLASSES, chosen_stages, start_run
+from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
 from khumbu.engine.runner import summary
 from khumbu.engine.stage import Run, Stage
 
@@ -17,7 +17,7 @@ def plan_run(command_line: Mapping[str, Any]) -> list[int]:
     options, self_sufficient = run.options, run.configuration.recipe.self_sufficient
     chosen = chosen_stages(run)
     display.print_heading(run)
-    stages = {number: STAGE_CLASSES[number](run, run.sets) for number in chosen}
+    stages = {number: make_stage(run, number) for number in chosen}
     if self_sufficient:
         stages = _with_missing_inputs(run, stages)
 
@@ -59,7 +59,7 @@ def _with_missing_inputs(run: Run, stages: dict[int, Stage]) -> dict[int, Stage]
     added = sorted(missing - stages.keys() - set(run.options.skip_stages))
     if added:
         print(f"this recipe first runs the earlier stages that are missing: {' '.join(map(str, added))}")
-    return dict(sorted((stages | {number: STAGE_CLASSES[number](run, run.sets) for number in added}).items()))
+    return dict(sorted((stages | {number: make_stage(run, number) for number in added}).items()))
 
 
 def _require_inputs(stages: dict[int, Stage]) -> None:

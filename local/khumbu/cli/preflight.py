@@ -35,19 +35,12 @@ def prepare(stages: list[Stage], may_leave_out: bool) -> tuple[list[Stage], list
         require_free(stage.work, stage.info)
     ready, notices = [], []
     unavailable: dict[str, list[Stage]] = {}
-    tried: dict[object, str | None] = {}  # stages that share a preparation share its outcome
     for stage in stages:
-        preparation = type(stage).prepare
-        if preparation not in tried:
-            tried[preparation] = None
-            try:
-                notices += stage.prepare()
-            except Unavailable as error:
-                tried[preparation] = str(error)
-        if why := tried[preparation]:
-            unavailable.setdefault(why, []).append(stage)
-        else:
+        try:
+            notices += stage.prepare()
             ready.append(stage)
+        except Unavailable as error:
+            unavailable.setdefault(str(error), []).append(stage)
     problems = [f"{_numbers(group)}: {why}" for why, group in unavailable.items()]
     if may_leave_out:
         notices, problems = notices + [f"leaving out {problem}" for problem in problems], []

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
@@ -10,7 +11,7 @@ import msgspec
 from khumbu.audio import convert
 from khumbu.audio.files import BadAudio, UnknownFormat
 from khumbu.audio.probe import probe
-from khumbu.corpora.listing import Listed
+from khumbu.corpora.listing import ListedAudio
 from khumbu.digests import digest
 from khumbu.engine.job import Job
 from khumbu.storage import jsonl, packs
@@ -28,41 +29,45 @@ class Checked(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def check_shard(job: Job) -> None:
-    listed = packs.read(job.path("listing"), job.param("extent", tuple[int, int]), Listed)
+    listed = packs.read(job.path("listing"), job.param("extent", tuple[int, int]), ListedAudio)
     jsonl.write(job.output(job.path("results")), (_check(job, item) for item in listed))
 
 
-def _check(job: Job, item: Listed) -> Checked:
-    relative = item.entry.path
-    if relative is None:
+def _check(job: Job, item: ListedAudio) -> Checked:
+    if item.path is None:
         return Checked(fault="there is no audio file")
-    if not item.size:
-        return Checked(fault=f"{relative}: the audio file is {'missing' if item.size is None else 'empty'}")
+    if not item.size and not item.command:
+        return Checked(fault=f"{item.path}: the audio file is {'missing' if item.size is None else 'empty'}")
     try:
-        checked = _measure(job, item.entry.id, os.path.join(job.param("folder", str), relative))
+        checked = _measure(job, item, os.path.join(job.param("folder", str), item.path))
     except BadAudio as fault:
-        return Checked(fault=f"{relative}: {fault}")
-    checked.identity = digest([relative, item.size, item.modified])
+        return Checked(fault=f"{item.command or item.path}: {fault}")
+    checked.identity = digest(item)
     job.advance(checked.num_samples / checked.sampling_rate)
     return checked
 
 
-def _measure(job: Job, name: str, path: str) -> Checked:
-    safe_name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[-80:]
-    target = job.work.converted_audio(job.param("set", str)) / f"{safe_name}-{digest(name)[:12]}.flac"
-    try:
-        found = probe(path)
-    except BadAudio as fault:
-        readable = job.scratch(target)
+def _measure(job: Job, item: ListedAudio, path: str) -> Checked:
+    safe_name = re.sub(r"[^A-Za-z0-9_-]", "_", item.id)[-80:]
+    target = job.work.converted_audio(job.param("set", str)) / f"{safe_name}-{digest(item.id)[:12]}.flac"
+    with ExitStack() as stack:
+
+        def scratch() -> Path:
+            stack.callback((temporary := job.scratch(target)).unlink, missing_ok=True)
+            return temporary
+
+        why = None
+        if item.command:
+            convert.run_command(item.command, path, output := scratch())
+            path, why = str(output), "commands' outputs"
         try:
-            why = _make_readable(path, readable, fault)
-            probe(str(readable))
-            return _convert(job, str(readable), target, why)
-        finally:
-            readable.unlink(missing_ok=True)
-    if found.needs_conversion:
-        return _convert(job, path, target, found.needs_conversion)
-    return Checked(found.sampling_rate, found.num_samples)
+            found = probe(path)
+        except BadAudio as fault:
+            why = _make_readable(path, readable := scratch(), fault)
+            found = probe(path := str(readable))
+        if not (why := why or found.needs_conversion):
+            return Checked(found.sampling_rate, found.num_samples)
+        return _convert(job, path, item.channel, target, why)
 
 
 def _make_readable(path: str, readable: Path, fault: BadAudio) -> str:
@@ -77,9 +82,9 @@ def _make_readable(path: str, readable: Path, fault: BadAudio) -> str:
     return "files that only ffmpeg reads"
 
 
-def _convert(job: Job, source: str, target: Path, why: str) -> Checked:
+def _convert(job: Job, source: str, channel: int | None, target: Path, why: str) -> Checked:
     try:
-        rate, length = convert.to_mono_flac(source, job.output(target))
+        rate, length = convert.to_mono_flac(source, channel, job.output(target))
     except BadAudio:
         job.withdraw(target)
         raise

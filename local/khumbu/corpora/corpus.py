@@ -2,18 +2,21 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
 from khumbu.digests import Digest
+from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Step
 from khumbu.errors import UserError, did_you_mean
 from khumbu.manifests import AlignmentItem
 from khumbu.paths import WorkDir
 from khumbu.settings.schema import Settings
+from khumbu.storage.packs import Extent
+from khumbu.storage.text_files import TextFiles
 
 if TYPE_CHECKING:
     from khumbu.engine.stage import Stage
@@ -36,6 +39,7 @@ class Segment(msgspec.Struct, omit_defaults=True, gc=False):
     custom: dict[str, Any] | None = None
     alignment: dict[str, list[AlignmentItem]] | None = None
     fault: str | None = None
+    dropped: str | None = None  # why it is left out by rule, if it is
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
@@ -45,13 +49,38 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     path: str | None  # relative to the corpus's folder, or absolute
     segments: list[Segment]
     declared_seconds: float | None = None  # where the corpus states the recording's length
+    channel: int | None = None  # to take one channel of several, not their average
+    command: str | None = None  # writes the audio to its output; `path` is then the folder it runs in
+
+    def files(self, folder: str) -> list[str]:
+        """What its audio is read from. For a command, those of its words that name files."""
+        if self.path is None or not self.command:
+            return [self.path] if self.path is not None else []
+        words = (os.path.normpath(os.path.join(self.path, word.strip("'\"<"))) for word in self.command.split())
+        return [word for word in words if os.path.isfile(os.path.join(folder, word))]
+
+
+class ListedShard(msgspec.Struct, array_like=True):
+    """Some of a set's files, as a stamp lists them."""
+
+    name: str
+    extent: Extent
+    audio: str  # a digest of their names and states
+
+    @staticmethod
+    def all_in(stamp: Stamp) -> list["ListedShard"]:
+        return msgspec.convert(stamp.facts["shards"], list[ListedShard])
 
 
 class Corpus(ABC):
     prefix: ClassVar[str]
+    # To make cuts of windows without supervisions: their length, and the length that a kept one exceeds.
+    windows: ClassVar[tuple[float, float] | None] = None
 
     def __init__(self, settings: Settings, work: WorkDir) -> None:
         self.settings, self.work = settings, work
+        self.texts = TextFiles(settings.text_encoding)
+        self._fingerprints: dict[str, str] = {}
 
     @property
     @abstractmethod
@@ -71,7 +100,32 @@ class Corpus(ABC):
 
     def reading_settings(self) -> dict[str, Any]:
         """The settings that change what `entries` gives."""
+        return {"text_encoding": self.settings.text_encoding}
+
+    def found_sets(self, may_write: bool) -> dict[str, tuple[str, ...]]:
+        """Values for train_sets, dev_sets and test_sets, where only the corpus itself can tell them."""
         return {}
+
+    def utterance_seconds(self, set_name: str) -> Iterator[float]:
+        """For stage 0's account: how long the corpus says that each utterance is."""
+        from khumbu.corpora.survey import declared_seconds
+
+        return declared_seconds(os.path.join(self.folder, name) for name, _ in self.files(set_name) if is_audio(name))
+
+    def checksums(self, set_name: str) -> Iterator[tuple[str, str]]:
+        """(path, md5) of each file, if the corpus states them."""
+        raise UserError(f"--check-md5: {self.prefix} states no checksums for its files.")
+
+    def reading_notices(self) -> list[str]:
+        """What there is to say once `entries` has been read."""
+        return self.texts.notices()
+
+    def _folder_named(self, name: str) -> Path:
+        """For a corpus that unpacks to one folder: --corpus-dir may be that, or the one above."""
+        given = self.settings.corpus_dir
+        if given is None:
+            return self.work.download / name
+        return given / name if (given / name).is_dir() else given
 
     def check_can_get(self, sets: tuple[str, ...], stage: "Stage") -> None:
         """Before any work: raise UserError if stage 0 could not get these sets."""
@@ -95,10 +149,16 @@ class Corpus(ABC):
                 raise UserError(f"there is no set {name} in {self.folder}.{hint}{_how_to_name_sets(found)}")
 
     def fingerprint(self, set_name: str) -> str:
-        result = Digest()
-        for name, status in self.files(set_name):
-            result.add((os.fsencode(name), status and (status.st_size, status.st_mtime_ns)))
-        return result.hex()
+        if set_name not in self._fingerprints:
+            self._fingerprints[set_name] = fingerprint_of(self.files(set_name))
+        return self._fingerprints[set_name]
+
+
+def fingerprint_of(files: Iterable[tuple[str, os.stat_result | None]]) -> str:
+    result = Digest()
+    for name, status in files:
+        result.add((os.fsencode(name), status and (status.st_size, status.st_mtime_ns)))
+    return result.hex()
 
 
 def _how_to_name_sets(found: list[str]) -> str:

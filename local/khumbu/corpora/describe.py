@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from khumbu.corpora.checking import Checked
-from khumbu.corpora.corpus import Entry, Segment
+from khumbu.corpora.corpus import Segment
 from khumbu.corpora.listing import Listed
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.counts import Amount
@@ -18,6 +18,7 @@ MAX_OVERRUN_SECONDS = 0.5
 
 def write_manifests(job: Job) -> None:
     name, folder = job.param("set", str), job.param("folder", str)
+    job.facts["folder"] = folder
     with (
         Accounts(job, name, Amount()) as accounts,
         jsonl.Writer(job.output(job.work.recordings(name))) as recordings,
@@ -36,13 +37,13 @@ def write_manifests(job: Job) -> None:
                 supervisions.write(supervision)
 
 
-def _checked_entries(job: Job) -> Iterator[tuple[Entry, Checked]]:
+def _checked_entries(job: Job) -> Iterator[tuple[Listed, Checked]]:
     for extent, results in job.param("shards", list[tuple[packs.Extent, str]]):
-        entries = (item.entry for item in packs.read(job.path("listing"), extent, Listed))
+        entries = packs.read(job.path("listing"), extent, Listed)
         yield from zip(entries, jsonl.read(job.work.root / results, Checked), strict=True)
 
 
-def _supervisions(entry: Entry, audio: Checked, accounts: Accounts) -> Iterator[Supervision]:
+def _supervisions(entry: Listed, audio: Checked, accounts: Accounts) -> Iterator[Supervision]:
     length = audio.num_samples / audio.sampling_rate if audio.num_samples else 0.0
     fault = audio.fault or _length_fault(entry, length, audio.sampling_rate, accounts)
     for segment in entry.segments:
@@ -53,6 +54,9 @@ def _supervisions(entry: Entry, audio: Checked, accounts: Accounts) -> Iterator[
             accounts.note("segments clipped to the end of their audio")
         duration = max(0.0, end if segment.end is None and not segment.start else round(end - segment.start, 8))
         accounts.counts.taken.add(duration)
+        if segment.dropped:
+            accounts.drop(duration, segment.dropped)
+            continue
         if reason:
             accounts.reject(segment.id, duration, reason)
             continue
@@ -72,7 +76,7 @@ def _supervisions(entry: Entry, audio: Checked, accounts: Accounts) -> Iterator[
         )
 
 
-def _length_fault(entry: Entry, length: float, rate: int, accounts: Accounts) -> str | None:
+def _length_fault(entry: Listed, length: float, rate: int, accounts: Accounts) -> str | None:
     if entry.declared_seconds is None:
         return None
     if entry.declared_seconds > length + MAX_OVERRUN_SECONDS:

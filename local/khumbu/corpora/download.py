@@ -36,7 +36,7 @@ def check_url(url: str) -> None:
 def download(url: str, path: Path, md5: str) -> None:
     """`path` appears only once it is whole and right. A file that is already there is checked and kept."""
     if path.exists():
-        if (found := _md5(path)) != md5:
+        if (found := md5_of(path)) != md5:
             raise UserError(f"{path} has md5 {found}, not {md5}. Delete it, and it will be downloaded again.")
         return
     partial = path.with_name(f"{path.name}.partial")
@@ -53,7 +53,7 @@ def download(url: str, path: Path, md5: str) -> None:
             if failures == ATTEMPTS or (isinstance(error, urllib.error.HTTPError) and error.code < 429):
                 raise _unavailable(url, error) from None
             time.sleep(0.1 * 3**failures)
-    if (found := _md5(partial)) != md5:
+    if (found := md5_of(partial)) != md5:
         partial.unlink()
         raise UserError(f"{url} has md5 {found}, not {md5}; it was discarded. Rerun, or try another --mirror.")
     partial.replace(path)
@@ -95,7 +95,7 @@ def _read(response: Any) -> bytes:
     return block
 
 
-def _md5(path: Path) -> str:
+def md5_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from khumbu.corpora.corpus import Corpus, ListedShard
 from khumbu.corpora.registry import corpus_of, corpus_params
 from khumbu.engine.stage import Stage
-from khumbu.engine.task import Step
+from khumbu.engine.task import SHARDS, Step
 from khumbu.settings.stages import STAGES
 
 
@@ -38,7 +39,37 @@ class DownloadStage(Stage):
             )
             for name in self.sets
         ]
-        yield Step(surveys, on_driver=True)
+        # Stage 1 notices later changes to the corpus, so counts that were taken once may not be shown again.
+        yield Step(surveys, on_driver=True, in_summary=bool(self.stale_tasks(Step(surveys))) or self.run.options.force)
+        if self.settings.check_md5:
+            yield from self._check_md5(corpus)
+
+    def _check_md5(self, corpus: Corpus) -> Iterator[Step]:
+        listings = [
+            self.task(
+                f"{self.key(name)}/checksums",
+                name,
+                "khumbu.corpora.checksums:list_checksums",
+                inputs={"the corpus's files": corpus.fingerprint(name)},
+                params={"set": name, "listing": self.work.relative(self.work.interim(self.info.name, self.key(name)))}
+                | corpus_params(self.run),
+            )
+            for name in self.sets
+        ]
+        yield Step(listings, on_driver=True)
+        yield Step(
+            [
+                self.task(
+                    f"{listing.group}/{SHARDS}/{shard.name}",
+                    listing.label,
+                    "khumbu.corpora.checksums:check_checksums",
+                    inputs={"the files": shard.audio},
+                    params={"folder": str(corpus.folder), "listing": listing.params["listing"], "extent": shard.extent},
+                )
+                for listing in listings
+                for shard in ListedShard.all_in(self.stamps.of(listing))
+            ]
+        )
 
     def findings(self) -> list[str]:
         return [f"download: {notice}" for notice in corpus_of(self.run).notices()]

@@ -11,13 +11,12 @@ from khumbu.corpora.corpus import Corpus, Entry, Segment, is_audio, printable, w
 from khumbu.engine.task import Step
 from khumbu.errors import UserError, did_you_mean
 from khumbu.manifests import AlignmentItem
-from khumbu.storage.text_files import read_text
+from khumbu.storage.text_files import TextFiles
 
 if TYPE_CHECKING:
     from khumbu.engine.stage import Stage
 
 TOP_FOLDER = "LibriSpeech"
-MAX_TRANSCRIPT_BYTES = 64 << 20
 ARCHIVES = {
     name: openslr.Archive(resource, f"{name}.tar.gz", md5, f"{TOP_FOLDER}/{name}")
     for name, resource, md5 in (
@@ -39,10 +38,7 @@ class LibriSpeech(Corpus):
 
     @property
     def folder(self) -> Path:
-        given = self.settings.corpus_dir
-        if given is None:
-            return self.work.download / TOP_FOLDER
-        return given / TOP_FOLDER if (given / TOP_FOLDER).is_dir() else given
+        return self._folder_named(TOP_FOLDER)
 
     def sets_on_disk(self) -> list[str]:
         return [path.name for path in self.folder.iterdir() if path.is_dir() and not path.name.startswith(".")]
@@ -73,8 +69,8 @@ class LibriSpeech(Corpus):
 
     def _transcript(self, name: str) -> Iterator[tuple[str, Segment]]:
         alignment_file = self.folder / (name[: -len(".trans.txt")] + ".alignment.txt")
-        alignments = _read_alignments(alignment_file) if alignment_file.is_file() else {}
-        for number, line in enumerate(read_text(self.folder / name, MAX_TRANSCRIPT_BYTES).split("\n"), 1):
+        alignments = _read_alignments(self.texts, alignment_file) if alignment_file.is_file() else {}
+        for number, line in enumerate(self.texts.lines(self.folder / name), 1):
             if words := line.split(maxsplit=1):
                 utterance, source = words[0], f"{printable(name)}:{number}"
                 segment = Segment(
@@ -110,10 +106,10 @@ def _entry(name: str, audio: list[str], lines: list[tuple[str, Segment]]) -> Ent
     return Entry(name, audio[0] if audio else None, segments)
 
 
-def _read_alignments(path: Path) -> dict[str, list[AlignmentItem]]:
+def _read_alignments(texts: TextFiles, path: Path) -> dict[str, list[AlignmentItem]]:
     """Lines of `id "word,word" "end,end"`, from the public LibriSpeech alignments."""
     alignments: dict[str, list[AlignmentItem]] = {}
-    for number, line in enumerate(read_text(path, MAX_TRANSCRIPT_BYTES).split("\n"), 1):
+    for number, line in enumerate(texts.lines(path), 1):
         if line.strip():
             try:
                 name, words, ends = line.split()

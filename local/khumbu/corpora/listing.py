@@ -1,48 +1,81 @@
 """Stage 1's first step: read a set's transcripts once, into shards that workers can take."""
 
 import os
+import stat
 
 import msgspec
 
-from khumbu.corpora.corpus import Entry
-from khumbu.corpora.manifests_stage import ListedShard
+from khumbu.corpora.corpus import Entry, ListedShard, Segment
 from khumbu.corpora.registry import corpus_in
 from khumbu.digests import digest
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
+from khumbu.paths import WorkDir
 from khumbu.storage import jsonl, packs
 
+BYTES_A_SHARD = 2 << 30
 _FILES_A_SHARD = 2000
-_BYTES_A_SHARD = 2 << 30
+_SEGMENTS_A_SHARD = 50_000
+
+# path -> its size and time now, and the time by which the stamps know it
+FormerTimes = dict[str, tuple[int, int, int]]
 
 
-class Listed(msgspec.Struct, array_like=True, gc=False):
-    entry: Entry
-    size: int | None  # None if the file is missing
-    modified: int
+class ListedAudio(msgspec.Struct, omit_defaults=True, gc=False):
+    """All that decides a recording's samples."""
+
+    id: str
+    path: str | None
+    size: int | None = None  # None if the file is missing
+    modified: int = 0
+    channel: int | None = None
+    command: str | None = None
+
+
+class Listed(ListedAudio, omit_defaults=True, gc=False):
+    segments: list[Segment] = []
+    declared_seconds: float | None = None
+
+
+def read_former_times(work: WorkDir, set_name: str) -> FormerTimes:
+    path = work.former_times(set_name)
+    return dict(jsonl.read(path, tuple[str, tuple[int, int, int]])) if path.exists() else {}
 
 
 def list_set(job: Job) -> None:
-    corpus = corpus_in(job)
-    folder = str(corpus.folder)
-    listed = (_with_status(entry, folder) for entry in corpus.entries(job.param("set", str)))
+    corpus, set_name = corpus_in(job), job.param("set", str)
+    folder, former = str(corpus.folder), read_former_times(job.work, set_name)
+    listed = (_with_status(entry, folder, former) for entry in corpus.entries(set_name))
     shards = []
     with job.output(job.path("listing")).open("wb") as pack:
-        for name, items in into_shards(listed, lambda item: item.entry.id, _share_of_a_shard, 1.0):
-            audio = digest([(item.entry.id, item.entry.path, item.size, item.modified) for item in items])
+        for name, items in into_shards(listed, lambda item: item.id, _share_of_a_shard, 1.0):
+            audio = digest(
+                [(item.id, item.path, item.size, item.modified, item.channel, item.command) for item in items]
+            )
             shards.append(ListedShard(name, packs.append(pack, list(map(jsonl.encode, items))), audio))
-    job.facts["shards"] = shards
+    job.facts |= {"shards": shards, "notices": corpus.reading_notices()}
 
 
-def _with_status(entry: Entry, folder: str) -> Listed:
-    if entry.path is not None:
-        try:
-            status = os.stat(os.path.join(folder, entry.path))
-            return Listed(entry, status.st_size, status.st_mtime_ns)
-        except (FileNotFoundError, NotADirectoryError):
-            pass
-    return Listed(entry, None, 0)
+def _with_status(entry: Entry, folder: str, former: FormerTimes) -> Listed:
+    item = Listed(entry.id, entry.path, None, 0, entry.channel, entry.command, entry.segments, entry.declared_seconds)
+    for path in entry.files(folder):
+        if status := file_status(os.path.join(folder, path)):
+            size, now, before = former.get(path, (None, None, 0))
+            item.size = (item.size or 0) + status[0]
+            item.modified = max(item.modified, before if (size, now) == status else status[1])
+    return item
+
+
+def file_status(path: str) -> tuple[int, int] | None:
+    """A plain file's size and time."""
+    try:
+        status = os.stat(path)
+    except PermissionError:
+        raise
+    except (OSError, ValueError):  # missing, or a name that no file can have
+        return None
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
 def _share_of_a_shard(item: Listed) -> float:
-    return max(1 / _FILES_A_SHARD, (item.size or 0) / _BYTES_A_SHARD)
+    return max(1 / _FILES_A_SHARD, (item.size or 0) / BYTES_A_SHARD, len(item.segments) / _SEGMENTS_A_SHARD)

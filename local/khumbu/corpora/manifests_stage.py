@@ -2,21 +2,13 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
+from khumbu.corpora.corpus import ListedShard
 from khumbu.corpora.download_stage import DownloadStage
 from khumbu.corpora.registry import corpus_of, corpus_params
-from khumbu.digests import digest
+from khumbu.digests import digest, file_digest
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import SHARDS, Step, Task
 from khumbu.settings.stages import STAGES
-from khumbu.storage.packs import Extent
-
-
-class ListedShard(msgspec.Struct, array_like=True):
-    name: str
-    extent: Extent
-    audio: str  # a digest of its files' names, sizes and times
 
 
 class ManifestsStage(Stage):
@@ -38,15 +30,22 @@ class ManifestsStage(Stage):
                 name,
                 "khumbu.corpora.listing:list_set",
                 settings=corpus.reading_settings(),
-                inputs={"the corpus's files": corpus.fingerprint(name)},
+                inputs={
+                    "the corpus's files": corpus.fingerprint(name),
+                    "their former times": file_digest(times)
+                    if (times := self.work.former_times(name)).exists()
+                    else "",
+                },
                 params={"set": name, "listing": self._listing(name)} | corpus_params(self.run),
             )
             for name in self.sets
         }
         yield Step(list(listings.values()), on_driver=True)
 
+        notices = (notice for listing in listings.values() for notice in self.stamps.of(listing).facts["notices"])
+        self._findings = list(dict.fromkeys(notices))
         folder = str(corpus.folder)
-        listed = {name: self._listed(listing) for name, listing in listings.items()}
+        listed = {name: ListedShard.all_in(self.stamps.of(listing)) for name, listing in listings.items()}
         checks = {name: [self._check_task(name, shard, folder) for shard in listed[name]] for name in self.sets}
         yield Step([task for tasks in checks.values() for task in tasks])
 
@@ -73,10 +72,7 @@ class ManifestsStage(Stage):
         )
 
     def _listing(self, set_name: str) -> str:
-        return self.work.relative(self.work.interim(self.info.name, f"{self.key(set_name)}/listing"))
-
-    def _listed(self, listing: Task) -> list[ListedShard]:
-        return msgspec.convert(self.stamps.of(listing).facts["shards"], list[ListedShard])
+        return self.work.relative(self.work.listing(set_name))
 
     def _check_task(self, set_name: str, shard: ListedShard, folder: str) -> Task:
         name = f"{self.key(set_name)}/{SHARDS}/{shard.name}"

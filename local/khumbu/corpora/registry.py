@@ -6,14 +6,23 @@ from typing import Any
 import msgspec
 
 from khumbu.corpora.corpus import Corpus
+from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.corpora.demo import DemoCorpus
+from khumbu.corpora.gigaspeech import GigaSpeech
 from khumbu.corpora.librispeech import LibriSpeech
+from khumbu.corpora.musan import Musan
 from khumbu.engine.job import Job
 from khumbu.engine.stage import Run
 from khumbu.errors import UserError, did_you_mean
 from khumbu.settings.schema import Settings
 
-CORPORA: dict[str, type[Corpus]] = {"demo": DemoCorpus, "librispeech": LibriSpeech}
+CORPORA: dict[str, type[Corpus]] = {
+    "custom": CustomCorpus,
+    "demo": DemoCorpus,
+    "gigaspeech": GigaSpeech,
+    "librispeech": LibriSpeech,
+    "musan": Musan,
+}
 
 
 def corpus_class(name: str) -> type[Corpus]:
@@ -25,7 +34,12 @@ def corpus_class(name: str) -> type[Corpus]:
 
 
 def corpus_of(run: Run) -> Corpus:
-    return corpus_class(run.configuration.recipe.corpus)(run.settings, run.work)
+    """One reader until the run forgets, so that the corpus's files are looked over once for all checks."""
+    key = "corpus", run.work.prefix
+    if key not in run.memory:
+        run.memory[key] = corpus_class(run.configuration.recipe.corpus)(run.settings, run.work)
+    corpus: Corpus = run.memory[key]
+    return corpus
 
 
 def corpus_params(run: Run) -> dict[str, Any]:

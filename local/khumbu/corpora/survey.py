@@ -1,11 +1,10 @@
-"""Stage 0's account of a set: its audio files and the hours that their headers declare."""
+"""Stage 0's account of a set: the utterances and hours that the corpus declares."""
 
 import itertools
-import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from khumbu.audio.files import AudioFile, BadAudio
-from khumbu.corpora.corpus import is_audio
 from khumbu.corpora.registry import corpus_in
 from khumbu.engine.counts import Amount, Counts
 from khumbu.engine.job import Job
@@ -17,16 +16,19 @@ _LONGEST_CREDIBLE_SECONDS = 10**6
 
 def survey_set(job: Job) -> None:
     corpus, name = corpus_in(job), job.param("set", str)
-    files = (os.path.join(corpus.folder, file) for file, _ in corpus.files(name) if is_audio(file))
     found = Amount()
-    with ThreadPoolExecutor(_THREADS) as threads:
-        while batch := list(itertools.islice(files, 1000)):
-            for seconds in threads.map(_declared_seconds, batch):
-                found.add(seconds)
-                job.advance(seconds)
+    for seconds in corpus.utterance_seconds(name):
+        found.add(seconds)
     if not found.utterances:
-        raise UserError(f"{corpus.folder} has no audio files for the set {name}.")
+        raise UserError(f"{corpus.folder} holds nothing for the set {name}.")
+    job.advance(found.seconds)
     job.counts = Counts(taken=found, kept=found)
+
+
+def declared_seconds(paths: Iterator[str]) -> Iterator[float]:
+    with ThreadPoolExecutor(_THREADS) as threads:
+        while batch := list(itertools.islice(paths, 1000)):
+            yield from threads.map(_declared_seconds, batch)
 
 
 def _declared_seconds(path: str) -> float:
@@ -34,6 +36,6 @@ def _declared_seconds(path: str) -> float:
     try:
         with AudioFile(path) as file:
             seconds = float(file.frames / file.samplerate)
-    except (BadAudio, FileNotFoundError):
+    except (BadAudio, FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return 0.0
     return seconds if seconds < _LONGEST_CREDIBLE_SECONDS else 0.0

@@ -33,7 +33,7 @@ def cut_set(job: Job) -> None:
     with Accounts(job, name, taken) as accounts, job.output(job.work.packed_cuts(name)).open("wb") as pack:
         expected = taken.utterances * (1 + len(SPEEDS) * job.settings["perturb_speed"])
         write_cuts(job, job.work.cuts(name), _pack(job, _cut_recordings(job, name, accounts), pack), expected)
-    if not accounts.counts.kept.utterances:
+    if not accounts.counts.kept.utterances and "windows" not in job.settings:
         raise UserError(f"{job.task}: no utterance is left in this set; the earlier stages' logs say why.")
 
 
@@ -47,10 +47,12 @@ def _cut_recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Record
         recording, identity = next((pair for pair in recordings if pair[0].id == recording_id), (None, ""))
         if recording is None:
             raise UserError(f"{job.work.normalized(name)} has been edited by hand; rerun stage 2 with --force.")
-        originals = []
+        originals: list[Cut] = []
         for supervision in group:
             job.advance(supervision.duration)
-            if supervision.duration < MIN_SECONDS:
+            if "windows" in job.settings:
+                originals += _windows(recording, accounts, *job.settings["windows"])
+            elif supervision.duration < MIN_SECONDS:
                 reason = f"too short: {supervision.duration * 1000:.1f} ms, and a frame takes {MIN_SECONDS * 1000:g}"
                 accounts.reject(supervision.id, supervision.duration, reason)
             else:
@@ -64,6 +66,21 @@ def _cut_recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Record
             accounts.counts.copies.add(copy.duration)
         if originals:
             yield _RecordingCuts(recording_id, identity, originals, everything)
+
+
+def _windows(recording: Recording, accounts: Accounts, seconds: float, longer_than: float) -> Iterator[Cut]:
+    """They have no supervisions, which a mix would add to the speech's own. Each counts as an utterance."""
+    rate = recording.sampling_rate
+    starts = range(0, recording.num_samples, to_samples(seconds, rate))
+    accounts.counts.taken.utterances += len(starts) - 1
+    for number, first in enumerate(starts):
+        duration = min(starts.step, recording.num_samples - first) / rate
+        if duration > longer_than:
+            accounts.keep(duration)
+            name = f"{recording.id}-{number}"
+            yield Cut(id=name, start=first / rate, duration=duration, channel=0, supervisions=[], recording=recording)
+        else:
+            accounts.drop(duration, f"windows of {longer_than:g} s or less")
 
 
 def _context(job: Job, supervision: Supervision) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from khumbu.corpora.registry import corpus_of
 from khumbu.digests import digest
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step, Task
@@ -31,6 +32,8 @@ class CutsStage(Stage):
         audio_files = (self.work.recordings(name), self.work.audio_identities(name))
         settings = self.pick("context_window", "shard_seconds") | order_settings(self, name)
         settings["perturb_speed"] = self.settings.perturb_speed and name in self.settings.train_sets
+        if windows := corpus_of(self.run).windows:
+            settings["windows"] = windows
         if self.settings.context_window:
             settings |= self.pick("context_direction", "seed")
         return self.task(

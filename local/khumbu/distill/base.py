@@ -18,10 +18,14 @@ class DistillationStage(Stage):
         return ("soundfile", "soxr", "h5py", "torch", "safetensors")
 
     def prepare(self) -> list[str]:
-        try:
-            fetch_model(self.work, self.settings.teacher, _FLAG, check=self._checked_config)
-        except Unavailable as error:
-            raise Unavailable(f'{error} Give --teacher FOLDER, or --skip-stages "7 8 9".') from None
+        if _FLAG not in self.run.memory:  # the hub is asked once for all three stages
+            try:
+                fetch_model(self.work, self.settings.teacher, _FLAG, check=self._checked_config)
+                self.run.memory[_FLAG] = None
+            except Unavailable as error:
+                self.run.memory[_FLAG] = f'{error} Give --teacher FOLDER, or --skip-stages "7 8 9".'
+        if self.run.memory[_FLAG]:
+            raise Unavailable(self.run.memory[_FLAG])
         if self.settings.teacher_precision == "auto":
             self.run.configuration.choose(teacher_precision="float32")
         return []

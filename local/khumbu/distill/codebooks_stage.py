@@ -10,7 +10,7 @@ from khumbu.distill.quantizer_stage import QuantizerStage
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step, Task
 from khumbu.features.fbank_stage import FbankStage
-from khumbu.features.plan import ALL_SHUFFLED, SetPlan, all_shuffled_step
+from khumbu.features.plan import ALL_SHUFFLED, SetPlan, all_shuffled_step, pieces_step
 from khumbu.settings.stages import STAGES
 
 
@@ -51,7 +51,7 @@ class CodebooksStage(DistillationStage):
                 self,
                 ShardedSet(self, name, copies=True),
                 "khumbu.distill.indexes:index_shard",
-                origin | self.pick("embedding_layer", "quantizer_trainer"),
+                origin | self.pick("embedding_layer") | {"search": quantizer.facts["search"]},
                 variant=self._variant,
                 inputs=teacher.inputs,
                 params=teacher.params | {"quantizer": self.quantizer_file},
@@ -88,6 +88,7 @@ class CodebooksStage(DistillationStage):
         ]
         yield Step(joins, on_driver=True)
         yield from all_shuffled_step(self, joins, f"{self._variant}/{self.key(ALL_SHUFFLED)}/manifest", manifests)
+        yield pieces_step(self, joins, manifests)
 
     def _link_task(self) -> Task:
         """Training cuts are never linked: a run would take them for cuts with indexes."""

@@ -23,7 +23,7 @@ def collect_embeddings(job: Job) -> None:
         def copy(cut: Cut) -> Cut:
             key = index.row(cut).key
             with h5py.File(index.archive, locking=False) as piece:
-                job.facts["frames"] += archive.write(cut.id, [piece[key][()]])[1][0]
+                job.facts["frames"] += archive.write(cut.id, [piece[key][()]]).shape[0]
             return cut
 
         return copy

@@ -13,7 +13,7 @@ from khumbu.models.device import device_for
 from khumbu.quantizer.checkpoint import save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.frames import FrameReservoir
-from khumbu.quantizer.model import Quantizer
+from khumbu.quantizer.model import Quantizer, with_fitting_search
 from khumbu.quantizer.training import require_frames, train_centres, worker_threads
 
 MAX_TRAINING_FRAMES = 300_000
@@ -27,7 +27,7 @@ def train_quantizer(job: Job) -> None:
         with worker_threads() as threads:
             centres, codes = train_centres(frames, books, steps, seed, threads)
             classifier = fit_classifier(frames, codes, centres, seed, threads)
-        quantizer = Quantizer(centres)
+        quantizer = with_fitting_search(centres, classifier, held_out)
     else:
         from khumbu.quantizer.reference import train_with_reference
 
@@ -35,6 +35,7 @@ def train_quantizer(job: Job) -> None:
         quantizer = Quantizer(centres, classifier)
     identity = save_checkpoint(job.output(job.path("quantizer")), centres, classifier)
     job.facts |= {"id": identity, "frames": len(frames), "error": quantizer.relative_error(held_out)}
+    job.facts["search"] = "refinement" if quantizer.start else "beam"
     taken = job.param("taken", Amount)
     job.counts = Counts(taken=taken, kept=taken)
     job.advance(taken.seconds)

@@ -36,7 +36,7 @@ def join_indexes(job: Job) -> None:
 
 def _indexed_manifests(job: Job) -> Iterator[tuple[str, Stamp]]:
     for name in list(job.stamps.names(job.task.stage, job.param("variant", str), shards=False)):
-        if name.endswith("/manifest") and (stamp := job.stamps.find(job.task.stage, name)):
+        if name.endswith(("/manifest", "/pieces")) and (stamp := job.stamps.find(job.task.stage, name)):
             yield name, stamp
 
 

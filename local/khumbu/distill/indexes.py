@@ -25,11 +25,11 @@ class CodebookIndexes(Extractor):
 
 
 @lru_cache(maxsize=1)
-def _quantizer(path: Path, trained_with_beam: bool) -> Quantizer:
+def _quantizer(path: Path, use_beam: bool) -> Quantizer:
     centres, classifier = load_checkpoint(path)
-    return Quantizer(centres, None if trained_with_beam else classifier)
+    return Quantizer(centres, None if use_beam else classifier)
 
 
 def index_shard(job: Job) -> None:
-    quantizer = _quantizer(job.path("quantizer"), job.settings["quantizer_trainer"] == "khumbu")
+    quantizer = _quantizer(job.path("quantizer"), job.settings["search"] == "beam")
     extract_to_archive(job, CodebookIndexes(teacher_for(job), quantizer), Hdf5Archive)

@@ -44,5 +44,5 @@ class QuantizerStage(DistillationStage):
         facts = self.stamps.get(self.info.name, self.quantizer_name).facts
         return [
             f"quantizer: held-out relative error {facts['error']:.4f}, from {facts['frames']:,} training frames",
-            f"quantizer: {facts['id']} is in {self.quantizer_file}",
+            f"quantizer: {facts['id']}, searched by {facts['search']}, is in {self.quantizer_file}",
         ]

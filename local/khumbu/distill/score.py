@@ -9,13 +9,14 @@ from khumbu.errors import UserError
 from khumbu.features.index import joined, own_index
 from khumbu.manifests import Cut
 from khumbu.paths import score_file
-from khumbu.text.scoring import Score, scoring_words, summary_lines
+from khumbu.text.scoring import SCORING_RULES, Score, summary_lines
 
 METHOD = "ctc_greedy_search"
 
 
 def score_set(job: Job) -> None:
     name, score, index_of = job.param("set", str), Score(), own_index(job)
+    scoring_words = SCORING_RULES[job.settings["scoring_rules"]]
 
     def scorer_for(shard: int) -> Callable[[Cut], Cut]:
         index = index_of(shard)

@@ -14,7 +14,7 @@ from khumbu.features.plan import SetPlan, with_files
 from khumbu.settings.stages import STAGES
 from khumbu.text.normalize_stage import sets_with_text
 
-SUSPECT_WER = 30
+SUSPECT_WER = 50
 
 
 class TeacherStage(DistillationStage):
@@ -25,16 +25,12 @@ class TeacherStage(DistillationStage):
         self._scored_sets = tuple(name for name in sets if name not in self.train_sets)
         # The sample is of all the training sets, whichever this run works on.
         self._sampled_sets = self.settings.train_sets if self.train_sets else ()
-        self._findings: list[str] = []
 
     def needs(self) -> list[Stage]:
         return [CutsStage(self.run, self._sampled_sets + self._scored_sets)]
 
     def modules(self) -> tuple[str, ...]:
         return (*super().modules(), "kaldialign")
-
-    def findings(self) -> list[str]:
-        return [f"teacher: {finding}" for finding in self._findings]
 
     def steps(self) -> Iterator[Step]:
         self._findings = []
@@ -61,7 +57,10 @@ class TeacherStage(DistillationStage):
         ]
         yield Step([task for plan in plans for task in plan.tasks], uses_model=True, gigabytes=teacher.gigabytes)
         folder = self.work.relative(self.work.teacher_scores(self.settings.teacher))
-        scores = [plan.join_task("khumbu.distill.score:score_set", {}, params={"folder": folder}) for plan in plans]
+        scores = [
+            plan.join_task("khumbu.distill.score:score_set", self.pick("scoring_rules"), params={"folder": folder})
+            for plan in plans
+        ]
         yield Step(scores, on_driver=True)
 
         results = {task.label: self.stamps.of(task).facts for task in scores}

@@ -4,7 +4,10 @@ import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from khumbu.arrays import Array
+from khumbu.cuts.shards import cuts_of
 from khumbu.distill.teacher import teacher_for
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
@@ -40,4 +43,9 @@ def transcribe_shard(job: Job) -> None:
     def transcribe(cut: Cut, logits: Iterable[Array]) -> Row:
         return Row(cut.id, tokens=vocabulary.words(logits))
 
-    extract_shard(job, teacher, transcribe)
+    extract_shard(job, map(_without_context, cuts_of(job)), teacher, transcribe)
+
+
+def _without_context(cut: Cut) -> Cut:
+    """Words in a context window are not in the transcript."""
+    return replace(cut, start=cut.start + cut.supervisions[0].start, duration=cut.supervisions[0].duration)

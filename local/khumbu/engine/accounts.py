@@ -16,7 +16,7 @@ class Accounts:
     def __init__(self, job: Job, name: str, taken: Amount) -> None:
         self._job = job
         self.counts = Counts(taken=Amount(taken.utterances, taken.seconds))
-        self._path = job.work.rejects(job.task.stage, name)
+        self._path = job.work.rejects(job.task.stage, f"{job.work.prefix}_{name}")
         self._temporary = job.output(self._path)
         self._table = self._temporary.open("w", encoding="utf-8", errors="backslashreplace")
         self._first_reject = ""

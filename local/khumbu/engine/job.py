@@ -13,7 +13,7 @@ import msgspec
 
 from khumbu.digests import file_digest
 from khumbu.engine.counts import Counts
-from khumbu.engine.stamps import Output, Stamp, Stamps, changed_settings
+from khumbu.engine.stamps import INTERRUPTED, Output, Stamp, Stamps, changed_settings
 from khumbu.engine.task import Task
 from khumbu.errors import UserError, explain_os_error
 from khumbu.paths import WorkDir
@@ -26,7 +26,6 @@ class Context(msgspec.Struct, frozen=True):
     """What all the tasks of a run share. None of it may affect a result."""
 
     work_dir: str
-    prefix: str
     force: bool = False
     device: str = "auto"
     max_reject_rate: float = 1.0
@@ -37,7 +36,7 @@ class Job:
 
     def __init__(self, task: Task, context: Context, on_advance: Callable[[float], None]) -> None:
         self.task, self.context, self.settings = task, context, task.settings
-        self.work = WorkDir(Path(context.work_dir), context.prefix)
+        self.work = WorkDir(Path(context.work_dir), task.prefix)
         self.stamps = Stamps(self.work)
         self.counts: Counts | None = None
         self.facts: dict[str, Any] = {}
@@ -105,6 +104,7 @@ class Job:
             version=self.task.version,
             settings=self.task.settings,
             inputs=self.task.inputs,
+            work_dir=self.context.work_dir,
             outputs={},
             folders=self.folders,
             uses=sorted(self.uses),
@@ -130,10 +130,9 @@ class Job:
         new_stamp.replace(stamp_path)
 
     def _void(self, stamp_path: Path) -> None:
-        """Make the old stamp match no task, but keep its facts: what was fitted outlives the kill."""
         if old := self.stamps.find(self.task.stage, self.task.name):
             voided = self.scratch(stamp_path)
-            voided.write_bytes(msgspec.json.encode(msgspec.structs.replace(old, version=0)))
+            voided.write_bytes(msgspec.json.encode(msgspec.structs.replace(old, version=INTERRUPTED)))
             voided.replace(stamp_path)
 
 

@@ -43,7 +43,7 @@ class Run:
         self.options = configuration.options
         self.work = WorkDir(configuration.work_dir, prefix)
         self.stamps = Stamps(self.work)
-        self.verdicts: dict[tuple[str, tuple[str, ...]], Verdict] = {}
+        self.memory: dict[object, Any] = {}  # what was found out about the disk, until it may have changed
 
     @property
     def settings(self) -> Settings:
@@ -51,11 +51,18 @@ class Run:
 
     @property
     def sets(self) -> tuple[str, ...]:
-        return self.options.only_sets or self.settings.all_sets
+        only = self.options.only_sets
+        return tuple(name for name in self.settings.all_sets if name in only or not only)
+
+    def beside(self, configuration: Configuration, prefix: str) -> "Run":
+        """A run on a second corpus in the same work directory."""
+        other = Run(configuration, prefix)
+        other.stamps, other.memory = self.stamps, self.memory
+        return other
 
     def forget(self) -> None:
         self.stamps.forget()
-        self.verdicts.clear()
+        self.memory.clear()
 
 
 class Stage(ABC):
@@ -66,6 +73,7 @@ class Stage(ABC):
     def __init__(self, run: Run, sets: tuple[str, ...]) -> None:
         self.run, self.sets = run, sets
         self.work, self.stamps = run.work, run.stamps
+        self._findings: list[str] = []  # for what only the planning of its steps finds out
 
     @property
     def settings(self) -> Settings:
@@ -97,10 +105,10 @@ class Stage(ABC):
 
     def findings(self) -> list[str]:
         """Lines about the finished results."""
-        return []
+        return [f"{self.info.name}: {finding}" for finding in self._findings]
 
     def task(self, name: str, label: str, function: str, **fields: Any) -> Task:
-        return Task(stage=self.info.name, name=name, label=label, function=function, **fields)
+        return Task(stage=self.info.name, name=name, prefix=self.work.prefix, label=label, function=function, **fields)
 
     def key(self, set_name: str) -> str:
         """Names a set's stamps. With the prefix in it, two prefixes keep their results apart."""
@@ -114,10 +122,14 @@ class Stage(ABC):
         return [(task, reason) for task, reason in reasons if reason]
 
     def verdict(self) -> Verdict:
-        key = self.info.name, self.sets
-        if key not in self.run.verdicts:
-            self.run.verdicts[key] = self._check()
-        return self.run.verdicts[key]
+        if self._identity not in self.run.memory:
+            self.run.memory[self._identity] = self._check()
+        verdict: Verdict = self.run.memory[self._identity]
+        return verdict
+
+    @property
+    def _identity(self) -> tuple[int, str, tuple[str, ...]]:
+        return self.info.number, self.work.prefix, self.sets
 
     def _check(self) -> Verdict:
         verdict = Verdict()
@@ -134,18 +146,18 @@ class Stage(ABC):
 
     def upstream(self, optional: bool = False) -> list["Stage"]:
         """Every stage that it needs, directly or not, in the order they run."""
-        found: dict[tuple[int, tuple[str, ...]], Stage] = {}
+        found: dict[tuple[int, str, tuple[str, ...]], Stage] = {}
         for stage in self.needs() + (self.may_use() if optional else []):
             for earlier in (*stage.upstream(), stage):
-                found[earlier.info.number, earlier.sets] = earlier
+                found[earlier._identity] = earlier
         return [found[key] for key in sorted(found)]
 
     def unfinished_upstream(self) -> list["Stage"]:
         """The stages to run first. One that follows an unfinished stage is not checked: it may change."""
         unfinished: list[Stage] = []
         for stage in self.upstream():
-            waiting = {(earlier.info, earlier.sets) for earlier in unfinished}
-            if any((need.info, need.sets) in waiting for need in stage.needs()) or not stage.verdict().done:
+            waiting = {earlier._identity for earlier in unfinished}
+            if any(need._identity in waiting for need in stage.needs()) or not stage.verdict().done:
                 unfinished.append(stage)
         return unfinished
 

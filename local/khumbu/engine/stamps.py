@@ -16,6 +16,9 @@ from khumbu.settings.values import show
 
 FORMAT_VERSION = 1
 NEW = "not done yet"
+# A stamp with one of these versions matches no task, but keeps its facts: what was fitted outlives it.
+INTERRUPTED, DAMAGED = 0, -1
+VOID_VERSIONS = {INTERRUPTED: "it was interrupted", DAMAGED: "validation found it damaged"}
 
 
 class Output(msgspec.Struct, array_like=True):
@@ -30,6 +33,7 @@ class Stamp(msgspec.Struct, kw_only=True):
     version: int
     settings: dict[str, Any]
     inputs: dict[str, str]
+    work_dir: str  # where it lay when the outputs were written
     outputs: dict[str, Output]
     links: list[str] = []
     folders: list[str] = []  # put in place whole; only their presence is checked
@@ -98,7 +102,7 @@ class Stamps:
         if stamp is None:
             return NEW
         if stamp.version != task.version:
-            return "made by another version of this step" if stamp.version else "it was interrupted"
+            return VOID_VERSIONS.get(stamp.version, "made by another version of this step")
         if changes := changed_settings(stamp, task):
             return ", ".join(changes)
         if inputs := [name for name in task.inputs | stamp.inputs if stamp.inputs.get(name) != task.inputs.get(name)]:

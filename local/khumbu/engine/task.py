@@ -19,6 +19,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
 
     stage: str
     name: str
+    prefix: str  # of the files that it writes
     label: str  # what messages call it; usually a set
     function: str  # module:name, so that planning never imports what only the work needs
     settings: dict[str, Any] = {}

@@ -42,12 +42,12 @@ class Extractor(ABC):
 def extract_to_archive(job: Job, extractor: Extractor, archive_class: type[Archive]) -> None:
     files = job.param("files", ShardFiles)
     with closing(archive_class(job.output(job.work.root / str(files.archive)))) as archive:
-        extract_shard(job, extractor, lambda cut, pieces: Row(cut.id, *archive.write(cut.id, pieces)))
+        extract_shard(job, cuts_of(job), extractor, lambda cut, pieces: Row(cut.id, *archive.write(cut.id, pieces)))
 
 
-def extract_shard(job: Job, extractor: Extractor, store: Store) -> None:
+def extract_shard(job: Job, cuts: Iterable[Cut], extractor: Extractor, store: Store) -> None:
     index = job.output(job.work.root / job.param("files", ShardFiles).index)
-    jsonl.write(index, extract(cuts_of(job), extractor, store, job.advance))
+    jsonl.write(index, extract(cuts, extractor, store, job.advance))
 
 
 def extract(cuts: Iterable[Cut], extractor: Extractor, store: Store, advance: Callable[[float], None]) -> Iterator[Row]:

@@ -13,7 +13,7 @@ from khumbu.engine.job import Job
 from khumbu.features.extraction import Extractor, extract_to_archive
 from khumbu.features.fbank_stage import HOP, SAMPLING_RATE
 from khumbu.manifests import num_frames
-from khumbu.storage.archives import LilcomChunkyArchive
+from khumbu.storage.archives import LilcomChunkyArchive, LilcomHdf5Archive
 
 _WINDOW_SECONDS = 0.025
 _PREEMPHASIS = np.float32(0.97)
@@ -74,4 +74,5 @@ _fbank = cache(Fbank)
 
 
 def compute_fbank(job: Job) -> None:
-    extract_to_archive(job, _fbank(job.settings["num_mel_bins"]), LilcomChunkyArchive)
+    archive = LilcomHdf5Archive if job.settings["storage_type"] == "lilcom_hdf5" else LilcomChunkyArchive
+    extract_to_archive(job, _fbank(job.settings["num_mel_bins"]), archive)

@@ -7,7 +7,7 @@ from khumbu.cuts.stage import CutsStage, order_settings
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step, Task
 from khumbu.features.index import StoredFeatures
-from khumbu.features.plan import ALL_SHUFFLED, SetPlan, all_shuffled_step, join_task
+from khumbu.features.plan import ALL_SHUFFLED, SetPlan, all_shuffled_step, join_task, pieces_step
 from khumbu.settings.stages import STAGES
 
 SAMPLING_RATE = 16000
@@ -21,7 +21,12 @@ class FbankStage(Stage):
         return [CutsStage(self.run, self.sets)]
 
     def modules(self) -> tuple[str, ...]:
-        return ("soundfile", "soxr", "scipy", "lilcom") if self.settings.precomputed_features else ()
+        modules = ("soundfile", "soxr", "scipy", "lilcom", *(["h5py"] if self._in_hdf5 else []))
+        return modules if self.settings.precomputed_features else ()
+
+    @property
+    def _in_hdf5(self) -> bool:
+        return self.settings.storage_type == "lilcom_hdf5"
 
     def steps(self) -> Iterator[Step]:
         plans = [self.plan(name) for name in self.sets]
@@ -31,19 +36,20 @@ class FbankStage(Stage):
         yield Step(joins, on_driver=True)
         manifests = {name: self.work.fbank_cuts(name) for name in (*self.sets, ALL_SHUFFLED)}
         yield from all_shuffled_step(self, joins, f"{self.key(ALL_SHUFFLED)}/manifest", manifests)
+        yield pieces_step(self, joins, manifests)
 
     def plan(self, name: str) -> SetPlan:
         return SetPlan(
             self,
             ShardedSet(self, name, copies=True),
             "khumbu.features.fbank:compute_fbank",
-            self.pick("num_mel_bins"),
-            archives=(self.work.fbank_archives(name), ".lca"),
+            self.pick("num_mel_bins", "storage_type"),
+            archives=(self.work.fbank_archives(name), ".h5" if self._in_hdf5 else ".lca"),
         )
 
     def features(self, plan: SetPlan) -> StoredFeatures:
         files = plan.files if self.settings.precomputed_features else None
-        return StoredFeatures("kaldi-fbank", SAMPLING_RATE, HOP, "lilcom_chunky", files)
+        return StoredFeatures("kaldi-fbank", SAMPLING_RATE, HOP, self.settings.storage_type, files)
 
     def _join(self, plan: SetPlan) -> Task:
         name = plan.cuts.name

@@ -19,6 +19,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     id: str
     key: str = ""  # in the shard's archive
     shape: tuple[int, int] = (0, 0)
+    checksum: int = 0
     tokens: list[str] = []
     fault: str | None = None
 

@@ -126,3 +126,24 @@ def all_shuffled_step(stage: Stage, joins: list[Task], name: str, manifests: dic
             },
         )
         yield Step([task], on_driver=True)
+
+
+def pieces_step(stage: Stage, joins: list[Task], manifests: dict[str, Path]) -> Step:
+    """The manifests of --split-sets again, in numbered pieces."""
+    tasks = [
+        stage.task(
+            f"{join.group}/pieces",
+            join.label,
+            "khumbu.cuts.publish:split_manifest",
+            settings=join.settings,
+            inputs={"the manifest": stage.stamps.of(join).digest},
+            params={
+                "set": join.label,
+                "manifest": stage.work.relative(manifests[join.label]),
+                "uses": stage.stamps.of(join).uses,
+            },
+        )
+        for join in joins
+        if join.label in stage.settings.split_sets and join.label in stage.train_sets
+    ]
+    return Step(tasks, on_driver=True)

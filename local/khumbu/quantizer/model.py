@@ -11,6 +11,7 @@ from khumbu.quantizer import kernels
 CODEBOOK_SIZE = 256
 BEAM_WIDTH = 8
 _FRAMES_A_BLOCK = 512
+_MOST_APART = 1.015
 
 
 @dataclass(frozen=True)
@@ -72,3 +73,13 @@ class Quantizer:
         frames = frames.astype(np.float32)
         error = np.square(frames - self.decode(self.encode(frames))).sum(dtype=np.float64)
         return float(error / max(np.square(frames - frames.mean(0)).sum(dtype=np.float64), 1e-30))
+
+
+def with_fitting_search(centres: Floats, classifier: Classifier, held_out: Array) -> Quantizer:
+    """The beam, which is the faster, unless multi_quantization's search could not keep up with it.
+
+    A checkpoint must give like indexes in either tool. The searches part where codebooks are many
+    for the dimensions, so that no linear guess comes near the best indexes.
+    """
+    beam, refined = Quantizer(centres), Quantizer(centres, classifier)
+    return beam if refined.relative_error(held_out) <= _MOST_APART * beam.relative_error(held_out) else refined

@@ -12,7 +12,7 @@ from khumbu.settings import values
 from khumbu.settings.command_line import parse_value
 from khumbu.settings.schema import Option
 from khumbu.storage.atomic import write_atomically
-from khumbu.storage.text_files import read_text
+from khumbu.storage.text_files import TextFiles
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
@@ -52,7 +52,7 @@ def _pairs(path: Path) -> Iterator[tuple[int, str, str]]:
     try:
         events = (
             event
-            for event in yaml.parse(read_text(path, MAX_BYTES).expandtabs(), Loader=yaml.BaseLoader)
+            for event in yaml.parse(TextFiles().text(path, MAX_BYTES).expandtabs(), Loader=yaml.BaseLoader)
             if isinstance(event, yaml.NodeEvent | yaml.CollectionEndEvent)
         )
         for start in events:

@@ -1,6 +1,7 @@
 """The settings in force: defaults, then the recipe, the work directory, --config and the command line."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from khumbu import paths
 from khumbu.errors import UserError, did_you_mean
+from khumbu.settings import values
 from khumbu.settings.files import read_settings_file, write_settings_file
 from khumbu.settings.schema import OPTIONS, RECIPE_KEYS, Option, Recipe, RunOptions, Settings
 
@@ -20,7 +22,8 @@ class Configuration:
     settings: Settings
     options: RunOptions
     work_dir: Path
-    chosen: dict[str, Any]
+    chosen: dict[str, Any]  # what this run adds to the remembered settings
+    stated: frozenset[str]  # the names of all that are not left at their defaults
 
     def choose(self, **choices: Any) -> None:
         """Settle a setting that was left on auto."""
@@ -41,6 +44,8 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
         given = read_settings_file(config, OPTIONS) | given
     if "codec_model" in given:
         given.setdefault("codec", "encodec")
+    if given.get("musan_dir"):
+        given.setdefault("musan", True)
 
     work_dir = (given.get("work_dir") or _recipe_dir(given.get("recipe", Settings.recipe))).resolve()
     if work_dir.exists() and not work_dir.is_dir():
@@ -54,16 +59,28 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     # `auto` asks for a choice only where none has been made.
     given = {key: value for key, value in given.items() if not (value == "auto" and key in remembered)}
     chosen = {"recipe": name} | _owned_by(Settings, given)
+    chosen = _site_folders(conf.get("corpus", ""), work_dir, conf | remembered) | chosen
     in_force = conf | remembered | given | chosen
-    configuration = Configuration(
+    return Configuration(
         Recipe(**_owned_by(Recipe, conf)),
         Settings(**_owned_by(Settings, in_force)),
         RunOptions(**_owned_by(RunOptions, in_force)),
         work_dir,
         chosen,
+        frozenset(in_force),
     )
-    _check_sets(configuration.settings, configuration.options)
-    return configuration
+
+
+def _site_folders(corpus: str, work_dir: Path, stated: Mapping[str, Any]) -> dict[str, Path]:
+    """Places that cmd.sh sets for a whole site. A work directory that has downloaded its own keeps to that."""
+    variables = {"corpus_dir": f"KHUMBU_{corpus.upper()}_DIR", "musan_dir": "KHUMBU_MUSAN_DIR"}
+    if paths.download_dir(work_dir).exists():
+        return {}
+    return {
+        key: values.path(os.environ[name])
+        for key, name in variables.items()
+        if os.environ.get(name) and key not in stated
+    }
 
 
 def _recipe_dir(name: str) -> Path:
@@ -81,15 +98,3 @@ def _remembered(work_dir: Path) -> dict[str, Any]:
 def _owned_by(owner: type, given: Mapping[str, Any]) -> dict[str, Any]:
     known: dict[str, Option] = OPTIONS | RECIPE_KEYS
     return {name: value for name, value in given.items() if known[name].owner is owner}
-
-
-def _check_sets(settings: Settings, options: RunOptions) -> None:
-    sets = settings.all_sets
-    for name in sets:
-        if sets.count(name) > 1:
-            raise UserError(f"{name} is in more than one of --train-sets, --dev-sets and --test-sets; keep it in one.")
-    if not sets:
-        raise UserError("--train-sets, --dev-sets and --test-sets are all empty; name at least one set.")
-    for name in options.only_sets:
-        if name not in sets:
-            raise UserError(f"--only-sets: {name} is not among this work directory's sets.{did_you_mean(name, sets)}")

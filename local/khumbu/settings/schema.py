@@ -23,6 +23,10 @@ def _per_run(default: T, parse: Callable[[str], Any], about: str, stages: str = 
     return option(default, parse, "This run only", stages, about)
 
 
+def _custom(default: T, parse: Callable[[str], Any], about: str, group: str = "Your own corpus") -> T:
+    return option(default, parse, group, "download manifests", about)
+
+
 @dataclass(frozen=True)
 class RunOptions:
     """How to run. Never remembered, and never part of a stamp."""
@@ -38,6 +42,7 @@ class RunOptions:
     force: bool = _per_run(False, v.boolean, "redo the chosen stages, and refit what they fitted")
     dry_run: bool = _per_run(False, v.boolean, "say what would be done and why; change nothing")
     status: bool = _per_run(False, v.boolean, "say what is done and what is not; change nothing")
+    redo: bool = _per_run(False, v.boolean, "validate.py: mark damaged results for run.sh to redo", "")
     config: Path | None = _per_run(None, v.path, "a YAML file of options; the command line overrides it")
     work_dir: Path | None = option(None, v.path, "Where", EVERY_STAGE, "where results go; by default egs/<recipe>")
 
@@ -50,6 +55,11 @@ class Settings:
     corpus_dir: Path | None = option(
         None, v.path, "Where", "download manifests", "a corpus already on disk; it is never written to"
     )
+    musan_dir: Path | None = option(None, v.path, "Where", "download", "a copy of MUSAN on disk")
+    musan: bool | None = option(
+        None, v.boolean, "Where", "download", "prepare MUSAN; by default if it is on disk or the corpus is downloaded"
+    )
+    check_md5: bool = option(False, v.boolean, "Where", "download", "check each file of a corpus that states its md5")
     mirror: str = option(
         "https://www.openslr.org/resources", str, "Where", "download", "the OpenSLR site to download from"
     )
@@ -60,13 +70,29 @@ class Settings:
     train_sets: tuple[str, ...] = option((), v.ListOf(v.name), "Sets", EVERY_STAGE, "sets to train on")
     dev_sets: tuple[str, ...] = option((), v.ListOf(v.name), "Sets", EVERY_STAGE, "sets to tune on")
     test_sets: tuple[str, ...] = option((), v.ListOf(v.name), "Sets", EVERY_STAGE, "sets to test on")
+    dev_fraction: float = _custom(
+        0.05, v.number(0, 0.9), "where a corpus names no sets, the share of it that becomes dev", "Sets"
+    )
     demo_utterances: int = option(
         64, v.integer(1, 100_000), "Sets", "download", "the size of the demo's synthetic training set"
     )
 
+    corpus_format: str | None = _custom(
+        None, v.Choice("kaldi", "lhotse", "table", "transcripts", "audio"), "its form, if not the one recognised"
+    )
+    path_column: str | None = _custom(None, v.text, "the column or key with the audio's path, by name or number")
+    text_column: str | None = _custom(None, v.text, "the one with the text, or none")
+    speaker_column: str | None = _custom(None, v.text, "the one with the speaker")
+    start_column: str | None = _custom(None, v.text, "the one with a segment's start")
+    end_column: str | None = _custom(None, v.text, "the one with a segment's end")
+    text_encoding: str | None = option(
+        None, v.encoding, "Your own corpus", "manifests", "the encoding of files that are neither UTF-8 nor UTF-16"
+    )
+    allow_commands: bool = _custom(False, v.boolean, "run the commands in a Kaldi wav.scp")
+
     text_rules: tuple[str, ...] = option(
         ("unicode", "quotes"),
-        v.ListOf(v.Choice("unicode", "quotes", "punctuation", "upper", "lower")),
+        v.ListOf(v.Choice("gigaspeech", "unicode", "quotes", "numbers", "punctuation", "upper", "lower")),
         "Data",
         "normalize",
         "normalisation rules; empty for none",
@@ -84,6 +110,12 @@ class Settings:
         True, v.boolean, "Data", "fbank", "false writes cuts for on-the-fly extraction instead"
     )
     num_mel_bins: int = option(80, v.integer(4, 256), "Data", "fbank", "mel bins of the fbank features")
+    storage_type: str = option(
+        "lilcom_chunky", v.Choice("lilcom_chunky", "lilcom_hdf5"), "Data", "fbank", "how fbank features are stored"
+    )
+    split_sets: tuple[str, ...] = option(
+        (), v.ListOf(v.name), "Data", "fbank codebooks", "training sets whose manifests are also written in pieces"
+    )
     shard_seconds: float = option(
         600.0, v.number(0.01, 1e6), "Data", "cuts", "the most audio in a shard, speed copies aside"
     )
@@ -122,6 +154,9 @@ class Settings:
         "Distillation",
         "teacher codebooks",
         "auto keeps the work directory's precision, or else takes float32",
+    )
+    scoring_rules: str = option(
+        "general", v.Choice("general", "gigaspeech"), "Distillation", "teacher", "how words are compared for a WER"
     )
     max_teacher_wer: float | None = option(
         None, v.number(0, 1000), "Distillation", "teacher", "stop if the teacher's WER on a set is above this, in %"

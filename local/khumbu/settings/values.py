@@ -74,6 +74,18 @@ def name(text: str) -> str:
     return text
 
 
+def text(typed: str) -> str:
+    return typed
+
+
+def encoding(text: str) -> str:
+    try:
+        b"\0\0\0\0".decode(text)
+    except (LookupError, ValueError):
+        raise UserError(f"{text!r} is not a text encoding; some are cp1251, big5 and shift_jis.") from None
+    return text
+
+
 def path(text: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(text)))
 

@@ -1,9 +1,10 @@
 """Archives of arrays, in the forms that lhotse's readers take."""
 
 import io
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
 
 import numpy as np
@@ -15,13 +16,26 @@ _LILCOM_CHUNK_FRAMES = 500
 _LILCOM_TICK_POWER = -5
 
 
+class Stored(NamedTuple):
+    key: str
+    shape: tuple[int, int]
+    checksum: int  # of its stored bytes, by which validation tells which cut is damaged
+
+
 class Archive(Protocol):
     def __init__(self, path: Path) -> None: ...
 
-    def write(self, name: str, pieces: Iterable[Array]) -> tuple[str, tuple[int, int]]:
-        """Store an array that arrives in pieces; give its storage key and its shape."""
+    def write(self, name: str, pieces: Iterable[Array]) -> Stored:
+        """Store an array that arrives in pieces."""
 
     def close(self) -> None: ...
+
+
+def _compress(array: Array) -> bytes:
+    import lilcom
+
+    # lilcom overwrites its input with the rounded values.
+    return bytes(lilcom.compress(array.copy(), tick_power=_LILCOM_TICK_POWER))
 
 
 class LilcomChunkyArchive:
@@ -30,15 +44,13 @@ class LilcomChunkyArchive:
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb")
 
-    def write(self, name: str, pieces: Iterable[Array]) -> tuple[str, tuple[int, int]]:
-        import lilcom
-
-        numbers, frames, width = [self._file.tell()], 0, 0
+    def write(self, name: str, pieces: Iterable[Array]) -> Stored:
+        numbers, frames, width, checksum = [self._file.tell()], 0, 0, 0
         for chunk in in_pieces(pieces, _LILCOM_CHUNK_FRAMES):
-            # lilcom overwrites its input with the rounded values.
-            numbers.append(self._file.write(lilcom.compress(chunk.copy(), tick_power=_LILCOM_TICK_POWER)))
-            frames, width = frames + len(chunk), chunk.shape[1]
-        return ",".join(map(str, numbers)), (frames, width)
+            data = _compress(chunk)
+            numbers.append(self._file.write(data))
+            frames, width, checksum = frames + len(chunk), chunk.shape[1], zlib.crc32(data, checksum)
+        return Stored(",".join(map(str, numbers)), (frames, width), checksum)
 
     def close(self) -> None:
         self._file.close()
@@ -80,17 +92,37 @@ class Hdf5Archive:
         self._file = DeferringFile(path, "w+")
         self._hdf5 = h5py.File(self._file, "w")
 
-    def write(self, name: str, pieces: Iterable[Array]) -> tuple[str, tuple[int, int]]:
+    def write(self, name: str, pieces: Iterable[Array]) -> Stored:
         array = np.concatenate(list(pieces))
-        return self._put(name, array), (array.shape[0], array.shape[1])
-
-    def _put(self, name: str, data: Any) -> str:
-        key = quote(name, safe="+")  # a slash would make a group
+        key, data = quote(name, safe="+"), self._as_stored(array)  # a slash would make a group
         self._hdf5.create_dataset(key, data=data, track_times=False)
         self._file.check()
-        return key
+        return Stored(key, (array.shape[0], array.shape[1]), zlib.crc32(data.tobytes()))
+
+    def _as_stored(self, array: Array) -> Array | np.void:
+        return array
 
     def close(self) -> None:
         with self._file:
             self._hdf5.close()
         self._file.check()
+
+
+class LilcomHdf5Archive(Hdf5Archive):
+    """Each array is compressed whole, so a cut's features are held in memory, as they are when read."""
+
+    def _as_stored(self, array: Array) -> Array | np.void:
+        return np.void(_compress(array))
+
+
+def stored_checksum(path: Path, key: str) -> int:
+    """What `Stored.checksum` is for the bytes that the archive holds now."""
+    if path.suffix == ".lca":
+        offset, *sizes = map(int, key.split(","))
+        with path.open("rb") as file:
+            file.seek(offset)
+            return zlib.crc32(file.read(sum(sizes)))
+    import h5py
+
+    with h5py.File(path, locking=False) as hdf5:
+        return zlib.crc32(hdf5[key][()].tobytes())

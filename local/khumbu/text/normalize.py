@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
+from khumbu.text.gigaspeech import strip_tags
+from khumbu.text.numbers import spell_numbers
+
 _QUOTES = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc", "'") | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
 )
@@ -37,8 +40,10 @@ def strip_punctuation(text: str) -> str:
 
 # They apply in this order, whatever order they are named in.
 RULES: dict[str, Callable[[str], str]] = {
+    "gigaspeech": strip_tags,
     "unicode": clean_unicode,
     "quotes": straighten_quotes,
+    "numbers": spell_numbers,
     "punctuation": strip_punctuation,
     "upper": str.upper,
     "lower": str.lower,

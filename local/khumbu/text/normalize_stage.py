@@ -11,6 +11,7 @@ from khumbu.engine.task import Step, Task
 from khumbu.manifests import Supervision
 from khumbu.settings.stages import STAGES
 from khumbu.storage import jsonl
+from khumbu.text.gigaspeech import GARBAGE_TAG, PUNCTUATION_TAG
 from khumbu.text.normalize import in_order, normalizer
 
 
@@ -19,6 +20,9 @@ class NormalizeStage(Stage):
 
     def needs(self) -> list[Stage]:
         return [ManifestsStage(self.run, self.sets)]
+
+    def modules(self) -> tuple[str, ...]:
+        return ("num2words",) if "numbers" in self.settings.text_rules else ()
 
     def steps(self) -> Iterator[Step]:
         yield Step([self._task(name) for name in self.sets], on_driver=True)
@@ -38,6 +42,7 @@ class NormalizeStage(Stage):
 
 def normalize_set(job: Job) -> None:
     name, normalize = job.param("set", str), normalizer(job.settings["text_rules"])
+    has_tags = "gigaspeech" in job.settings["text_rules"]
     with (
         Accounts(job, name, job.param("taken", Amount)) as accounts,
         jsonl.Writer(job.output(job.work.normalized(name))) as writer,
@@ -45,6 +50,11 @@ def normalize_set(job: Job) -> None:
         for supervision in jsonl.read(job.work.supervisions(name), Supervision):
             job.advance(supervision.duration)
             if (original := supervision.text) is not None:
+                if has_tags and GARBAGE_TAG.search(original):
+                    accounts.drop(supervision.duration, "garbage tags")
+                    continue
+                if has_tags and (tags := len(PUNCTUATION_TAG.findall(original))):
+                    accounts.note("punctuation tags stripped", tags)
                 supervision.text = normalize(original)
                 if not supervision.text:
                     accounts.drop(supervision.duration, "no text is left")

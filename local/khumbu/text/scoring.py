@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import kaldialign
 
+from khumbu.text import gigaspeech
 from khumbu.text.normalize import normalizer
 
 _GAP = " "  # no word can be a space
@@ -16,6 +17,9 @@ _comparable = normalizer(["unicode", "quotes", "punctuation", "upper"])
 def scoring_words(text: str) -> list[str]:
     """Case and punctuation are not the recogniser's business, on either side."""
     return _comparable(text).split()
+
+
+SCORING_RULES = {"general": scoring_words, "gigaspeech": gigaspeech.scoring_words}
 
 
 @dataclass

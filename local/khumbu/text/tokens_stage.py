@@ -28,7 +28,6 @@ class TokensStage(Stage):
         self._types = _EVERY_TYPE if self.settings.token_types is None else self._asked
         # A vocabulary is of all the training text, whichever sets this run works on.
         self._vocabulary_sets = self.settings.train_sets if self.train_sets else ()
-        self._findings: list[str] = []
 
     def needs(self) -> list[Stage]:
         text = NormalizeStage(self.run, tuple(dict.fromkeys(self.sets + self._vocabulary_sets)))
@@ -50,9 +49,6 @@ class TokensStage(Stage):
 
             EspeakTokenizer(self.settings.language)
         return []
-
-    def findings(self) -> list[str]:
-        return [f"tokens: {finding}" for finding in self._findings]
 
     def steps(self) -> Iterator[Step]:
         self._findings = []

@@ -1,0 +1,103 @@
+"""local/relocate.py."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from khumbu.cli import display, preflight
+from khumbu.cli.pipeline import STAGE_CLASSES, make_stage, start_run
+from khumbu.cli.with_musan import musan_run, wants_musan
+from khumbu.corpora.registry import corpus_of
+from khumbu.engine.locks import require_free, stage_lock
+from khumbu.engine.runner import StageRunner
+from khumbu.engine.stage import Run, Stage
+from khumbu.engine.stamps import NotReady, Stamps
+from khumbu.engine.task import Step, Task
+from khumbu.errors import UserError
+from khumbu.paths import StateDir
+from khumbu.settings.layers import configure
+from khumbu.settings.stages import STAGES
+from khumbu.upkeep.relocation import carry_times_over, moved, repair_other_manifests
+
+_PLACES = ("corpus_dir", "musan_dir", "teacher", "codec_model")
+
+
+class _NoWorkers:
+    """Lets the engine write manifests again, which it does on the driver, and stops it at any computing."""
+
+    def run(self, step: Step, tasks: list[Task], on_advance: Callable[[float], None]) -> None:
+        raise NotReady(f"{len(tasks):,} of its shards are out of date")
+
+    def close(self) -> None:
+        pass
+
+
+def relocate(command_line: Mapping[str, Any]) -> None:
+    run = start_run(_with_moved_settings(command_line))
+    display.print_heading(run)
+    for info in STAGES.values():
+        require_free(run.work, info)
+    corpus_moves: dict[str, str] = {}
+    for each in (run, *([musan_run(run)] if wants_musan(run.settings) else [])):
+        corpus_moves |= _follow_corpus(each)
+    run.configuration.remember()
+
+    current: set[tuple[str, str]] = set()
+    for number in STAGE_CLASSES:
+        run.forget()
+        stage = make_stage(run, number)
+        if stage.verdict().begun and _write_again(stage):
+            current |= {(task.stage, task.name) for step in stage.steps() for task in step.tasks}
+    run.forget()
+    with ExitStack() as stack:
+        for info in STAGES.values():
+            stack.enter_context(stage_lock(run.work, info, holder=info))
+        others = repair_other_manifests(run.work, run.stamps, corpus_moves, current)
+    print(f"relocate: all paths are repaired{f', also in {others} manifests of other settings' if others else ''}")
+
+
+def _with_moved_settings(command_line: Mapping[str, Any]) -> dict[str, Any]:
+    """A corpus or a model that lay inside the work directory has moved with it."""
+    before = configure({key: value for key, value in command_line.items() if key not in _PLACES})
+    stamps = Stamps(StateDir(before.work_dir))
+    roots = {
+        stamp.work_dir for name in stamps.names("manifests", shards=False) if (stamp := stamps.find("manifests", name))
+    }
+    if not roots:
+        raise UserError(f"{before.work_dir} holds no results to repair. Is --work-dir right?")
+    moves = dict.fromkeys(roots, str(before.work_dir))
+    places = {key: getattr(before.settings, key) for key in _PLACES}
+    inside = {key: type(old)(new) for key, old in places.items() if old and (new := moved(str(old), moves)) != str(old)}
+    return inside | dict(command_line)
+
+
+def _follow_corpus(run: Run) -> dict[str, str]:
+    """Gives the corpus's old folders, each with the new."""
+    corpus, moves = corpus_of(run), {}
+    if run.settings.corpus_dir:
+        corpus.check_on_disk(run.sets)
+    stage = STAGE_CLASSES[1](run, run.sets)
+    for name in run.sets:
+        stamp = run.stamps.find("manifests", f"{stage.key(name)}/manifests")
+        if stamp and (listing := run.work.listing(name)).is_file():
+            same, different = carry_times_over(run.work, listing, Path(corpus.folder), name)
+            if different > same:
+                raise UserError(
+                    f"{corpus.folder} does not hold the audio of {name} that this work directory was made from."
+                )
+            moves[stamp.facts["folder"]] = str(corpus.folder)
+    return moves
+
+
+def _write_again(stage: Stage) -> bool:
+    if stage.unfinished_upstream():
+        return False
+    if stage.verdict().done:
+        return True
+    try:
+        StageRunner(stage, lambda context: _NoWorkers(), force=False).run(lambda: preflight.require_inputs(stage))
+    except NotReady as why:
+        print(f"{stage.info}: {why}, and are left for run.sh")
+        return False
+    return True

@@ -1,0 +1,77 @@
+"""JSON lines, as NeMo and Hugging Face's audiofolder have them, or one JSON list of such records."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from khumbu.corpora.custom.columns import Columns, RowMaker, recognise, require_named
+from khumbu.corpora.custom.locating import Locator
+from khumbu.corpora.custom.rows import Row, faulty
+from khumbu.settings.schema import Settings
+from khumbu.storage.json_stream import array_items, require_shallow
+from khumbu.storage.text_files import TextFiles
+
+Record = dict[str, Any]
+
+
+def json_records(folder: Path, name: str, texts: TextFiles) -> Iterator[tuple[str, Record | str]]:
+    """Each record with its source, or in its place what is wrong with it."""
+    path = folder / name
+    with texts.open(path) as file:
+        is_list = file.read(4096).lstrip("\ufeff \t\n").startswith("[") and path.suffix != ".gz"
+    if is_list:
+        found = ((f"{name}, entry {number}", text) for number, text in enumerate(array_items(path, None), 1))
+    else:
+        lines = enumerate(texts.lines(path), 1)
+        found = ((f"{name}:{number}", line.strip().rstrip(",").encode()) for number, line in lines if line.strip())
+    for source, text in found:
+        require_shallow(text, f"{folder}/{source}")
+        try:
+            yield source, msgspec.json.decode(text, type=Record)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            yield source, f"not a JSON object ({error})"
+
+
+def first_record(folder: Path, name: str, texts: TextFiles) -> Record:
+    """Empty if the file does not start with any."""
+    with closing(json_records(folder, name, texts)) as records:  # type: ignore[type-var]
+        return next((record for _, record in itertools.islice(records, 5) if isinstance(record, dict)), {})
+
+
+class JsonTable:
+    def __init__(self, folder: Path, name: str, settings: Settings, texts: TextFiles, locator: Locator) -> None:
+        self.name, self._folder = name, folder
+        self._settings, self._texts, self._locator = settings, texts, locator
+        self._keys = list(first_record(folder, name, texts))
+        self._columns = recognise(self._keys, settings)
+
+    @property
+    def is_recognised(self) -> bool:
+        return "path" in self._columns and (self._columns["path"] != self._columns.get("id") or "text" in self._columns)
+
+    def describe(self) -> str:
+        return "JSON records: " + ", ".join(f"{field} from {key}" for field, key in self._columns.items())
+
+    def rows(self) -> Iterator[Row]:
+        require_named(self._columns, self._keys, self._settings, str(self._folder / self.name))
+        make_row = RowMaker(self.name, self._settings, self._locator, states_lengths=True)
+        columns_of: dict[tuple[str, ...], Columns] = {}
+        for source, record in json_records(self._folder, self.name, self._texts):
+            if isinstance(record, str):
+                yield faulty("", source, record, make_row.set)
+                continue
+            if (keys := tuple(record)) not in columns_of:
+                columns_of[keys] = self._columns | recognise(keys, self._settings)
+            yield make_row({key: _as_cell(value) for key, value in record.items()}, columns_of[keys], source)
+
+
+def _as_cell(value: object) -> str:
+    if isinstance(value, dict):
+        value = value.get("path")  # Hugging Face's audio feature
+    if isinstance(value, list):
+        return " ".join(item for item in value if isinstance(item, str))
+    return "" if value is None else str(value)

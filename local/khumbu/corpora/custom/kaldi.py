@@ -1,0 +1,100 @@
+"""A Kaldi data directory: wav.scp, and text, utt2spk and segments where it has them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from khumbu.corpora.corpus import Segment
+from khumbu.corpora.custom.columns import parse_seconds
+from khumbu.corpora.custom.locating import Ambiguous, Locator
+from khumbu.corpora.custom.rows import Row, faulty
+from khumbu.errors import UserError
+from khumbu.settings.schema import Settings
+from khumbu.storage.text_files import TextFiles
+
+Keyed = dict[str, tuple[str, str]]  # key -> the rest of its line, and its source
+
+
+class KaldiDir:
+    def __init__(
+        self, folder: Path, scp: str, set_name: str | None, settings: Settings, texts: TextFiles, locator: Locator
+    ) -> None:
+        self.name, self._folder, self._set = scp, folder, set_name
+        self._settings, self._texts, self._locator = settings, texts, locator
+
+    def describe(self) -> str:
+        present = [name for name in ("text", "utt2spk", "segments") if (self._folder / self._beside(name)).is_file()]
+        return "a Kaldi data directory" + (f" with {', '.join(present)}" if present else "")
+
+    def _beside(self, name: str) -> str:
+        return os.path.join(os.path.dirname(self.name), name)
+
+    def _read(self, name: str, duplicates: list[Row]) -> Keyed | None:
+        if not (path := self._folder / self._beside(name)).is_file():
+            return None
+        table: Keyed = {}
+        for number, line in enumerate(self._texts.lines(path), 1):
+            if words := line.split(maxsplit=1):
+                key, source = words[0], f"{self._beside(name)}:{number}"
+                if key in table:
+                    duplicates.append(faulty(key, source, f"duplicate id: it repeats {table[key][1]}", self._set))
+                else:
+                    table[key] = "".join(words[1:]).strip(), source
+        return table
+
+    def rows(self) -> Iterator[Row]:
+        duplicates: list[Row] = []
+        audio = self._read("wav.scp", duplicates) or {}
+        texts, segments = self._read("text", duplicates), self._read("segments", duplicates)
+        speakers = self._read("utt2spk", []) or {}
+        yield from duplicates
+
+        utterances = audio if segments is None else segments
+        located: dict[str, tuple[str, str | None]] = {}
+        for name, (value, source) in utterances.items():
+            segment = Segment(name, speaker=speakers[name][0] if name in speakers else None)
+            try:
+                recording = name if segments is None else _set_span(segment, value)
+                if recording not in audio:
+                    raise ValueError(f"the recording {recording} is not in wav.scp")
+                if recording not in located:
+                    located[recording] = self._locate(*audio[recording])
+            except (ValueError, Ambiguous) as error:
+                yield faulty(name, source, str(error), self._set)
+                continue
+            if texts is not None:
+                segment.text = texts.get(name, ("", ""))[0]
+                segment.fault = None if segment.text else f"{source} has no transcript in {self._beside('text')}"
+            yield Row(segment, source, located[recording][0], self._set, recording, command=located[recording][1])
+
+        listing = "wav.scp" if segments is None else "segments"
+        for name in (texts or {}).keys() - utterances.keys():
+            yield faulty(name, (texts or {})[name][1], f"it has no audio in {listing}", self._set)
+        named = {value.partition(" ")[0].partition("\t")[0] for value, _ in (segments or {}).values()}
+        for name in audio.keys() - named if segments is not None else ():
+            yield Row(Segment(name, dropped="recordings without segments"), audio[name][1], None, self._set)
+
+    def _locate(self, value: str, source: str) -> tuple[str, str | None]:
+        """A path; or the folder to run in, and a command."""
+        if not value.endswith("|"):
+            written = value[1:-1] if value[:1] in ("'", '"') and value[:1] == value[-1:] else value
+            return self._locator.find(written, self.name) or self._locator.as_expected(written, self.name), None
+        if not self._settings.allow_commands:
+            raise UserError(
+                f"{self._folder}/{source} is a command: {value[:200]} "
+                "Commands are run only with --allow-commands; give that if you trust all of this file."
+            )
+        # Kaldi runs them from the recipe, which holds data/.
+        here = (self._folder / self.name).parent
+        recipe = next((folder.parent for folder in (here, *here.parents[:2]) if folder.name == "data"), here)
+        return os.path.relpath(recipe, self._folder), value[:-1].strip()
+
+
+def _set_span(segment: Segment, value: str) -> str:
+    """Gives the recording."""
+    fields = value.split()
+    if len(fields) != 3:
+        raise ValueError("expected `utterance recording start end`")
+    segment.start, end = parse_seconds(fields[1]), parse_seconds(fields[2])
+    segment.end = None if end == -1 else end
+    return fields[0]

@@ -1,0 +1,94 @@
+"""What a move of the corpus or the work directory needs, beyond writing the current manifests again."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from khumbu.corpora.corpus import Entry
+from khumbu.corpora.listing import FormerTimes, ListedAudio, file_status
+from khumbu.digests import file_digest
+from khumbu.engine.stamps import Output, Stamps
+from khumbu.paths import WorkDir
+from khumbu.settings.stages import STAGES
+from khumbu.storage import jsonl
+from khumbu.storage.atomic import temporary_name, write_atomically
+from khumbu.upkeep.validation import is_manifest
+
+_PATH_KEYS = ("source", "storage_path")
+
+
+def carry_times_over(work: WorkDir, listing: Path, folder: Path, set_name: str) -> tuple[int, int]:
+    """A copy gives files new times. Note that those of the same size are still the audio that the stamps know.
+
+    Gives how many files are in place, and how many are missing or have another size.
+    """
+    times: FormerTimes = {}
+    same = different = 0
+    for item in jsonl.read(listing, ListedAudio):
+        if item.size is None:
+            continue
+        files = Entry(item.id, item.path, [], command=item.command).files(str(folder))
+        found = {path: status for path in files if (status := file_status(os.path.join(folder, path)))}
+        if found and sum(size for size, _ in found.values()) == item.size:
+            same += 1
+            times |= {path: (*status, item.modified) for path, status in found.items() if status[1] != item.modified}
+        else:
+            different += 1
+    if same and (times or work.former_times(set_name).exists()):
+        _replace(work.former_times(set_name), map(jsonl.encode, times.items()))
+    return same, different
+
+
+def moved(path: str, moves: Mapping[str, str]) -> str:
+    """The longest old folder decides, since one may lie inside another."""
+    for old in sorted(moves, key=len, reverse=True):
+        if path == old or path.startswith(f"{old}/"):
+            return moves[old] + path[len(old) :]
+    return path
+
+
+def repair_other_manifests(
+    work: WorkDir, stamps: Stamps, corpus_moves: Mapping[str, str], current: set[tuple[str, str]]
+) -> int:
+    """Edit the paths in manifests that the settings in force do not make, such as another layer's, and count them."""
+    repaired = 0
+    for stage in STAGES:
+        for name in list(stamps.names(stage, shards=False)):
+            stamp = stamps.find(stage, name)
+            if stamp is None or (stage, name) in current:
+                continue
+            moves = {old: new for old, new in {stamp.work_dir: str(work.root), **corpus_moves}.items() if old != new}
+            manifests = [file for file in stamp.outputs if is_manifest(file) and (work.root / file).is_file()]
+            for file in manifests if moves else ():
+                path = work.root / file
+                _replace(path, (jsonl.encode(_repaired(record, moves)) for record in jsonl.read(path, dict[str, Any])))
+                stamp.outputs[file] = Output(path.stat().st_size, file_digest(path))
+                stamp.work_dir = str(work.root)
+                repaired += 1
+            if moves and manifests:
+                write_atomically(stamps.path(stage, name), msgspec.json.encode(stamp))
+    return repaired
+
+
+def _repaired(value: Any, moves: Mapping[str, str]) -> Any:
+    """At any depth, so custom fields too."""
+    if isinstance(value, dict):
+        return {
+            key: moved(item, moves) if key in _PATH_KEYS and isinstance(item, str) else _repaired(item, moves)
+            for key, item in value.items()
+        }
+    return [_repaired(item, moves) for item in value] if isinstance(value, list) else value
+
+
+def _replace(path: Path, lines: Iterator[bytes]) -> None:
+    temporary = temporary_name(path)
+    try:
+        with jsonl.Writer(temporary) as writer:
+            for line in lines:
+                writer.write_line(line)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

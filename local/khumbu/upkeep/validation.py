@@ -1,0 +1,124 @@
+"""Checking all that a work directory's stamps vouch for, byte by byte."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from khumbu.digests import file_digest
+from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Stamp, Stamps
+from khumbu.errors import UserError
+from khumbu.features.index import Row
+from khumbu.manifests import Cut, Recording, num_frames
+from khumbu.paths import StateDir
+from khumbu.storage import jsonl
+from khumbu.storage.archives import stored_checksum
+from khumbu.storage.atomic import write_atomically
+
+
+@dataclass(frozen=True)
+class Fault:
+    file: str
+    problem: str
+    is_output: bool = True  # if not, redoing the task would not mend it
+
+
+def faults_of(state: StateDir, stamp: Stamp) -> list[Fault]:
+    if stamp.version in VOID_VERSIONS:
+        return [
+            Fault(next(iter(stamp.outputs), "a result"), f"waits to be redone: {VOID_VERSIONS[stamp.version]}", False)
+        ]
+    faults = [fault for name in stamp.outputs for fault in _changed_bytes(state, stamp, name)]
+    faults += [Fault(name, "the link is missing or broken") for name in stamp.links if not (state.root / name).exists()]
+    if faults:
+        return faults
+    for name in filter(is_manifest, stamp.outputs):
+        faults += _manifest_faults(state, stamp, name)
+    return faults + list(_accounts_faults(state, stamp))
+
+
+def is_manifest(name: str) -> bool:
+    return name.startswith("data/") and name.endswith(".jsonl.gz")
+
+
+def _changed_bytes(state: StateDir, stamp: Stamp, name: str) -> Iterator[Fault]:
+    path, expected = state.root / name, stamp.outputs[name]
+    if not path.is_file():
+        yield Fault(name, "it is missing")
+    elif (size := path.stat().st_size) != expected.size or file_digest(path) != expected.checksum:
+        change = "its checksum is wrong" if size == expected.size else f"it has {size} bytes instead of {expected.size}"
+        cuts = list(_damaged_cuts(state, stamp, path)) if path.suffix in (".lca", ".h5") else []
+        yield Fault(name, change + (f"; damaged cuts: {', '.join(cuts)}" if cuts else ""))
+
+
+def _damaged_cuts(state: StateDir, stamp: Stamp, archive: Path) -> Iterator[str]:
+    index = next((state.root / name for name in stamp.outputs if name.endswith(".jsonl.gz")), None)
+    try:
+        rows = [row for row in jsonl.read(index, Row) if row.key] if index else []
+    except (UserError, OSError):
+        return  # the index has a fault of its own
+    for row in rows:
+        try:
+            if stored_checksum(archive, row.key) != row.checksum:
+                yield row.id
+        except Exception:  # h5py raises many kinds for a damaged file
+            yield row.id
+
+
+def _manifest_faults(state: StateDir, stamp: Stamp, name: str) -> Iterator[Fault]:
+    """Its length against the accounts, and what each record points to."""
+    path, count = state.root / name, 0
+    missing: dict[str, tuple[str, int]] = {}  # a file -> the first record that needs it, and how many do
+    exists: dict[str, bool] = {}
+    kind = Cut if "_cuts" in path.name else Recording if "_recordings_" in path.name else msgspec.Raw
+    for record in jsonl.read(path, kind):
+        count += 1
+        if not isinstance(record, Cut | Recording):
+            continue
+        if isinstance(record, Cut) and (problem := _shape_problem(record)):
+            yield Fault(name, f"cut {record.id}: {problem}")
+        for file in _files_of(record):
+            if len(exists) > 100_000:
+                exists.clear()
+            if not exists.get(file) and not exists.setdefault(file, Path(file).is_file()):
+                first, times = missing.get(file, (record.id, 0))
+                missing[file] = first, times + 1
+    for file, (first, times) in missing.items():
+        others = f" and {times - 1:,} more" if times > 1 else ""
+        yield Fault(name, f"{file} is missing, for {first}{others}", is_output=False)
+    if stamp.counts and kind is not Recording and count != stamp.given.utterances:
+        yield Fault(name, f"it has {count:,} records, but its stage gave out {stamp.given.utterances:,}")
+
+
+def _files_of(record: Cut | Recording) -> Iterator[str]:
+    recording = record.recording if isinstance(record, Cut) else record
+    yield from (source.source for source in recording.sources)
+    if isinstance(record, Cut) and record.features:
+        yield record.features.storage_path
+    if isinstance(record, Cut) and record.custom and "codebook_indexes" in record.custom:
+        yield record.custom["codebook_indexes"]["array"]["storage_path"]
+
+
+def _shape_problem(cut: Cut) -> str | None:
+    if features := cut.features:
+        expected = num_frames(cut.num_samples, round(features.frame_shift * features.sampling_rate))
+        if features.num_frames != expected:
+            return f"it has {features.num_frames} frames, where its length makes {expected}"
+    return None
+
+
+def _accounts_faults(state: StateDir, stamp: Stamp) -> Iterator[Fault]:
+    if not (counts := stamp.counts):
+        return
+    tables = [name for name in stamp.outputs if name.endswith(".tsv")]
+    named = sum((state.root / name).read_bytes().count(b"\n") for name in tables)
+    if not counts.balanced or named != counts.rejected.utterances:
+        yield Fault(
+            next(iter(tables or stamp.outputs), "a stamp"), f"in is not out + rejects: {counts}; {named:,} are named"
+        )
+
+
+def mark_for_redo(stamps: Stamps, stage: str, name: str) -> None:
+    stamp = msgspec.structs.replace(stamps.get(stage, name), version=DAMAGED)
+    write_atomically(stamps.path(stage, name), msgspec.json.encode(stamp))

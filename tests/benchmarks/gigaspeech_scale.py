@@ -1,0 +1,94 @@
+#!/usr/bin/env python3
+"""Time and memory of stages 1-3, with speed copies, on generated GigaSpeech.json files of growing size.
+
+    tests/benchmarks/gigaspeech_scale.py [--segments 200000 2000000] [--folder DIR]
+
+It fails if a size takes 1 GB of memory or more, or if time grows over 1.2 times as fast as the size.
+The recordings are links to one silent Opus file: these stages read only its header and last page.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SEGMENTS_A_RECORDING = 217  # as in XL, whose segments last 4.3 s on average
+RECORDING_SECONDS = 1200
+SILENCE = f"""
+import sys, numpy, soundfile
+soundfile.write(sys.argv[1], numpy.zeros({RECORDING_SECONDS} * 16000, "int16"), 16000, format="OGG", subtype="OPUS")
+"""
+
+
+def generate(folder, silence, count):
+    chance = random.Random(0)
+    words = ["".join(chance.choices("ETAOINSHRDLUCMFWYP", k=chance.randint(1, 8))) for _ in range(20_000)]
+    words += ["<COMMA>", "<PERIOD>"] * 1000
+    folder.mkdir()
+    with (folder / "GigaSpeech.json").open("w") as file:
+        file.write('{"dataset": "GigaSpeech", "audios": [\n')
+        for number, first in enumerate(range(0, count, SEGMENTS_A_RECORDING)):
+            aid, segments = f"POD{number:010d}", []
+            for place in range(min(SEGMENTS_A_RECORDING, count - first)):
+                begin = round(place * 5.5 + chance.random() / 5, 2)
+                text = " ".join(chance.choices(words, k=14))
+                segments.append(
+                    {"sid": f"{aid}_S{place:07d}", "speaker": "N/A", "begin_time": begin}
+                    | {"end_time": round(begin + chance.uniform(3.4, 5.2), 2), "text_raw": text.lower()}
+                    | {"text_tn": text, "subsets": ["{XL}"]}
+                )
+            path = folder / f"audio/podcast/P{number // 100:04d}/{aid}.opus"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(silence)
+            audio = {"aid": aid, "path": str(path.relative_to(folder)), "duration": RECORDING_SECONDS}
+            file.write(",\n" * bool(number) + json.dumps(audio | {"subsets": ["{XL}"], "segments": segments}))
+        file.write("\n]}\n")
+
+
+def measure(*options):
+    """Seconds, and the peak megabytes of the largest process. This script stays small, as children inherit its peak."""
+    started = time.monotonic()
+    process = subprocess.Popen(
+        [ROOT / "run.sh", *options], stdout=sys.stderr, env=os.environ | {"KHUMBU_PYTHON": sys.executable}
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit("run.sh failed")
+    return time.monotonic() - started, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--segments", type=int, nargs="+", default=[200_000, 2_000_000])
+    parser.add_argument("--folder", help="where to work; XL's 8,282,988 segments need about 20 GB")
+    arguments = parser.parse_args()
+    results = []
+    print("| Segments | Stages 1-3 | Segments a second | Peak memory | `--status` | Idle rerun |\n|-|-|-|-|-|-|")
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
+        silence, corpus, work = (Path(scratch).resolve() / name for name in ("silence.opus", "corpus", "work"))
+        subprocess.run([sys.executable, "-c", SILENCE, silence], check=True)
+        for count in arguments.segments:
+            generate(corpus, silence, count)
+            sets = "--train-sets", "XL", "--dev-sets", "", "--test-sets", ""
+            measure("--recipe", "gigaspeech", "--corpus-dir", corpus, "--work-dir", work, *sets, "--stop-stage", "0")
+            seconds, megabytes = measure("--work-dir", work, "--stage", "1", "--stop-stage", "3")
+            status, idle = (measure("--work-dir", work, *more)[0] for more in (["--status"], ["--stop-stage", "3"]))
+            cells = f"{count:,} | {seconds:.0f} s | {count / seconds:,.0f} | {megabytes} MB"
+            print(f"| {cells} | {status:.1f} s | {idle:.1f} s |", flush=True)
+            results.append((seconds / count, megabytes))
+            shutil.rmtree(corpus)
+            shutil.rmtree(work)
+    growth = max(cost for cost, _ in results) / results[0][0]
+    print(f"\nThe time for a segment is at most {growth:.2f} times that at the first size.")
+    sys.exit(growth > 1.2 or max(megabytes for _, megabytes in results) >= 1000)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,233 @@
+"""How each form of a user's corpus is read. recipe/test_custom.py takes them through the stages."""
+
+import json
+
+import pytest
+
+from khumbu.corpora.custom.corpus import CustomCorpus
+from khumbu.errors import UserError
+from khumbu.paths import WorkDir
+from khumbu.settings.schema import Settings
+
+AUDIO = {"wavs/a.wav": "", "wavs/b.wav": ""}
+TEXTS = {"wavs/a.wav": 'Hello, "big" world', "wavs/b.wav": "Café; au lait"}
+
+
+@pytest.fixture
+def corpus_of(tmp_path):
+    def make(files, given=".", **settings):
+        for name, content in files.items():
+            path = tmp_path / "corpus" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        chosen = Settings(corpus_dir=tmp_path / "corpus" / given, **{"dev_fraction": 0} | settings)
+        return CustomCorpus(chosen, WorkDir(tmp_path / "work", "custom"))
+
+    return make
+
+
+def segments(corpus, set_name="train"):
+    return [(entry, segment) for entry in corpus.entries(set_name) for segment in entry.segments]
+
+
+def texts(corpus):
+    assert not faults(corpus)
+    return {entry.path: segment.text for entry, segment in segments(corpus)}
+
+
+def faults(corpus):
+    return {segment.id: segment.fault for _, segment in segments(corpus) if segment.fault}
+
+
+def sets(corpus):
+    return {name: sorted(segment.id for _, segment in segments(corpus, name)) for name in corpus.sets_on_disk()}
+
+
+CSV = 'path,text\nwavs/a.wav,"Hello, ""big"" world"\nwavs/b.wav,Café; au lait\n'
+TABLES = {
+    "plain.csv": CSV,
+    "windows.csv": CSV.replace("\n", "\r\n").replace("/", "\\").encode("cp1252"),
+    "unicode.txt": 'Path\tText\r\nwavs/a.wav\t"Hello, ""big"" world"\r\nwavs/b.wav\tCafé; au lait'.encode("utf-16"),
+    "excel.csv": "\ufeffsep=;\nMy corpus;;\n\n FILE NAME ; Transcript ;\n"
+    'a.wav;"Hello, ""big"" world";\n;;\nb.wav; "Café; au lait" ;\n',
+    "unquoted.csv": 'file,sentence\nWAVS/A.WAV,Hello, "big" world\n# note\nfile,sentence\n./wavs/b.wav,Café; au lait',
+    "elsewhere.tsv": 'text\tpath\nHello, "big" world\tC:\\Data\\wavs\\a.wav\nCafé; au lait\t/old/place/wavs/b.wav\n',
+    "metadata.csv": 'a|Hello, "big" world|hello\nb|Café; au lait|cafe\n',
+    "vits.txt": 'wavs/a.wav|0|Hello, "big" world\nwavs/b.wav|1|Café; au lait\n',
+    "ids.csv": CSV.replace("path", "id").replace("wavs/", "").replace(".wav", ""),
+    "nemo.json": "".join(
+        json.dumps({"audio_filepath": path, "duration": 1, "text": text}) + "\n" for path, text in TEXTS.items()
+    ),
+    "list.json": json.dumps([{"audio": {"path": path}, "Sentence": text} for path, text in TEXTS.items()], indent=2),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("named_directly", [False, True])
+def test_tables_as_people_save_them(corpus_of, name, named_directly):
+    corpus = corpus_of(AUDIO | {name: TABLES[name]}, name if named_directly else ".")
+    assert texts(corpus) == TEXTS and corpus.notices()[0].startswith("found ")
+
+
+def test_stray_quotes_are_text_with_pipes_and_an_error_with_commas(corpus_of):
+    assert texts(corpus_of(AUDIO | {"m.csv": 'a|"He said\nb|so"\n'})) == {"wavs/a.wav": '"He said', "wavs/b.wav": 'so"'}
+    with pytest.raises(UserError, match=r"m.csv:2: faulty quoting"):
+        texts(corpus_of({"m.csv": 'path,text\na.wav,"He said\nb.wav,so"\n'}))
+
+
+def test_columns_can_be_named_and_are_asked_for(corpus_of):
+    table = AUDIO | {"t.csv": "datei,wer,inhalt,notiz\nx,anna,Eins zwei,?\n"}
+    with pytest.raises(UserError, match=r"no column that names audio files.*--path-column"):
+        texts(corpus_of(table))
+    table["t.csv"] = table["t.csv"].replace("x,", "a.wav,")
+    corpus = corpus_of(table, path_column="Datei", text_column="3", speaker_column="wer")
+    assert texts(corpus) == {"wavs/a.wav": "Eins zwei"} and segments(corpus)[0][1].speaker == "anna"
+    assert any("left out: wavs/b.wav" in notice for notice in corpus.notices())
+    with pytest.raises(UserError, match="Did you mean inhalt"):
+        texts(corpus_of(table, path_column="datei", text_column="inhal"))
+
+
+def test_a_header_without_a_known_text_column_is_not_taken_for_untranscribed_audio(corpus_of):
+    table = AUDIO | {"t.csv": "path,inhalt\na.wav,Eins zwei drei\n"}
+    with pytest.raises(UserError, match=r"inhalt.*--text-column"):
+        texts(corpus_of(table))
+    assert texts(corpus_of(table, text_column="none")) == {"wavs/a.wav": None}
+
+
+def test_faulty_rows_are_each_reported(corpus_of):
+    rows = [
+        "u1,a.wav,One,0,1",
+        "u1,a.wav,Two,1,2",
+        "u3,a.wav,,2,3",
+        "u4,a.wav,x,soon,4",
+        'u5,a.wav,x,"1,234",2',
+        "u6,,x,0,1",
+    ]
+    found = faults(corpus_of(AUDIO | {"t.csv": "\n".join(["id,path,text,start,end", *rows, "u7,a.wav,x, y,0,1"])}))
+    assert found.pop("u1") == "duplicate id: t.csv:3 repeats t.csv:2"
+    expected = {
+        "u3": "no text",
+        "u4": "not a time",
+        "u5": "decimal comma or thousands",
+        "u6": "no audio",
+        "a.wav": "6 cells",
+    }
+    assert found.keys() == expected.keys() and all(expected[name] in found[name] for name in expected)
+
+
+def test_times(corpus_of):
+    table = "file;begin;end_ms;text\na;61,5;62000;x\na;0:00:01.25;2500;y\na;3 s;;z\n"
+    found = [(segment.id, segment.start, segment.end) for _, segment in segments(corpus_of(AUDIO | {"t.csv": table}))]
+    assert [times for _, *times in found] == [[1.25, 2.5], [3, None], [61.5, 62]]
+    assert found[0][0] == "wavs-a-00001250-00002500"
+
+
+def test_a_file_of_the_same_name_elsewhere_is_never_taken(corpus_of):
+    corpus = corpus_of(
+        {"anna/1.wav": "", "ben/2.wav": "", "carl/2.wav": "", "t.csv": "path,text\nben/1.wav,x y\n2.wav,y\n"}
+    )
+    assert {entry.path for entry, _ in segments(corpus)} == {"ben/1.wav", None}
+    assert "could be ben/2.wav or carl/2.wav" in faults(corpus)["2.wav"]
+
+
+def test_common_voice(corpus_of):
+    def table(*numbers):
+        return "client_id\tpath\tsentence\tup_votes\n" + "".join(f'c{n}\t{n}.mp3\t"So," I said\t2\n' for n in numbers)
+
+    tables = {
+        "train": table(0, 1),
+        "dev": table(2),
+        "test": table(3),
+        "validated": table(0, 1, 2, 3),
+        "other": table(4),
+    }
+    corpus = corpus_of(
+        {f"en/clips/{n}.mp3": "" for n in range(5)} | {f"en/{name}.tsv": text for name, text in tables.items()}
+    )
+    assert {name: len(ids) for name, ids in sets(corpus).items()} == {"train": 2, "dev": 1, "test": 1}
+    assert [(segment.speaker, segment.text) for _, segment in segments(corpus, "dev")] == [("c2", '"So," I said')]
+    assert "not read: en/other.tsv, en/validated.tsv" in corpus.notices()
+
+
+def test_sets_come_from_folders_files_or_a_column(corpus_of, tmp_path):
+    files = {"train/x/1.wav": "", "valid/1.wav": "", "test-other/1.wav": "", "latest/test_1.wav": ""}
+    corpus = corpus_of(files)
+    assert sets(corpus) == {
+        "train": ["latest-test_1", "train-x-1"],
+        "valid": ["valid-1"],
+        "test-other": ["test-other-1"],
+    }
+    assert corpus.found_sets(False) == {"train_sets": ("train",), "dev_sets": ("valid",), "test_sets": ("test-other",)}
+    rows = "".join(f'{{"file_name": "{name}", "text": "x"}}\n' for name in files)
+    assert sets(corpus_of({"metadata.jsonl": rows})) == sets(corpus)
+    table = "path,text,split\nvalid/1.wav,x,train\ntrain/x/1.wav,x,test\n"
+    assert sets(corpus_of({"m.csv": table}, "m.csv")) == {"train": ["valid-1"], "test": ["train-x-1"]}
+
+
+def test_the_dev_fraction_is_seeded_and_keeps_speakers_apart(corpus_of):
+    def dev(count, **settings):
+        table = "path,text,speaker\n" + "".join(f"{n}.wav,x,s{n % 40}\n" for n in range(count))
+        corpus = corpus_of({"t.csv": table}, dev_fraction=0.1, **settings)
+        speakers = [{segment.speaker for _, segment in segments(corpus, name)} for name in ("train", "dev")]
+        assert not speakers[0] & speakers[1]
+        return speakers[1]
+
+    assert len(dev(400)) == 4 and dev(400) == dev(401) != dev(400, seed=1)
+    alone = corpus_of({"t.csv": "path,text,speaker\n" + "".join(f"{n}.wav,x,s\n" for n in range(50))}, dev_fraction=0.1)
+    assert len(sets(alone)["dev"]) == 5
+
+
+def test_transcripts_beside_or_parallel_to_their_audio(corpus_of):
+    files = {"x/a.wav": "", "x/A.TXT": "one\r\ntwo\r\n", "x/a.mp3": "", "wav/p1/b.flac": "", "txt/p1/b.lab": "three"}
+    files |= {
+        "x/c.wav": "",
+        "x/d.txt": "four",
+        "README.txt": "hello",
+        "y/c.txt": "another's",
+        "x/e.wav": "",
+        "x/e.wav.txt": "five",
+    }
+    corpus = corpus_of(files)
+    assert set(faults(corpus)) == {"x-c", "x-d", "y-c"}
+    good = {entry.path: segment for entry, segment in segments(corpus) if not segment.fault}
+    assert {path: segment.text for path, segment in good.items()} == {
+        "x/a.wav": "one two",
+        "x/a.mp3": "one two",
+        "wav/p1/b.flac": "three",
+        "x/e.wav": "five",
+    }
+    assert len({segment.id for segment in good.values()}) == 4
+    assert set(texts(corpus_of({}, corpus_format="audio")).values()) == {None}
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("list.xlsx", "Export it as CSV"), ("1-1.trans.txt", "--recipe librispeech"), ("all.txt", "neither a table nor")],
+)
+def test_text_that_cannot_be_read_is_not_passed_over(corpus_of, name, message):
+    with pytest.raises(UserError, match=message):
+        texts(corpus_of(AUDIO | {name: "something"}))
+
+
+def test_kaldi_faults_and_commands(corpus_of):
+    files = {
+        "data/train/wav.scp": "a wavs/a.wav\nb wavs/b.wav\n",
+        "data/train/segments": "u1 a 0 1.5\nu2 a 2 -1\nu3 gone 0 1\nu4 a 3 4\nu1 a 5 6\n",
+        "data/train/text": "u1 ONE\nu2 TWO\nu3 THREE\nu5 FIVE\n",
+        "data/train/split2/1/wav.scp": "a wavs/a.wav\n",
+    }
+    corpus = corpus_of(AUDIO | files, "data")
+    good = [(s.id, s.start, s.end, s.text) for _, s in segments(corpus) if not s.fault and not s.dropped]
+    assert good == [("u1", 0, 1.5, "ONE"), ("u2", 2, None, "TWO")] and set(faults(corpus)) == {"u1", "u3", "u4", "u5"}
+    assert "segments:5: duplicate id: it repeats train/segments:1" in faults(corpus)["u1"]
+    with pytest.raises(UserError, match=r"wav.scp:1 is a command.*--allow-commands"):
+        texts(corpus_of({"data/train/wav.scp": "a cat wavs/a.wav |\n"}, "data"))
+
+
+def test_json_lines_past_the_limits_are_refused(corpus_of):
+    first = '{"path": "a.wav", "text": "x"}\n'
+    assert "not a JSON object" in faults(corpus_of(AUDIO | {"m.jsonl": first + '{"path": "b'}))["m.jsonl:2"]
+    with pytest.raises(UserError, match=r"m.jsonl:2: .*limit of 64 levels"):
+        texts(corpus_of({"m.jsonl": first + '{"x":' * 5000}))
+    with pytest.raises(UserError, match=r"m.jsonl:2: the line is over the limit"):
+        texts(corpus_of({"m.jsonl": first + "x" * (17 << 20)}))
