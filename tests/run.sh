@@ -13,5 +13,7 @@ fi
 if [ -n "${KHUMBU_TEST_CORPORA:-}" ]; then
   KHUMBU_TEST_CORPORA=$(cd "$KHUMBU_TEST_CORPORA" && pwd)
 fi
+# The tests start hundreds of interpreters, which should not each compile the library again.
+unset PYTHONDONTWRITEBYTECODE
 cd "$KHUMBU_ROOT"
 exec "$KHUMBU_PYTHON" -m pytest ${parallel[@]+"${parallel[@]}"} "$@"

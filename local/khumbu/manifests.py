@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 AlignmentItem = tuple[str, float, float, float | None]  # symbol, start, duration, score
+Alignment = dict[str, list[AlignmentItem]]
 
 
 class _Record(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
@@ -48,7 +49,7 @@ class Supervision(_Record, kw_only=True):
     speaker: str | None = None
     gender: str | None = None
     custom: dict[str, Any] | None = None
-    alignment: dict[str, list[AlignmentItem]] | None = None
+    alignment: Alignment | None = None
 
 
 class Features(_Record, kw_only=True):
@@ -129,32 +130,36 @@ def cut_at_speed(cut: Cut, factor: float, recording: Recording) -> Cut:
     """`recording` is the cut's own at that speed, which all its cuts share."""
     rate = recording.sampling_rate
 
-    def scaled(seconds: float) -> float:
-        return _samples_at_speed(to_samples(seconds, rate), factor) / rate if seconds else 0.0
-
+    duration = _seconds_at_speed(cut.duration, rate, factor)
     supervisions = [
         replace(
             old,
             id=f"{old.id}_sp{factor}",
             recording_id=recording.id,
-            start=scaled(old.start),
-            duration=scaled(old.duration),
-            alignment=old.alignment
-            and {
-                kind: [(symbol, scaled(start), scaled(duration), score) for symbol, start, duration, score in items]
-                for kind, items in old.alignment.items()
-            },
+            start=old.start and _seconds_at_speed(old.start, rate, factor),
+            duration=duration if old.duration == cut.duration else _seconds_at_speed(old.duration, rate, factor),
+            alignment=old.alignment and _alignment_at_speed(old.alignment, rate, factor),
         )
         for old in cut.supervisions
     ]
+    start = _seconds_at_speed(cut.start, rate, factor)
     return replace(
-        cut,
-        id=f"{cut.id}_sp{factor}",
-        start=scaled(cut.start),
-        duration=scaled(cut.duration),
-        supervisions=supervisions,
-        recording=recording,
+        cut, id=f"{cut.id}_sp{factor}", start=start, duration=duration, supervisions=supervisions, recording=recording
     )
+
+
+def _seconds_at_speed(seconds: float, rate: int, factor: float) -> float:
+    return _samples_at_speed(to_samples(seconds, rate), factor) / rate
+
+
+def _alignment_at_speed(alignment: Alignment, rate: int, factor: float) -> Alignment:
+    return {
+        kind: [
+            (symbol, _seconds_at_speed(start, rate, factor), _seconds_at_speed(duration, rate, factor), score)
+            for symbol, start, duration, score in items
+        ]
+        for kind, items in alignment.items()
+    }
 
 
 def resampled(cut: Cut, rate: int) -> Cut:

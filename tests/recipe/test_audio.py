@@ -12,6 +12,7 @@ from lhotse.recipes import prepare_librispeech
 from support import corpora
 from support.corpora import TRAIN, add_utterance, noise, recipe_for
 from support.driving import assert_same_arrays
+from support.references import validate_with_data
 
 VQ = "vq_fbank_layer2_cb2"
 
@@ -88,7 +89,7 @@ def test_rates_channels_and_formats(corpus, with_models):
     assert (len(codes["2-1-24001"]), len(codes["2-1-24160"])) == (75, 76)
     np.testing.assert_allclose(fbank["1-1-stereo"], fbank["1-1-average"], atol=0.05)
     for folder in ("fbank", "tokenized", VQ):
-        lhotse.validate(recipe.cuts(folder), read_data=True)
+        validate_with_data(recipe.cuts(folder))
     for cut in recipe.cuts(VQ):
         assert cut.load_audio().shape == (1, cut.num_samples) and cut.sampling_rate == 16000
         assert list(cut.load_codebook_indexes().shape) == cut.codebook_indexes.shape

@@ -11,7 +11,7 @@ import soundfile
 
 from support.corpora import custom_recipe, noise, write_audio
 from support.driving import Recipe, assert_same_arrays
-from support.references import assert_fbank_equals_lhotses
+from support.references import assert_fbank_equals_lhotses, validate_with_data
 
 VQ = "vq_fbank_layer2_cb2"
 
@@ -62,7 +62,7 @@ def test_three_segments_of_a_long_recording(corpus, tiny_encodec, tiny_teacher):
     }
     assert codes == {text: (start, (75 * length, 8)) for text, (start, length) in spans.items()}
     assert recipe.arrays(VQ, "train")["long-00005000-00008000"].shape == (149, 2)
-    lhotse.validate(recipe.cuts(VQ, "train"), read_data=True)
+    validate_with_data(recipe.cuts(VQ, "train"))
 
 
 def test_untranscribed_audio_goes_through_every_stage(corpus, tiny_teacher):

@@ -15,7 +15,7 @@ import soxr
 import torch
 from lhotse.recipes import prepare_librispeech
 
-from support import models
+from support import models, references
 from support.corpora import DEV, TRAIN
 from support.references import assert_fbank_equals_lhotses
 
@@ -24,16 +24,22 @@ VQ = "vq_fbank_layer2_cb2"
 
 def test_plain_lhotse_validates_everything_from_another_directory(finished_once, tmp_path):
     script = """
-import sys, lhotse
+import sys, lhotse, runpy
+validate_with_data = runpy.run_path(sys.argv.pop())["validate_with_data"]
 for path in sys.argv[1:]:
     manifest = lhotse.load_manifest(path)
     assert len(manifest)
-    lhotse.validate(manifest, read_data=True)
+    validate_with_data(manifest)
 assert "khumbu" not in sys.modules
 """
     manifests = sorted(finished_once.work.glob("data/*/*.jsonl.gz"))
     assert len(manifests) == 16
-    subprocess.run([sys.executable, "-I", "-c", script, *manifests], cwd=tmp_path, check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-I", "-c", script, *manifests, references.__file__],
+        cwd=tmp_path,
+        check=True,
+        capture_output=True,
+    )
 
 
 def test_every_stage_ends_with_its_accounts(finished_once):

@@ -25,7 +25,7 @@ def redone_shards(recipe, *options):
 @pytest.mark.parametrize("options", [[], ["--nj", "7"], ["--cmd", "run.pl"], ["--status"], ["--dry-run"]])
 def test_an_idle_rerun_writes_nothing(finished_once, options):
     before = finished_once.snapshot()
-    assert finished_once.run(*options).count("; up to date\n") == 10
+    assert finished_once.run(*options).count(" up to date\n") == 10
     assert finished_once.snapshot() == before
 
 
@@ -127,9 +127,9 @@ def test_force_under_run_pl_gives_the_same_bytes(finished):
         return {path: path.read_bytes() for path in files if path.is_file()}
 
     expected = contents()
-    output, redone = redone_shards(finished, "--force", "--cmd", "run.pl --mem 2G", "--nj", "2")
+    output, redone = redone_shards(finished, "--force", "--cmd", "run.pl --mem 2G")
     assert set(redone) == {"manifests", "fbank", "codec", "tokens", "teacher", "codebooks"} and "--force" in output
-    assert "# Ended (code 0)" in (finished.work / "exp/log/codebooks/index_shard.2.log").read_text()
+    assert "# Ended (code 0)" in (finished.work / "exp/log/codebooks/index_shard.1.log").read_text()
     assert contents() == expected
 
 

@@ -9,6 +9,7 @@ import lhotse
 from support import corpora
 from support.corpora import DEV
 from support.driving import Recipe, assert_same_arrays, rewritten
+from support.references import validate_with_data
 
 VQ = "vq_fbank_layer2_cb2"
 
@@ -83,7 +84,7 @@ def test_a_copy_with_new_times_is_repaired_without_recomputing(finished, corpus,
 
     for path in moved.work.glob("data/*/*.jsonl.gz"):
         manifest = lhotse.load_manifest(path)
-        lhotse.validate(manifest, read_data=True)
+        validate_with_data(manifest)
         text = json.dumps(list(manifest.to_dicts()))
         assert text.count(str(tmp_path)) == text.count(str(new))
     assert_same_arrays(moved.arrays(VQ), expected)

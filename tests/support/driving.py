@@ -23,9 +23,12 @@ class Recipe:
         self._first_options = first_options
 
     def command(self, *options):
-        """The first options are given until the work directory remembers them."""
+        """The first options are given until the work directory remembers them.
+
+        One worker unless a test asks for more: tests run side by side, and each worker imports torch.
+        """
         first = () if (self.work / "settings.yaml").exists() else self._first_options
-        return [str(word) for word in (ROOT / "run.sh", "--work-dir", self.work, *first, *options)]
+        return [str(word) for word in (ROOT / "run.sh", "--work-dir", self.work, "--nj", "1", *first, *options)]
 
     def attempt(self, *options, env=None, **keywords):
         return subprocess.run(

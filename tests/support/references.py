@@ -19,3 +19,14 @@ def assert_fbank_equals_lhotses(cuts):
         else:
             # In nearly silent bins, float32 rounding alone moves a logarithm by a little more.
             assert np.quantile(difference, 0.999) <= LILCOM_ERROR + 1e-3 and difference.max() < 0.05, cut.id
+
+
+def validate_with_data(manifest):
+    """lhotse 1.33 compares an array's shape, a tuple, with its manifest's, which JSON makes a list.
+
+    So it fails any custom array that was read from a file, its own included, unless the list is made a tuple.
+    """
+    for item in manifest:
+        if "codebook_indexes" in (getattr(item, "custom", None) or {}):
+            item.codebook_indexes.array.shape = tuple(item.codebook_indexes.array.shape)
+    lhotse.validate(manifest, read_data=True)

@@ -64,11 +64,13 @@ def test_a_clip_does_not_depend_on_its_batch(tiny_encodec, speech):
         assert together.shape == alone.shape and agreement(together, alone) >= 0.995
 
 
-@pytest.mark.parametrize(("bandwidth", "codebooks"), [(1.5, 2), (3.0, 4), (12.0, 16), (24.0, 32)])
-def test_bandwidths(tiny_encodec, speech, bandwidth, codebooks):
-    codes = Encodec(tiny_encodec, bandwidth)(speech[:48000])
-    assert codes.shape == (150, codebooks)
-    assert agreement(codes, models.encodec_codes(tiny_encodec, speech[:48000], bandwidth)) >= 0.995
+def test_bandwidths(speech, tmp_path):
+    folder = models.save_encodec(tmp_path, speech[: 20 * 24000], num_filters=8)
+    clip = speech[-48000:]
+    for bandwidth, codebooks in [(1.5, 2), (3.0, 4), (12.0, 16), (24.0, 32)]:
+        codes = Encodec(folder, bandwidth)(clip)
+        assert codes.shape == (150, codebooks)
+        assert agreement(codes, models.encodec_codes(folder, clip, bandwidth)) >= 0.995
 
 
 def test_dilations_and_plain_shortcuts(speech, tmp_path):

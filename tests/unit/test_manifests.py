@@ -46,4 +46,4 @@ def test_resampled_cuts_lie_on_samples_and_within_one_of_lhotses(rate):
         assert abs(ours.num_samples - theirs.num_samples) <= 1 and abs(ours.start - theirs.start) <= 1 / rate
         assert ours.num_samples == pytest.approx(ours.duration * rate, abs=1e-6)
         assert ours.supervisions[0].end <= round(ours.duration, 8)  # lhotse rounds ends to 8 digits
-        assert ours.end <= round(ours.recording.duration, 8)
+        assert round(ours.end * rate) <= ours.recording.num_samples

@@ -15,10 +15,12 @@ def require_inputs(stage: Stage, planned: frozenset[int] = frozenset()) -> None:
     if not missing:
         return
     first, last = missing[0], missing[-1]
-    reasons = [] if first.unfinished_upstream() else first.verdict().reasons
-    state = f"is out of date ({reasons[0]})" if reasons and first.verdict().begun else "has not been run"
-    if first.unfinished_upstream():
-        state = f"must follow {first.unfinished_upstream()[-1].info}"
+    if not (verdict := first.verdict()).begun:
+        state = "has not been run"
+    elif before := first.unfinished_upstream():
+        state = f"must follow {before[-1].info}"
+    else:
+        state = f"is out of date ({verdict.reasons[0]})"
     start, stop = first.info.number, last.info.number
     raise UserError(
         f"{stage.info} needs {first.info}, which {state}. "

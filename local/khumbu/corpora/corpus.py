@@ -12,7 +12,7 @@ from khumbu.digests import Digest
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Step
 from khumbu.errors import UserError, did_you_mean
-from khumbu.manifests import AlignmentItem
+from khumbu.manifests import Alignment
 from khumbu.paths import WorkDir
 from khumbu.settings.schema import Settings
 from khumbu.storage.packs import Extent
@@ -37,7 +37,7 @@ class Segment(msgspec.Struct, omit_defaults=True, gc=False):
     language: str | None = None
     gender: str | None = None
     custom: dict[str, Any] | None = None
-    alignment: dict[str, list[AlignmentItem]] | None = None
+    alignment: Alignment | None = None
     fault: str | None = None
     dropped: str | None = None  # why it is left out by rule, if it is
 

@@ -98,8 +98,8 @@ def cut_around(supervision: Supervision, recording: Recording, before: float = 0
     """The cut of one supervision, with as much of the context asked for as the recording has."""
     rate = recording.sampling_rate
     onset, length = to_samples(supervision.start, rate), to_samples(supervision.duration, rate)
-    first = max(0, onset - to_samples(before, rate))
-    end = min(recording.num_samples, onset + length + to_samples(before + after, rate) - to_samples(before, rate))
+    first = onset - to_samples(before, rate)
+    first, end = max(0, first), min(recording.num_samples, first + length + to_samples(before + after, rate))
     inside = replace(supervision, start=(onset - first) / rate, duration=min(length, end - onset) / rate)
     return Cut(
         id=supervision.id,

@@ -18,6 +18,8 @@ class CodebooksStage(DistillationStage):
     info = STAGES["codebooks"]
 
     def needs(self) -> list[Stage]:
+        if not self.settings.train_sets:
+            return []
         return [FbankStage(self.run, self.sets), QuantizerStage(self.run, self.train_sets)]
 
     def modules(self) -> tuple[str, ...]:

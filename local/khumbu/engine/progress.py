@@ -1,5 +1,6 @@
 """Progress in hours of audio: a bar on a terminal, plain lines anywhere else."""
 
+import os
 import sys
 import time
 from typing import Any
@@ -25,7 +26,8 @@ class Progress:
                 total=total_seconds / 3600,
                 bar_format="{desc} {percentage:3.0f}%|{bar}| " + amounts + ", {remaining} left",
                 leave=False,
-                dynamic_ncols=True,
+                ncols=(os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1,
+                nrows=24,  # a terminal that states no size would get no bar
                 smoothing=0,
                 miniters=0,
                 delay=0.3,
