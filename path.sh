@@ -20,5 +20,8 @@ case :$PATH: in
 esac
 unset khumbu_path
 
+# File names are UTF-8, whatever locale a grid node has.
+export PYTHONUTF8=1
+
 # Work is spread over processes, so each library keeps to one thread.
 export OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1

@@ -4,5 +4,5 @@ set -eu
 printf -v python '%b' "${1//%/\\x}"
 printf -v folder '%b' "${2//%/\\x}"
 # A scheduler may pass on nothing but PATH.
-export PYTHONPATH="$PWD/local${PYTHONPATH:+:$PYTHONPATH}" KHUMBU_WORKER=$3
+export PYTHONPATH="$PWD/local${PYTHONPATH:+:$PYTHONPATH}" PYTHONUTF8=1 KHUMBU_WORKER=$3
 exec "$python" -P -m khumbu.executors.worker job "$folder/$3.json"

@@ -22,6 +22,10 @@ def download_dir(work_dir: Path) -> Path:
     return work_dir / "download"
 
 
+def is_manifest(relative: str) -> bool:
+    return relative.startswith("data/") and relative.endswith(".jsonl.gz")
+
+
 def short_name(model: str) -> str:
     """A hub name's or folder's last part, made safe for file names."""
     return re.sub(r"[^\w.+-]", "_", Path(model).name)
@@ -62,6 +66,10 @@ class StateDir:
     def interim(self, stage: str, name: str) -> Path:
         return self.interim_folder(stage) / f"{name}.jsonl.gz"
 
+    @property
+    def converted(self) -> Path:
+        return self.root / "data/audio"
+
     def logs(self, stage: str) -> Path:
         return self.root / "exp/log" / stage
 
@@ -80,7 +88,7 @@ class WorkDir(StateDir):
         return download_dir(self.root)
 
     def converted_audio(self, set_name: str) -> Path:
-        return self.root / "data/audio" / f"{self.prefix}_{set_name}"
+        return self.converted / f"{self.prefix}_{set_name}"
 
     def recordings(self, set_name: str) -> Path:
         return self._manifest("manifests", "recordings", set_name)

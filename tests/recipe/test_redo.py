@@ -88,7 +88,7 @@ def test_adding_and_removing_a_recording_redo_only_nearby_shards(finished, corpu
 
     corpora.remove_utterance(corpus, "100-1-0001")
     _, redone = redone_shards(finished)
-    assert "teacher" not in redone and max(redone.values()) <= 2
+    assert redone["teacher"] == 1 and max(redone.values()) <= 2
     after = finished.arrays(VQ)
     assert {name[:10] for name in after.keys() ^ before.keys()} == {"103-1-0099", "100-1-0001"}
     assert_same_arrays(

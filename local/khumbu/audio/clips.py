@@ -70,9 +70,12 @@ class _Reader:
         self._file: AudioFile | None = None
         self._held: Floats = np.zeros(0, np.float32)  # the samples just before the file's position
         self._position = 0
+        self._fault: tuple[int, BadAudio] | None = None  # where decoding from the start fails, and how
 
     def span(self, first: int, end: int, keep: bool) -> Iterator[Floats]:
         """With `keep`, the samples stay at hand for the spans that overlap this one."""
+        if self._fault and end > self._fault[0]:
+            raise self._fault[1]
         try:
             file = self._go_to(first)
             parts = [self._held]
@@ -84,8 +87,10 @@ class _Reader:
                 yield block
             self._held = parts[0] if len(parts) == 1 else np.concatenate(parts)
             if self._position < end - _SLACK_SAMPLES:
-                raise BadAudio(f"the audio ends {(end - self._position) / file.samplerate:.3f} s before the cut does")
-        except (BadAudio, GeneratorExit):
+                raise BadAudio(f"the audio ends at {self._position / file.samplerate:.3f} s, before the cut does")
+        except (BadAudio, GeneratorExit) as fault:
+            if isinstance(fault, BadAudio) and self._file is not None and not self._file.seeks_exactly:
+                self._fault = min(end - 1, self._position + BLOCK_SAMPLES), fault
             self.close()  # the position is no longer known
             raise
 

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import signal
 import struct
 import subprocess
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import soundfile
 
 from khumbu.audio.files import AudioFile, BadAudio
+from khumbu.errors import UserError
 from khumbu.storage.archives import DeferringFile
 
 
@@ -63,6 +65,15 @@ def _check(result: "subprocess.CompletedProcess[bytes]", output: Path, fault: st
         lines = result.stderr.decode(errors="replace").strip().splitlines() or [f"exit code {result.returncode}"]
         if any("No space left" in line or "quota exceeded" in line for line in lines):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(output))
+        if result.returncode in (
+            126,
+            127,
+            -signal.SIGKILL,
+            128 + signal.SIGKILL,
+        ):  # the machine's fault, not the file's
+            raise UserError(
+                f"a program that decodes the audio is missing or was killed: {lines[-1]}. Mend that, and rerun."
+            )
         raise BadAudio(f"{fault}: {lines[-1].replace(str(output), '')[-200:]}")
 
 

@@ -1,6 +1,7 @@
 """The entry points of the scripts in local/. Until --help is answered, only the standard library is used."""
 
 import importlib
+import io
 import os
 import signal
 import sys
@@ -95,6 +96,8 @@ def _terminate(number: int, frame: FrameType | None) -> None:
 
 
 def _main(act: Callable[[dict[str, Any]], None]) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _terminate)

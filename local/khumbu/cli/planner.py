@@ -10,6 +10,7 @@ from khumbu.cli import display, preflight
 from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
 from khumbu.engine.runner import summary
 from khumbu.engine.stage import Run, Stage
+from khumbu.models.store import record_folders
 
 
 def plan_run(command_line: Mapping[str, Any]) -> list[int]:
@@ -38,6 +39,7 @@ def plan_run(command_line: Mapping[str, Any]) -> list[int]:
     ready, notices = preflight.prepare(pending, self_sufficient)
     left_out = {stage.info.number for stage in pending if stage not in ready}
     run.configuration.remember()
+    record_folders(run.work)
     display.print_settings(run, list(stages.values()))
     for notice in notices:
         print(notice)
@@ -71,6 +73,6 @@ def _with_work(stages: dict[int, Stage], forced: list[int]) -> list[int]:
     working: list[int] = []
     for number, stage in stages.items():
         follows = any(other.info.number in working for other in stage.upstream(optional=True))
-        if number in forced or follows or stage.unfinished_upstream() or not stage.verdict().done:
+        if number in forced or follows or not stage.is_current():
             working.append(number)
     return working

@@ -12,6 +12,13 @@ def require_inputs(stage: Stage, planned: frozenset[int] = frozenset()) -> None:
     """Raise unless each stage that this one needs is done or `planned`, naming the one to run first."""
     waiting = stage.unfinished_upstream()
     missing = [other for other in waiting if other.info.number not in planned]
+    for other in waiting if stage.run.options.only_sets else ():
+        left_out = tuple(name for name in other.sets if name not in stage.run.sets)
+        if other.run is stage.run and left_out and not type(other)(other.run, left_out).is_current():
+            raise UserError(
+                f"{stage.info} works from all the training sets, and {other.info} is not done for {' '.join(left_out)}. "
+                f"Add that to --only-sets, or stop before stage {stage.info.number}."
+            )
     if not missing:
         return
     first, last = missing[0], missing[-1]
@@ -21,9 +28,10 @@ def require_inputs(stage: Stage, planned: frozenset[int] = frozenset()) -> None:
         state = f"must follow {before[-1].info}"
     else:
         state = f"is out of date ({verdict.reasons[0]})"
+    corpus = "" if first.run is stage.run else f" for {first.work.prefix}"
     start, stop = first.info.number, last.info.number
     raise UserError(
-        f"{stage.info} needs {first.info}, which {state}. "
+        f"{stage.info} needs {first.info}{corpus}, which {state}. "
         f"Run --stage {start} --stop-stage {stop} first, or start this run at --stage {start}."
     )
 

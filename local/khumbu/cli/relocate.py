@@ -15,6 +15,7 @@ from khumbu.engine.stage import Run, Stage
 from khumbu.engine.stamps import NotReady, Stamps
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
+from khumbu.models.store import record_folders
 from khumbu.paths import StateDir
 from khumbu.settings.layers import configure
 from khumbu.settings.stages import STAGES
@@ -49,6 +50,7 @@ def relocate(command_line: Mapping[str, Any]) -> None:
         stage = make_stage(run, number)
         if stage.verdict().begun and _write_again(stage):
             current |= {(task.stage, task.name) for step in stage.steps() for task in step.tasks}
+    record_folders(run.work)
     run.forget()
     with ExitStack() as stack:
         for info in STAGES.values():
@@ -77,12 +79,11 @@ def _follow_corpus(run: Run) -> dict[str, str]:
     corpus, moves = corpus_of(run), {}
     if run.settings.corpus_dir:
         corpus.check_on_disk(run.sets)
-    stage = STAGE_CLASSES[1](run, run.sets)
-    for name in run.sets:
-        stamp = run.stamps.find("manifests", f"{stage.key(name)}/manifests")
-        if stamp and (listing := run.work.listing(name)).is_file():
+    for key in run.stamps.names("manifests", shards=False):  # also sets that the settings no longer name
+        stamp, name = run.stamps.find("manifests", key), key.removeprefix(f"{run.work.prefix}_").partition("/")[0]
+        if stamp and key == f"{run.work.prefix}_{name}/manifests" and (listing := run.work.listing(name)).is_file():
             same, different = carry_times_over(run.work, listing, Path(corpus.folder), name)
-            if different > same:
+            if different > same and name in run.sets:
                 raise UserError(
                     f"{corpus.folder} does not hold the audio of {name} that this work directory was made from."
                 )

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Iterator
 
 from khumbu.corpora.musan import PARTS, Musan
-from khumbu.digests import digest
 from khumbu.engine.counts import Counts
 from khumbu.engine.stage import Run, Stage
 from khumbu.engine.task import Step, Task
 from khumbu.errors import Unavailable
 from khumbu.features.fbank_stage import FbankStage
+from khumbu.features.plan import combining_task
 from khumbu.settings.schema import Recipe, Settings
 
 LAST_STAGE = FbankStage.info.number
@@ -98,22 +98,13 @@ class WithMusan(Stage):
         if self._wanted and self.info.number:
             lines.append(f"{self.info.name}: MUSAN: {self._counts}")
         elif self.info.number == LAST_STAGE and not wants_musan(self.settings):
-            lines.append("fbank: no MUSAN cuts are made; --musan-dir FOLDER takes a copy, and --musan downloads one")
+            stale = ", and the earlier ones are not kept up to date" if self.work.musan_cuts.exists() else ""
+            lines.append(
+                f"fbank: no MUSAN cuts are made{stale}; --musan-dir FOLDER takes a copy, --musan downloads one"
+            )
         return lines
 
 
 def _combining_task(fbank: FbankStage) -> Task:
-    stamps = [fbank.stamps.get("fbank", f"{fbank.key(part)}/manifest") for part in fbank.sets]
-    return fbank.task(
-        f"{NAME}/manifest",
-        NAME,
-        "khumbu.cuts.publish:combine_manifests",
-        settings={"shuffle": True} | fbank.pick("seed"),
-        inputs={"its parts": digest([stamp.digest for stamp in stamps])},
-        params={
-            "parts": [fbank.work.relative(fbank.work.fbank_cuts(part)) for part in fbank.sets],
-            "manifest": fbank.work.relative(fbank.work.musan_cuts),
-            "expected": sum(stamp.given.utterances for stamp in stamps),
-            "uses": [file for stamp in stamps for file in stamp.uses],
-        },
-    )
+    parts = {fbank.work.fbank_cuts(p): fbank.stamps.get("fbank", f"{fbank.key(p)}/manifest") for p in fbank.sets}
+    return combining_task(fbank, f"{NAME}/manifest", parts, fbank.work.musan_cuts, {})

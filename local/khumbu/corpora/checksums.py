@@ -1,11 +1,8 @@
 """--check-md5: comparing a corpus's files with the checksums that it states."""
 
-import os
-from pathlib import Path
-
 from khumbu.corpora.corpus import ListedShard
 from khumbu.corpora.download import md5_of
-from khumbu.corpora.listing import BYTES_A_SHARD
+from khumbu.corpora.listing import BYTES_A_SHARD, known_status, read_former_times
 from khumbu.corpora.registry import corpus_in
 from khumbu.digests import digest
 from khumbu.engine.job import Job
@@ -15,8 +12,9 @@ from khumbu.storage import jsonl, packs
 
 
 def list_checksums(job: Job) -> None:
-    corpus = corpus_in(job)
-    stated = ((path, md5, _size(corpus.folder / path)) for path, md5 in corpus.checksums(job.param("set", str)))
+    corpus, set_name = corpus_in(job), job.param("set", str)
+    folder, former = str(corpus.folder), read_former_times(job.work, set_name)
+    stated = ((path, md5, *(known_status(folder, path, former) or (0, 0))) for path, md5 in corpus.checksums(set_name))
     with job.output(job.path("listing")).open("wb") as pack:
         job.facts["shards"] = [
             ListedShard(name, packs.append(pack, list(map(jsonl.encode, files))), digest(files))
@@ -24,14 +22,10 @@ def list_checksums(job: Job) -> None:
         ]
 
 
-def _size(path: Path) -> int:
-    return os.path.getsize(path) if path.is_file() else 0
-
-
 def check_checksums(job: Job) -> None:
     folder = job.path("folder")
-    files = packs.read(job.path("listing"), job.param("extent", tuple[int, int]), tuple[str, str, int])
-    bad = [path for path, md5, size in files if not size or md5_of(folder / path) != md5.lower()]
+    files = packs.read(job.path("listing"), job.param("extent", tuple[int, int]), tuple[str, str, int, int])
+    bad = [path for path, md5, size, _ in files if not size or md5_of(folder / path) != md5.lower()]
     if bad:
         raise UserError(
             f"in {folder}, {len(bad)} of {len(files)} files are missing or fail their md5: {', '.join(bad[:20])}. "

@@ -59,11 +59,16 @@ def list_set(job: Job) -> None:
 def _with_status(entry: Entry, folder: str, former: FormerTimes) -> Listed:
     item = Listed(entry.id, entry.path, None, 0, entry.channel, entry.command, entry.segments, entry.declared_seconds)
     for path in entry.files(folder):
-        if status := file_status(os.path.join(folder, path)):
-            size, now, before = former.get(path, (None, None, 0))
-            item.size = (item.size or 0) + status[0]
-            item.modified = max(item.modified, before if (size, now) == status else status[1])
+        if status := known_status(folder, path, former):
+            item.size, item.modified = (item.size or 0) + status[0], max(item.modified, status[1])
     return item
+
+
+def known_status(folder: str, path: str, former: FormerTimes) -> tuple[int, int] | None:
+    """A file's size and time as the stamps know them, which a relocated copy keeps."""
+    status = file_status(os.path.join(folder, path))
+    size, now, before = former.get(path, (0, 0, 0))
+    return (size, before) if path in former and (size, now) == status else status
 
 
 def file_status(path: str) -> tuple[int, int] | None:

@@ -1,11 +1,10 @@
 """Stage 0 for corpora on OpenSLR: download an archive, check it, and put its folder in place."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from khumbu.engine.job import Job, remove
+from khumbu.engine.job import Job
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 
@@ -40,7 +39,8 @@ def check_reachable(stage: "Stage", archives: dict[str, Archive]) -> None:
     from khumbu.corpora.download import check_url
 
     for task, _ in stage.stale_tasks(next(steps(stage, archives))):
-        if not (stage.work.download / task.params["archive"].file).exists():
+        archive = task.params["archive"]
+        if not any((stage.work.download / name).exists() for name in (archive.file, archive.folder)):
             check_url(task.params["url"])
 
 
@@ -49,18 +49,18 @@ def get_archive(job: Job) -> None:
 
     archive = job.param("archive", Archive)
     path, folder = job.work.download / archive.file, job.work.download / archive.folder
+    job.folders.append(job.work.relative(folder))
+    if folder.is_dir():  # ours arrive whole, and one that the user put or linked there is theirs
+        print(f"download: {folder} is there already, and is taken as it is", flush=True)
+        return
     download(job.param("url", str), path, archive.md5)
     staging = job.scratch(path)
     unpack(path, staging)
     if not (staging / archive.folder).is_dir():
         raise UserError(f"{path} does not hold the folder {archive.folder}.")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    if os.path.lexists(folder):
-        folder.rename(former := job.scratch(folder))
-        remove(former)
     shutil.move(staging / archive.folder, folder)
     if "/" in archive.folder:
         for beside in (staging / archive.folder).parent.iterdir():  # the licence, the list of speakers
             if beside.is_file():
                 shutil.move(beside, folder.parent / beside.name)
-    job.folders.append(job.work.relative(folder))

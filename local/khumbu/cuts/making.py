@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 from msgspec.structs import replace
 
 from khumbu.cuts.publish import write_cuts
-from khumbu.cuts.shards import CutShard, Selection
+from khumbu.cuts.shards import CutShard, Selection, identified_recordings
 from khumbu.digests import digest, rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.counts import Amount
@@ -38,9 +38,7 @@ def cut_set(job: Job) -> None:
 
 
 def _cut_recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_RecordingCuts]:
-    recordings = zip(
-        jsonl.read(job.work.recordings(name), Recording), jsonl.read(job.work.audio_identities(name), str), strict=True
-    )
+    recordings = identified_recordings(job.work, name)
     supervisions = jsonl.read(job.work.normalized(name), Supervision)
     # Both manifests are in the same order, though stage 2 may have dropped all of a recording's text.
     for recording_id, group in itertools.groupby(supervisions, key=lambda supervision: supervision.recording_id):

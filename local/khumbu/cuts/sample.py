@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from khumbu.cuts.shards import CutSource, ShardedSet
+from khumbu.cuts.shards import CutSource, ShardedSet, identified_recordings
 from khumbu.digests import digest, rank
 from khumbu.engine.counts import Amount
 from khumbu.engine.job import Job
@@ -31,6 +31,7 @@ class SampleShard(msgspec.Struct):
     name: str
     cuts: CutSource
     amount: Amount
+    audio: str  # a digest of what its cuts sound like now
 
 
 class Sample(msgspec.Struct):
@@ -56,9 +57,14 @@ def sample_task(
         "sample",
         "khumbu.cuts.sample:draw_sample",
         settings=settings,
-        inputs={"the training cuts": digest([each.digest for each in sharded])},
+        inputs={
+            "the training cuts": digest(
+                [(each.digest, [shard.originals.audio for shard in each.shards]) for each in sharded]
+            )
+        },
         params={
             "sources": [source for each in sharded for source in each.sources],
+            "sets": sorted(sets),
             "fitted": [fit.inputs.get(DRAW) for fit in fits if fit],
             "shard_seconds": min(_SHARD_SECONDS, stage.settings.shard_seconds),
         },
@@ -85,11 +91,16 @@ def draw_sample(job: Job) -> None:
 
     path = job.work.interim(job.task.stage, job.task.name)
     sample.shards = []
+    wanted = {cut.recording.id for cut in present.values()}
+    recordings = (pair for name in job.param("sets", list[str]) for pair in identified_recordings(job.work, name))
+    identities = {recording.id: identity for recording, identity in recordings if recording.id in wanted}
     with job.output(path).open("wb") as pack:
         for name, marks in sample.members.items():
             cuts = [present[mark] for mark in marks if mark in present]
             source = CutSource(job.work.relative(path), packs.append(pack, list(map(jsonl.encode, cuts))), False)
-            sample.shards.append(SampleShard(name, source, Amount(len(cuts), sum(cut.duration for cut in cuts))))
+            audio = digest([(identities[cut.recording.id], cut.id, cut.start, cut.duration) for cut in cuts])
+            amount = Amount(len(cuts), sum(cut.duration for cut in cuts))
+            sample.shards.append(SampleShard(name, source, amount, audio))
     job.facts = msgspec.to_builtins(sample)
 
 

@@ -1,5 +1,6 @@
 """The shards that stage 3 lays out, as later stages see them."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -7,8 +8,9 @@ import msgspec
 from khumbu.engine.counts import Amount
 from khumbu.engine.job import Job
 from khumbu.engine.stage import Stage
-from khumbu.manifests import Cut
-from khumbu.storage import packs
+from khumbu.manifests import Cut, Recording
+from khumbu.paths import WorkDir
+from khumbu.storage import jsonl, packs
 
 
 class Selection(msgspec.Struct, array_like=True, gc=False):
@@ -43,6 +45,12 @@ class CutSource(msgspec.Struct):
 
     def read(self, root: Path) -> list[Cut]:
         return [cut for cut in packs.read(root / self.pack, self.extent, Cut) if self.copies or cut.speed == 1]
+
+
+def identified_recordings(work: WorkDir, set_name: str) -> Iterator[tuple[Recording, str]]:
+    """Each with the identity of its audio, from stage 1."""
+    recordings = jsonl.read(work.recordings(set_name), Recording)
+    return zip(recordings, jsonl.read(work.audio_identities(set_name), str), strict=True)
 
 
 def cuts_of(job: Job) -> list[Cut]:

@@ -1,6 +1,7 @@
 """Stage 9: codebook indexes for every training cut, in a folder that icefall takes as --manifest-dir."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from khumbu.cuts.shards import ShardedSet
 from khumbu.cuts.stage import order_settings
@@ -73,7 +74,7 @@ class CodebooksStage(DistillationStage):
         yield Step([clearing], on_driver=True)
 
         fbank = FbankStage(self.run, self.train_sets)
-        manifests = {name: self.work.vq_cuts(*self._shape, name) for name in (*self.train_sets, ALL_SHUFFLED)}
+        manifest_of = partial(self.work.vq_cuts, *self._shape)
         joins = [
             plan.join_task(
                 "khumbu.distill.folder:join_indexes",
@@ -82,29 +83,30 @@ class CodebooksStage(DistillationStage):
                 params={
                     "features": fbank.features(fbank.plan(name)),
                     "frame_shift": teacher.config.hop / teacher.config.sampling_rate,
-                    "manifest": self.work.relative(manifests[name]),
+                    "manifest": self.work.relative(manifest_of(name)),
                     "variant": self._variant,
                 },
             )
             for name, plan in zip(self.train_sets, plans, strict=True)
         ]
         yield Step(joins, on_driver=True)
-        yield from all_shuffled_step(self, joins, f"{self._variant}/{self.key(ALL_SHUFFLED)}/manifest", manifests)
-        yield pieces_step(self, joins, manifests)
+        yield all_shuffled_step(self, self._variant, manifest_of)
+        yield pieces_step(self, joins, manifest_of)
 
     def _link_task(self) -> Task:
         """Training cuts are never linked: a run would take them for cuts with indexes."""
         indexed = (*self.settings.train_sets, ALL_SHUFFLED)
         taken = tuple(self.work.fbank_cuts(name).name for name in indexed)
         others = sorted(path.name for path in self.work.fbank.glob("*.jsonl.gz") if path.name not in taken)
+        held_out = [self.work.fbank_cuts(name).name for name in self.settings.all_sets if name not in indexed]
         return self.task(
             f"{self._variant}/links",
             "links",
             "khumbu.distill.folder:link_other_manifests",
-            inputs={"the list of other manifests": digest(others)},
+            inputs={"the list of other manifests": digest([others, held_out])},
             params={
                 "names": others,
-                "held_out": [self.work.fbank_cuts(name).name for name in self.settings.all_sets if name not in indexed],
+                "held_out": held_out,
                 "folder": self.work.relative(self.work.vq_fbank(*self._shape)),
                 "variant": self._variant,
             },

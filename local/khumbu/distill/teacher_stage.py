@@ -95,7 +95,7 @@ class TeacherStage(DistillationStage):
                 "embeddings",
                 "khumbu.distill.embeddings:embed_shard",
                 settings=settings,
-                inputs=inputs,
+                inputs=inputs | {"the audio or its cuts": shard.audio},
                 params={"cuts": shard.cuts} | teacher.params,
                 seconds=shard.amount.seconds,
             )

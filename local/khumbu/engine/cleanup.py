@@ -4,14 +4,18 @@ Only files that a journal or a stamp names are ever removed.
 """
 
 import os
+import re
+from contextlib import suppress
 
 import msgspec
 
 from khumbu.engine.job import remove
-from khumbu.engine.stamps import Stamps
+from khumbu.engine.stamps import Stamp, Stamps
 from khumbu.engine.task import Task
-from khumbu.paths import StateDir
+from khumbu.errors import UserError
+from khumbu.paths import StateDir, is_manifest
 from khumbu.settings.stages import STAGES
+from khumbu.storage import jsonl
 from khumbu.storage.atomic import write_atomically
 
 
@@ -67,16 +71,28 @@ def sweep(state: StateDir, stamps: Stamps, stage: str) -> None:
     for name in {name for group in set(retired.values()) for name in stamps.names(stage, group)}:
         if stamp := stamps.find(stage, name):
             live.update(stamp.outputs, stamp.links)
-    used = {
-        file
-        for other in STAGES
-        for name in stamps.names(other, shards=False)
-        if (stamp := stamps.find(other, name))
-        for file in stamp.uses
-    }
+    results = [
+        stamp for other in STAGES for name in stamps.names(other, shards=False) if (stamp := stamps.find(other, name))
+    ]
+    used = {file for stamp in results for file in stamp.uses} | _named_in_manifests(
+        state, results, retired.keys() - live
+    )
     for file in retired.keys() - live - used:
         (state.root / file).unlink(missing_ok=True)
     _write_retired(state, stage, {file: retired[file] for file in sorted(retired.keys() & used - live)})
+
+
+def _named_in_manifests(state: StateDir, results: list[Stamp], files: set[str]) -> set[str]:
+    """Converted files are too many for stamps to list as used, so when one retires the manifests are searched."""
+    folder = state.relative(state.converted)
+    wanted = {file for file in files if file.startswith(f"{folder}/")}
+    mention = re.compile(f'{re.escape(folder)}/[^"]+'.encode())
+    found: set[str] = set()
+    for name in (name for stamp in results for name in stamp.outputs if wanted and is_manifest(name)):
+        with suppress(UserError, FileNotFoundError):  # a damaged manifest points to nothing
+            for line in jsonl.read_lines(state.root / name):
+                found |= wanted.intersection(map(bytes.decode, mention.findall(line)))
+    return found
 
 
 def _read_retired(state: StateDir, stage: str) -> dict[str, str]:

@@ -36,7 +36,8 @@ class StageRunner:
         """`check_inputs` is called once the locks are held, when its answer can no longer change."""
         stage, work = self._stage, self._stage.work
         started = time.monotonic()
-        earlier = list(dict.fromkeys(other.info for other in stage.upstream()))
+        read = stage.upstream() + [other for other in stage.upstream(optional=True) if other.is_current()]
+        earlier = list(dict.fromkeys(other.info for other in read))
         with ExitStack() as stack:
             for info in (stage.info, *earlier):
                 stack.enter_context(stage_lock(work, info, holder=stage.info))
@@ -70,6 +71,7 @@ class StageRunner:
             stage.stamps.forget()
             self._take_stock(tasks)
         cleanup.discard_former_shards(stage.work, stage.stamps, stage.info.name, step.tasks)
+        cleanup.discard(stage.work, stage.stamps, stage.info.name, list(step.withdrawn))
 
     def _say_why(self, step: Step, stale: list[tuple[Task, str]]) -> None:
         """A first run needs no reason, and nor does a single task that follows from an explained redo."""

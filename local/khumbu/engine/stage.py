@@ -152,6 +152,10 @@ class Stage(ABC):
                 found[earlier._identity] = earlier
         return [found[key] for key in sorted(found)]
 
+    def is_current(self) -> bool:
+        """Done, and so is all that it needs."""
+        return not self.unfinished_upstream() and self.verdict().done
+
     def unfinished_upstream(self) -> list["Stage"]:
         """The stages to run first. One that follows an unfinished stage is not checked: it may change."""
         unfinished: list[Stage] = []

@@ -53,4 +53,5 @@ class Step:
     on_driver: bool = False  # streaming or bookkeeping that is not worth a worker
     uses_model: bool = False  # runs on a GPU where there is one
     gigabytes: float = 0.5  # about what one worker needs
+    withdrawn: tuple[str, ...] = ()  # tasks whose results have gone stale, and are no longer asked for
     in_summary: bool = True  # false where another step already counts the same utterances

@@ -53,6 +53,7 @@ def worker_environment(threads: int) -> dict[str, str]:
 
 
 WORKER_VARIABLES = {
+    "PYTHONUTF8": "1",
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",

@@ -7,7 +7,7 @@ from khumbu.cuts.stage import CutsStage, order_settings
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step, Task
 from khumbu.features.index import StoredFeatures
-from khumbu.features.plan import ALL_SHUFFLED, SetPlan, all_shuffled_step, join_task, pieces_step
+from khumbu.features.plan import SetPlan, all_shuffled_step, join_task, pieces_step
 from khumbu.settings.stages import STAGES
 
 SAMPLING_RATE = 16000
@@ -34,9 +34,8 @@ class FbankStage(Stage):
             yield Step([task for plan in plans for task in plan.tasks])
         joins = [self._join(plan) for plan in plans]
         yield Step(joins, on_driver=True)
-        manifests = {name: self.work.fbank_cuts(name) for name in (*self.sets, ALL_SHUFFLED)}
-        yield from all_shuffled_step(self, joins, f"{self.key(ALL_SHUFFLED)}/manifest", manifests)
-        yield pieces_step(self, joins, manifests)
+        yield all_shuffled_step(self, "", self.work.fbank_cuts)
+        yield pieces_step(self, joins, self.work.fbank_cuts)
 
     def plan(self, name: str) -> SetPlan:
         return SetPlan(

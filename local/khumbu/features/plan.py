@@ -4,7 +4,7 @@ A shard's task depends on its audio alone. Text, order and paths enter only at t
 them recomputes nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ import msgspec
 from khumbu.cuts.shards import ShardedSet
 from khumbu.digests import digest
 from khumbu.engine.stage import Stage
+from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import SHARDS, Step, Task
 
 ALL_SHUFFLED = "train-all-shuf"
-_ALL_TRAINING_PARTS = ("train-clean-100", "train-clean-360", "train-other-500")
+_TRAINING_PARTS = ("train-clean-100", "train-clean-360", "train-other-500")
 
 
 class ShardFiles(msgspec.Struct):
@@ -107,28 +108,43 @@ def join_task(
     )
 
 
-def all_shuffled_step(stage: Stage, joins: list[Task], name: str, manifests: dict[str, Path]) -> Iterator[Step]:
+def combining_task(stage: Stage, name: str, parts: dict[Path, Stamp], manifest: Path, settings: dict[str, Any]) -> Task:
+    """Manifests, each with its stamp, shuffled into one."""
+    return stage.task(
+        name,
+        manifest.name.partition(".")[0],
+        "khumbu.cuts.publish:combine_manifests",
+        settings=settings | {"shuffle": True} | stage.pick("seed"),
+        inputs={"its parts": digest([stamp.digest for stamp in parts.values()])},
+        params={
+            "parts": [stage.work.relative(path) for path in parts],
+            "manifest": stage.work.relative(manifest),
+            "expected": sum(stamp.given.utterances for stamp in parts.values()),
+            "uses": [file for stamp in parts.values() for file in stamp.uses],
+        },
+    )
+
+
+def all_shuffled_step(stage: Stage, variant: str, manifest_of: Callable[[str], Path]) -> Step:
     """With all of LibriSpeech's training parts, their union as icefall's `train-all-shuf`."""
-    parts = [join for part in _ALL_TRAINING_PARTS for join in joins if join.label == part and part in stage.train_sets]
-    if len(parts) == len(_ALL_TRAINING_PARTS):
-        stamps = [stage.stamps.of(part) for part in parts]
-        task = stage.task(
-            name,
-            ALL_SHUFFLED,
-            "khumbu.cuts.publish:combine_manifests",
-            settings=parts[0].settings | {"shuffle": True} | stage.pick("seed"),
-            inputs={"its parts": digest([stamp.digest for stamp in stamps])},
-            params={
-                "parts": [stage.work.relative(manifests[part.label]) for part in parts],
-                "manifest": stage.work.relative(manifests[ALL_SHUFFLED]),
-                "expected": sum(stamp.given.utterances for stamp in stamps),
-                "uses": [file for stamp in stamps for file in stamp.uses],
-            },
-        )
-        yield Step([task], on_driver=True)
+    name, *part_names = (
+        f"{variant}/{stage.key(part)}/manifest".lstrip("/") for part in (ALL_SHUFFLED, *_TRAINING_PARTS)
+    )
+    found = (stage.stamps.find(stage.info.name, part) for part in part_names)
+    parts = {manifest_of(part): stamp for part, stamp in zip(_TRAINING_PARTS, found, strict=True) if stamp}
+    settings = next((stamp.settings for stamp in parts.values()), {})
+    task = combining_task(stage, name, parts, manifest_of(ALL_SHUFFLED), settings)
+    return _derived_step(stage, [(task, set(_TRAINING_PARTS) <= set(stage.train_sets))])
 
 
-def pieces_step(stage: Stage, joins: list[Task], manifests: dict[str, Path]) -> Step:
+def _derived_step(stage: Stage, tasks: list[tuple[Task, bool]]) -> Step:
+    """Each with whether it is asked for. One that is not may stay only while it matches its sources."""
+    unasked = ((task, stage.stamps.find(task.stage, task.name)) for task, asked in tasks if not asked)
+    withdrawn = tuple(task.name for task, stamp in unasked if stamp and stamp.inputs != task.inputs)
+    return Step([task for task, asked in tasks if asked], on_driver=True, withdrawn=withdrawn)
+
+
+def pieces_step(stage: Stage, joins: list[Task], manifest_of: Callable[[str], Path]) -> Step:
     """The manifests of --split-sets again, in numbered pieces."""
     tasks = [
         stage.task(
@@ -139,11 +155,11 @@ def pieces_step(stage: Stage, joins: list[Task], manifests: dict[str, Path]) -> 
             inputs={"the manifest": stage.stamps.of(join).digest},
             params={
                 "set": join.label,
-                "manifest": stage.work.relative(manifests[join.label]),
+                "manifest": stage.work.relative(manifest_of(join.label)),
                 "uses": stage.stamps.of(join).uses,
             },
         )
         for join in joins
-        if join.label in stage.settings.split_sets and join.label in stage.train_sets
     ]
-    return Step(tasks, on_driver=True)
+    asked = set(stage.settings.split_sets) & set(stage.train_sets)
+    return _derived_step(stage, [(task, task.label in asked) for task in tasks])

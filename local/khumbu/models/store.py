@@ -61,6 +61,13 @@ def fetch_model(state: StateDir, source: str, flag: str, check: Callable[[Path],
     return model
 
 
+def record_folders(state: StateDir) -> None:
+    """Keep what `find_model` had to read, as after a model was moved, so that the next run need not."""
+    for folder, model in _measured.items():
+        if model.revision is None:
+            write_atomically(state.model_record(digest(str(folder))), msgspec.json.encode(model))
+
+
 def _recorded(state: StateDir, source: str) -> Model | None:
     try:
         return msgspec.json.decode(state.model_record(digest(source)).read_bytes(), type=Model)

@@ -103,7 +103,7 @@ class TokensStage(Stage):
         ready = []
         for name in with_text:
             source = (CodecStage if self._has_codes(name) else CutsStage)(self.run, (name,))
-            if source.unfinished_upstream() or not source.verdict().done:
+            if not source.is_current():
                 self._findings.append(f"phonemes left out for {name}: run {source.info} first")
             else:
                 ready.append(name)

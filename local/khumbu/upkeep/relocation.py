@@ -11,11 +11,10 @@ from khumbu.corpora.corpus import Entry
 from khumbu.corpora.listing import FormerTimes, ListedAudio, file_status
 from khumbu.digests import file_digest
 from khumbu.engine.stamps import Output, Stamps
-from khumbu.paths import WorkDir
+from khumbu.paths import WorkDir, is_manifest
 from khumbu.settings.stages import STAGES
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import temporary_name, write_atomically
-from khumbu.upkeep.validation import is_manifest
 
 _PATH_KEYS = ("source", "storage_path")
 

@@ -11,7 +11,7 @@ from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Stamp, Stamps
 from khumbu.errors import UserError
 from khumbu.features.index import Row
 from khumbu.manifests import Cut, Recording, num_frames
-from khumbu.paths import StateDir
+from khumbu.paths import StateDir, is_manifest
 from khumbu.storage import jsonl
 from khumbu.storage.archives import stored_checksum
 from khumbu.storage.atomic import write_atomically
@@ -36,10 +36,6 @@ def faults_of(state: StateDir, stamp: Stamp) -> list[Fault]:
     for name in filter(is_manifest, stamp.outputs):
         faults += _manifest_faults(state, stamp, name)
     return faults + list(_accounts_faults(state, stamp))
-
-
-def is_manifest(name: str) -> bool:
-    return name.startswith("data/") and name.endswith(".jsonl.gz")
 
 
 def _changed_bytes(state: StateDir, stamp: Stamp, name: str) -> Iterator[Fault]:

@@ -110,6 +110,13 @@ class RowMaker:
         if not (written := cells.get("path")):
             return faulty(given.get("id", ""), source, "no audio file is named", set_name)
         try:
+            if (
+                "start" in cells
+                and "start" not in given
+                and given.keys() & {"end", "duration"}
+                and columns["start"] in record
+            ):
+                raise ValueError(f"its {columns['start']} is not a time; write 0 for the beginning")
             times = {
                 field: parse_seconds(given[field], columns[field], self._decimal_comma)
                 for field in ("start", "end", "duration")

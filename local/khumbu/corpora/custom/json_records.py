@@ -1,12 +1,10 @@
 """JSON lines, as NeMo and Hugging Face's audiofolder have them, or one JSON list of such records."""
 
 import itertools
+import json
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from khumbu.corpora.custom.columns import Columns, RowMaker, recognise, require_named
 from khumbu.corpora.custom.locating import Locator
@@ -31,22 +29,24 @@ def json_records(folder: Path, name: str, texts: TextFiles) -> Iterator[tuple[st
     for source, text in found:
         require_shallow(text, f"{folder}/{source}")
         try:
-            yield source, msgspec.json.decode(text, type=Record)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            record = json.loads(text)  # unlike msgspec, it takes the NaN that pandas writes
+        except ValueError as error:
             yield source, f"not a JSON object ({error})"
+        else:
+            yield source, record if isinstance(record, dict) else "not a JSON object"
 
 
-def first_record(folder: Path, name: str, texts: TextFiles) -> Record:
-    """Empty if the file does not start with any."""
-    with closing(json_records(folder, name, texts)) as records:  # type: ignore[type-var]
-        return next((record for _, record in itertools.islice(records, 5) if isinstance(record, dict)), {})
+def first_keys(folder: Path, name: str, texts: TextFiles) -> list[str]:
+    """The keys of the first records, of which any one may lack some."""
+    records = (record for _, record in itertools.islice(json_records(folder, name, texts), 50))
+    return list(dict.fromkeys(key for record in records if isinstance(record, dict) for key in record))
 
 
 class JsonTable:
     def __init__(self, folder: Path, name: str, settings: Settings, texts: TextFiles, locator: Locator) -> None:
         self.name, self._folder = name, folder
         self._settings, self._texts, self._locator = settings, texts, locator
-        self._keys = list(first_record(folder, name, texts))
+        self._keys = first_keys(folder, name, texts)
         self._columns = recognise(self._keys, settings)
 
     @property
@@ -74,4 +74,5 @@ def _as_cell(value: object) -> str:
         value = value.get("path")  # Hugging Face's audio feature
     if isinstance(value, list):
         return " ".join(item for item in value if isinstance(item, str))
-    return "" if value is None else str(value)
+    # An escape such as \ud800 gives half a character, which no manifest can hold.
+    return "" if value is None or value != value else str(value).encode(errors="replace").decode()

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from khumbu.corpora.corpus import Segment
-from khumbu.corpora.custom.json_records import Record, json_records
+from khumbu.corpora.custom.json_records import json_records
 from khumbu.corpora.custom.locating import Ambiguous, Locator
 from khumbu.corpora.custom.rows import Row, as_set_name, faulty, role_word, set_of_folders
 from khumbu.manifests import AlignmentItem, Source
@@ -47,12 +47,12 @@ class _Cut(msgspec.Struct):
     supervisions: list[_Supervision] = []
 
 
-def kind_of(record: Record) -> str | None:
-    if "supervisions" in record or "tracks" in record:
+def kind_of(keys: list[str]) -> str | None:
+    if "supervisions" in keys or "tracks" in keys:
         return "cuts"
-    if "sources" in record:
+    if "sources" in keys:
         return "recordings"
-    return "supervisions" if {"recording_id", "start", "duration"} <= record.keys() else None
+    return "supervisions" if {"recording_id", "start", "duration"} <= set(keys) else None
 
 
 def part_of(name: str) -> str:

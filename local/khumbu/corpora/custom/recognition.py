@@ -10,7 +10,7 @@ from typing import Protocol
 
 from khumbu.corpora.corpus import is_audio, walk
 from khumbu.corpora.custom.audio_tree import AudioTree, pairs
-from khumbu.corpora.custom.json_records import JsonTable, first_record
+from khumbu.corpora.custom.json_records import JsonTable, first_keys
 from khumbu.corpora.custom.kaldi import KaldiDir
 from khumbu.corpora.custom.lhotse_manifests import LhotseManifest, kind_of, part_of
 from khumbu.corpora.custom.locating import Locator
@@ -83,6 +83,8 @@ class Recogniser:
                 )
             if _TABLE.search(name) or name == self._only or (_JSON.search(name) and not name.endswith(".json")):
                 first = next((line.strip() for line in self._texts.lines(path) if line.strip()), "")
+                if not first:
+                    raise UserError(f"{path} is empty.{otherwise}")
                 raise UserError(
                     f"{path} has no column that names audio files; it starts {first[:100]!r}. "
                     f"Give --path-column and --text-column.{otherwise}"
@@ -114,7 +116,7 @@ class Recogniser:
         for name in filter(_JSON.search, self._names):
             if name.endswith(".json") and not self._starts_like_records(name):
                 continue
-            kinds[name] = kind_of(first_record(self._folder, name, self._texts))
+            kinds[name] = kind_of(first_keys(self._folder, name, self._texts))
         return kinds
 
     def _starts_like_records(self, name: str) -> bool:
