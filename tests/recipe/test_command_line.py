@@ -23,6 +23,7 @@ from support.driving import ROOT, Recipe, assert_same_arrays, environment
         (["--corpus-dir", "/no/such/folder"], "is not a folder"),
         (["--only-sets", "dev-clean"], "Did you mean dev-clean-2?"),
         (["--test-sets", "dev-clean-2"], "more than one of"),
+        (["--codec", "mel_vq", "--only-sets", "dev-clean-2"], "is not done for train-clean-5. Add that to --only-sets"),
         (["--cmd", "no-such.pl"], "launcher no-such.pl is not in local/bin"),
         (["--stop-stage", "5"], "--codec-model FOLDER, or --codec mel_vq, or --skip-stages 5"),
         (

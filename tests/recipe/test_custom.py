@@ -94,6 +94,9 @@ def test_commands_run_only_when_allowed_and_follow_their_files(tmp_path):
     )
     assert "--allow-commands" in recipe.fail() and not (tmp_path / "ran").exists()
     recipe.run("--allow-commands")
+    (data / "wav.scp").write_text((scp := (data / "wav.scp").read_text()).replace("false", "no-such-decoder"))
+    assert "no-such-decoder: command not found" in recipe.fail()
+    (data / "wav.scp").write_text(scp)
     assert_fbank_equals_lhotses(recipe.cuts("fbank", "train"))
     assert recipe.rejects() == [("b", "manifests", "false: it failed: exit code 1")]
     write_audio(tmp_path / "audio/a.wav", noise(24000))
@@ -178,3 +181,14 @@ def test_every_form_gives_the_same_on_real_speech(real_corpora, tmp_path):
             shutil.copyfile(original / f"wavs/{name}.wav", folder / f"wavs/{name}.wav")
         write(folder, rows)
         assert_same_arrays(by_text(folder, tmp_path / f"work{write.__name__}"), expected)
+
+
+def test_converted_audio_stays_while_any_manifest_names_it(corpus):
+    for number in range(4):
+        write_audio(corpus / f"{number}.wav", noise(16000, number).reshape(-1, 2))
+    recipe = custom_recipe(corpus)
+    recipe.run()
+    recipe.run("--dev-fraction", "0.5", "--stop-stage", "1")
+    assert len([cut.load_audio() for cut in recipe.cuts("fbank", "train")]) == 4
+    recipe.run()
+    assert len(recipe.snapshot("data/audio/*/*")) == 4

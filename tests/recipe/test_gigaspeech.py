@@ -159,6 +159,8 @@ def test_storage_choices_and_pieces(recipe, monkeypatch):
     assert [len(piece) for piece in pieces] == [5, 5, 5, 3]
     features, lengths = lhotse.dataset.OnTheFlyFeatures(lhotse.Fbank())(pieces[0])
     assert features.shape[2] == 80 and lengths.tolist() == [len(expected[cut.id]) for cut in pieces[0]]
+    recipe.run("--split-sets", "", "--context-window", "5")
+    assert not list(recipe.work.glob("data/fbank/gigaspeech_XL_split/*"))
 
 
 def test_stages_5_to_9(recipe, tiny_teacher):
@@ -185,6 +187,7 @@ def test_a_json_that_is_cut_short_leaves_no_manifest(recipe, tmp_path):
 def test_md5(recipe, tmp_path):
     audio = tmp_path / "corpus/audio/podcast/P0001/POD1.opus"
     whole = audio.read_bytes()
+    recipe.run("--stop-stage", "0", "--check-md5")
     audio.write_bytes(whole[:5000] + b"x" + whole[5001:])
     assert "fail their md5: audio/podcast/P0001/POD1.opus" in recipe.fail("--check-md5")
     audio.write_bytes(whole)

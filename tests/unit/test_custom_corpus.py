@@ -54,6 +54,9 @@ TABLES = {
     "elsewhere.tsv": 'text\tpath\nHello, "big" world\tC:\\Data\\wavs\\a.wav\nCafé; au lait\t/old/place/wavs/b.wav\n',
     "metadata.csv": 'a|Hello, "big" world|hello\nb|Café; au lait|cafe\n',
     "vits.txt": 'wavs/a.wav|0|Hello, "big" world\nwavs/b.wav|1|Café; au lait\n',
+    "text": 'a Hello, "big" world\nb  Café; au lait\n',
+    "speakers.psv": 'a.wav|José Smith|Hello, "big" world\nb.wav|Anna Smith|Café; au lait\n',
+    "pandas.csv": ',0,1\n0,a.wav,"Hello, ""big"" world"\n1,b.wav,Café; au lait\n',
     "ids.csv": CSV.replace("path", "id").replace("wavs/", "").replace(".wav", ""),
     "nemo.json": "".join(
         json.dumps({"audio_filepath": path, "duration": 1, "text": text}) + "\n" for path, text in TEXTS.items()
@@ -202,7 +205,7 @@ def test_transcripts_beside_or_parallel_to_their_audio(corpus_of):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("list.xlsx", "Export it as CSV"), ("1-1.trans.txt", "--recipe librispeech"), ("all.txt", "neither a table nor")],
+    [("list.xlsx", "Export it as CSV"), ("wavs/a.srt", "does not read"), ("all.txt", "neither a table nor")],
 )
 def test_text_that_cannot_be_read_is_not_passed_over(corpus_of, name, message):
     with pytest.raises(UserError, match=message):
@@ -231,3 +234,62 @@ def test_json_lines_past_the_limits_are_refused(corpus_of):
         texts(corpus_of({"m.jsonl": first + '{"x":' * 5000}))
     with pytest.raises(UserError, match=r"m.jsonl:2: the line is over the limit"):
         texts(corpus_of({"m.jsonl": first + "x" * (17 << 20)}))
+
+
+def test_a_table_never_gets_another_sets_audio(corpus_of):
+    audio = {"train/1.wav": "", "train/2.wav": "", "test/1.wav": ""}
+    table = "file_name,text\n1.wav,x\n2.wav,y\n"
+    for name in ("test.csv", "test/metadata.csv"):
+        corpus = corpus_of(audio | {name: table})
+        assert not {entry.path for entry, _ in segments(corpus, "test")} & {"train/1.wav", "train/2.wav"}
+        assert "test/1.wav" in {entry.path for entry, _ in segments(corpus, "test")}
+
+
+def test_side_tables_do_not_displace_transcripts(corpus_of):
+    files = {
+        "a.wav": "",
+        "a.txt": "hi",
+        "A.wav": "",
+        "A.txt": "ho",
+        "l.csv": "file,label\na.wav,sad",
+        "d.csv": "a.wav,1.0",
+    }
+    assert texts(corpus_of(files)) == {"a.wav": "hi", "A.wav": "ho"}
+
+
+@pytest.mark.parametrize("header", ["file,Start Time (s),End Time (s),text\n", "file,onset,offset,text\n", ""])
+def test_time_columns(corpus_of, header):
+    ((_, segment),) = segments(corpus_of(AUDIO | {"t.csv": header + "a.wav,0.5,2.0,hello there"}))
+    assert (segment.start, segment.end, segment.text) == (0.5, 2, "hello there")
+
+
+def test_a_table_of_everything_does_not_put_test_into_train(corpus_of):
+    corpus = corpus_of(AUDIO | {"all.csv": CSV, "test.csv": "path,text\nb.wav,x"})
+    assert sets(corpus) == {"train": ["wavs-a"], "test": ["wavs-b"]}
+
+
+def test_lhotse_supervisions_name_their_sets(corpus_of):
+    def recording(name):
+        return {"id": name, "sources": [{"type": "file", "channels": [0], "source": f"wavs/{name}.wav"}], "duration": 2}
+
+    files = {"recordings.jsonl": "\n".join(json.dumps(recording(name)) for name in "ab")}
+    for name, part in (("a", "train"), ("b", "test")):
+        files[f"supervisions_{part}.jsonl"] = json.dumps({"id": name, "recording_id": name, "start": 0, "duration": 1})
+    assert sets(corpus_of(AUDIO | files)) == {"train": ["a"], "test": ["b"]}
+
+
+def test_kaldi_directories_of_any_name_can_be_chosen_and_missing_files_are_awaited(corpus_of, tmp_path):
+    (tmp_path / "work").mkdir()
+    corpus = corpus_of({"data/train/wav.scp": "a wavs/a.wav", "data/callhome/wav.scp": "b wavs/b.wav"}, "data")
+    assert corpus.found_sets(True)["train_sets"] == ("train",) and "callhome" in corpus.sets_on_disk()
+    before = corpus.fingerprint("train")
+    mended = corpus_of(AUDIO, "data")
+    assert mended.fingerprint("train") != before and texts(mended) == {str(tmp_path / "corpus/wavs/a.wav"): None}
+
+
+def test_a_copied_corpus_uses_its_own_files_but_not_namesakes(corpus_of, tmp_path):
+    rows = "".join(f"{tmp_path}/corpus/old/{name}.wav,x y\n" for name in "ab")
+    corpus = corpus_of(
+        {"old/a.wav": "1", "new/a.wav": "1", "old/b.wav": "1", "new/b.wav": "2", "new/t.csv": rows}, "new"
+    )
+    assert set(texts(corpus)) == {"a.wav", str(tmp_path / "corpus/old/b.wav")}

@@ -132,3 +132,11 @@ def test_a_missing_archive_stops_the_run_before_it_starts(stage_0, tmp_path):
     with pytest.raises(UserError, match=r"(?s)nothing was run.*train-clean-5.tar.gz: HTTP Error 404.*--corpus-dir"):
         stage_0("--train-sets", "train-clean-5")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_corpus_linked_into_download_is_used_and_left_alone(stage_0, server, corpus, tmp_path):
+    (tmp_path / "download").mkdir()
+    (tmp_path / "download/LibriSpeech").symlink_to(corpus)
+    before = {path: path.stat().st_ino for path in corpus.rglob("*")}
+    stage_0("--force")
+    assert not server.requests and {path: path.stat().st_ino for path in corpus.rglob("*")} == before

@@ -16,7 +16,7 @@ def require_inputs(stage: Stage, planned: frozenset[int] = frozenset()) -> None:
         left_out = tuple(name for name in other.sets if name not in stage.run.sets)
         if other.run is stage.run and left_out and not type(other)(other.run, left_out).is_current():
             raise UserError(
-                f"{stage.info} works from all the training sets, and {other.info} is not done for {' '.join(left_out)}. "
+                f"{stage.info} needs all the training sets, and {other.info} is not done for {' '.join(left_out)}. "
                 f"Add that to --only-sets, or stop before stage {stage.info.number}."
             )
     if not missing:

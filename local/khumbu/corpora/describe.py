@@ -46,8 +46,11 @@ def _checked_entries(job: Job) -> Iterator[tuple[Listed, Checked]]:
 def _supervisions(entry: Listed, audio: Checked, accounts: Accounts) -> Iterator[Supervision]:
     length = audio.num_samples / audio.sampling_rate if audio.num_samples else 0.0
     fault = audio.fault or _length_fault(entry, length, audio.sampling_rate, accounts)
+    # A stated length that is well short of the audio's means that much of it, as it does to NeMo.
+    stated = entry.declared_seconds
+    whole = stated if stated and stated < length - MAX_OVERRUN_SECONDS else length
     for segment in entry.segments:
-        end = length if segment.end is None else segment.end
+        end = whole if segment.end is None else segment.end
         reason = segment.fault or fault or _span_fault(segment, end, length)
         if not reason and end > length:
             end = length
@@ -81,7 +84,7 @@ def _length_fault(entry: Listed, length: float, rate: int, accounts: Accounts) -
         return None
     if entry.declared_seconds > length + MAX_OVERRUN_SECONDS:
         return f"{entry.path} is said to last {entry.declared_seconds:g} s, but holds {length:g} s"
-    if abs(entry.declared_seconds - length) * rate >= 1:
+    if 1 / rate <= abs(entry.declared_seconds - length) + 1e-9 <= MAX_OVERRUN_SECONDS:
         accounts.note("stated lengths repaired from the audio")
     return None
 

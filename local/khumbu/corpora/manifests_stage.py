@@ -30,12 +30,7 @@ class ManifestsStage(Stage):
                 name,
                 "khumbu.corpora.listing:list_set",
                 settings=corpus.reading_settings(),
-                inputs={
-                    "the corpus's files": corpus.fingerprint(name),
-                    "their former times": file_digest(times)
-                    if (times := self.work.former_times(name)).exists()
-                    else "",
-                },
+                inputs={"the corpus's files": digest([corpus.fingerprint(name), self._former_times(name)])},
                 params={"set": name, "listing": self._listing(name)} | corpus_params(self.run),
             )
             for name in self.sets
@@ -44,6 +39,10 @@ class ManifestsStage(Stage):
 
         notices = (notice for listing in listings.values() for notice in self.stamps.of(listing).facts["notices"])
         self._findings = list(dict.fromkeys(notices))
+        if former := self._former_sets():
+            self._findings.append(
+                f"the results for {' '.join(former)} are left from earlier runs, and not kept up to date"
+            )
         folder = str(corpus.folder)
         listed = {name: ListedShard.all_in(self.stamps.of(listing)) for name, listing in listings.items()}
         checks = {name: [self._check_task(name, shard, folder) for shard in listed[name]] for name in self.sets}
@@ -69,6 +68,17 @@ class ManifestsStage(Stage):
                 for name in self.sets
             ],
             on_driver=True,
+        )
+
+    def _former_times(self, set_name: str) -> str:
+        path = self.work.former_times(set_name)
+        return file_digest(path) if path.exists() else ""
+
+    def _former_sets(self) -> list[str]:
+        prefix = self.key("")
+        keys = {name.partition("/")[0] for name in self.stamps.names(self.info.name, shards=False)}
+        return sorted(
+            {key.removeprefix(prefix) for key in keys if key.startswith(prefix)} - set(self.settings.all_sets)
         )
 
     def _listing(self, set_name: str) -> str:

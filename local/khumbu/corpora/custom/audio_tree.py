@@ -47,10 +47,16 @@ def pairs(folder: Path) -> Iterator[tuple[str | None, str | None]]:
         transcripts = {
             stem_of(name): name for name in sorted(filter(is_transcript, names), key=_preference, reverse=True)
         }
-        audio = list(filter(is_audio, names))
+        audio, present = list(filter(is_audio, names)), set(names)
         for name in audio:
             if stem_of(name) in transcripts:
-                yield name, transcripts[stem_of(name)]
+                exact = name.rpartition(".")[0] + ".txt"  # a.wav and A.wav may each have their own
+                yield (
+                    name,
+                    exact
+                    if exact in present and _preference(transcripts[stem_of(name)]) == 0
+                    else transcripts[stem_of(name)],
+                )
             else:
                 lone_audio.append(name)
         for stem in sorted(transcripts.keys() - set(map(stem_of, audio))):

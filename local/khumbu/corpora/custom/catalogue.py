@@ -27,6 +27,7 @@ class Catalogue:
         self._db.executescript(_SCHEMA)
         for row in rows:
             self._add(row)
+        self._db.execute("CREATE INDEX by_path ON rows (path, start)")
 
     def _add(self, row: Row) -> None:
         set_name, segment = row.set or _UNNAMED, row.segment
@@ -72,17 +73,26 @@ class Catalogue:
         if list(sizes) == [_UNNAMED]:
             notices += self._hold_out(dev_fraction * sizes[_UNNAMED], seed)
         elif _UNNAMED in sizes:
-            notices.append(
-                f"{sizes[_UNNAMED]:,} utterances are in no folder or file named like a set; they go to {TRAIN}"
-            )
-            self._merge_into_train()
+            notices += self._merge_into_train()
         self._db.execute("UPDATE rows SET set_name = ? WHERE set_name = ?", (TRAIN, _UNNAMED))
+        shared = (
+            "SELECT GROUP_CONCAT(DISTINCT set_name) AS sets FROM rows WHERE path IS NOT NULL GROUP BY path, start, id"
+        )
+        for sets, count in self._db.execute(
+            f"SELECT sets, COUNT(*) FROM ({shared}) WHERE INSTR(sets, ',') GROUP BY sets"
+        ):
+            notices.append(f"utterances that are in each of the sets {sets.replace(',', ', ')}: {count:,}")
         return notices
 
-    def _merge_into_train(self) -> None:
-        unnamed = self._db.execute("SELECT row FROM rows WHERE set_name = ?", (_UNNAMED,)).fetchall()
-        self._db.execute("DELETE FROM rows WHERE set_name = ?", (_UNNAMED,))
-        for (data,) in unnamed:
+    def _merge_into_train(self) -> Iterator[str]:
+        """A table of everything may lie beside the tables of its sets."""
+        in_a_set = "SELECT 1 FROM rows AS r WHERE r.path = rows.path AND r.start = rows.start AND r.set_name != ''"
+        if repeats := self._db.execute(f"DELETE FROM rows WHERE set_name = '' AND EXISTS ({in_a_set})").rowcount:
+            yield f"rows that only repeat an utterance of a named set: {repeats:,}"
+        self._db.execute("CREATE TABLE unnamed AS SELECT row FROM rows WHERE set_name = ''")
+        if count := self._db.execute("DELETE FROM rows WHERE set_name = ''").rowcount:
+            yield f"utterances in no folder or file that is named like a set, which go to {TRAIN}: {count:,}"
+        for (data,) in self._db.execute("SELECT row FROM unnamed"):
             self._add(msgspec.structs.replace(msgspec.json.decode(data, type=Row), set=TRAIN))
 
     def _hold_out(self, wanted: float, seed: int) -> list[str]:
@@ -112,7 +122,6 @@ class Catalogue:
         return dict(self._db.execute("SELECT set_name, COUNT(*) FROM rows GROUP BY set_name ORDER BY set_name"))
 
     def unlisted(self, paths: Iterable[str]) -> Iterator[str]:
-        self._db.execute("CREATE INDEX IF NOT EXISTS by_path ON rows (path)")
         return (path for path in paths if not self._db.execute("SELECT 1 FROM rows WHERE path = ?", (path,)).fetchone())
 
     def entries(self, set_name: str) -> Iterator[Entry]:

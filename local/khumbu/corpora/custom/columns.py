@@ -14,10 +14,10 @@ from khumbu.settings.schema import Settings
 _NAMES = {
     "path": "audiofilepath audiopath audiofile audiofilename wavpath wavfile wavfilename filepath filename path audio "
     "wav file clip",
-    "text": "text sentence transcript transcription rawtext normalizedtext words wrd caption label",
+    "text": "text sentence transcript transcription rawtext normalizedtext words word wrd caption",
     "speaker": "speaker speakerid spk spkid clientid speakername",
-    "start": "start starttime begin begintime offset startseconds startsec starts startms",
-    "end": "end endtime stop endseconds endsec ends endms",
+    "start": "start starttime starttimes starttimems begin begintime onset offset startseconds startsec starts startms",
+    "end": "end endtime endtimes endtimems stop endseconds endsec ends endms",
     "duration": "duration durationseconds durations durationms",
     "id": "id uttid utteranceid utt segmentid",
     "set": "split subset set",
@@ -26,7 +26,8 @@ _NAMES = {
 }
 NAMEABLE = ("path", "text", "speaker", "start", "end")
 NO_COLUMN = "none"
-_ABSENT = ("", "null", "none", "nan", "n/a", "na", "-")
+_ABSENT = ("", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "NA", "-")
+_MOST_SECONDS = 10**7
 
 Columns = dict[str, str]  # a field -> the header or key that holds it
 
@@ -49,9 +50,18 @@ def recognise(names: Sequence[str], settings: Settings) -> Columns:
         free = (by_name[name] for name in usual.split() if name in by_name and by_name[name] not in columns.values())
         if not getattr(settings, f"{field}_column", None) and (found := next(free, None)):
             columns[field] = found
+    if _squeezed(columns.get("start", "")) == "onset" and "offset" in by_name and not settings.end_column:
+        columns.setdefault("end", by_name["offset"])
     if "path" not in columns and "id" in columns and not settings.path_column:
         columns["path"] = columns["id"]  # files that are named after their ids
     return columns
+
+
+def describe_columns(columns: Columns, names: Sequence[str], word: str = "") -> str:
+    unused = ", ".join(word + name for name in names if name and name not in columns.values())
+    return ", ".join(f"{field} from {word}{name}" for field, name in columns.items()) + (
+        f"; unused: {unused}" if unused else ""
+    )
 
 
 def require_named(columns: Columns, names: Sequence[str], settings: Settings, where: str) -> None:
@@ -82,7 +92,7 @@ def parse_seconds(text: str, header: str = "", decimal_comma: bool = False) -> f
     except ValueError:
         parts = [math.nan]
     seconds = sum(part * 60**place for place, part in enumerate(reversed(parts[-3:])))
-    if len(parts) > 3 or not math.isfinite(seconds):
+    if len(parts) > 3 or not abs(seconds) < _MOST_SECONDS:
         raise ValueError(f"{text!r} is not a time in seconds or h:mm:ss")
     return round(seconds / 1000 if _squeezed(header).endswith("ms") else seconds, 8)
 
@@ -105,8 +115,8 @@ class RowMaker:
     def __call__(self, record: Mapping[str, str], columns: Columns, source: str) -> Row:
         require_text_is_read(columns, record, self._settings, source)
         cells = {field: record.get(name, "").strip() for field, name in columns.items()}
-        given = {field: cell for field, cell in cells.items() if cell.lower() not in _ABSENT}
-        set_name = as_set_name(given["set"]) if "set" in given else self.set
+        given = {field: cell for field, cell in cells.items() if cell not in _ABSENT}
+        set_name = as_set_name(given["set"].lower()) if "set" in given else self.set
         if not (written := cells.get("path")):
             return faulty(given.get("id", ""), source, "no audio file is named", set_name)
         try:
@@ -122,7 +132,7 @@ class RowMaker:
                 for field in ("start", "end", "duration")
                 if field in given and (field != "duration" or "start" in given or self._states_lengths)
             }
-            path = self._locator.find(written, self._table) or self._locator.as_expected(written, self._table)
+            path = self._locator.locate(written, self._table)
         except (ValueError, Ambiguous) as error:
             return faulty(given.get("id", written), source, str(error), set_name)
 

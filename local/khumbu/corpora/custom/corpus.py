@@ -36,6 +36,7 @@ class _Overview(msgspec.Struct):
     key: str
     sizes: dict[str, int]
     outside: list[str]  # audio that a walk of the folder does not come to
+    awaited: list[str]  # places where a missing file may turn up, which is then read
     notices: list[str]
     format: int = 1
 
@@ -111,9 +112,9 @@ class CustomCorpus(Corpus):
     @cached_property
     def _overview(self) -> _Overview:
         stored = self._stored_overview()
-        if stored and stored.key == self._key:
+        if stored and stored.key == self._key and not any(map(os.path.isfile, stored.awaited)):
             return stored
-        catalogue, notices = self._read
+        catalogue, awaited, notices = self._read
         sizes = catalogue.sizes()
         if not sizes:
             raise UserError(f"{self._given} lists no utterances.")
@@ -121,15 +122,18 @@ class CustomCorpus(Corpus):
         is_walked = self._given.is_dir()
         outside = sorted({path for path in files if not is_walked or path.startswith(("/", ".")) or "/." in path})
         found = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
-        return _Overview(self._key, sizes, outside, [*notices, f"the sets and their utterances: {found}"])
+        if spare := [name for name in sizes if not role_of(name)]:
+            notices = [*notices, f"used only if --train-sets, --dev-sets or --test-sets names them: {' '.join(spare)}"]
+        return _Overview(self._key, sizes, outside, awaited, [*notices, f"the sets and their utterances: {found}"])
 
     @cached_property
-    def _read(self) -> tuple["Catalogue", list[str]]:
+    def _read(self) -> tuple["Catalogue", list[str], list[str]]:
         from khumbu.corpora.custom.catalogue import Catalogue
         from khumbu.corpora.custom.recognition import Recogniser
 
         only = None if self._given.is_dir() else self._given.name
-        found = Recogniser(self.folder, only, self.settings, self.texts).recognise()
+        recogniser = Recogniser(self.folder, only, self.settings, self.texts)
+        found = recogniser.recognise()
         catalogue = Catalogue(row for source in found.sources for row in source.rows())
         notices = [
             f"found {source.describe()}{'' if source.name == '.' else f' ({source.name})'}" for source in found.sources
@@ -144,7 +148,7 @@ class CustomCorpus(Corpus):
             if unlisted := _some(catalogue.unlisted(audio)):
                 notices.append(f"audio files that no usable row names, and that are left out: {unlisted}")
         notices += self.texts.notices() + catalogue.divide(self.settings.dev_fraction, self.settings.seed)
-        return catalogue, notices
+        return catalogue, sorted(recogniser.locator.awaited), notices
 
 
 def _some(names: Iterator[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from khumbu.corpora.custom.columns import Columns, RowMaker, recognise, require_named
+from khumbu.corpora.custom.columns import Columns, RowMaker, describe_columns, recognise, require_named
 from khumbu.corpora.custom.locating import Locator
 from khumbu.corpora.custom.rows import Row, faulty
 from khumbu.settings.schema import Settings
@@ -53,8 +53,12 @@ class JsonTable:
     def is_recognised(self) -> bool:
         return "path" in self._columns and (self._columns["path"] != self._columns.get("id") or "text" in self._columns)
 
+    @property
+    def names_its_text(self) -> bool:
+        return "text" in self._columns
+
     def describe(self) -> str:
-        return "JSON records: " + ", ".join(f"{field} from {key}" for field, key in self._columns.items())
+        return f"JSON records: {describe_columns(self._columns, self._keys)}"
 
     def rows(self) -> Iterator[Row]:
         require_named(self._columns, self._keys, self._settings, str(self._folder / self.name))
@@ -73,6 +77,6 @@ def _as_cell(value: object) -> str:
     if isinstance(value, dict):
         value = value.get("path")  # Hugging Face's audio feature
     if isinstance(value, list):
-        return " ".join(item for item in value if isinstance(item, str))
+        return " ".join(_as_cell(item.get("text") if isinstance(item, dict) else item) for item in value)
     # An escape such as \ud800 gives half a character, which no manifest can hold.
     return "" if value is None or value != value else str(value).encode(errors="replace").decode()

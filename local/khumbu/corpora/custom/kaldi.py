@@ -78,7 +78,7 @@ class KaldiDir:
         """A path; or the folder to run in, and a command."""
         if not value.endswith("|"):
             written = value[1:-1] if value[:1] in ("'", '"') and value[:1] == value[-1:] else value
-            return self._locator.find(written, self.name) or self._locator.as_expected(written, self.name), None
+            return self._locator.locate(written, self.name), None
         if not self._settings.allow_commands:
             raise UserError(
                 f"{self._folder}/{source} is a command: {value[:200]} "
@@ -93,8 +93,8 @@ class KaldiDir:
 def _set_span(segment: Segment, value: str) -> str:
     """Gives the recording."""
     fields = value.split()
-    if len(fields) != 3:
-        raise ValueError("expected `utterance recording start end`")
+    if len(fields) < 3 or fields[3:] not in ([], ["0"]):
+        raise ValueError("expected `utterance recording start end`, with no channel but 0")
     segment.start, end = parse_seconds(fields[1]), parse_seconds(fields[2])
     segment.end = None if end == -1 else end
     return fields[0]

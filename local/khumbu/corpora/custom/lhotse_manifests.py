@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -47,6 +48,14 @@ class _Cut(msgspec.Struct):
     supervisions: list[_Supervision] = []
 
 
+@dataclass(frozen=True)
+class _Found(Generic[T]):
+    record: T
+    file: str
+    source: str
+    set: str | None
+
+
 def kind_of(keys: list[str]) -> str | None:
     if "supervisions" in keys or "tracks" in keys:
         return "cuts"
@@ -63,7 +72,7 @@ def part_of(name: str) -> str:
 def _set_of(name: str) -> str | None:
     """`librispeech_cuts_dev-clean.jsonl.gz` is dev-clean."""
     stem = PurePosixPath(name).name.partition(".")[0]
-    after_kind = re.split("(?:cuts|recordings?)[_-]", stem)[-1]
+    after_kind = re.split("(?:cuts|recordings?|supervisions?)[_-]", stem)[-1]
     return (
         as_set_name(after_kind)
         if after_kind != stem and role_word(after_kind)
@@ -71,85 +80,91 @@ def _set_of(name: str) -> str | None:
     )
 
 
-class LhotseManifest:
-    """`supervisions` is None for cuts, and the manifests that go with it for recordings."""
+class LhotseManifests:
+    """One manifest of cuts; or manifests of recordings, and those of supervisions that go with them."""
 
     def __init__(
-        self, folder: Path, name: str, supervisions: list[str] | None, texts: TextFiles, locator: Locator
+        self, folder: Path, names: list[str], supervisions: list[str] | None, texts: TextFiles, locator: Locator
     ) -> None:
-        self.name, self._folder, self._supervisions = name, folder, supervisions
-        self._texts, self._locator, self._set = texts, locator, _set_of(name)
+        self.name, self._names, self._supervisions = ", ".join(names), names, supervisions
+        self._folder, self._texts, self._locator = folder, texts, locator
 
     def describe(self) -> str:
         if self._supervisions is None:
             return "lhotse cuts"
         return "lhotse recordings, with " + (", ".join(self._supervisions) or "no supervisions")
 
-    def _read(self, name: str, kind: type[T]) -> Iterator[tuple[str, T] | Row]:
-        for source, record in json_records(self._folder, name, self._texts):
-            if isinstance(record, str):
-                yield faulty("", source, record, self._set)
-                continue
-            try:
-                yield source, msgspec.convert(record, kind, strict=False)
-            except msgspec.ValidationError as error:
-                fault = "mixed cuts are not read" if "tracks" in record else str(error)
-                yield faulty(str(record.get("id", "")), source, fault, self._set)
+    def _read(self, names: list[str], kind: type[T]) -> Iterator[_Found[T] | Row]:
+        for name in names:
+            set_name = _set_of(name)
+            for source, record in json_records(self._folder, name, self._texts):
+                if isinstance(record, str):
+                    yield faulty("", source, record, set_name)
+                    continue
+                try:
+                    yield _Found(msgspec.convert(record, kind, strict=False), name, source, set_name)
+                except msgspec.ValidationError as error:
+                    fault = "mixed cuts are not read" if "tracks" in record else str(error)
+                    yield faulty(str(record.get("id", "")), source, fault, set_name)
 
     def rows(self) -> Iterator[Row]:
         return self._cut_rows() if self._supervisions is None else self._recording_rows(self._supervisions)
 
     def _cut_rows(self) -> Iterator[Row]:
-        for found in self._read(self.name, _Cut):
+        for found in self._read(self._names, _Cut):
             if isinstance(found, Row):
                 yield found
                 continue
-            source, cut = found
-            whole = _Supervision(cut.id, cut.recording.id, 0.0, cut.duration, cut.channel)
-            for supervision in cut.supervisions or [whole]:
-                yield self._row(source, cut.recording, supervision, cut.start)
+            cut = found.record
+            for supervision in cut.supervisions or [
+                _Supervision(cut.id, cut.recording.id, 0.0, cut.duration, cut.channel)
+            ]:
+                row = self._row(found, cut.recording, supervision, cut.start)
+                if supervision.start < -0.01:
+                    row.segment.dropped = "supervisions that begin before their cut, in the window before it"
+                yield row
 
     def _recording_rows(self, manifests: list[str]) -> Iterator[Row]:
-        recordings: dict[str, tuple[str, _Recording]] = {}
-        for found in self._read(self.name, _Recording):
+        recordings: dict[str, _Found[_Recording]] = {}
+        for found in self._read(self._names, _Recording):
             if isinstance(found, Row):
                 yield found
-            elif (first := recordings.setdefault(found[1].id, found)) is not found:
-                yield faulty(found[1].id, found[0], f"duplicate id: it repeats {first[0]}", self._set)
+            elif (first := recordings.setdefault(found.record.id, found)).record != found.record:
+                yield faulty(found.record.id, found.source, f"duplicate id: it repeats {first.source}", found.set)
         unused = dict(recordings)
-        for item in (item for name in manifests for item in self._read(name, _Supervision)):
+        for item in self._read(manifests, _Supervision):
             if isinstance(item, Row):
                 yield item
-            elif item[1].recording_id in recordings:
-                unused.pop(item[1].recording_id, None)
-                yield self._row(item[0], recordings[item[1].recording_id][1], item[1])
+            elif owner := recordings.get(item.record.recording_id):
+                unused.pop(owner.record.id, None)
+                yield self._row(_Found(None, owner.file, item.source, item.set or owner.set), owner.record, item.record)
             else:
-                yield faulty(
-                    item[1].id, item[0], f"the recording {item[1].recording_id} is not in {self.name}", self._set
-                )
-        for source, recording in unused.values():
+                fault = f"the recording {item.record.recording_id} is not in {self.name}"
+                yield faulty(item.record.id, item.source, fault, item.set)
+        for found in unused.values():
+            recording = found.record
             if manifests:
-                yield faulty(recording.id, source, "it has no supervision", self._set)
+                yield faulty(recording.id, found.source, "it has no supervision", found.set)
             else:
                 channels = [channel for each in recording.sources for channel in each.channels]
                 yield self._row(
-                    source, recording, _Supervision(recording.id, recording.id, 0.0, recording.duration, channels)
+                    found, recording, _Supervision(recording.id, recording.id, 0.0, recording.duration, channels)
                 )
 
-    def _row(self, source: str, recording: _Recording, supervision: _Supervision, offset: float = 0.0) -> Row:
+    def _row(self, where: _Found[Any], recording: _Recording, supervision: _Supervision, offset: float = 0.0) -> Row:
         transforms = {transform.get("name") for transform in recording.transforms} - {"Resample"}
         if transforms:
             why = "speed copies, which --perturb-speed makes again" if transforms == {"Speed"} else "augmented copies"
-            return Row(Segment(supervision.id, dropped=why), source, None, self._set)
+            return Row(Segment(supervision.id, dropped=why), where.source, None, where.set)
         wanted = {supervision.channel} if isinstance(supervision.channel, int) else set(supervision.channel)
         file = next((each for each in recording.sources if wanted <= set(each.channels)), None)
         if file is None or file.type != "file":
-            return faulty(supervision.id, source, "its channels do not lie in one audio file", self._set)
+            return faulty(supervision.id, where.source, "its channels do not lie in one audio file", where.set)
         try:
-            path = self._locator.find(file.source, self.name) or self._locator.as_expected(file.source, self.name)
+            path = self._locator.locate(file.source, where.file)
             alignment = {kind: list(map(_item, items)) for kind, items in (supervision.alignment or {}).items()}
         except (Ambiguous, msgspec.ValidationError) as error:
-            return faulty(supervision.id, source, str(error), self._set)
+            return faulty(supervision.id, where.source, str(error), where.set)
 
         start = round(offset + supervision.start, 8)
         end = round(start + supervision.duration, 8)
@@ -167,7 +182,7 @@ class LhotseManifest:
         name, channel = recording.id, None
         if len(wanted) == 1 and sum(len(each.channels) for each in recording.sources) > 1:
             name, channel = f"{name}-ch{min(wanted)}", file.channels.index(min(wanted))
-        return Row(segment, source, path, self._set, name, recording.duration, channel)
+        return Row(segment, where.source, path, where.set, name, recording.duration, channel)
 
 
 def _item(item: list[Any] | dict[str, Any]) -> AlignmentItem:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from khumbu.corpora.corpus import is_audio, walk
+from khumbu.corpora.custom.rows import set_of_file, set_of_folders
 
 _USUAL_FOLDERS = ("clips", "wavs", "wav", "audio")
 _FOLDERS_ABOVE = 3  # Kaldi's and lhotse's paths start at the recipe, above data/train/
@@ -19,64 +20,103 @@ class Ambiguous(Exception):
 def _comparable(path: str) -> list[str]:
     """Windows ignores case, macOS decomposes accents, and tables leave out extensions."""
     path = unicodedata.normalize("NFC", path).casefold()
-    return [
-        part for part in (path.rpartition(".")[0] if is_audio(path) else path).split("/") if part not in ("", ".", "..")
-    ]
+    stem = path.rpartition(".")[0] if is_audio(path) else path
+    return [part for part in stem.split("/") if part not in ("", ".", "..")]
 
 
 class Locator:
+    """Paths are relative to the corpus if the file is in it, else absolute. `table` is where one was written."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder, self._prefix = folder, os.path.join(folder, "")
+        self._folder, self._prefix = str(folder), os.path.join(folder, "")
+        self.awaited: set[str] = set()  # places outside the corpus where a missing file may yet turn up
 
     def find(self, written: str, table: str) -> str | None:
-        """Relative to the corpus if the file is in it, else absolute. `table` is where the path was written."""
         path = written.removeprefix("file://").replace("\\", "/")
-        beside = os.path.dirname(os.path.join(self._folder, table))
-        near = [beside, str(self._folder), *(os.path.join(beside, name) for name in _USUAL_FOLDERS)]
-        direct = [os.path.join(base, name) for name in (written, path, f"{path}.wav") for base in near]
-        above = [os.path.join(beside, "../" * steps, path) for steps in range(1, _FOLDERS_ABOVE + 1)]
-        is_absolute = bool(re.match(r"/|~|[A-Za-z]:/", path))
-        return (
-            self._first_file([*direct, os.path.expanduser(path)] if is_absolute else direct)
-            or self._by_ending(path, is_absolute, os.path.dirname(table))
-            or self._first_file(above)
-        )
+        if is_absolute := bool(re.match(r"/|~/|[A-Za-z]:/", path)):
+            found = self._first_file([written, os.path.expanduser(path)])
+            found = found and (self._own_copy(found) or found)
+        else:
+            beside = os.path.join(self._folder, os.path.dirname(table))
+            near = [beside, self._folder, *(os.path.join(beside, name) for name in _USUAL_FOLDERS)]
+            found = self._first_file(
+                [os.path.join(base, name) for name in (written, path, f"{path}.wav") for base in near]
+            )
+        return found or self._by_ending(path, is_absolute, table) or self._first_file(self._above(path, table))
 
-    def as_expected(self, written: str, table: str) -> str:
-        """Where a file that was not found should have been."""
-        return self._relative(os.path.join(self._folder, os.path.dirname(table), written.replace("\\", "/")))
+    def locate(self, written: str, table: str) -> str:
+        """For a file that is not found, where it should have been."""
+        if found := self.find(written, table):
+            return found
+        path = written.replace("\\", "/")
+        self.awaited.update(map(os.path.normpath, self._above(path, table)))
+        return self._relative(os.path.join(self._folder, os.path.dirname(table), path))
+
+    def _above(self, path: str, table: str) -> list[str]:
+        beside = os.path.join(self._folder, os.path.dirname(table))
+        return [os.path.join(beside, "../" * steps, path) for steps in range(1, _FOLDERS_ABOVE + 1)]
 
     def _first_file(self, candidates: list[str]) -> str | None:
-        return next((self._relative(path) for path in map(os.path.normpath, candidates) if os.path.isfile(path)), None)
+        existing = (path for path in map(os.path.normpath, candidates) if os.path.isabs(path) and os.path.isfile(path))
+        return next(map(self._relative, existing), None)
 
     def _relative(self, path: str) -> str:
         return os.path.normpath(path).removeprefix(self._prefix)
 
+    def _own_copy(self, path: str) -> str | None:
+        """A copied corpus's tables still name the original's files."""
+        parts = path.split("/") if path.startswith("/") else []
+        copy = self._first_file([self._prefix + "/".join(parts[start:]) for start in range(1, len(parts))])
+        if not copy:
+            return None
+        ours, theirs = self._prefix + copy, path
+        is_same = os.path.getsize(ours) == os.path.getsize(theirs) and _middle(ours) == _middle(theirs)
+        return copy if is_same else None
+
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         index: dict[str, list[str]] = {}
-        for name, _ in walk(self._folder):
+        for name, _ in walk(Path(self._folder)):
             if is_audio(name):
                 index.setdefault(_comparable(name)[-1], []).append(name)
         return index
 
-    def _by_ending(self, path: str, is_absolute: bool, table_folder: str) -> str | None:
+    @cached_property
+    def _places_with_audio(self) -> tuple[set[str], set[str | None]]:
+        """Folders with audio at any depth, and the sets that those name."""
+        folders = {os.path.dirname(name) for names in self._by_stem.values() for name in names}
+        above = {"/".join(folder.split("/")[:depth]) for folder in folders for depth in range(folder.count("/") + 2)}
+        return above, {set_of_folders(f"{folder}/") for folder in folders}
+
+    def _by_ending(self, path: str, is_absolute: bool, table: str) -> str | None:
         """A file whose path ends with the written one, or, for a path of another machine, the other way round.
 
-        Sharing only a name is not enough: `anna/1.wav` must never be taken for `ben/1.wav`.
+        Sharing a name is not enough: `anna/1.wav` is never taken for `ben/1.wav`, and a table that has
+        audio of its own, in its folder or its set's, never gets another's.
         """
-        wanted = _comparable(path)
-        fits: dict[tuple[int, bool, bool], list[str]] = {}
+        wanted, home, own_set = _comparable(path), os.path.dirname(table), set_of_file(table)
+        folders, sets = self._places_with_audio
+        home = home if home in folders else ""
+        fits: dict[tuple[int, bool], list[str]] = {}
         for name in self._by_stem.get(wanted[-1], ()) if wanted else ():
+            if not name.startswith(os.path.join(home, "")) or (
+                own_set and own_set in sets and set_of_folders(name) != own_set
+            ):
+                continue
             parts = _comparable(name)
-            is_near = name.startswith(os.path.join(table_folder, ""))
-            own = parts[len(_comparable(table_folder)) :] if is_near else parts
+            own = parts[len(_comparable(home)) :]
             if parts[-len(wanted) :] == wanted or (is_absolute and wanted[-len(own) :] == own):
                 same_kind = name.lower().endswith(path.lower().rpartition(".")[2])
-                fits.setdefault((min(len(own), len(wanted)), is_near, same_kind), []).append(name)
+                fits.setdefault((min(len(own), len(wanted)), same_kind), []).append(name)
         if not fits:
             return None
         best = fits[max(fits)]
         if len(best) > 1:
             raise Ambiguous(f"{path} could be {best[0]} or {best[1]}")
         return best[0]
+
+
+def _middle(path: str) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(os.path.getsize(path) // 2)
+        return file.read(4096)

@@ -1,5 +1,6 @@
 """Telling which form a corpus has, and which of its files to read."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -9,12 +10,12 @@ from pathlib import Path
 from typing import Protocol
 
 from khumbu.corpora.corpus import is_audio, walk
-from khumbu.corpora.custom.audio_tree import AudioTree, pairs
+from khumbu.corpora.custom.audio_tree import AudioTree, pairs, stem_of
 from khumbu.corpora.custom.json_records import JsonTable, first_keys
 from khumbu.corpora.custom.kaldi import KaldiDir
-from khumbu.corpora.custom.lhotse_manifests import LhotseManifest, kind_of, part_of
+from khumbu.corpora.custom.lhotse_manifests import LhotseManifests, kind_of, part_of
 from khumbu.corpora.custom.locating import Locator
-from khumbu.corpora.custom.rows import Row, as_set_name, role_word, set_of_file
+from khumbu.corpora.custom.rows import Row, as_set_name, role_word
 from khumbu.corpora.custom.tables import Table
 from khumbu.errors import UserError
 from khumbu.settings.schema import Settings
@@ -22,8 +23,9 @@ from khumbu.storage.text_files import TextFiles
 
 _JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 _TABLE = re.compile(r"\.(csv|tsv|psv|tab)(\.gz)?$", re.IGNORECASE)
-_MAYBE_TABLE = re.compile(r"\.(txt|lst|list)$", re.IGNORECASE)
+_MAYBE_TABLE = re.compile(r"\.(txt|lst|list)$|(^|/)text$", re.IGNORECASE)
 _SPREADSHEET = re.compile(r"\.(xlsx?|ods|numbers|parquet)$", re.IGNORECASE)
+_ANNOTATION = re.compile(r"\.(json|srt|vtt|textgrid|eaf|stm|ctm|trs|cha|xml)$", re.IGNORECASE)
 # Common Voice's other lists: of clips that failed review or have had none, and of their lengths.
 _NOT_FOR_USE = ("invalidated.tsv", "other.tsv", "clip_durations.tsv")
 _MOST_TEXT_FILES_TRIED = 50
@@ -47,7 +49,7 @@ class Recogniser:
     def __init__(self, folder: Path, only: str | None, settings: Settings, texts: TextFiles) -> None:
         """`only` is the one file to read, where --corpus-dir names a file."""
         self._folder, self._settings, self._texts = folder, settings, texts
-        self._locator = Locator(folder)
+        self.locator = Locator(folder)
         self._has_audio, self._only = False, only
         self._names = [only] if only else []
         for name, _ in () if only else walk(folder):
@@ -73,13 +75,16 @@ class Recogniser:
     def _refuse_unread_text(self) -> None:
         """Taking such a corpus for untranscribed audio would lose its text without a word."""
         otherwise = " To take the audio without text, give --corpus-format audio."
+        has_annotations = not self._only and any(map(_ANNOTATION.search, self._names))
+        stems = {stem_of(name) for name, _ in walk(self._folder) if is_audio(name)} if has_annotations else set()
         for name in self._names:
             path = self._folder / name
             if _SPREADSHEET.search(name):
                 raise UserError(f"{path} is not a text file. Export it as CSV.{otherwise}")
-            if name.endswith(".trans.txt"):
+            is_for_audio = role_word(os.path.basename(name)) or stem_of(name.rpartition(".")[0]) in stems
+            if _ANNOTATION.search(name) and is_for_audio and name != self._only:
                 raise UserError(
-                    f"{self._folder} has LibriSpeech's layout. Use --recipe librispeech, and name its sets."
+                    f"{path} may hold text in a form that khumbu does not read; make a table of it.{otherwise}"
                 )
             if _TABLE.search(name) or name == self._only or (_JSON.search(name) and not name.endswith(".json")):
                 first = next((line.strip() for line in self._texts.lines(path) if line.strip()), "")
@@ -96,19 +101,15 @@ class Recogniser:
         scps = [name for name in self._names if os.path.basename(name) == "wav.scp"]
         # Kaldi leaves copies of a data directory in split*/, and working files in local/.
         scps = [name for name in scps if not re.search(r"(^|/)split\d+\w*/", name)]
-        named = [name for name in scps if role_word(os.path.basename(os.path.dirname(name))) and "local/" not in name]
+        used = [name for name in scps if "local/" not in name] or scps
+        folders = {name: os.path.basename(os.path.dirname(name)) for name in used}
+        has_sets = any(map(role_word, folders.values()))
+        shared = self._settings, self._texts, self.locator
         sources: list[Source] = [
-            KaldiDir(
-                self._folder,
-                name,
-                as_set_name(os.path.basename(os.path.dirname(name))) if named else None,
-                self._settings,
-                self._texts,
-                self._locator,
-            )
-            for name in named or scps
+            KaldiDir(self._folder, name, as_set_name(folder) or None if has_sets else None, *shared)
+            for name, folder in folders.items()
         ]
-        return Recognised(sources, [name for name in scps if named and name not in named])
+        return Recognised(sources, [name for name in scps if name not in folders])
 
     @cached_property
     def _json_kinds(self) -> dict[str, str | None]:
@@ -129,38 +130,43 @@ class Recogniser:
             kind: [name for name, its in self._json_kinds.items() if its == kind]
             for kind in ("cuts", "recordings", "supervisions")
         }
-        sources: list[Source] = []
-        for name in of_kind["recordings"]:
-            own = [other for other in of_kind["supervisions"] if part_of(other) == part_of(name)]
-            alone = of_kind["supervisions"] if len(of_kind["recordings"]) == 1 else []
-            sources.append(LhotseManifest(self._folder, name, own or alone, self._texts, self._locator))
-        if sources:
-            parts = set(map(part_of, of_kind["recordings"]))
-            unpaired = [name for name in of_kind["supervisions"] if len(sources) > 1 and part_of(name) not in parts]
-            return Recognised(sources, of_kind["cuts"] + unpaired)
+        cuts, recordings, supervisions = of_kind.values()
+        groups: list[tuple[list[str], list[str] | None]]
+        if not recordings or (cuts and not supervisions):
+            groups, left_out = [([name], None) for name in cuts], recordings + supervisions
+        elif set(map(part_of, supervisions)) <= set(map(part_of, recordings)):
+            groups = [
+                ([name], [other for other in supervisions if part_of(other) == part_of(name)]) for name in recordings
+            ]
+            left_out = cuts
+        else:
+            groups, left_out = [(recordings, supervisions)], cuts
         return Recognised(
-            [LhotseManifest(self._folder, name, None, self._texts, self._locator) for name in of_kind["cuts"]]
+            [LhotseManifests(self._folder, *group, self._texts, self.locator) for group in groups], left_out
         )
 
     def _tables(self) -> Recognised:
-        shared = self._settings, self._texts, self._locator
-        names = [name for name in self._names if os.path.basename(name) not in _NOT_FOR_USE or name == self._only]
+        shared = self._settings, self._texts, self.locator
+        names = [name for name in self._names if name == self._only or not self._is_common_voice_extra(name)]
         tables: list[Table | JsonTable] = [JsonTable(self._folder, name, *shared) for name in self._json_kinds]
         tables += [Table(self._folder, name, *shared) for name in names if _TABLE.search(name)]
         if not any(table.is_recognised for table in tables) and not self._has_transcripts:
             others = [name for name in names if _MAYBE_TABLE.search(name) or name == self._only]
-            tables += [Table(self._folder, name, *shared) for name in others[:_MOST_TEXT_FILES_TRIED]]
+            if any(Table(self._folder, name, *shared).is_recognised for name in others[:_MOST_TEXT_FILES_TRIED]):
+                tables += [Table(self._folder, name, *shared) for name in others]
         usable = [table for table in tables if table.is_recognised]
         if self._has_transcripts and not self._settings.corpus_format:
-            usable = [table for table in usable if "text from" in table.describe()]
-        named = [table for table in usable if set_of_file(table.name)]
-        # Beside tables named for all three roles' sets, one without a name repeats them, as validated.tsv does.
-        sources: list[Source] = list(
-            named if any(role_word(set_of_file(t.name) or "") in ("train", "training") for t in named) else usable
-        )
-        read = {source.name for source in sources}
-        candidates = (name for name in self._names if _TABLE.search(name) or name in {table.name for table in usable})
-        return Recognised(sources, [name for name in candidates if name not in read])
+            usable = [table for table in usable if table.names_its_text]
+        read = {table.name for table in usable}
+        left_out = [name for name in self._names if _TABLE.search(name) and name not in read]
+        return Recognised(list(usable), ["the transcripts beside the audio"] * self._has_transcripts + left_out)
+
+    def _is_common_voice_extra(self, name: str) -> bool:
+        """validated.tsv repeats the three sets, unless the language has too few clips for them."""
+        train = self._folder / os.path.dirname(name) / "train.tsv"
+        if os.path.basename(name) == "validated.tsv" and train.is_file():
+            return len(list(itertools.islice(filter(str.strip, self._texts.lines(train)), 2))) == 2
+        return os.path.basename(name) in _NOT_FOR_USE
 
     @cached_property
     def _has_transcripts(self) -> bool:

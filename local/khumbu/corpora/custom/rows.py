@@ -29,7 +29,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def faulty(name: str, source: str, fault: str, set_name: str | None = None) -> Row:
-    return Row(Segment(name or source, fault=f"{source}: {fault}"), source, None, set_name)
+    return Row(Segment(name or source, fault=f"{source}: {fault}" if name else fault), source, None, set_name)
 
 
 def role_word(name: str) -> str | None:
@@ -38,8 +38,8 @@ def role_word(name: str) -> str | None:
     return next((word for word in reversed(words) if word in _ROLE_OF_WORD), None)
 
 
-def role_of(set_name: str) -> str:
-    return _ROLE_OF_WORD.get(role_word(set_name) or "", "train_sets")
+def role_of(set_name: str) -> str | None:
+    return _ROLE_OF_WORD.get(role_word(set_name) or "")
 
 
 def as_set_name(text: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from khumbu.corpora.corpus import is_audio
-from khumbu.corpora.custom.columns import Columns, RowMaker, recognise, require_named
+from khumbu.corpora.custom.columns import Columns, RowMaker, describe_columns, recognise, require_named
 from khumbu.corpora.custom.locating import Ambiguous, Locator
 from khumbu.corpora.custom.rows import Row, faulty
 from khumbu.errors import UserError
@@ -48,11 +48,16 @@ class Table:
     def is_recognised(self) -> bool:
         return self._layout is not None
 
+    @property
+    def names_its_text(self) -> bool:
+        return bool(self._layout and self._layout.has_header and "text" in self._layout.columns)
+
     def describe(self) -> str:
         assert self._layout
-        word = "" if self._layout.has_header else "column "
-        fields = ", ".join(f"{field} from {word}{name}" for field, name in self._layout.columns.items())
-        return f"a table with {_SEPARATORS[self._layout.separator]}: {fields}"
+        fields = describe_columns(
+            self._layout.columns, self._layout.names, "" if self._layout.has_header else "column "
+        )
+        return f"a table with {_SEPARATORS.get(self._layout.separator, 'spaces')}: {fields}"
 
     def _is_audio(self, cell: str) -> bool:
         try:
@@ -80,25 +85,22 @@ class Table:
         return best
 
     def _without_header(self, head: list[str]) -> _Layout | None:
-        """As LJSpeech has it: a column of files or their names, and the text in the first column with words."""
-        for separator in _SEPARATORS:
-            rows = [(number, cells) for number, line in enumerate(head) if len(cells := _cells(line, separator)) > 1]
-            for place in (0, 1):
-                if not (found := [(number, cells) for number, cells in rows if self._is_audio(cells[place])]):
-                    continue
-                width = min(len(cells) for _, cells in found)
-                names = [str(number) for number in range(1, width + 1)]
-                others = [column for column in range(width) if column != place]
-                words = [
-                    column for column in others if any(re.search(r"\w \w|[^\0-\x7f]", row[column]) for _, row in found)
-                ]
-                columns = {"path": names[place], "text": names[words[0] if words else others[-1]]}
-                # Whatever has the form of a row before the first good one is a row too: its file is missing.
-                first = next(
-                    number
-                    for number, cells in rows
-                    if len(cells) >= width and (number >= found[0][0] or re.search(r"\d|\.\w", cells[place]))
-                )
+        """As LJSpeech has it: a column of files or their names; or, as Kaldi's `text`, a name and a space."""
+        for separator in (*_SEPARATORS, " "):
+            split = (line.split(maxsplit=1) if separator == " " else _cells(line, separator) for line in head)
+            rows = [(number, cells) for number, cells in enumerate(split) if len(cells) > 1]
+            # Numbers in front of paths are an index, even where files are named by number.
+            place = int(separator != " " and any(is_audio(cells[1]) and not is_audio(cells[0]) for _, cells in rows))
+            if found := [(number, cells) for number, cells in rows if self._is_audio(cells[place])]:
+                names = [str(number + 1) for number in range(min(len(cells) for _, cells in found))]
+                columns = _columns_by_content([cells for _, cells in found], names, place)
+                # What has the form of a row before the first good one is a row too: its file is missing.
+                like_rows = (n for n, cells in rows if len(cells) >= len(names) and re.search(r"\d|\.\w", cells[place]))
+                first = min(found[0][0], next(like_rows, len(head)))
+                first += _cells(head[first], separator)[-2:] == [
+                    str(len(names) - 3),
+                    str(len(names) - 2),
+                ]  # pandas' own
                 return _Layout(separator, names, columns | recognise(names, self._settings), first, has_header=False)
         return None
 
@@ -112,7 +114,7 @@ class Table:
             while len(cells) > width and not cells[-1].strip():
                 cells.pop()
             stripped = [cell.strip() for cell in cells]
-            is_comment = stripped[:1] and stripped[0].startswith("#") and not any(map(is_audio, stripped))
+            is_comment = bool(stripped and re.match(r"#(#|\s|$)", stripped[0]))
             if not any(stripped) or stripped == layout.names or is_comment:
                 continue
             source = f"{self.name}:{number}"
@@ -126,16 +128,21 @@ class Table:
                 yield make_row(record, layout.columns, source)
 
     def _records(self, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
-        """Quotes are syntax if the whole file reads that way. With tabs or pipes they may be plain text instead."""
-        try:
-            for _ in self._quoted_records(layout):
-                pass
-        except UserError:
-            if layout.separator in ",;":
-                raise
+        if layout.separator == " " or not self._quotes_are_syntax(layout):
             lines = itertools.islice(enumerate(self._texts.lines(self._path), 1), layout.skip, None)
+            if layout.separator == " ":
+                return ((number, line.split(maxsplit=1)) for number, line in lines)
             return ((number, line.rstrip("\n").split(layout.separator)) for number, line in lines)
         return self._quoted_records(layout)
+
+    def _quotes_are_syntax(self, layout: _Layout) -> bool:
+        """They are if the whole file reads that way. With tabs or pipes they may be plain text instead."""
+        try:
+            for _ in () if layout.separator in ",;" else self._quoted_records(layout):
+                pass
+        except UserError:
+            return False
+        return True
 
     def _quoted_records(self, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
         lines = _ready_for_csv(itertools.islice(self._texts.lines(self._path), layout.skip, None), layout.separator)
@@ -157,6 +164,21 @@ class Table:
     def _looks_like_a_row(line: str, layout: _Layout) -> bool:
         cells = line.split(layout.separator)
         return len(cells) > 1 and (layout.separator in "\t|" or any(is_audio(cell.strip()) for cell in cells))
+
+
+def _columns_by_content(rows: list[list[str]], names: list[str], path: int) -> Columns:
+    """The text is the first column with about the most letters; two rising times side by side are a span."""
+    columns = {"path": names[path]}
+    letters = {
+        name: sum(map(str.isalpha, "".join(row[i] for row in rows))) for i, name in enumerate(names) if i != path
+    }
+    if most := max(letters.values()):
+        columns["text"] = next(name for name, count in letters.items() if count >= 0.8 * most)
+    for i in range(path + 1, len(names) - 1):
+        with suppress(ValueError):
+            if any("." in row[i + 1] for row in rows) and all(float(row[i]) < float(row[i + 1]) for row in rows):
+                return columns | {"start": names[i], "end": names[i + 1]}
+    return columns
 
 
 def _ready_for_csv(lines: Iterable[str], separator: str) -> Iterator[str]:
