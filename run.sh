@@ -15,7 +15,8 @@ run() { "$KHUMBU_PYTHON" "$KHUMBU_ROOT/local/$1" ${options[@]+"${options[@]}"}; 
 
 for option in "$@"; do
   case $option in
-    -h | --help) exec python3 "$KHUMBU_ROOT/local/plan_run.py" --help ;;
+    # Any Python can answer, so nothing is installed for it.
+    -h | --help) exec "$(command -v "$KHUMBU_PYTHON" || echo python3)" "$KHUMBU_ROOT/local/plan_run.py" --help ;;
   esac
 done
 "$KHUMBU_ROOT/local/setup_env.sh"

@@ -13,7 +13,7 @@ def require_inputs(stage: Stage, planned: frozenset[int] = frozenset()) -> None:
     waiting = stage.unfinished_upstream()
     missing = [other for other in waiting if other.info.number not in planned]
     for other in waiting if stage.run.options.only_sets else ():
-        left_out = tuple(name for name in other.sets if name not in stage.run.sets)
+        left_out = tuple(name for name in other.sets if name not in stage.run.sets and not other.pools_training_sets)
         if other.run is stage.run and left_out and not type(other)(other.run, left_out).is_current():
             raise UserError(
                 f"{stage.info} needs all the training sets, and {other.info} is not done for {' '.join(left_out)}. "

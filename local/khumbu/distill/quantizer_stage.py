@@ -13,6 +13,7 @@ _DEFAULT_STEPS = {"khumbu": 8, "multi_quantization": 20_000}
 
 class QuantizerStage(DistillationStage):
     info = STAGES["quantizer"]
+    pools_training_sets = True
 
     def needs(self) -> list[Stage]:
         return [TeacherStage(self.run, self.settings.train_sets)] if self.train_sets else []

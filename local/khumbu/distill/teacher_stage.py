@@ -19,6 +19,7 @@ SUSPECT_WER = 50
 
 class TeacherStage(DistillationStage):
     info = STAGES["teacher"]
+    pools_training_sets = True
 
     def __init__(self, run: Run, sets: tuple[str, ...]) -> None:
         super().__init__(run, sets)

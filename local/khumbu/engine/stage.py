@@ -69,6 +69,7 @@ class Stage(ABC):
     """A numbered stage over some sets. Planning it reads stamps and sizes only, and imports nothing heavy."""
 
     info: ClassVar[StageInfo]
+    pools_training_sets: ClassVar[bool] = False  # if so, running it for one training set runs it for all
 
     def __init__(self, run: Run, sets: tuple[str, ...]) -> None:
         self.run, self.sets = run, sets

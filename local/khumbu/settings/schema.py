@@ -74,7 +74,7 @@ class Settings:
         0.05, v.number(0, 0.9), "where a corpus names no sets, the share of it that becomes dev", "Sets"
     )
     demo_utterances: int = option(
-        64, v.integer(1, 100_000), "Sets", "download", "the size of the demo's synthetic training set"
+        56, v.integer(1, 100_000), "Sets", "download", "the size of the demo's synthetic training set"
     )
 
     corpus_format: str | None = _custom(
