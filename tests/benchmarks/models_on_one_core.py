@@ -40,10 +40,10 @@ def main():
     import soxr
     import torch
     import transformers
-    from support import models
 
     from khumbu.codec.encodec import Encodec
     from khumbu.distill.teacher import Teacher
+    from support import models
 
     torch.set_grad_enabled(False)
     paths = sorted(arguments.folder.rglob("*.flac"))[: arguments.clips]
