@@ -83,6 +83,8 @@ def test_untranscribed_audio_goes_through_every_stage(corpus, tiny_teacher):
     )
     assert "audio files without any text" in output and "phonemes left out" in output and "bpe left out" in output
     assert (len(recipe.arrays(VQ, "train")), len(recipe.arrays("codec", "dev"))) == (8, 2)
+    recipe.run("--dev-sets", "", "--stop-stage", "1")
+    assert len(recipe.records("manifests", "train", "supervisions")) == 10
 
 
 def test_commands_run_only_when_allowed_and_follow_their_files(tmp_path):
@@ -181,6 +183,10 @@ def test_every_form_gives_the_same_on_real_speech(real_corpora, tmp_path):
             shutil.copyfile(original / f"wavs/{name}.wav", folder / f"wavs/{name}.wav")
         write(folder, rows)
         assert_same_arrays(by_text(folder, tmp_path / f"work{write.__name__}"), expected)
+
+    untranscribed = Recipe(tmp_path / "work_without_text", "--recipe", "custom", "--corpus-dir", original / "wavs")
+    untranscribed.run("--dev-fraction", "0")
+    assert_same_arrays(untranscribed.arrays("fbank", "train"), {name: expected[text] for name, text in rows})
 
 
 def test_converted_audio_stays_while_any_manifest_names_it(corpus):

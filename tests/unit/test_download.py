@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from khumbu.cli.one_stage import run_one_stage
-from khumbu.corpora import download, librispeech
+from khumbu.corpora import download, librispeech, musan
 from khumbu.errors import Unavailable, UserError
 from khumbu.settings.command_line import parse_command_line
 from khumbu.settings.stages import STAGES
@@ -140,3 +140,16 @@ def test_a_corpus_linked_into_download_is_used_and_left_alone(stage_0, server, c
     before = {path: path.stat().st_ino for path in corpus.rglob("*")}
     stage_0("--force")
     assert not server.requests and {path: path.stat().st_ino for path in corpus.rglob("*")} == before
+
+
+def test_musan_is_downloaded_when_asked_for(stage_0, server, spoken_corpus, tmp_path, monkeypatch):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w:gz") as tar:
+        for part in musan.PARTS:
+            tar.add(next(spoken_corpus.rglob("*.flac")), f"musan/{part}/{part}-0.flac")
+    server.files["/17/musan.tar.gz"] = data.getvalue()
+    monkeypatch.setattr(musan, "ARCHIVE", musan.ARCHIVE._replace(md5=md5(data.getvalue())))
+    stage_0("--corpus-dir", str(spoken_corpus))
+    assert not server.requests
+    stage_0("--musan")
+    assert len(list((tmp_path / "download/musan").glob("*/*.flac"))) == 3

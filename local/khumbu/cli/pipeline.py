@@ -49,6 +49,8 @@ def start_run(command_line: Mapping[str, Any]) -> Run:
 def _settle_sets(run: Run) -> None:
     """Fill the roles that nobody has stated with the sets that the corpus has, and check the result."""
     configuration, options = run.configuration, run.options
+    if "dev_sets" in configuration.stated and not run.settings.dev_sets:  # so hold nothing out for one
+        configuration.settings = dataclasses.replace(run.settings, dev_fraction=0.0)
     found = corpus_of(run).found_sets(may_write=not (options.status or options.dry_run))
     named = run.settings.all_sets
     unstated = {
