@@ -1,6 +1,7 @@
 """The forward pass of wav2vec2, HuBERT and WavLM for one unpadded clip, stopped at a layer.
 
-docs/performance.md shows what this gains over running transformers' models.
+It is no faster than transformers' own (docs/performance.md). It spares each worker that library's
+import, and holds the wide first layers for two seconds of audio at a time.
 """
 
 import math
