@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import kaldialign
 import numpy as np
 import pytest
 import torch
@@ -41,20 +42,23 @@ def test_the_default_teacher_equals_transformers(real_corpora, tmp_path):
     recipe = Recipe(tmp_path / "work", "--recipe", "mini_librispeech", "--corpus-dir", tmp_path / "corpus")
     sets = ("--train-sets", "", "--dev-sets", "", "--test-sets", "test-clean")
     online = environment(HF_HUB_OFFLINE=os.environ.get("HF_HUB_OFFLINE", "0"))
-    result = recipe.attempt(*sets, "--skip-stages", "4 5 6", env=online)
+    result = recipe.attempt(*sets, "--skip-stages", "4 5 6", "--teacher-precision", "float32", env=online)
     if "the hub does not give it" in result.stderr:
         pytest.skip(f"{TEACHER} cannot be downloaded here")
     assert result.returncode == 0, result.stderr
-    assert float(re.search(r"%WER ([\d.]+)%", result.stdout)[1]) < 10
 
     recogs = next(recipe.work.glob("exp/vq/*/recogs-*")).read_text()
     processor = transformers.Wav2Vec2Processor.from_pretrained(TEACHER)
     model = transformers.Wav2Vec2ForCTC.from_pretrained(TEACHER).eval()
+    errors = words = 0
     for cut in recipe.cuts("cuts", "test-clean"):
         samples = cut.load_audio()[0]
         with torch.no_grad():
             logits = model(processor(samples, sampling_rate=16000, return_tensors="pt").input_values).logits
-        assert f"{cut.id}:\thyp={processor.decode(logits[0].argmax(-1)).split()}\n" in recogs
+        said, heard = cut.supervisions[0].text.split(), processor.decode(logits[0].argmax(-1)).split()
+        assert f"{cut.id}:\thyp={heard}\n" in recogs
+        errors, words = errors + kaldialign.edit_distance(said, heard)["total"], words + len(said)
+    assert re.search(r"%WER ([\d.]+)%", result.stdout)[1] == f"{100 * errors / words:.2f}"
 
     snapshot = Path(transformers.utils.cached_file(TEACHER, "config.json")).parent
     np.testing.assert_allclose(Teacher(snapshot, 9)(samples), models.hidden_states(snapshot, samples)[9], atol=1e-3)

@@ -29,6 +29,7 @@ class Context(msgspec.Struct, frozen=True):
     force: bool = False
     device: str = "auto"
     max_reject_rate: float = 1.0
+    batch_duration: float = 200.0
 
 
 class Job:

@@ -27,7 +27,9 @@ class StageRunner:
     def __init__(self, stage: Stage, make_executor: Callable[[Context], Executor], force: bool) -> None:
         self._stage, self._force = stage, force
         run = stage.run
-        self._context = Context(str(run.work.root), force, run.options.device, run.settings.max_reject_rate)
+        self._context = Context(
+            str(run.work.root), force, run.options.device, run.settings.max_reject_rate, run.options.batch_duration
+        )
         self._make_executor = make_executor
         self._effort = _Effort()
         self._redone: set[str] = set()  # labels whose redo has been explained

@@ -38,7 +38,15 @@ class RunOptions:
     nj: int | None = _per_run(None, v.integer(1, 100_000), "workers; by default one a core, as memory allows")
     cmd: str | None = _per_run(None, str, 'a Kaldi-style launcher such as "run.pl"; by default that of cmd.sh')
     dask: str | None = _per_run(None, str, "reserved: this release has no Dask executor", "")
-    device: str = _per_run("auto", v.Choice("auto", "cpu", "cuda"), "where models run", "codec teacher codebooks")
+    device: str = _per_run(
+        "auto",
+        v.Choice("auto", "cpu", "cuda"),
+        "where models run; fbank takes a GPU only with cuda",
+        "fbank codec teacher quantizer codebooks",
+    )
+    batch_duration: float = _per_run(
+        200.0, v.number(0.01, 1e5), "the most seconds of audio in a batch", "fbank codec teacher codebooks"
+    )
     force: bool = _per_run(False, v.boolean, "redo the chosen stages, and refit what they fitted")
     dry_run: bool = _per_run(False, v.boolean, "say what would be done and why; change nothing")
     status: bool = _per_run(False, v.boolean, "say what is done and what is not; change nothing")
@@ -153,7 +161,7 @@ class Settings:
         v.Choice("auto", "float32", "bfloat16"),
         "Distillation",
         "teacher codebooks",
-        "auto keeps the work directory's precision, or else takes float32",
+        "auto keeps the work directory's precision, or else takes bfloat16 where this machine has it",
     )
     scoring_rules: str = option(
         "general", v.Choice("general", "gigaspeech"), "Distillation", "teacher", "how words are compared for a WER"
