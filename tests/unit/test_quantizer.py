@@ -7,11 +7,14 @@ import pytest
 import torch
 
 from khumbu.errors import UserError
+from khumbu.models.device import Device
 from khumbu.quantizer.checkpoint import load_checkpoint, save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.frames import FrameReservoir
 from khumbu.quantizer.model import Quantizer, with_fitting_search
 from khumbu.quantizer.training import require_frames, train_centres
+
+CPU = Device.cpu()
 
 
 def make_frames(count, seed, dimensions=48):
@@ -26,10 +29,10 @@ def squared_error(frames, approximation):
     return float(np.square(frames - approximation).sum())
 
 
-def train(frames, books, threads=2):
+def train(frames, books, threads=2, device=CPU):
     with ThreadPoolExecutor(threads) as pool:
-        centres, codes = train_centres(frames, books, 4, 0, pool)
-        return centres, fit_classifier(frames, codes, centres, 0, pool)
+        centres, codes = train_centres(frames, books, 5, 0, device, pool)
+        return centres, fit_classifier(frames, codes, centres, device, pool)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +47,7 @@ def test_the_reference_loads_our_checkpoint_and_encodes_as_well(count, books, di
 
     held_out, ours = (
         make_frames(1000, 1, dimensions),
-        with_fitting_search(centres, classifier, make_frames(500, 2, dimensions)),
+        with_fitting_search(centres, classifier, make_frames(500, 2, dimensions), CPU),
     )
     assert (ours.start is None) == beam
     codes = ours.encode(held_out)

@@ -1,7 +1,7 @@
 """The samples of cuts, with each recording decoded once, in order, for all its cuts and speeds."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Clip(NamedTuple):
     blocks: Iterator[Floats]  # may raise BadAudio; spent once the next clip is asked for
 
 
-def clips(cuts: Iterable[Cut], rate: int) -> Iterator[Clip]:
+def clips(cuts: Iterable[Cut], rate: int) -> Generator[Clip]:
     """Cuts as stage 3 wrote them, a recording's together, at the given rate. Their order may change."""
     for path, group in itertools.groupby(cuts, key=lambda cut: cut.recording.sources[0].source):
         with closing(_Reader(path)) as reader:

@@ -1,157 +1,110 @@
-"""EnCodec's encoder. It is causal, so it runs in short pieces that carry their state and stay in the cache."""
+"""EnCodec's encoder. It is causal, so it runs in short pieces that carry their state."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from khumbu.arrays import Array, Floats, in_pieces
-from khumbu.codec.encodec_config import EncodecConfig, read_encodec_config
+from khumbu.codec.arithmetic import Arithmetic, Carry, Layer, LstmWeights, Signal
+from khumbu.codec.encodec_config import read_encodec_config
+from khumbu.codec.layers import CausalConv, ResidualBlock, split_like
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.features.extraction import Extractor, extract_to_archive
 from khumbu.manifests import num_frames
-from khumbu.models.conv import Conv
-from khumbu.models.device import device_for
+from khumbu.models.device import Device, device_for
 from khumbu.models.weights import Weights
 from khumbu.storage.archives import Hdf5Archive
 
-_FRAMES_A_PIECE = 30  # 0.4 s
-_FRAMES_A_GPU_PIECE = 750
-_FRAMES_AN_LSTM_CALL = 150
-
-Carry = dict[object, Tensor]  # for one clip, the inputs that each convolution will need again
-Layer = Callable[[Tensor, Carry], Tensor]
-LstmState = tuple[Tensor, Tensor] | None
-
-
-class _CausalConv:
-    def __init__(self, weights: Weights, module: str, stride: int = 1, dilation: int = 1) -> None:
-        kernel = weights.kernel(f"{module}.conv")
-        spread = kernel.new_zeros(*kernel.shape[:2], (kernel.shape[2] - 1) * dilation + 1)
-        spread[..., ::dilation] = kernel
-        self._conv = Conv(spread, weights.bias(f"{module}.conv"), stride)
-        self._history = self._conv.width - stride
-
-    def __call__(self, x: Tensor, carry: Carry) -> Tensor:
-        right = -len(x) % self._conv.stride  # only a clip's last piece has any
-        left = 0 if self in carry else self._history
-        x = _reflect(torch.cat([carry[self], x]) if self in carry else x, left, right)
-        if self._history:
-            carry[self] = x[-self._history :]
-        return self._conv(x)
-
-
-def _reflect(x: Tensor, left: int, right: int) -> Tensor:
-    """An input too short to reflect is lengthened with zeros first, as in the original model."""
-    if not left and not right:
-        return x
-    extra = max(0, max(left, right) + 1 - len(x))
-    x = F.pad(x, (0, 0, 0, extra))
-    padded = torch.cat([x[1 : left + 1].flip(0), x, x[len(x) - 1 - right : -1].flip(0)])
-    return padded[: len(padded) - extra]
-
-
-def _after_elu(conv: _CausalConv) -> Layer:
-    return lambda x, carry: conv(F.elu(x), carry)
-
-
-def _residual_block(weights: Weights, module: str, dilation: int) -> Layer:
-    narrow = _after_elu(_CausalConv(weights, f"{module}.block.1", dilation=dilation))
-    widen = _after_elu(_CausalConv(weights, f"{module}.block.3"))
-    shortcut = _CausalConv(weights, f"{module}.shortcut") if f"{module}.shortcut.conv.bias" in weights else None
-    return lambda x, carry: widen(narrow(x, carry), carry).add_(shortcut(x, carry) if shortcut else x)
+# The first levels have few weights and long signals, and gain from short pieces; the later ones lose.
+_WIDE_LEVELS = 2
 
 
 class Encodec(Extractor):
     """int64 [frames, codebooks], trimmed to the frame count that lhotse accepts."""
 
-    batch_size = 16  # the LSTM reads all its weights at each step, for one clip or for many
+    batch_seconds = math.inf  # the LSTM reads all its weights at each step, for one clip or for many
 
-    def __init__(self, folder: Path, bandwidth: float = 6.0, device: str = "cpu") -> None:
+    def __init__(self, folder: Path, bandwidth: float = 6.0, device: Device | None = None) -> None:
         self.config = config = read_encodec_config(folder)
-        self.sampling_rate, self.min_samples = config.sampling_rate, config.hop
-        self._device = torch.device(device)
-        self._piece = config.hop * (_FRAMES_A_PIECE if device == "cpu" else _FRAMES_A_GPU_PIECE)
-        weights = Weights(folder, self._device)
-        modules = (f"encoder.layers.{number}" for number in itertools.count())
-        self._front = list(_front_layers(config, weights, modules))
-        self._lstm = _lstm(config, weights, next(modules)).to(self._device)
-        next(modules)  # an activation
-        self._last = _after_elu(_CausalConv(weights, next(modules)))
-        self._codebooks = [
-            weights[f"quantizer.layers.{k}.codebook.embed"] for k in range(config.num_codebooks(bandwidth))
-        ]
-        self._half_norms = [codebook.square().sum(1) / 2 for codebook in self._codebooks]
-        if not all(norms.any() for norms in self._half_norms):
+        self.sampling_rate, self.min_samples, self.device = config.sampling_rate, config.hop, device or Device.cpu()
+        self._arithmetic = arithmetic = _arithmetic_for(self.device)
+        self._step = arithmetic.frames_a_step * config.hop
+        weights, modules = Weights(folder), (f"encoder.layers.{number}" for number in itertools.count())
+
+        self._wide: list[Layer] = [CausalConv(arithmetic, weights, next(modules), elu=False)]
+        self._deep: list[Layer] = []
+        for level, stride in enumerate(reversed(config.upsampling_ratios)):
+            layers = self._wide if level < _WIDE_LEVELS else self._deep
+            for depth in range(config.num_residual_layers):
+                layers.append(ResidualBlock(arithmetic, weights, next(modules), config.dilation_growth_rate**depth))
+            next(modules)  # an activation
+            layers.append(CausalConv(arithmetic, weights, next(modules), stride))
+        module = next(modules)
+        self._lstm = arithmetic.lstm([_lstm_weights(weights, module, n) for n in range(config.num_lstm_layers)])
+        next(modules)
+        self._last = CausalConv(arithmetic, weights, next(modules))
+
+        codebooks = [weights[f"quantizer.layers.{k}.codebook.embed"] for k in range(config.num_codebooks(bandwidth))]
+        if not all(codebook.any() for codebook in codebooks):
             raise UserError(f"--codec-model: the codebooks in {folder} are all zero; the model was never trained.")
+        self._quantize = arithmetic.quantizer(codebooks)
 
     def stream(self, blocks: Iterable[Floats]) -> Iterator[Array]:
         carry: Carry = {}
-        state: LstmState = None
-        for piece in in_pieces(blocks, _FRAMES_AN_LSTM_CALL * self.config.hop):
-            with torch.inference_mode():
-                x, state = self._recur(self._downsample(piece, carry)[:, None], state)
-                codes = self._quantize(x[:, 0], carry, len(piece))
-            yield codes
+        return (self._advance([piece], [carry])[0] for piece in in_pieces(blocks, self._step))
 
-    @torch.inference_mode()
     def batch(self, waves: list[Floats]) -> list[Array]:
         order = sorted(range(len(waves)), key=lambda clip: -len(waves[clip]))
         carries: list[Carry] = [{} for _ in waves]
         codes: list[list[Array]] = [[] for _ in waves]
-        state: LstmState = None
-        step = _FRAMES_AN_LSTM_CALL * self.config.hop
-        for start in range(0, len(waves[order[0]]), step):
-            pieces = {clip: waves[clip][start : start + step] for clip in order if len(waves[clip]) > start}
-            inputs = [self._downsample(piece, carries[clip]) for clip, piece in pieces.items()]
-            if state:  # the clips that have ended are the last ones
-                state = state[0][:, : len(inputs)].contiguous(), state[1][:, : len(inputs)].contiguous()
-            x, state = self._recur(torch.nn.utils.rnn.pad_sequence(inputs), state)
-            for place, (clip, piece) in enumerate(pieces.items()):
-                codes[clip].append(self._quantize(x[: len(inputs[place]), place], carries[clip], len(piece)))
+        for start in range(0, len(waves[order[0]]), self._step):
+            pieces = [waves[clip][start : start + self._step] for clip in order if len(waves[clip]) > start]
+            for clip, more in zip(order, self._advance(pieces, carries[: len(pieces)]), strict=False):
+                codes[clip].append(more)
         return [np.concatenate(pieces) for pieces in codes]
 
-    def _downsample(self, samples: Floats, carry: Carry) -> Tensor:
-        pieces = []
-        for x in torch.tensor(samples[:, None], device=self._device).split(self._piece):
-            for layer in self._front:
-                x = layer(x, carry)
-            pieces.append(x)
-        return torch.cat(pieces)
+    def _advance(self, pieces: list[Floats], carries: list[Carry]) -> list[Array]:
+        """The codes of the next piece of each clip, longest first."""
+        signals = list(map(self._arithmetic.signal, pieces))
+        if frames := self._arithmetic.cached_frames:
+            signals = [self._in_cache(*pair, frames * self.config.hop) for pair in zip(signals, carries, strict=True)]
+        else:
+            signals = _through(self._wide + self._deep, signals, carries)
+        signals = [x + y for x, y in zip(signals, self._lstm(signals, carries), strict=True)]
+        latents = self._last(signals, carries)
+        codes = split_like(self._quantize(self._arithmetic.joined(latents)), latents)
+        return [each[: num_frames(len(piece), self.config.hop)] for each, piece in zip(codes, pieces, strict=True)]
 
-    def _recur(self, x: Tensor, state: LstmState) -> tuple[Tensor, LstmState]:
-        y, state = self._lstm(x, state)
-        return x + y, state
-
-    def _quantize(self, x: Tensor, carry: Carry, num_samples: int) -> Array:
-        residual = self._last(x, carry)[: num_frames(num_samples, self.config.hop)]
-        codes = []
-        for codebook, half_norms in zip(self._codebooks, self._half_norms, strict=True):
-            codes.append(torch.addmm(half_norms, residual, codebook.T, alpha=-1).argmin(1))
-            residual = residual - codebook[codes[-1]]
-        return torch.stack(codes, 1).cpu().numpy()
+    def _in_cache(self, x: Signal, carry: Carry, length: int) -> Signal:
+        parts = [_through(self._wide, [x[first : first + length]], [carry])[0] for first in range(0, len(x), length)]
+        return _through(self._deep, [self._arithmetic.joined(parts)], [carry])[0]
 
 
-def _front_layers(config: EncodecConfig, weights: Weights, modules: Iterator[str]) -> Iterator[Layer]:
-    yield _CausalConv(weights, next(modules))
-    for stride in reversed(config.upsampling_ratios):
-        for depth in range(config.num_residual_layers):
-            yield _residual_block(weights, next(modules), config.dilation_growth_rate**depth)
-        next(modules)  # an activation
-        yield _after_elu(_CausalConv(weights, next(modules), stride))
+def _through(layers: list[Layer], signals: list[Signal], carries: list[Carry]) -> list[Signal]:
+    for layer in layers:
+        signals = layer(signals, carries)
+    return signals
 
 
-def _lstm(config: EncodecConfig, weights: Weights, module: str) -> torch.nn.LSTM:
-    width = weights[f"{module}.lstm.weight_hh_l0"].shape[1]
-    lstm = torch.nn.LSTM(width, width, config.num_lstm_layers)
-    lstm.load_state_dict({name: weights[f"{module}.lstm.{name}"] for name in lstm.state_dict()})
-    return lstm.eval()
+def _arithmetic_for(device: Device) -> Arithmetic:
+    if device.tuned:
+        from khumbu.codec.compiled import CompiledArithmetic
+
+        return CompiledArithmetic()
+    from khumbu.codec.batched import TorchArithmetic
+
+    return TorchArithmetic(device)
+
+
+def _lstm_weights(weights: Weights, module: str, depth: int) -> LstmWeights:
+    names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    of_input, of_hidden, *biases = (weights[f"{module}.lstm.{name}_l{depth}"] for name in names)
+    return LstmWeights(of_input, of_hidden, biases[0] + biases[1])
 
 
 _loaded = lru_cache(maxsize=1)(Encodec)

@@ -19,10 +19,12 @@ from khumbu.errors import UserError
 from khumbu.features.extraction import Extractor, extract, extract_to_archive
 from khumbu.features.fbank import Fbank
 from khumbu.features.index import Row
+from khumbu.hardware import worker_threads
 from khumbu.manifests import Cut
+from khumbu.models.device import Device
 from khumbu.quantizer.frames import FrameReservoir
 from khumbu.quantizer.model import Quantizer
-from khumbu.quantizer.training import require_frames, train_centres, worker_threads
+from khumbu.quantizer.training import require_frames, train_centres
 from khumbu.storage.archives import Hdf5Archive
 
 FORMAT_VERSION = 1
@@ -64,7 +66,8 @@ def fit(job: Job) -> None:
     frames = reservoir.frames()
     require_frames(len(frames))
     with worker_threads() as threads:
-        centres, _ = train_centres(frames, job.settings["num_codebooks"], _ALTERNATIONS, job.settings["seed"], threads)
+        books, seed = job.settings["num_codebooks"], job.settings["seed"]
+        centres, _ = train_centres(frames, books, _ALTERNATIONS, seed, Device.cpu(), threads)
     job.output(job.path("model")).write_bytes(_npz(format=np.array(FORMAT_VERSION), centres=centres))
     job.facts["frames"] = len(frames)
 

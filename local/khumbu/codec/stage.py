@@ -34,8 +34,8 @@ class CodecStage(Stage):
         return [CutsStage(self.run, tuple(dict.fromkeys(self.sets + fitting)))]
 
     def modules(self) -> tuple[str, ...]:
-        own = ("torch", "safetensors") if self.settings.codec == "encodec" else ("numba", "scipy")
-        return ("soundfile", "soxr", "h5py", *own)
+        own = ("safetensors",) if self.settings.codec == "encodec" else ("scipy",)
+        return ("soundfile", "soxr", "h5py", "numba", *own)
 
     def prepare(self) -> list[str]:
         settings = self.settings

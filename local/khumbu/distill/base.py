@@ -7,6 +7,7 @@ from khumbu.distill.teacher_config import TeacherConfig, read_teacher_config
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import Unavailable, UserError
+from khumbu.models.device import has_bfloat16
 from khumbu.models.store import Model, fetch_model, find_model
 from khumbu.paths import short_name
 
@@ -15,7 +16,7 @@ _FLAG = "--teacher"
 
 class DistillationStage(Stage):
     def modules(self) -> tuple[str, ...]:
-        return ("soundfile", "soxr", "h5py", "torch", "safetensors")
+        return ("soundfile", "soxr", "h5py", "torch", "safetensors", "numba")
 
     def prepare(self) -> list[str]:
         if _FLAG not in self.run.memory:  # the hub is asked once for all three stages
@@ -27,7 +28,8 @@ class DistillationStage(Stage):
         if self.run.memory[_FLAG]:
             raise Unavailable(self.run.memory[_FLAG])
         if self.settings.teacher_precision == "auto":
-            self.run.configuration.choose(teacher_precision="float32")
+            native = has_bfloat16(self.run.options.device)
+            self.run.configuration.choose(teacher_precision="bfloat16" if native else "float32")
         return []
 
     def _checked_config(self, folder: Path) -> TeacherConfig:
@@ -76,5 +78,5 @@ class TeacherInUse:
         self.can_transcribe = config.has_ctc_head and "vocab.json" in model.files
         self.inputs = {"the teacher's files": model.identity}
         self.params = {"teacher": model.folder}
-        # Weights are shared only when they can be used as they lie in the file.
+        # Each worker packs its own copy of the weights.
         self.gigabytes = 1 + model.gigabytes

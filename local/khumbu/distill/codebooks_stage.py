@@ -23,9 +23,6 @@ class CodebooksStage(DistillationStage):
             return []
         return [FbankStage(self.run, self.sets), QuantizerStage(self.run, self.train_sets)]
 
-    def modules(self) -> tuple[str, ...]:
-        return (*super().modules(), "numba")
-
     @property
     def _shape(self) -> tuple[int, int]:
         return self.settings.embedding_layer, self.settings.num_codebooks

@@ -9,30 +9,33 @@ from khumbu.arrays import Array
 from khumbu.digests import rank
 from khumbu.engine.counts import Amount, Counts
 from khumbu.engine.job import Job
+from khumbu.hardware import worker_threads
 from khumbu.models.device import device_for
 from khumbu.quantizer.checkpoint import save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.frames import FrameReservoir
 from khumbu.quantizer.model import Quantizer, with_fitting_search
-from khumbu.quantizer.training import require_frames, train_centres, worker_threads
+from khumbu.quantizer.training import require_frames, train_centres
 
 MAX_TRAINING_FRAMES = 300_000
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 10_000
+_FRAMES_A_READ = 10_000
 
 
 def train_quantizer(job: Job) -> None:
     books, steps, seed = (job.settings[name] for name in ("num_codebooks", "quantizer_steps", "seed"))
-    frames, held_out = _split(job.path("embeddings"), seed)
+    frames, held_out = split_frames(job.path("embeddings"), seed)
+    device = device_for(job)
     if job.settings["quantizer_trainer"] == "khumbu":
         with worker_threads() as threads:
-            centres, codes = train_centres(frames, books, steps, seed, threads)
-            classifier = fit_classifier(frames, codes, centres, seed, threads)
-        quantizer = with_fitting_search(centres, classifier, held_out)
+            centres, codes = train_centres(frames, books, steps, seed, device, threads)
+            classifier = fit_classifier(frames, codes, centres, device, threads)
+        quantizer = with_fitting_search(centres, classifier, held_out, device)
     else:
         from khumbu.quantizer.reference import train_with_reference
 
-        centres, classifier = train_with_reference(frames, books, steps, seed, device_for(job))
-        quantizer = Quantizer(centres, classifier)
+        centres, classifier = train_with_reference(frames, books, steps, seed, device.name)
+        quantizer = Quantizer(centres, classifier, device)
     identity = save_checkpoint(job.output(job.path("quantizer")), centres, classifier)
     job.facts |= {"id": identity, "frames": len(frames), "error": quantizer.relative_error(held_out)}
     job.facts["search"] = "refinement" if quantizer.start else "beam"
@@ -41,7 +44,7 @@ def train_quantizer(job: Job) -> None:
     job.advance(taken.seconds)
 
 
-def _split(path: Path, seed: int) -> tuple[Array, Array]:
+def split_frames(path: Path, seed: int) -> tuple[Array, Array]:
     """Whole utterances are held out, as near as may be: neighbouring frames are too alike to test on."""
     reservoir, held_out = FrameReservoir(MAX_TRAINING_FRAMES, seed), []
     with h5py.File(path, locking=False) as file:
@@ -49,9 +52,9 @@ def _split(path: Path, seed: int) -> tuple[Array, Array]:
         require_frames(total)
         wanted = min(_MOST_HELD_OUT, round(_HELD_OUT_SHARE * total))
         for name in sorted(file, key=lambda name: rank(name, seed + 1)):
-            frames = file[name][()]
-            held_out.append(frames[:wanted].copy())
-            if len(frames) > wanted:
-                reservoir.add(frames[wanted:])
+            dataset = file[name]
+            held_out.append(dataset[:wanted])
+            for first in range(wanted, len(dataset), _FRAMES_A_READ):
+                reservoir.add(dataset[first : first + _FRAMES_A_READ])
             wanted -= len(held_out[-1])
     return reservoir.frames(), np.concatenate(held_out)

@@ -8,7 +8,7 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step
 from khumbu.settings.stages import STAGES
 
-_DEFAULT_STEPS = {"khumbu": 8, "multi_quantization": 20_000}
+_DEFAULT_STEPS = {"khumbu": 20, "multi_quantization": 20_000}
 
 
 class QuantizerStage(DistillationStage):
@@ -37,7 +37,7 @@ class QuantizerStage(DistillationStage):
             inputs={name: value for name, value in embeddings.inputs.items() if name != "the shards"},
             params={"embeddings": self.embeddings_file, "quantizer": self.quantizer_file, "taken": embeddings.given},
         )
-        yield Step([task], uses_model=trainer == "multi_quantization", gigabytes=3)
+        yield Step([task], uses_model=True, gigabytes=3)
 
     def findings(self) -> list[str]:
         if not self.train_sets:

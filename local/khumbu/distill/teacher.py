@@ -1,5 +1,7 @@
 """A teacher model over audio of any length."""
 
+import itertools
+import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -8,38 +10,48 @@ import numpy as np
 import torch
 
 from khumbu.arrays import Array, Floats
-from khumbu.distill.network import Network, linear
+from khumbu.distill.layers import Layers
+from khumbu.distill.network import Network
 from khumbu.distill.teacher_config import read_teacher_config
 from khumbu.engine.job import Job
 from khumbu.features.extraction import Extractor
-from khumbu.models.device import device_for
+from khumbu.models.device import Device, device_for
+from khumbu.models.products import Products
 from khumbu.models.weights import Weights
 
 # A clip up to this long is taken whole. A longer one goes in windows of at most this length,
 # of which the outer seconds only give context.
 WHOLE_SECONDS = 60
 CONTEXT_SECONDS = 5
+_CPU_BATCH_SECONDS = 120  # enough to fill the tiles; more would only take memory
 
 
 class Teacher(Extractor):
     """Embeddings from one layer (counted from 1), or with `layer=None` the CTC head's logits."""
 
-    def __init__(self, folder: Path, layer: int | None, precision: str = "float32", device: str = "cpu") -> None:
+    def __init__(
+        self, folder: Path, layer: int | None, precision: str = "float32", device: Device | None = None
+    ) -> None:
         self.config = config = read_teacher_config(folder, str(folder))
         self.sampling_rate, self.min_samples = config.sampling_rate, config.receptive_field
-        self._device = torch.device(device)
-        weights = Weights(folder, self._device, getattr(torch, precision), prefix=f"{config.model_type}.")
-        self._network = Network(config, weights, layer or config.num_hidden_layers)
-        self._head = None if layer else linear(weights, "lm_head")
+        self.device = device or Device.cpu()
+        self.batch_seconds = math.inf if self.device.is_gpu else _CPU_BATCH_SECONDS
+        weights = Weights(folder, prefix=f"{config.model_type}.")
+        self._network = Network(config, Layers(weights, Products(self.device, precision)), layer)
 
-    @torch.inference_mode()
+    def batch(self, waves: list[Floats]) -> list[Array]:
+        whole = [len(wave) <= WHOLE_SECONDS * self.sampling_rate for wave in waves]
+        frames = iter(self._run(list(itertools.compress(waves, whole))) if any(whole) else ())
+        return [next(frames) if fits else self(wave) for wave, fits in zip(waves, whole, strict=True)]
+
     def whole(self, samples: Floats) -> Floats:
         """[frames, dimensions] for one clip at the teacher's sampling rate, in a single pass."""
-        x = self._network(torch.tensor(samples, device=self._device))
-        if self._head:
-            x = self._head(self._network.final_norm(x))
-        frames: Floats = x.float().cpu().numpy()
-        return frames
+        return self._run([samples])[0]
+
+    @torch.inference_mode()
+    def _run(self, waves: list[Floats]) -> list[Floats]:
+        results = self._network([torch.tensor(wave, device=self.device.name) for wave in waves])
+        return [frames.cpu().numpy() for frames in results]
 
     def stream(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
         """The frames of a clip that arrives in blocks, in as many pieces as it needs windows."""

@@ -1,73 +1,124 @@
 """Kaldi's log-mel filterbank, with the settings of lhotse's `Fbank`."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 import numpy as np
-import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 
 from khumbu.arrays import Array, Floats, in_pieces
 from khumbu.engine.job import Job
 from khumbu.features.extraction import Extractor, extract_to_archive
 from khumbu.features.fbank_stage import HOP, SAMPLING_RATE
 from khumbu.manifests import num_frames
+from khumbu.models.device import Device, device_for
 from khumbu.storage.archives import LilcomChunkyArchive, LilcomHdf5Archive
 
 _WINDOW_SECONDS = 0.025
 _PREEMPHASIS = np.float32(0.97)
 _LOW_HZ, _BELOW_NYQUIST_HZ = 20.0, 400.0
-_FRAMES_A_PIECE = 125  # a piece's spectra stay in the cache
+_FLOOR = np.finfo(np.float32).eps
+_FRAMES_A_PIECE = 500
+
+# Stretches of samples, each a whole number of frames long, to their mel energies.
+Energies = Callable[[list[Floats]], list[Floats]]
 
 
 class Fbank(Extractor):
-    def __init__(self, num_mel_bins: int = 80, sampling_rate: int = SAMPLING_RATE, hop: int = HOP) -> None:
-        self.sampling_rate, self._hop = sampling_rate, hop
+    def __init__(
+        self, num_mel_bins: int = 80, sampling_rate: int = SAMPLING_RATE, hop: int = HOP, device: Device | None = None
+    ) -> None:
+        self.sampling_rate, self._hop, self.device = sampling_rate, hop, device or Device.cpu()
         self.min_samples = self._width = round(_WINDOW_SECONDS * sampling_rate)
-        self._fft_size = 1 << (self._width - 1).bit_length()
-        # Povey's window. It starts at zero, so the first sample, which has no predecessor, is left out.
-        self._window = (np.hanning(self._width)[1:] ** 0.85).astype(np.float32)
-        self._filters = _mel_filters(num_mel_bins, self._fft_size, sampling_rate)
+        window = (np.hanning(self._width) ** 0.85).astype(np.float32)  # Povey's
+        filters = _mel_filters(num_mel_bins, 1 << (self._width - 1).bit_length(), sampling_rate)
+        self._energies = (_compiled if self.device.tuned else _in_torch)(window, filters, hop, self.device)
+        self.batch_seconds = math.inf if self.device.is_gpu else 0
 
     def stream(self, blocks: Iterable[Floats]) -> Iterator[Array]:
-        padded = np.zeros((_FRAMES_A_PIECE, self._fft_size), np.float32)
         for piece in in_pieces(self._mirrored(blocks), _FRAMES_A_PIECE * self._hop, self._width - self._hop):
-            means = sliding_window_view(piece, self._width)[:: self._hop].mean(1, keepdims=True)
-            # Pre-emphasis is linear, so it is done once for all frames, and their means removed after.
-            emphasised = sliding_window_view(piece[1:] - _PREEMPHASIS * piece[:-1], self._width - 1)[:: self._hop]
-            frames = padded[: len(means), 1 : self._width]
-            np.subtract(emphasised, (1 - _PREEMPHASIS) * means, out=frames)
-            frames *= self._window
-            spectrum = scipy.fft.rfft(padded[: len(means)])
-            energies = (np.square(spectrum.real) + np.square(spectrum.imag)) @ self._filters
-            yield np.log(np.maximum(energies, np.finfo(np.float32).eps, out=energies), out=energies)
+            yield _log(self._energies([piece])[0])
+
+    def batch(self, waves: list[Floats]) -> list[Array]:
+        return list(map(_log, self._energies([np.concatenate(list(self._mirrored([wave]))) for wave in waves])))
 
     def _mirrored(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
         """The samples, mirrored at both ends to fill exactly the frames that lhotse expects."""
-        pieces = in_pieces(blocks, 1 << 18)
-        first = next(pieces)
+        blocks, first = iter(blocks), np.zeros(0, np.float32)
+        while len(first) < self._width:
+            first = np.concatenate([first, next(blocks)]) if len(first) else next(blocks)
         left = (self._width - self._hop) // 2
         yield first[:left][::-1]
         length, tail = 0, first[:0]
-        for piece in itertools.chain([first], pieces):
-            length, tail = length + len(piece), np.concatenate([tail, piece[-self._width :]])[-self._width :]
-            yield piece
+        for block in itertools.chain([first], blocks):
+            length, tail = length + len(block), np.concatenate([tail, block[-self._width :]])[-self._width :]
+            yield block
         right = (num_frames(length, self._hop) - 1) * self._hop + self._width - left - length
         yield tail[::-1][: max(0, right)]
 
 
+def _log(energies: Floats) -> Floats:
+    logarithms: Floats = np.log(np.maximum(energies, _FLOOR, out=energies), out=energies)
+    return logarithms
+
+
 def _mel_filters(bins: int, fft_size: int, sampling_rate: int) -> Floats:
-    """[frequencies, bins]: triangles that are straight on the mel scale."""
+    """[bins, frequencies]: triangles that are straight on the mel scale."""
 
     def mel(hertz: Array) -> Array:
         return 1127 * np.log1p(hertz / 700)
 
     low, high = mel(np.array([_LOW_HZ, sampling_rate / 2 - _BELOW_NYQUIST_HZ]))
     centres, spacing = np.linspace(low, high, bins + 2, retstep=True)
-    distance = np.abs(mel(np.fft.rfftfreq(fft_size, 1 / sampling_rate))[:, None] - centres[1:-1])
+    distance = np.abs(mel(np.fft.rfftfreq(fft_size, 1 / sampling_rate)) - centres[1:-1, None])
     filters: Floats = np.maximum(0, 1 - distance / spacing).astype(np.float32)
     return filters
+
+
+def _compiled(window: Floats, filters: Floats, hop: int, device: Device) -> Energies:
+    from khumbu.kernels.spectra import mel_energies
+
+    points = filters.shape[1] - 1  # of the complex FFT, which takes samples in pairs
+    reversed_bits = np.arange(points).reshape([2] * (points.bit_length() - 1)).T.ravel()
+    order = (2 * reversed_bits[:, None] + [0, 1]).ravel()
+    angles = np.pi * np.arange(points) / points
+    turns = np.stack([np.cos(angles), np.sin(angles)], 1).astype(np.float32)
+    bands = np.array([(used[0], used[-1] + 1) if len(used) else (0, 0) for used in map(np.flatnonzero, filters)])
+
+    def energies(samples: Floats) -> Floats:
+        out = np.empty(((len(samples) - len(window)) // hop + 1, len(filters)), np.float32)
+        mel_energies(
+            np.ascontiguousarray(samples, np.float32), hop, window, _PREEMPHASIS, order, turns, bands, filters, out
+        )
+        return out
+
+    return lambda stretches: list(map(energies, stretches))
+
+
+def _in_torch(window: Floats, filters: Floats, hop: int, device: Device) -> Energies:
+    import torch
+
+    from khumbu.models.products import Products, in_tiles
+
+    # The window starts at zero, so the first sample, which has no predecessor, can be left out.
+    taper, weights = (torch.tensor(array, device=device.name) for array in (window[1:], filters.T))
+    tile_rows = Products(device).tile_rows
+
+    def of_frames(frames: torch.Tensor) -> torch.Tensor:
+        frames = frames - frames.mean(1, keepdim=True)
+        frames = (frames[:, 1:] - float(_PREEMPHASIS) * frames[:, :-1]) * taper
+        spectra = torch.fft.rfft(frames, 2 * (len(weights) - 1))
+        powers: torch.Tensor = spectra.real.square() + spectra.imag.square()
+        return powers @ weights
+
+    def energies(stretches: list[Floats]) -> list[Floats]:
+        samples = torch.tensor(np.concatenate(stretches), dtype=torch.float32, device=device.name)
+        frames = [each.unfold(0, len(window), hop) for each in samples.split(list(map(len, stretches)))]
+        result = in_tiles(of_frames, tile_rows, torch.cat(frames)).cpu()
+        return [each.numpy() for each in result.split(list(map(len, frames)))]
+
+    return energies
 
 
 _fbank = cache(Fbank)
@@ -75,4 +126,6 @@ _fbank = cache(Fbank)
 
 def compute_fbank(job: Job) -> None:
     archive = LilcomHdf5Archive if job.settings["storage_type"] == "lilcom_hdf5" else LilcomChunkyArchive
-    extract_to_archive(job, _fbank(job.settings["num_mel_bins"]), archive)
+    # Decoding, not the arithmetic, bounds this stage, so all the cores beat one worker on a GPU.
+    fbank = _fbank(job.settings["num_mel_bins"], device=device_for(job, only_if_asked=True))
+    extract_to_archive(job, fbank, archive)

@@ -21,7 +21,7 @@ class FbankStage(Stage):
         return [CutsStage(self.run, self.sets)]
 
     def modules(self) -> tuple[str, ...]:
-        modules = ("soundfile", "soxr", "scipy", "lilcom", *(["h5py"] if self._in_hdf5 else []))
+        modules = ("soundfile", "soxr", "numba", *(["h5py"] if self._in_hdf5 else []))
         return modules if self.settings.precomputed_features else ()
 
     @property
@@ -31,7 +31,7 @@ class FbankStage(Stage):
     def steps(self) -> Iterator[Step]:
         plans = [self.plan(name) for name in self.sets]
         if self.settings.precomputed_features:
-            yield Step([task for plan in plans for task in plan.tasks])
+            yield Step([task for plan in plans for task in plan.tasks], uses_model=self.run.options.device == "cuda")
         joins = [self._join(plan) for plan in plans]
         yield Step(joins, on_driver=True)
         yield all_shuffled_step(self, "", self.work.fbank_cuts)

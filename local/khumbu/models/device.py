@@ -1,20 +1,46 @@
-"""The device that a worker runs its model on."""
+"""Where a worker does its arithmetic, and in which of the two forms that each heavy step has."""
 
 import os
+from dataclasses import dataclass
 
-import torch
-
+from khumbu import hardware
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
+from khumbu.executors.machine import gpus
 
 
-def device_for(job: Job) -> str:
-    """Workers take the visible GPUs in turn."""
+@dataclass(frozen=True)
+class Device:
+    name: str = "cpu"  # torch's
+    tuned: bool = False  # if not, the batched form in plain torch runs
+
+    @staticmethod
+    def cpu() -> "Device":
+        return Device("cpu", hardware.runs_tuned_code())
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.name != "cpu"
+
+
+def device_for(job: Job, only_if_asked: bool = False) -> Device:
+    """Workers take the visible GPUs in turn. With `only_if_asked`, auto means the CPU."""
     wanted = job.context.device
-    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
-        return "cpu"
-    if not torch.cuda.is_available():
+    if wanted == "cpu" or (wanted == "auto" and (only_if_asked or not gpus())):
+        return Device.cpu()
+    if not (count := gpus()):
         raise UserError(f"--device cuda, but torch finds no GPU on {os.uname().nodename}.")
+    import torch
+
     # TF32, which cuDNN uses unasked, would move codes away from the CPU's.
     torch.backends.cudnn.allow_tf32 = False
-    return f"cuda:{(int(os.environ.get('KHUMBU_WORKER', '1')) - 1) % torch.cuda.device_count()}"
+    return Device(f"cuda:{(int(os.environ.get('KHUMBU_WORKER', '1')) - 1) % count}")
+
+
+def has_bfloat16(wanted: str) -> bool:
+    """Whether what --device stands for on this machine multiplies in bfloat16 natively."""
+    if wanted == "cpu" or not (count := gpus()):
+        return hardware.runs_tuned_code() and hardware.cpu_has_bfloat16()
+    import torch
+
+    return all(torch.cuda.get_device_capability(number) >= (8, 0) for number in range(count))

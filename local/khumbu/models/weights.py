@@ -1,70 +1,83 @@
 """The weights of a transformers model folder, read without transformers and without running code."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
+import numpy as np
+from safetensors import SafetensorError, safe_open
 
+from khumbu.arrays import Array, Floats
 from khumbu.errors import UserError
 from khumbu.models.folder import weight_files
 
 
 class Weights:
-    """Named tensors, memory-mapped so that the workers on one machine share them."""
+    """Named arrays in float32. Only those that are asked for are read."""
 
-    def __init__(
-        self, folder: Path, device: torch.device, dtype: torch.dtype = torch.float32, prefix: str = ""
-    ) -> None:
-        self._folder, self._device, self._dtype = folder, device, dtype
-        self._tensors = {
-            name.removeprefix(prefix): tensor
-            for file in weight_files(folder)
-            for name, tensor in read_tensors(file).items()
+    def __init__(self, folder: Path, prefix: str = "") -> None:
+        self._folder = folder
+        self._readers = {
+            name.removeprefix(prefix): reader for file in weight_files(folder) for name, reader in readers(file).items()
         }
 
     def __contains__(self, name: str) -> bool:
-        return name in self._tensors
+        return name in self._readers
 
-    def __getitem__(self, name: str) -> Tensor:
-        return self._stored(name).to(self._device, self._dtype)
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self._readers:
+            raise UserError(f"the weights in {self._folder} lack {name}, which its config.json calls for.")
+        return self._readers[name]().astype(np.float32, copy=False)
 
-    def bias(self, module: str) -> Tensor | None:
+    def bias(self, module: str) -> Floats | None:
         name = f"{module}.bias"
-        return self[name] if name in self._tensors else None
+        return self[name] if name in self else None
 
-    def kernel(self, module: str) -> Tensor:
+    def kernel(self, module: str) -> Floats:
         """A convolution's weight, with weight normalisation folded in under either of its names."""
         for gain_name, direction_name in (
             ("weight_g", "weight_v"),
             ("parametrizations.weight.original0", "parametrizations.weight.original1"),
         ):
             if f"{module}.{gain_name}" in self:
-                gain = self._stored(f"{module}.{gain_name}").double()
-                direction = self._stored(f"{module}.{direction_name}").double()
-                axes = [axis for axis, size in enumerate(gain.shape) if size == 1]
-                norm = direction.square().sum(axes, keepdim=True).sqrt()
-                return (direction * (gain / norm)).to(self._device, self._dtype)
+                gain, direction = self[f"{module}.{gain_name}"], self[f"{module}.{direction_name}"]
+                axes = tuple(axis for axis, size in enumerate(gain.shape) if size == 1)
+                norm = np.sqrt(np.square(direction).sum(axes, np.float64, keepdims=True))
+                kernel: Floats = direction * (gain / norm).astype(np.float32)
+                return kernel
         return self[f"{module}.weight"]
 
-    def _stored(self, name: str) -> Tensor:
-        if name not in self._tensors:
-            raise UserError(f"the weights in {self._folder} lack {name}, which its config.json calls for.")
-        return self._tensors[name]
 
-
-def read_tensors(file: Path) -> dict[str, Tensor]:
-    """A safetensors or torch file's tensors. A torch file that holds anything else is refused."""
+def readers(file: Path) -> dict[str, Callable[[], Array]]:
+    """A function for each array of a safetensors or torch file. A torch file that holds anything else is refused."""
     try:
-        if file.suffix == ".safetensors":
-            return load_file(file)
-        with file.open("rb") as head:
-            is_zip = head.read(2) == b"PK"  # only torch's newer container can be mapped
-        tensors: dict[str, Tensor] = torch.load(file, map_location="cpu", weights_only=True, mmap=is_zip)
+        return _safetensors_readers(file) if file.suffix == ".safetensors" else _torch_readers(file)
     except OSError:
         raise
     except Exception as error:  # torch raises many kinds for a damaged file
         cause = str(error) if isinstance(error, SafetensorError) else "it is damaged, or holds more than tensors"
         raise UserError(f"cannot read the weights in {file}: {cause}. Get the file again.") from error
-    return tensors
+
+
+def _safetensors_readers(file: Path) -> dict[str, Callable[[], Array]]:
+    def read(name: str, needs_torch: bool) -> Array:
+        # Opened anew, so that the pages that were read do not stay mapped.
+        with safe_open(file, "pt" if needs_torch else "np") as opened:
+            tensor = opened.get_tensor(name)
+        return np.asarray(tensor.float() if needs_torch else tensor)
+
+    with safe_open(file, "np") as opened:
+        names = opened.keys()
+        return {name: partial(read, name, opened.get_slice(name).get_dtype() == "BF16") for name in names}
+
+
+def _torch_readers(file: Path) -> dict[str, Callable[[], Array]]:
+    import torch
+
+    def read(tensor: torch.Tensor) -> Array:
+        return (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True)
+
+    with file.open("rb") as head:
+        is_zip = head.read(2) == b"PK"  # only torch's newer container can be mapped
+    tensors = torch.load(file, map_location="cpu", weights_only=True, mmap=is_zip)
+    return {name: partial(read, tensor) for name, tensor in tensors.items() if isinstance(tensor, torch.Tensor)}

@@ -8,7 +8,7 @@ import torch
 
 from khumbu.arrays import Floats
 from khumbu.errors import UserError
-from khumbu.models.weights import read_tensors
+from khumbu.models.weights import readers
 from khumbu.quantizer.model import CODEBOOK_SIZE, Classifier
 
 _SCALE_SPEED = 10  # a stored scale s stands for the factor exp(10 s)
@@ -33,7 +33,7 @@ def save_checkpoint(path: Path, centres: Floats, classifier: Classifier) -> str:
 
 def load_checkpoint(path: Path) -> tuple[Floats, Classifier]:
     try:
-        centres, classifier = from_state(read_tensors(path))
+        centres, classifier = from_state({name: torch.tensor(read()) for name, read in readers(path).items()})
     except KeyError as missing:
         raise UserError(f"{path} is not a multi_quantization checkpoint: it lacks {missing}.") from None
     if centres.ndim != 3 or centres.shape[1] != CODEBOOK_SIZE:

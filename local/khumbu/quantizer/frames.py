@@ -22,4 +22,6 @@ class FrameReservoir:
         self._seen += len(frames)
 
     def frames(self) -> Array:
-        return self._kept[: self._seen]
+        """In random order, so that any first part is a sample too."""
+        self._chance.shuffle(kept := self._kept[: self._seen])
+        return kept

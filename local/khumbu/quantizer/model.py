@@ -1,16 +1,18 @@
 """A quantizer: a frame is approximated by the sum of one centre from each codebook."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from khumbu.arrays import Array, Floats
-from khumbu.quantizer import kernels
+from khumbu.models.device import Device
 
 CODEBOOK_SIZE = 256
-BEAM_WIDTH = 8
-_FRAMES_A_BLOCK = 512
+# The paths kept in each sweep through the codebooks: without a first guess, and from one.
+BEAM = (16, 4)
+REFINEMENT = (16, 8, 8, 8, 8)
 _MOST_APART = 1.015
 
 
@@ -21,11 +23,6 @@ class Classifier:
     weight: Floats  # [codebooks * 256, dimensions]
     bias: Floats
 
-    def guess(self, frames: Floats) -> Array:
-        logits = frames @ self.weight.T + self.bias
-        codes: Array = logits.reshape(len(frames), -1, CODEBOOK_SIZE).argmax(-1).astype(np.uint8)
-        return codes
-
 
 @dataclass(frozen=True)
 class Quantizer:
@@ -33,34 +30,37 @@ class Quantizer:
 
     centres: Floats  # [codebooks, 256, dimensions]
     start: Classifier | None = None
+    device: Device = field(default_factory=Device.cpu)
+    sweeps: tuple[int, ...] = ()  # by default BEAM or REFINEMENT
 
     @property
     def num_codebooks(self) -> int:
         return len(self.centres)
 
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return (1,) if self.num_codebooks == 1 else self.sweeps or (REFINEMENT if self.start else BEAM)
+
+    def centred(self) -> tuple[Floats, Floats]:
+        """An origin, and all the centres in rows, less it. The data's mean would cost the search its precision."""
+        means = self.centres.mean(1, keepdims=True)
+        return means.sum((0, 1)), (self.centres - means).reshape(-1, self.centres.shape[-1])
+
     @cached_property
-    def _tables(self) -> tuple[Floats, Floats, Floats, Floats]:
-        # The first codebook holds the data's mean, which would cost the tables their precision.
-        origin = self.centres[0].mean(0)
-        flat = self.centres.reshape(-1, self.centres.shape[-1]).copy()
-        flat[:CODEBOOK_SIZE] -= origin
-        return origin, np.ascontiguousarray(-2 * flat.T), np.square(flat).sum(1), 2 * (flat @ flat.T)
+    def _search(self) -> Callable[[Array], Array]:
+        if self.device.tuned:
+            from khumbu.quantizer.compiled import CompiledSearch
+
+            return CompiledSearch(self)
+        from khumbu.quantizer.batched import TorchSearch
+
+        return TorchSearch(self)
 
     def encode(self, frames: Array) -> Array:
         """uint8 [frames, codebooks]."""
-        origin, products, norms, pair = self._tables
-        codes = np.zeros((len(frames), self.num_codebooks), np.uint8)
-        for first in range(0, len(frames), _FRAMES_A_BLOCK):
-            block = frames[first : first + _FRAMES_A_BLOCK].astype(np.float32)
-            found = codes[first : first + _FRAMES_A_BLOCK]
-            unary = (block - origin) @ products
-            unary += norms
-            if self.start:
-                found[:] = self.start.guess(block)
-                kernels.refine(unary, pair, CODEBOOK_SIZE, found)
-            else:
-                kernels.beam_search(unary, pair, CODEBOOK_SIZE, BEAM_WIDTH, found)
-        return codes
+        if frames.ndim != 2 or frames.shape[1] != self.centres.shape[-1]:
+            raise ValueError(f"this quantizer takes frames of {self.centres.shape[-1]} values, not {frames.shape[1:]}")
+        return self._search(frames) if len(frames) else np.zeros((0, self.num_codebooks), np.uint8)
 
     def decode(self, codes: Array) -> Floats:
         frames = np.zeros((len(codes), self.centres.shape[-1]), np.float32)
@@ -68,18 +68,18 @@ class Quantizer:
             frames += centres[indexes]
         return frames
 
-    def relative_error(self, frames: Array) -> float:
+    def relative_error(self, frames: Array, codes: Array | None = None) -> float:
         """The squared error, as a share of the frames' variance."""
         frames = frames.astype(np.float32)
-        error = np.square(frames - self.decode(self.encode(frames))).sum(dtype=np.float64)
+        error = np.square(frames - self.decode(self.encode(frames) if codes is None else codes)).sum(dtype=np.float64)
         return float(error / max(np.square(frames - frames.mean(0)).sum(dtype=np.float64), 1e-30))
 
 
-def with_fitting_search(centres: Floats, classifier: Classifier, held_out: Array) -> Quantizer:
+def with_fitting_search(centres: Floats, classifier: Classifier, held_out: Array, device: Device) -> Quantizer:
     """The beam, which is the faster, unless multi_quantization's search could not keep up with it.
 
     A checkpoint must give like indexes in either tool. The searches part where codebooks are many
     for the dimensions, so that no linear guess comes near the best indexes.
     """
-    beam, refined = Quantizer(centres), Quantizer(centres, classifier)
+    beam, refined = Quantizer(centres, None, device), Quantizer(centres, classifier, device)
     return beam if refined.relative_error(held_out) <= _MOST_APART * beam.relative_error(held_out) else refined

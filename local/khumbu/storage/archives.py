@@ -11,9 +11,7 @@ import numpy as np
 
 from khumbu.arrays import Array, in_pieces
 
-# Both are lhotse's: its reader assumes the first, and the second is its default precision, 2**-5.
-_LILCOM_CHUNK_FRAMES = 500
-_LILCOM_TICK_POWER = -5
+_LILCOM_CHUNK_FRAMES = 500  # lhotse's reader assumes it
 
 
 class Stored(NamedTuple):
@@ -32,10 +30,9 @@ class Archive(Protocol):
 
 
 def _compress(array: Array) -> bytes:
-    import lilcom
+    from khumbu.storage.lilcom_format import compress  # numba is too heavy for the other users of this module
 
-    # lilcom overwrites its input with the rounded values.
-    return bytes(lilcom.compress(array.copy(), tick_power=_LILCOM_TICK_POWER))
+    return compress(array)
 
 
 class LilcomChunkyArchive:

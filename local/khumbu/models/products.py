@@ -1,0 +1,148 @@
+"""A network's matrix products, by the fastest means that a device has for a precision."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from khumbu import hardware
+from khumbu.models.device import Device
+
+Layer = Callable[[Tensor], Tensor]
+
+ACTIVATIONS: dict[str, Layer] = {
+    "none": lambda x: x,
+    "gelu": F.gelu,
+    "gelu_python": F.gelu,
+    "gelu_new": partial(F.gelu, approximate="tanh"),
+    "gelu_pytorch_tanh": partial(F.gelu, approximate="tanh"),
+    "relu": F.relu,
+    "silu": F.silu,
+    "swish": F.silu,
+}
+_FUSED = {"none": ("none", [], ""), "gelu": ("gelu", [], "none")}
+_LEAST_FRAMES_BY_HEAD, _FRAMES_A_SHAPE = 200, 32
+
+
+class Products:
+    """Makes layers that take any float type and give `dtype`."""
+
+    def __init__(self, device: Device, precision: str = "float32") -> None:
+        self.device = device
+        self._rounded: torch.dtype = getattr(torch, precision)
+        # torch's own emulation of bfloat16 is many times slower than rounding around a float32 product.
+        self.dtype = self._rounded if device.is_gpu or hardware.cpu_has_bfloat16() else torch.float32
+        self.tile_rows = 4096 if device.is_gpu else 384
+        self._packs = device.tuned and _onednn_works(self.dtype)
+
+    def exact(self) -> "Products":
+        return Products(self.device)
+
+    def operand(self, x: Tensor) -> Tensor:
+        return x.to(self._rounded).to(self.dtype)
+
+    def dense(self, weight: Tensor, bias: Tensor | None, activation: str = "none") -> Layer:
+        """[rows, inputs] to [rows, outputs]."""
+        weight, bias = self.operand(weight), None if bias is None else self.operand(bias)
+        if not self._packs:
+            return lambda x: ACTIVATIONS[activation](F.linear(self.operand(x), weight, bias))
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), self.tile_rows)
+        fused = activation if activation in _FUSED else "none"
+        after = ACTIVATIONS["none" if activation in _FUSED else activation]
+        return lambda x: after(torch.ops.mkldnn._linear_pointwise(self.operand(x), packed, bias, *_FUSED[fused]))
+
+    def conv(self, kernel: Tensor, bias: Tensor | None, stride: int, activation: str = "none") -> Layer:
+        """Unpadded, from one clip's [frames, channels] to the same."""
+        width = kernel.shape[2]
+        if self.device.tuned and self._rounded == torch.float32 and width > stride and kernel.shape[1] > 1:
+            from khumbu.kernels.convolution import Convolution
+
+            fewer_products = Convolution(kernel.numpy(), None if bias is None else bias.numpy(), stride)
+            return lambda x: ACTIVATIONS[activation](torch.from_numpy(fewer_products(x.numpy())))
+        dense = self.dense(as_dense(kernel), bias, activation)
+        return lambda x: dense(windows(self.operand(x), width, stride).contiguous())
+
+    def attention(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+        """For one clip, all [heads, frames, width]."""
+        frames = query.shape[1]
+        by_head = self._packs and self.dtype == torch.bfloat16 and "amx-bf16" not in hardware.cpu_features()
+        if not by_head or frames < _LEAST_FRAMES_BY_HEAD:
+            mask = None if bias is None else bias.to(query.dtype)[None]
+            return F.scaled_dot_product_attention(query[None], key[None], value[None], mask)[0]
+        # Without AMX, torch's fused attention runs at float32's speed. The padding keeps the shapes few.
+        padding = 0, 0, 0, -frames % _FRAMES_A_SHAPE
+        query, key, value = (F.pad(x, padding) for x in (query * query.shape[2] ** -0.5, key, value))
+        for head in range(len(query)):
+            scores = query[head] @ key[head].T
+            if bias is not None:
+                scores[:frames, :frames] += bias[head]
+            scores[:, frames:] = -torch.inf
+            query[head] = scores.softmax(1) @ value[head]
+        return query[:, :frames]
+
+    def grouped_conv(self, kernel: Tensor, bias: Tensor | None, groups: int) -> Layer:
+        """Unpadded, from [frames, channels] to the same."""
+        kernel = self.operand(kernel)[:, :, None].contiguous(memory_format=torch.channels_last)
+        bias, halo = None if bias is None else self.operand(bias), kernel.shape[-1] - 1
+        layout = [0, 0], [1, 1], [1, 1], groups  # padding, stride, dilation
+        if self._packs:
+            shape = [1, len(kernel), 1, self.tile_rows + halo]
+            kernel = torch.ops.mkldnn._reorder_convolution_weight(kernel, *layout, shape)
+
+        def conv(x: Tensor) -> Tensor:
+            image = self.operand(x)[None, None].permute(0, 3, 1, 2)
+            if self._packs:
+                y: Tensor = torch.ops.mkldnn._convolution_pointwise(image, kernel, bias, *layout, *_FUSED["none"])
+            else:
+                y = F.conv2d(image, kernel, bias, groups=groups)
+            return y[0, :, 0].T
+
+        return lambda x: in_tiles(conv, self.tile_rows, x, halo=halo)
+
+
+@cache
+def _onednn_works(dtype: torch.dtype) -> bool:
+    """These operators are internal to torch, so a build or a release may lack them."""
+    try:
+        ones = torch.ones(2, 4, dtype=dtype)
+        packed = torch.ops.mkldnn._reorder_linear_weight(ones, 2)
+        image = ones.view(1, 2, 1, 4).contiguous(memory_format=torch.channels_last)
+        layout = [0, 0], [1, 1], [1, 1], 1
+        kernel = torch.ops.mkldnn._reorder_convolution_weight(image, *layout, list(image.shape))
+        linear = torch.ops.mkldnn._linear_pointwise(ones, packed, None, *_FUSED["none"])
+        conv = torch.ops.mkldnn._convolution_pointwise(image, kernel, None, *layout, *_FUSED["none"])
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return bool((linear == 4).all() and (conv == 8).all())
+
+
+def in_tiles(function: Callable[..., Tensor], rows: int, *inputs: Tensor, halo: int = 0) -> Tensor:
+    """A function of single rows, or of each with the `halo` after it, always called for `rows` of them.
+
+    Libraries choose their order of summing by the shape. With one shape, a row's rounding does not
+    depend on what else is in the batch; in bfloat16 that rounding is enough to change codes.
+    """
+    count = len(inputs[0]) - halo
+    result: Tensor | None = None
+    for first in range(0, count, rows):
+        tiles = [x[first : first + rows + halo] for x in inputs]
+        if (short := first + rows - count) > 0:
+            tiles = [torch.cat([x, x.new_zeros(short, *x.shape[1:])]) for x in tiles]
+        y = function(*tiles)
+        result = y.new_empty(count, *y.shape[1:]) if result is None else result
+        result[first : first + rows] = y[: count - first]
+    assert result is not None
+    return result
+
+
+def windows(x: Tensor, width: int, stride: int) -> Tensor:
+    """A view of [frames, channels] with the inputs of each of a convolution's output frames as a row."""
+    frames, channels = (len(x) - width) // stride + 1, x.shape[1]
+    return x.contiguous().as_strided((frames, width * channels), (stride * channels, 1))
+
+
+def as_dense(kernel: Tensor) -> Tensor:
+    """A convolution's [outputs, inputs, width] as the weight that multiplies those rows."""
+    return kernel.transpose(1, 2).flatten(1)
