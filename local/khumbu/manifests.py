@@ -38,7 +38,7 @@ class Recording(_Record, kw_only=True):
     transforms: list[Transform] | None = None
 
 
-class Supervision(_Record, kw_only=True):
+class Supervision(_Record):
     id: str
     recording_id: str
     start: float
@@ -111,12 +111,13 @@ def mono_recording(name: str, path: str, sampling_rate: int, num_samples: int) -
     )
 
 
-def _samples_at_speed(samples: int, factor: float) -> int:
-    return math.floor(samples / factor + 0.5 + (5e-9 if factor >= 1 else -5e-9))
+def samples_at_speed(samples: Any, factor: float) -> Any:
+    """Whole numbers as floats, for one count or an array of them."""
+    return (samples / factor + 0.5 + (5e-9 if factor >= 1 else -5e-9)) // 1
 
 
 def recording_at_speed(recording: Recording, factor: float) -> Recording:
-    samples = _samples_at_speed(recording.num_samples, factor)
+    samples = int(samples_at_speed(recording.num_samples, factor))
     return replace(
         recording,
         id=f"{recording.id}_sp{factor}",
@@ -126,36 +127,14 @@ def recording_at_speed(recording: Recording, factor: float) -> Recording:
     )
 
 
-def cut_at_speed(cut: Cut, factor: float, recording: Recording) -> Cut:
-    """`recording` is the cut's own at that speed, which all its cuts share."""
-    rate = recording.sampling_rate
-
-    duration = _seconds_at_speed(cut.duration, rate, factor)
-    supervisions = [
-        replace(
-            old,
-            id=f"{old.id}_sp{factor}",
-            recording_id=recording.id,
-            start=old.start and _seconds_at_speed(old.start, rate, factor),
-            duration=duration if old.duration == cut.duration else _seconds_at_speed(old.duration, rate, factor),
-            alignment=old.alignment and _alignment_at_speed(old.alignment, rate, factor),
-        )
-        for old in cut.supervisions
-    ]
-    start = _seconds_at_speed(cut.start, rate, factor)
-    return replace(
-        cut, id=f"{cut.id}_sp{factor}", start=start, duration=duration, supervisions=supervisions, recording=recording
-    )
+def seconds_at_speed(seconds: float, rate: int, factor: float) -> float:
+    return int(samples_at_speed(to_samples(seconds, rate), factor)) / rate
 
 
-def _seconds_at_speed(seconds: float, rate: int, factor: float) -> float:
-    return _samples_at_speed(to_samples(seconds, rate), factor) / rate
-
-
-def _alignment_at_speed(alignment: Alignment, rate: int, factor: float) -> Alignment:
+def alignment_at_speed(alignment: Alignment, rate: int, factor: float) -> Alignment:
     return {
         kind: [
-            (symbol, _seconds_at_speed(start, rate, factor), _seconds_at_speed(duration, rate, factor), score)
+            (symbol, seconds_at_speed(start, rate, factor), seconds_at_speed(duration, rate, factor), score)
             for symbol, start, duration, score in items
         ]
         for kind, items in alignment.items()

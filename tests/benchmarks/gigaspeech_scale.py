@@ -27,11 +27,12 @@ soundfile.write(sys.argv[1], numpy.zeros({RECORDING_SECONDS} * 16000, "int16"), 
 """
 
 
-def generate(folder, silence, count):
+def generate(folder, count):
+    folder.mkdir(exist_ok=True)
+    subprocess.run([sys.executable, "-c", SILENCE, silence := folder / "silence.opus"], check=True)
     chance = random.Random(0)
     words = ["".join(chance.choices("ETAOINSHRDLUCMFWYP", k=chance.randint(1, 8))) for _ in range(20_000)]
     words += ["<COMMA>", "<PERIOD>"] * 1000
-    folder.mkdir()
     with (folder / "GigaSpeech.json").open("w") as file:
         file.write('{"dataset": "GigaSpeech", "audios": [\n')
         for number, first in enumerate(range(0, count, SEGMENTS_A_RECORDING)):
@@ -48,6 +49,7 @@ def generate(folder, silence, count):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.symlink_to(silence)
             audio = {"aid": aid, "path": str(path.relative_to(folder)), "duration": RECORDING_SECONDS}
+            audio |= {"sample_rate": 16000, "channels": 1}
             file.write(",\n" * bool(number) + json.dumps(audio | {"subsets": ["{XL}"], "segments": segments}))
         file.write("\n]}\n")
 
@@ -72,10 +74,9 @@ def main():
     results = []
     print("| Segments | Stages 1-3 | Segments a second | Peak memory | `--status` | Idle rerun |\n|-|-|-|-|-|-|")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
-        silence, corpus, work = (Path(scratch).resolve() / name for name in ("silence.opus", "corpus", "work"))
-        subprocess.run([sys.executable, "-c", SILENCE, silence], check=True)
+        corpus, work = (Path(scratch).resolve() / name for name in ("corpus", "work"))
         for count in arguments.segments:
-            generate(corpus, silence, count)
+            generate(corpus, count)
             sets = "--train-sets", "XL", "--dev-sets", "", "--test-sets", ""
             measure("--recipe", "gigaspeech", "--corpus-dir", corpus, "--work-dir", work, *sets, "--stop-stage", "0")
             seconds, megabytes = measure("--work-dir", work, "--stage", "1", "--stop-stage", "3")

@@ -4,7 +4,10 @@ import transformers
 
 from khumbu.codec.encodec import Encodec
 from khumbu.errors import UserError
+from khumbu.models.device import Device
 from support import corpora, models
+
+both_forms = pytest.mark.parametrize("device", [Device.cpu(), Device()], ids=["tuned", "torch"])
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +26,7 @@ def test_the_full_size_model_equals_transformers(speech, tmp_path):
     assert codes.shape == (451, 8) and codes.dtype == np.int64
     assert agreement(codes, models.encodec_codes(folder, clip)) >= 0.995
     assert all(len(np.unique(column)) > 20 for column in codes.T)
+    assert agreement(Encodec(folder, device=Device()).batch([speech[:9000], clip])[1], codes) >= 0.995
 
 
 def test_a_minute_in_pieces_equals_a_single_pass(tiny_encodec, speech):
@@ -31,7 +35,8 @@ def test_a_minute_in_pieces_equals_a_single_pass(tiny_encodec, speech):
     assert agreement(codes, models.encodec_codes(tiny_encodec, speech)) >= 0.995
 
 
-def test_last_frames_and_very_short_clips_equal_transformers(tiny_encodec, speech):
+@both_forms
+def test_last_frames_and_very_short_clips_equal_transformers(tiny_encodec, speech, device):
     lengths = [
         320,
         321,
@@ -45,9 +50,9 @@ def test_last_frames_and_very_short_clips_equal_transformers(tiny_encodec, speec
         48161,
         *np.random.default_rng(0).integers(600, 30000, 10),
     ]
-    codec = Encodec(tiny_encodec)
+    codec = Encodec(tiny_encodec, device=device)
     clips = [speech[5000 : 5000 + length] for length in lengths]
-    ours = [codec(clip) for clip in clips]
+    ours = codec.batch(clips)
     assert [len(codes) for codes in ours] == [(length + 160) // 320 for length in lengths]
     last = [
         codes[-1] == models.encodec_codes(tiny_encodec, clip)[len(codes) - 1]
@@ -56,12 +61,13 @@ def test_last_frames_and_very_short_clips_equal_transformers(tiny_encodec, speec
     assert np.mean(last) >= 0.98
 
 
-def test_a_clip_does_not_depend_on_its_batch(tiny_encodec, speech):
-    codec = Encodec(tiny_encodec)
+@both_forms
+def test_a_clip_does_not_depend_on_its_batch(tiny_encodec, speech, device):
+    codec = Encodec(tiny_encodec, device=device)
     clips = [0.05 * speech[:24000], speech[: 5 * 24000], speech[7777:70000], speech[100:48101]]
     for together, clip in zip(codec.batch(clips), clips, strict=True):
         alone = codec(clip)
-        assert together.shape == alone.shape and agreement(together, alone) >= 0.995
+        assert together.shape == alone.shape and agreement(together, alone) >= (1 if device.tuned else 0.995)
 
 
 def test_bandwidths(speech, tmp_path):

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from khumbu.features.fbank import Fbank
+from khumbu.models.device import Device
 from support import corpora
 
 
@@ -28,3 +29,13 @@ def test_any_length_in_any_blocks_equals_lhotse():
 def test_digital_silence_equals_lhotse():
     silence = np.zeros(8000, np.float32)
     np.testing.assert_allclose(Fbank()(silence), lhotse.Fbank().extract(silence, 16000), atol=1e-5)
+
+
+@pytest.mark.parametrize(("rate", "hop"), [(16000, 160), (24000, 320)])
+def test_the_torch_form_equals_the_tuned_one_in_any_batch(spoken_corpus, rate, hop):
+    speech, plain = corpora.speech(spoken_corpus, rate, 9), Fbank(80, rate, hop, Device())
+    clips = [0.01 * speech[:rate], speech, speech[777 : 777 + plain.min_samples], speech[5000:60001]]
+    for together, clip in zip(plain.batch(clips), clips, strict=True):
+        np.testing.assert_array_equal(together, plain(clip))
+        difference = np.abs(together - Fbank(80, rate, hop)(clip))
+        assert difference.max() < 0.02 and difference.mean() < 1e-3

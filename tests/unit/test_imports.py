@@ -11,6 +11,8 @@ FOUNDATIONS = {
     "errors",
     "executors",
     "launchers",
+    "kernels",
+    "hardware",
     "paths",
     "processes",
     "settings",

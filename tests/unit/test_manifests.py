@@ -2,11 +2,12 @@ import json
 import random
 
 import lhotse
+import numpy as np
 import pytest
 from lhotse.cut.set import deserialize_cut
 
-from khumbu.cuts.making import cut_around
-from khumbu.manifests import Supervision, cut_at_speed, mono_recording, recording_at_speed, resampled
+from khumbu.cuts.table import CutTable
+from khumbu.manifests import Cut, Supervision, mono_recording, resampled
 from khumbu.storage import jsonl
 
 
@@ -14,12 +15,19 @@ def in_lhotse(cut):
     return deserialize_cut(json.loads(jsonl.encode(cut)))
 
 
+def cut_around(supervision, recording, factor=1, context=None):
+    (line,) = CutTable([(recording, [supervision])], context).at_speed(factor).lines
+    (cut,) = jsonl.decode(line, Cut, "the table")
+    assert jsonl.encode(cut) == line
+    return cut
+
+
 def random_cuts(count):
     chance = random.Random(0)
     for _ in range(count):
         rate = chance.choice([8000, 16000, 22050, 44100, 48000])
         recording = mono_recording("r", "r.flac", rate, chance.randint(3 * rate, 900 * rate))
-        start = chance.choice([0, round(chance.uniform(0, recording.duration - 2), 2)])
+        start = chance.choice([0.0, round(chance.uniform(0, recording.duration - 2), 2)])
         duration = chance.choice([recording.duration - start, round(chance.uniform(0.1, 2), 2)])
         words = {"word": [("A", start, duration / 3, None)]}
         yield (
@@ -30,9 +38,9 @@ def random_cuts(count):
 
 @pytest.mark.parametrize("factor", [0.9, 1.1])
 def test_speed_copies_equal_lhotses(factor):
-    for recording, supervision in random_cuts(500):
-        cut = cut_around(supervision, recording)
-        ours = cut_at_speed(cut, factor, recording_at_speed(recording, factor))
+    for number, (recording, supervision) in enumerate(random_cuts(500)):
+        context = np.array([[0.37, 1.1]]) if number % 2 else None
+        cut, ours = (cut_around(supervision, recording, speed, context) for speed in (1, factor))
         assert in_lhotse(ours).to_dict() == in_lhotse(cut).perturb_speed(factor).to_dict()
 
 
@@ -47,3 +55,11 @@ def test_resampled_cuts_lie_on_samples_and_within_one_of_lhotses(rate):
         assert ours.num_samples == pytest.approx(ours.duration * rate, abs=1e-6)
         assert ours.supervisions[0].end <= round(ours.duration, 8)  # lhotse rounds ends to 8 digits
         assert round(ours.end * rate) <= ours.recording.num_samples
+
+
+@pytest.mark.parametrize("text", ["%b %s %%", '","channel":7,"x":"', "a\nb\\", "\u2028 你好"])
+def test_ids_and_texts_stay_text(text):
+    recording = mono_recording(text, text, 16000, 32000)
+    cut = cut_around(Supervision(text, text, 0.5, 1.0, 0, text, custom={"channel": text}), recording, 0.9)
+    assert (cut.id, cut.supervisions[0].recording_id, cut.text) == (f"{text}_sp0.9", f"{text}_sp0.9", text)
+    assert cut.supervisions[0].custom == {"channel": text} and cut.recording.sources == recording.sources

@@ -11,7 +11,7 @@ from khumbu.models.device import Device
 from khumbu.quantizer.checkpoint import load_checkpoint, save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.frames import FrameReservoir
-from khumbu.quantizer.model import Quantizer, with_fitting_search
+from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.training import require_frames, train_centres
 
 CPU = Device.cpu()
@@ -35,21 +35,15 @@ def train(frames, books, threads=2, device=CPU):
         return centres, fit_classifier(frames, codes, centres, device, pool)
 
 
-@pytest.mark.parametrize(
-    ("count", "books", "dimensions", "beam"), [(5000, 8, 48, False), (8000, 4, 384, True), (3000, 1, 48, True)]
-)
-def test_the_reference_loads_our_checkpoint_and_encodes_as_well(count, books, dimensions, beam, tmp_path):
+@pytest.mark.parametrize(("count", "books", "dimensions"), [(6000, 8, 768), (8000, 4, 384), (3000, 1, 48)])
+def test_the_reference_loads_our_checkpoint_and_encodes_as_well(count, books, dimensions, tmp_path):
     centres, classifier = train(make_frames(count, 0, dimensions), books)
     identity = save_checkpoint(tmp_path / "q.pt", centres, classifier)
     reference = multi_quantization.Quantizer(dimensions, 256, books)
     reference.load_state_dict(torch.load(tmp_path / "q.pt", weights_only=True))
     assert reference.get_id() == identity
 
-    held_out, ours = (
-        make_frames(1000, 1, dimensions),
-        with_fitting_search(centres, classifier, make_frames(500, 2, dimensions), CPU),
-    )
-    assert (ours.start is None) == beam
+    held_out, ours = make_frames(400, 1, dimensions), Quantizer(centres)
     codes = ours.encode(held_out)
     with torch.no_grad():
         np.testing.assert_allclose(ours.decode(codes), reference.decode(torch.tensor(codes)).numpy(), atol=1e-4)
@@ -87,6 +81,40 @@ def test_training_does_not_depend_on_the_number_of_threads():
     one, three = (train(make_frames(4000, 0).astype(np.float16), 2, threads) for threads in (1, 3))
     np.testing.assert_array_equal(one[0], three[0])
     np.testing.assert_array_equal(one[1].weight, three[1].weight)
+
+
+@pytest.mark.parametrize(("books", "dimensions"), [(1, 47), (4, 48), (8, 128)])
+def test_the_torch_search_and_trainer_equal_the_tuned_ones(books, dimensions):
+    frames, held_out = make_frames(2500, 0, dimensions), make_frames(500, 1, dimensions)
+    centres, classifier = train(frames, books)
+    for start in (None, classifier):
+        tuned, plain = Quantizer(centres, start), Quantizer(centres, start, Device())
+        codes = plain.encode(held_out)
+        assert (codes == tuned.encode(held_out)).all(1).mean() > 0.9  # near ties go either way
+        assert plain.relative_error(held_out, codes) == pytest.approx(tuned.relative_error(held_out), rel=0.002)
+        for quantizer in (tuned, plain):
+            np.testing.assert_array_equal(quantizer.encode(held_out[77:99]), quantizer.encode(held_out)[77:99])
+    if books < 8:
+        error = Quantizer(train(frames, books, device=Device())[0]).relative_error(held_out)
+        assert error == pytest.approx(Quantizer(centres).relative_error(held_out), rel=0.03)
+
+
+def test_two_codebooks_come_close_to_brute_force_despite_a_huge_dimension():
+    scale = np.r_[300, np.ones(47)].astype(np.float32)  # as in the late layers of large teachers
+    centres, _ = train(make_frames(3000, 0) * scale, 2)
+    frames, sums = make_frames(60, 1) * scale, (centres[0, :, None] + centres[1]).reshape(-1, 48)
+    best = sum(np.square(sums - frame).sum(1).min() for frame in frames)
+    tuned, plain = (Quantizer(centres, None, device, (32, 32, 32)) for device in (CPU, Device()))
+    assert squared_error(frames, tuned.decode(tuned.encode(frames))) <= 1.02 * best
+    assert squared_error(frames, plain.decode(plain.encode(frames))) <= 1.02 * best
+
+
+def test_frames_that_are_not_finite_are_refused():
+    frames = make_frames(20, 1)
+    frames[8, 0] = np.nan
+    for device in (CPU, Device()):
+        with pytest.raises(ValueError, match="not finite"):
+            Quantizer(np.ones((2, 256, 48), np.float32), None, device).encode(frames)
 
 
 def test_identical_frames_train_without_nan():

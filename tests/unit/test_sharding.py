@@ -1,11 +1,11 @@
 import random
+import statistics
 
 import pytest
 
-from khumbu.cuts.making import cut_around
 from khumbu.cuts.sample import spread_over_speakers
 from khumbu.engine.sharding import into_shards
-from khumbu.manifests import Supervision, mono_recording
+from khumbu.manifests import Cut, Supervision, mono_recording
 from khumbu.storage import shuffle
 
 LIMIT = 100
@@ -35,13 +35,19 @@ def test_shards_are_not_needlessly_small():
 
 
 def test_shuffling_is_the_same_in_memory_and_on_disk(tmp_path, monkeypatch):
-    lines = [(f"id{number}", b"line %d" % number) for number in range(5000)]
-    in_memory = list(shuffle.shuffled(lines, len(lines), 1, tmp_path))
-    assert sorted(in_memory) == sorted(line for _, line in lines) and in_memory[:50] != [line for _, line in lines[:50]]
-    assert in_memory != list(shuffle.shuffled(lines, len(lines), 2, tmp_path))
+    def shuffled(lines, seed, batch=70):
+        batches = [tuple(map(list, zip(*lines[at : at + batch], strict=True))) for at in range(0, len(lines), batch)]
+        return [line for block in shuffle.shuffled(batches, len(lines), seed, tmp_path) for line in block]
+
+    lines = [(f"id{number}", b"%d" % number) for number in range(5000)]
+    in_memory = shuffled(lines, 1)
+    assert sorted(in_memory) == sorted(line for _, line in lines)
+    places = list(map(int, in_memory))
+    for other in (range(5000), places[1:] + places[:1], list(map(int, shuffled(lines, 2)))):
+        assert abs(statistics.correlation(places, other)) < 0.05
     monkeypatch.setattr(shuffle, "_HELD_BYTES", 3000)
     monkeypatch.setattr(shuffle, "_LINES_A_BUCKET", 300)
-    assert list(shuffle.shuffled(reversed(lines), len(lines), 1, tmp_path)) == in_memory
+    assert shuffled(lines[::-1], 1, batch=33) == in_memory
     assert not list(tmp_path.iterdir())
 
 
@@ -49,7 +55,8 @@ def test_the_sample_is_seeded_and_spread_over_speakers():
     def cut(speaker, number):
         name = f"{speaker}-{number}"
         supervision = Supervision(id=name, recording_id=name, start=0, duration=1, channel=0, speaker=speaker)
-        return cut_around(supervision, mono_recording(name, name, 16000, 16000))
+        recording = mono_recording(name, name, 16000, 16000)
+        return Cut(id=name, start=0, duration=1, channel=0, supervisions=[supervision], recording=recording)
 
     cuts = [cut("talkative", number) for number in range(4000)] + [cut(f"s{n // 3}", n) for n in range(27)]
     sample = spread_over_speakers(cuts, 20, seed=0)

@@ -6,16 +6,19 @@ import pytest
 import torch
 import transformers
 
+from khumbu import hardware
 from khumbu.distill.teacher import Teacher
 from khumbu.distill.teacher_config import read_teacher_config
 from khumbu.distill.transcribe import CtcVocabulary
 from khumbu.errors import UserError
+from khumbu.models.device import Device
 from support import corpora, models
 
 VARIANTS = {
     "wav2vec2 group norm": ("Wav2Vec2ForCTC", {}),
     "wav2vec2 layer norm": ("Wav2Vec2ForCTC", models.LAYER_NORM),
     "wav2vec2 for pre-training": ("Wav2Vec2ForPreTraining", {"conv_bias": True, "num_conv_pos_embeddings": 15}),
+    "wav2vec2 with wide convolutions": ("Wav2Vec2Model", {"conv_dim": (64,) * 7}),
     "MMS": ("Wav2Vec2ForCTC", models.LAYER_NORM | {"adapter_attn_dim": 8}),
     "HuBERT group norm": ("HubertModel", {"feat_proj_layer_norm": False, "hidden_act": "relu"}),
     "HuBERT layer norm": ("HubertForCTC", models.LAYER_NORM),
@@ -39,6 +42,8 @@ def test_every_layer_and_the_head_equal_transformers(variant, samples, tmp_path)
     expected = models.hidden_states(folder, samples)
     for layer in (1, 2, 3):
         np.testing.assert_allclose(Teacher(folder, layer)(samples), expected[layer], atol=2e-4)
+    in_a_batch = Teacher(folder, 3, device=Device()).batch([9 * samples[:7000], samples])[1]
+    np.testing.assert_allclose(in_a_batch, expected[3], atol=2e-4)
     assert np.abs(expected[2] - expected[3]).mean() > 0.05
     if architecture.endswith("ForCTC"):
         inputs = transformers.Wav2Vec2FeatureExtractor(do_normalize=normalize)(samples, sampling_rate=16000)
@@ -110,9 +115,31 @@ def test_a_clip_is_whole_up_to_a_minute_and_in_aligned_windows_past_it(tmp_path)
         np.testing.assert_allclose(np.concatenate(windows), teacher.whole(long[:length]), atol=1e-4)
 
 
-def test_bfloat16_stays_close(tiny_teacher, samples):
-    exact, rough = (Teacher(tiny_teacher, 2, precision)(samples) for precision in ("float32", "bfloat16"))
-    assert 0 < np.square(exact - rough).mean() / exact.var() < 0.01
+@pytest.mark.parametrize("native", [True, False])
+@pytest.mark.parametrize("architecture", ["Wav2Vec2Model", "WavLMModel"])
+def test_bfloat16_stays_close_with_or_without_the_hardware(architecture, native, samples, tmp_path, monkeypatch):
+    if native and not hardware.cpu_has_bfloat16():
+        pytest.skip("this processor has no bfloat16")
+    monkeypatch.setattr(hardware, "cpu_has_bfloat16", lambda: native)
+    folder = models.save_teacher(tmp_path, models.make_teacher(architecture))
+    exact, rough = (Teacher(folder, 2, precision)(samples) for precision in ("float32", "bfloat16"))
+    assert 1e-7 < np.square(exact - rough).mean() / exact.var() < 0.01
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("device", [Device.cpu(), Device()], ids=["tuned", "torch"])
+def test_a_clip_is_the_same_in_any_batch(tiny_teacher, samples, precision, device):
+    teacher = Teacher(tiny_teacher, 3, precision, device)
+    clips = [0.02 * samples[:16000], samples, samples[:400], samples[::-1].copy(), samples[999:50000]]
+    for together, clip in zip(teacher.batch(clips), clips, strict=True):
+        np.testing.assert_array_equal(together, teacher(clip))
+
+
+def test_weights_stored_in_half_precision_are_read(samples, tmp_path):
+    for dtype in (torch.bfloat16, torch.float16):
+        stored = models.save_teacher(tmp_path / str(dtype), models.make_teacher().to(dtype))
+        widened = models.save_teacher(tmp_path / "widened", models.make_teacher().to(dtype).float())
+        np.testing.assert_array_equal(Teacher(stored, 2)(samples), Teacher(widened, 2)(samples))
 
 
 def test_greedy_decoding_equals_the_tokenizer(tiny_teacher):

@@ -17,7 +17,7 @@ def list_checksums(job: Job) -> None:
     stated = ((path, md5, *(known_status(folder, path, former) or (0, 0))) for path, md5 in corpus.checksums(set_name))
     with job.output(job.path("listing")).open("wb") as pack:
         job.facts["shards"] = [
-            ListedShard(name, packs.append(pack, list(map(jsonl.encode, files))), digest(files))
+            ListedShard(name, packs.append(pack, jsonl.encode_all(files)), digest(files))
             for name, files in into_shards(stated, lambda file: file[0], lambda file: file[2], BYTES_A_SHARD)
         ]
 

@@ -26,15 +26,14 @@ def write_manifests(job: Job) -> None:
         jsonl.Writer(job.output(job.work.audio_identities(name))) as identities,
     ):
         for entry, audio in _checked_entries(job):
-            kept = list(_supervisions(entry, audio, accounts))
+            kept = _supervisions(entry, audio, accounts)
             if kept:
                 path = job.work.root / audio.converted if audio.converted else os.path.join(folder, entry.path or "")
                 recordings.write(mono_recording(entry.id, str(path), audio.sampling_rate, audio.num_samples))
                 identities.write(audio.identity)
                 if audio.note:
                     accounts.note(audio.note)
-            for supervision in kept:
-                supervisions.write(supervision)
+                supervisions.write_all(kept)
 
 
 def _checked_entries(job: Job) -> Iterator[tuple[Listed, Checked]]:
@@ -43,40 +42,45 @@ def _checked_entries(job: Job) -> Iterator[tuple[Listed, Checked]]:
         yield from zip(entries, jsonl.read(job.work.root / results, Checked), strict=True)
 
 
-def _supervisions(entry: Listed, audio: Checked, accounts: Accounts) -> Iterator[Supervision]:
+def _supervisions(entry: Listed, audio: Checked, accounts: Accounts) -> list[Supervision]:
     length = audio.num_samples / audio.sampling_rate if audio.num_samples else 0.0
     fault = audio.fault or _length_fault(entry, length, audio.sampling_rate, accounts)
     # A stated length that is well short of the audio's means that much of it, as it does to NeMo.
     stated = entry.declared_seconds
     whole = stated if stated and stated < length - MAX_OVERRUN_SECONDS else length
+    kept = []
     for segment in entry.segments:
-        end = whole if segment.end is None else segment.end
-        reason = segment.fault or fault or _span_fault(segment, end, length)
-        if not reason and end > length:
+        start, end, reason = segment.start, whole if segment.end is None else segment.end, segment.fault or fault
+        if not (reason or 0 <= start < end <= length or (reason := _span_fault(segment, end, length))):
             end = length
             accounts.note("segments clipped to the end of their audio")
-        duration = max(0.0, end if segment.end is None and not segment.start else round(end - segment.start, 8))
-        accounts.counts.taken.add(duration)
-        if segment.dropped:
-            accounts.drop(duration, segment.dropped)
+        # To 8 digits, as lhotse has it; round(x, 8) is several times slower.
+        duration = end if segment.end is None and not start else ((end - start) * 1e8 + 0.5) // 1 / 1e8
+        if segment.dropped or reason:
+            accounts.counts.taken.add(duration := max(0.0, duration))
+            if segment.dropped:
+                accounts.drop(duration, segment.dropped)
+            else:
+                accounts.reject(segment.id, duration, str(reason))
             continue
-        if reason:
-            accounts.reject(segment.id, duration, reason)
-            continue
-        accounts.keep(duration)
-        yield Supervision(
-            id=segment.id,
-            recording_id=entry.id,
-            start=segment.start,
-            duration=duration,
-            channel=0,
-            text=segment.text,
-            language=segment.language,
-            speaker=segment.speaker,
-            gender=segment.gender,
-            custom=segment.custom,
-            alignment=segment.alignment,
+        kept.append(
+            Supervision(
+                segment.id,
+                entry.id,
+                start,
+                duration,
+                0,
+                segment.text,
+                segment.language,
+                segment.speaker,
+                segment.gender,
+                segment.custom,
+                segment.alignment,
+            )
         )
+    accounts.counts.taken.add_all(durations := [supervision.duration for supervision in kept])
+    accounts.counts.kept.add_all(durations)
+    return kept
 
 
 def _length_fault(entry: Listed, length: float, rate: int, accounts: Accounts) -> str | None:

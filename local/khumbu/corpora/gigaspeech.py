@@ -83,18 +83,15 @@ class GigaSpeech(Corpus):
     def entries(self, set_name: str) -> Iterator[Entry]:
         paths: dict[str, str] = {}
         for audio in self._audios(set_name):
-            segments = []
-            starts: dict[str, float] = {}
-            for found in self._segments(audio, set_name):
-                segment = Segment(found.sid, found.begin_time, found.end_time, found.text_tn, found.speaker, "English")
-                if audio.aid in paths:
+            segments = [
+                Segment(found.sid, found.begin_time, found.end_time, found.text_tn, found.speaker, "English")
+                for found in self._segments(audio, set_name)
+            ]
+            if audio.aid in paths:
+                for segment in segments:
                     segment.fault = f"duplicate recording id {audio.aid}: {audio.path} repeats {paths[audio.aid]}"
-                elif found.sid in starts:
-                    segment.fault = (
-                        f"duplicate id: the segment at {found.begin_time} s repeats that at {starts[found.sid]} s"
-                    )
-                starts.setdefault(found.sid, found.begin_time)
-                segments.append(segment)
+            elif len({segment.id for segment in segments}) < len(segments):
+                _mark_repeats(segments)
             if audio.aid in paths:
                 yield Entry(f"{audio.aid} {len(paths)} {audio.path}", None, segments)
             elif segments:
@@ -120,3 +117,10 @@ class GigaSpeech(Corpus):
             return msgspec.json.decode(text, type=kind, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise UserError(f"{self.folder / METADATA}, in {where}: {error}.") from None
+
+
+def _mark_repeats(segments: list[Segment]) -> None:
+    firsts: dict[str, Segment] = {}
+    for segment in segments:
+        if (first := firsts.setdefault(segment.id, segment)) is not segment:
+            segment.fault = f"duplicate id: the segment at {segment.start} s repeats that at {first.start} s"

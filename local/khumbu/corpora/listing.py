@@ -52,7 +52,7 @@ def list_set(job: Job) -> None:
             audio = digest(
                 [(item.id, item.path, item.size, item.modified, item.channel, item.command) for item in items]
             )
-            shards.append(ListedShard(name, packs.append(pack, list(map(jsonl.encode, items))), audio))
+            shards.append(ListedShard(name, packs.append(pack, jsonl.encode_all(items)), audio))
     job.facts |= {"shards": shards, "notices": corpus.reading_notices()}
 
 

@@ -1,138 +1,134 @@
-"""From recordings and supervisions to cuts, streamed a recording at a time."""
+"""From recordings and supervisions to cuts, streamed a shard at a time."""
 
+import hashlib
 import itertools
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import BinaryIO, NamedTuple
 
-from msgspec.structs import replace
+import numpy as np
 
+from khumbu.arrays import Array
 from khumbu.cuts.publish import write_cuts
 from khumbu.cuts.shards import CutShard, Selection, identified_recordings
+from khumbu.cuts.table import Cuts, CutTable
 from khumbu.digests import digest, rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.counts import Amount
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
 from khumbu.errors import UserError
-from khumbu.manifests import Cut, Recording, Supervision, cut_at_speed, recording_at_speed, to_samples
+from khumbu.manifests import Recording, Supervision, to_samples
 from khumbu.storage import jsonl, packs
+from khumbu.storage.shuffle import KeyedLines
 
 SPEEDS = (0.9, 1.1)
 MIN_SECONDS = 0.025  # one window of fbank, and of a teacher
 
 
-class _RecordingCuts(NamedTuple):
-    name: str
+class _Supervised(NamedTuple):
+    recording: Recording
     identity: str
-    originals: list[Cut]
-    everything: list[Cut]
+    supervisions: list[Supervision]
+    seconds: float  # of its cuts, about
 
 
 def cut_set(job: Job) -> None:
     name, taken = job.param("set", str), job.param("taken", Amount)
+    job.facts["shards"] = []
     with Accounts(job, name, taken) as accounts, job.output(job.work.packed_cuts(name)).open("wb") as pack:
+        shards = into_shards(
+            _recordings(job, name, accounts),
+            key=lambda item: item.recording.id,
+            weight=lambda item: item.seconds,
+            limit=job.settings["shard_seconds"],
+        )
         expected = taken.utterances * (1 + len(SPEEDS) * job.settings["perturb_speed"])
-        write_cuts(job, job.work.cuts(name), _pack(job, _cut_recordings(job, name, accounts), pack), expected)
+        write_cuts(job, job.work.cuts(name), (_cut_shard(job, *shard, accounts, pack) for shard in shards), expected)
     if not accounts.counts.kept.utterances and "windows" not in job.settings:
         raise UserError(f"{job.task}: no utterance is left in this set; the earlier stages' logs say why.")
 
 
-def _cut_recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_RecordingCuts]:
+def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised]:
     recordings = identified_recordings(job.work, name)
     supervisions = jsonl.read(job.work.normalized(name), Supervision)
     # Both manifests are in the same order, though stage 2 may have dropped all of a recording's text.
-    for recording_id, group in itertools.groupby(supervisions, key=lambda supervision: supervision.recording_id):
+    for recording_id, group in itertools.groupby(supervisions, key=attrgetter("recording_id")):
         recording, identity = next((pair for pair in recordings if pair[0].id == recording_id), (None, ""))
         if recording is None:
             raise UserError(f"{job.work.normalized(name)} has been edited by hand; rerun stage 2 with --force.")
-        originals: list[Cut] = []
-        for supervision in group:
-            job.advance(supervision.duration)
-            if "windows" in job.settings:
-                originals += _windows(recording, accounts, *job.settings["windows"])
-            elif supervision.duration < MIN_SECONDS:
-                reason = f"too short: {supervision.duration * 1000:.1f} ms, and a frame takes {MIN_SECONDS * 1000:g}"
-                accounts.reject(supervision.id, supervision.duration, reason)
-            else:
-                accounts.keep(supervision.duration)
-                originals.append(cut_around(supervision, recording, *_context(job, supervision)))
-        everything = list(originals)
-        for factor in SPEEDS if job.settings["perturb_speed"] else ():
-            at_speed = recording_at_speed(recording, factor)
-            everything += [cut_at_speed(cut, factor, at_speed) for cut in originals]
-        for copy in everything[len(originals) :]:
-            accounts.counts.copies.add(copy.duration)
-        if originals:
-            yield _RecordingCuts(recording_id, identity, originals, everything)
+        kept = list(group)
+        durations = [each.duration for each in kept]
+        job.advance(sum(durations))
+        if "windows" in job.settings or min(durations) < MIN_SECONDS:
+            windows = job.settings.get("windows")
+            kept = list(_windows(recording, accounts, *windows) if windows else _long_enough(kept, accounts))
+            durations = [each.duration for each in kept]
+        accounts.counts.kept.add_all(durations)
+        if least := min(job.settings["context_window"], recording.duration):
+            durations = [max(least, seconds) for seconds in durations]
+        if kept:
+            yield _Supervised(recording, identity, kept, sum(durations))
 
 
-def _windows(recording: Recording, accounts: Accounts, seconds: float, longer_than: float) -> Iterator[Cut]:
-    """They have no supervisions, which a mix would add to the speech's own. Each counts as an utterance."""
+def _long_enough(supervisions: list[Supervision], accounts: Accounts) -> Iterator[Supervision]:
+    for each in supervisions:
+        if each.duration >= MIN_SECONDS:
+            yield each
+        else:
+            reason = f"too short: {each.duration * 1000:.1f} ms, and a frame takes {MIN_SECONDS * 1000:g}"
+            accounts.reject(each.id, each.duration, reason)
+
+
+def _windows(recording: Recording, accounts: Accounts, seconds: float, longer_than: float) -> Iterator[Supervision]:
+    """Each counts as an utterance. Their cuts get no supervisions, which a mix would add to the speech's own."""
     rate = recording.sampling_rate
     starts = range(0, recording.num_samples, to_samples(seconds, rate))
     accounts.counts.taken.utterances += len(starts) - 1
     for number, first in enumerate(starts):
         duration = min(starts.step, recording.num_samples - first) / rate
         if duration > longer_than:
-            accounts.keep(duration)
-            name = f"{recording.id}-{number}"
-            yield Cut(id=name, start=first / rate, duration=duration, channel=0, supervisions=[], recording=recording)
+            yield Supervision(f"{recording.id}-{number}", recording.id, first / rate, duration, 0)
         else:
             accounts.drop(duration, f"windows of {longer_than:g} s or less")
 
 
-def _context(job: Job, supervision: Supervision) -> tuple[float, float]:
-    """The seconds to add before and after."""
-    extra = job.settings["context_window"] - supervision.duration
-    if extra <= 0:
-        return 0.0, 0.0
-    shares = {"left": 1.0, "center": 0.5, "right": 0.0}
-    direction = job.settings["context_direction"]
-    share = shares[direction] if direction in shares else rank(supervision.id, job.settings["seed"]) / 2**64
-    return extra * share, extra * (1 - share)
+def _context(job: Job, supervisions: list[Supervision]) -> Array | None:
+    """The seconds to add before and after each."""
+    if not job.settings["context_window"]:
+        return None
+    extra = np.maximum(0, job.settings["context_window"] - np.array([each.duration for each in supervisions]))
+    share: float | Array | None = {"left": 1.0, "center": 0.5, "right": 0.0}.get(job.settings["context_direction"])
+    if share is None:
+        share = np.array([rank(each.id, job.settings["seed"]) / 2**64 for each in supervisions])
+    return np.stack([extra * share, extra * (1 - share)], 1)
 
 
-def cut_around(supervision: Supervision, recording: Recording, before: float = 0.0, after: float = 0.0) -> Cut:
-    """The cut of one supervision, with as much of the context asked for as the recording has."""
-    rate = recording.sampling_rate
-    onset, length = to_samples(supervision.start, rate), to_samples(supervision.duration, rate)
-    first = onset - to_samples(before, rate)
-    first, end = max(0, first), min(recording.num_samples, first + length + to_samples(before + after, rate))
-    inside = replace(supervision, start=(onset - first) / rate, duration=min(length, end - onset) / rate)
-    return Cut(
-        id=supervision.id,
-        start=first / rate,
-        duration=(end - first) / rate,
-        channel=0,
-        supervisions=[inside],
-        recording=recording,
-    )
+def _cut_shard(job: Job, name: str, items: list[_Supervised], accounts: Accounts, pack: BinaryIO) -> KeyedLines:
+    """Write the shard, and note it in the stamp."""
+    supervisions = [each for item in items for each in item.supervisions]
+    by_recording = [(item.recording, item.supervisions) for item in items]
+    table = CutTable(by_recording, _context(job, supervisions), supervised="windows" not in job.settings)
+    speeds = [table.at_speed(factor) for factor in (1, *(SPEEDS if job.settings["perturb_speed"] else ()))]
+    for copies in speeds[1:]:
+        accounts.counts.copies += Amount(len(copies.ids), copies.seconds)
 
+    # A recording's cuts stay together, so that it is decoded once.
+    ids, lines, end = [], [], 0
+    for item in items:
+        first, end = end, end + len(item.supervisions)
+        for cuts in speeds:
+            ids += cuts.ids[first:end]
+            lines += cuts.lines[first:end]
 
-def _pack(job: Job, recordings: Iterator[_RecordingCuts], pack: BinaryIO) -> Iterator[tuple[str, bytes]]:
-    """Write the shards and note them in the stamp, passing each cut's id and line on."""
-    shards = job.facts["shards"] = []
-    for name, group in into_shards(
-        recordings,
-        key=lambda item: item.name,
-        weight=lambda item: sum(cut.duration for cut in item.originals),
-        limit=job.settings["shard_seconds"],
-    ):
-        cuts = [cut for item in group for cut in item.everything]
-        lines = list(map(jsonl.encode, cuts))
-        shards.append(
-            CutShard(
-                name,
-                packs.append(pack, lines),
-                _selection([(item.identity, item.everything) for item in group]),
-                _selection([(item.identity, item.originals) for item in group]),
-                digest([(cut.id, cut.text) for item in group for cut in item.originals]),
-            )
-        )
-        yield from zip((cut.id for cut in cuts), lines, strict=True)
+    spans = hashlib.sha256(speeds[0].spans.tobytes()).hexdigest()
+    audio = digest([[(item.identity, len(item.supervisions)) for item in items], speeds[0].ids, spans])
 
+    def selection(chosen: list[Cuts]) -> Selection:
+        utterances, seconds = sum(len(cuts.ids) for cuts in chosen), sum(cuts.seconds for cuts in chosen)
+        return Selection(utterances, seconds, digest([audio, SPEEDS[: len(chosen) - 1]]))
 
-def _selection(by_recording: list[tuple[str, list[Cut]]]) -> Selection:
-    durations = [cut.duration for _, cuts in by_recording for cut in cuts]
-    spans = [(identity, [(cut.id, cut.start, cut.duration) for cut in cuts]) for identity, cuts in by_recording]
-    return Selection(len(durations), sum(durations), digest(spans))
+    text = digest([speeds[0].ids, [each.text for each in supervisions]])
+    extent = packs.append(pack, jsonl.as_text(lines))
+    job.facts["shards"].append(CutShard(name, extent, selection(speeds), selection(speeds[:1]), text))
+    return ids, lines

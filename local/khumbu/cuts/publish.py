@@ -3,40 +3,49 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from khumbu.engine.job import Job
 from khumbu.manifests import Cut
 from khumbu.storage import jsonl
-from khumbu.storage.shuffle import shuffled
+from khumbu.storage.shuffle import KeyedLines, shuffled
 
+T = TypeVar("T")
 CUTS_A_PIECE = 50_000
+_CUTS_A_BATCH = 500
 
 
 class _Named(msgspec.Struct, gc=False):
     id: str
 
 
-def write_cuts(job: Job, path: Path, keyed_lines: Iterable[tuple[str, bytes]], expected: int) -> None:
+def write_cuts(job: Job, path: Path, batches: Iterable[KeyedLines], expected: int) -> None:
     """Shuffled if the task's settings say so. `expected` is about how many cuts there are."""
     with jsonl.Writer(job.output(path)) as writer:
         if job.settings.get("shuffle"):
-            lines = shuffled(keyed_lines, expected, job.settings["seed"], path.parent)
+            blocks = shuffled(batches, expected, job.settings["seed"], path.parent)
         else:
-            lines = (line for _, line in keyed_lines)
-        for line in lines:
-            writer.write_line(line)
+            blocks = (lines for _, lines in batches)
+        for lines in blocks:
+            writer.write_text(jsonl.as_text(lines))
 
 
-def keyed(cuts: Iterable[Cut]) -> Iterator[tuple[str, bytes]]:
-    return ((cut.id, jsonl.encode(cut)) for cut in cuts)
+def _in_batches(items: Iterable[T]) -> Iterator[list[T]]:
+    items = iter(items)
+    return iter(lambda: list(itertools.islice(items, _CUTS_A_BATCH)), [])
+
+
+def keyed(cuts: Iterable[Cut]) -> Iterator[KeyedLines]:
+    return (([cut.id for cut in batch], list(map(jsonl.encode, batch))) for batch in _in_batches(cuts))
 
 
 def combine_manifests(job: Job) -> None:
     decode = msgspec.json.Decoder(_Named).decode
     lines = (line for part in job.param("parts", list[str]) for line in jsonl.read_lines(job.work.root / part))
-    write_cuts(job, job.path("manifest"), ((decode(line).id, line) for line in lines), job.param("expected", int))
+    batches = (([decode(line).id for line in batch], batch) for batch in _in_batches(lines))
+    write_cuts(job, job.path("manifest"), batches, job.param("expected", int))
     job.uses.update(job.param("uses", list[str]))
 
 

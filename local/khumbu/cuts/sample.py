@@ -97,7 +97,7 @@ def draw_sample(job: Job) -> None:
     with job.output(path).open("wb") as pack:
         for name, marks in sample.members.items():
             cuts = [present[mark] for mark in marks if mark in present]
-            source = CutSource(job.work.relative(path), packs.append(pack, list(map(jsonl.encode, cuts))), False)
+            source = CutSource(job.work.relative(path), packs.append(pack, jsonl.encode_all(cuts)), False)
             audio = digest([(identities[cut.recording.id], cut.id, cut.start, cut.duration) for cut in cuts])
             amount = Amount(len(cuts), sum(cut.duration for cut in cuts))
             sample.shards.append(SampleShard(name, source, amount, audio))

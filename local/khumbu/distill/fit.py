@@ -14,11 +14,13 @@ from khumbu.models.device import device_for
 from khumbu.quantizer.checkpoint import save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.frames import FrameReservoir
-from khumbu.quantizer.model import Quantizer, with_fitting_search
+from khumbu.quantizer.model import Quantizer
+from khumbu.quantizer.reference import encode_with_reference, train_with_reference
 from khumbu.quantizer.training import require_frames, train_centres
 
 MAX_TRAINING_FRAMES = 300_000
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 10_000
+_COMPARED_FRAMES = 250  # multi_quantization takes seconds even for these
 _FRAMES_A_READ = 10_000
 
 
@@ -30,15 +32,16 @@ def train_quantizer(job: Job) -> None:
         with worker_threads() as threads:
             centres, codes = train_centres(frames, books, steps, seed, device, threads)
             classifier = fit_classifier(frames, codes, centres, device, threads)
-        quantizer = with_fitting_search(centres, classifier, held_out, device)
+        quantizer = Quantizer(centres, None, device)
     else:
-        from khumbu.quantizer.reference import train_with_reference
-
         centres, classifier = train_with_reference(frames, books, steps, seed, device.name)
         quantizer = Quantizer(centres, classifier, device)
-    identity = save_checkpoint(job.output(job.path("quantizer")), centres, classifier)
+    identity = save_checkpoint(checkpoint := job.output(job.path("quantizer")), centres, classifier)
     job.facts |= {"id": identity, "frames": len(frames), "error": quantizer.relative_error(held_out)}
     job.facts["search"] = "refinement" if quantizer.start else "beam"
+    few = held_out[:: max(1, len(held_out) // _COMPARED_FRAMES)]
+    theirs = quantizer.relative_error(few, encode_with_reference(checkpoint, few, device.name))
+    job.facts["reference_gap"] = (theirs + 1e-9) / (quantizer.relative_error(few) + 1e-9) - 1
     taken = job.param("taken", Amount)
     job.counts = Counts(taken=taken, kept=taken)
     job.advance(taken.seconds)

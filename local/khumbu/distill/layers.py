@@ -29,7 +29,7 @@ class Layers:
         return self._tensor(self._weights.kernel(module))
 
     def bias(self, module: str) -> Tensor | None:
-        return self[f"{module}.bias"] if f"{module}.bias" in self else None
+        return None if (bias := self._weights.bias(module)) is None else self._tensor(bias)
 
     def linear(self, *modules: str, activation: str = "none") -> Layer:
         """Several modules become one product, with their outputs side by side."""

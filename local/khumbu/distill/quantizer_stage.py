@@ -8,7 +8,8 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step
 from khumbu.settings.stages import STAGES
 
-_DEFAULT_STEPS = {"khumbu": 20, "multi_quantization": 20_000}
+DEFAULT_STEPS = {"khumbu": 20, "multi_quantization": 20_000}
+_NOTABLE_GAP = 0.02
 
 
 class QuantizerStage(DistillationStage):
@@ -19,15 +20,14 @@ class QuantizerStage(DistillationStage):
         return [TeacherStage(self.run, self.settings.train_sets)] if self.train_sets else []
 
     def modules(self) -> tuple[str, ...]:
-        reference = ("multi_quantization",) if self.settings.quantizer_trainer == "multi_quantization" else ()
-        return ("h5py", "torch", "numba", "scipy", *reference)
+        return ("h5py", "torch", "numba", "scipy", "multi_quantization")
 
     def steps(self) -> Iterator[Step]:
         if not self.train_sets:
             return
         embeddings = self.stamps.get("teacher", f"{self.sample_group}/embeddings")
         trainer = self.settings.quantizer_trainer
-        steps = {"quantizer_steps": self.settings.quantizer_steps or _DEFAULT_STEPS[trainer]}
+        steps = {"quantizer_steps": self.settings.quantizer_steps or DEFAULT_STEPS[trainer]}
         task = self.task(
             self.quantizer_name,
             f"{self.settings.num_codebooks} x 256",
@@ -43,7 +43,11 @@ class QuantizerStage(DistillationStage):
         if not self.train_sets:
             return ["quantizer: there is no training set among the sets"]
         facts = self.stamps.get(self.info.name, self.quantizer_name).facts
+        gap = f"quantizer: multi_quantization's own encode gets {facts['reference_gap']:+.1%} error with it"
+        if facts["reference_gap"] > _NOTABLE_GAP:
+            gap += "; take indexes from stage 9, or train for that search with --quantizer-trainer multi_quantization"
         return [
             f"quantizer: held-out relative error {facts['error']:.4f}, from {facts['frames']:,} training frames",
+            gap,
             f"quantizer: {facts['id']}, searched by {facts['search']}, is in {self.quantizer_file}",
         ]

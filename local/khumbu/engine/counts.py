@@ -13,6 +13,10 @@ class Amount(msgspec.Struct):
         self.utterances += 1
         self.seconds += seconds
 
+    def add_all(self, seconds: list[float]) -> None:
+        self.utterances += len(seconds)
+        self.seconds += sum(seconds)
+
     def __add__(self, other: "Amount") -> "Amount":
         return Amount(self.utterances + other.utterances, self.seconds + other.seconds)
 

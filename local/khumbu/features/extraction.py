@@ -156,6 +156,4 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def _too_big(cut: Cut) -> UserError:
-    return UserError(
-        f"memory ran out on {cut.id} ({cut.duration:.1f} s) alone. Run fewer workers with --nj, or use another --device."
-    )
+    return UserError(f"memory ran out on {cut.id} ({cut.duration:.1f} s) alone. Use a lower --nj, or another --device.")

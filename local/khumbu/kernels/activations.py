@@ -8,8 +8,8 @@ from khumbu.arrays import Array
 from khumbu.kernels.compiling import inlined, kernel
 from khumbu.kernels.simd import fma, power_of_two
 
-_ZERO, _HALF, _ONE, _TWO = np.float32([0, 0.5, 1, 2]).flat
-_FLOOR, _LOG2_E, _MINUS_LN_2 = np.float32([-30, 1 / math.log(2), -math.log(2)]).flat
+_ZERO, _HALF, _ONE, _TWO = map(np.float32, (0, 0.5, 1, 2))
+_FLOOR, _LOG2_E, _MINUS_LN_2 = map(np.float32, (-30, 1 / math.log(2), -math.log(2)))
 _ROUNDER = np.float32(1.5 * 2**23 + 127)  # adding it leaves a whole number, plus 127, in the last bits
 _SERIES = tuple(np.float32(1 / math.factorial(n)) for n in range(2, 7))
 

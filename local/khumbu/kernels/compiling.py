@@ -24,4 +24,6 @@ def kernel(function: F) -> F:
 
 def inlined(function: F) -> F:
     """A part of kernels in the same file."""
-    return cast(F, numba.njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False))
+    # Without the runtime, its arrays' references are not counted, which would take atomic instructions.
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(function, error_model="numpy", **options))

@@ -22,7 +22,7 @@ ACTIVATIONS: dict[str, Layer] = {
     "silu": F.silu,
     "swish": F.silu,
 }
-_FUSED = {"none": ("none", [], ""), "gelu": ("gelu", [], "none")}
+_FUSED: dict[str, tuple[str, list[float], str]] = {"none": ("none", [], ""), "gelu": ("gelu", [], "none")}
 _LEAST_FRAMES_BY_HEAD, _FRAMES_A_SHAPE = 200, 32
 
 

@@ -30,8 +30,7 @@ class Weights:
         return self._readers[name]().astype(np.float32, copy=False)
 
     def bias(self, module: str) -> Floats | None:
-        name = f"{module}.bias"
-        return self[name] if name in self else None
+        return self[name] if (name := f"{module}.bias") in self._readers else None
 
     def kernel(self, module: str) -> Floats:
         """A convolution's weight, with weight normalisation folded in under either of its names."""

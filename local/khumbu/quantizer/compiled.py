@@ -1,4 +1,7 @@
-"""The codebook search and the trainer's sums on the compiled kernels. Products are of int16, at twice float32's speed."""
+"""The codebook search and the trainer's sums on the compiled kernels.
+
+The products of frames and centres are in int16, at twice float32's speed.
+"""
 
 from concurrent.futures import Executor
 

@@ -13,7 +13,6 @@ CODEBOOK_SIZE = 256
 # The paths kept in each sweep through the codebooks: without a first guess, and from one.
 BEAM = (16, 4)
 REFINEMENT = (16, 8, 8, 8, 8)
-_MOST_APART = 1.015
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,8 @@ class Quantizer:
         """uint8 [frames, codebooks]."""
         if frames.ndim != 2 or frames.shape[1] != self.centres.shape[-1]:
             raise ValueError(f"this quantizer takes frames of {self.centres.shape[-1]} values, not {frames.shape[1:]}")
+        if not np.isfinite(frames).all():
+            raise ValueError("some of the frames' values are not finite")
         return self._search(frames) if len(frames) else np.zeros((0, self.num_codebooks), np.uint8)
 
     def decode(self, codes: Array) -> Floats:
@@ -73,13 +74,3 @@ class Quantizer:
         frames = frames.astype(np.float32)
         error = np.square(frames - self.decode(self.encode(frames) if codes is None else codes)).sum(dtype=np.float64)
         return float(error / max(np.square(frames - frames.mean(0)).sum(dtype=np.float64), 1e-30))
-
-
-def with_fitting_search(centres: Floats, classifier: Classifier, held_out: Array, device: Device) -> Quantizer:
-    """The beam, which is the faster, unless multi_quantization's search could not keep up with it.
-
-    A checkpoint must give like indexes in either tool. The searches part where codebooks are many
-    for the dimensions, so that no linear guess comes near the best indexes.
-    """
-    beam, refined = Quantizer(centres, None, device), Quantizer(centres, classifier, device)
-    return beam if refined.relative_error(held_out) <= _MOST_APART * beam.relative_error(held_out) else refined

@@ -1,18 +1,20 @@
-"""Training with multi_quantization's own trainer."""
+"""multi_quantization's own trainer and search."""
 
 import logging
 import random
 import sys
+from pathlib import Path
 
 import numpy as np
 import torch
-from multi_quantization import QuantizerTrainer
+from multi_quantization import Quantizer, QuantizerTrainer
 
 from khumbu.arrays import Array, Floats
 from khumbu.quantizer.checkpoint import from_state
 from khumbu.quantizer.model import Classifier
 
 _BATCH = 512
+_FRAMES_A_SEARCH = 64
 
 
 def train_with_reference(
@@ -26,3 +28,14 @@ def train_with_reference(
     while not trainer.done():
         trainer.step(torch.tensor(frames[chance.integers(0, len(frames), _BATCH)], dtype=torch.float32, device=device))
     return from_state(trainer.get_quantizer().state_dict())
+
+
+@torch.no_grad()
+def encode_with_reference(checkpoint: Path, frames: Array, device: str) -> Array:
+    """The indexes that icefall would get from this checkpoint."""
+    state = torch.load(checkpoint, weights_only=True)
+    books, size, dimensions = state["centers"].shape
+    quantizer = Quantizer(dimensions, size, books)
+    quantizer.load_state_dict(state)
+    blocks = torch.tensor(frames, device=device).float().split(_FRAMES_A_SEARCH)
+    return torch.cat(list(map(quantizer.to(device).encode, blocks))).cpu().numpy()

@@ -60,13 +60,18 @@ def train_centres(
     centres[0] += mean
     noise = residual.std(0) * (_NOISE / num_codebooks) ** 0.5
     at_hand, early = placed(frames, device, threads), alternations - _FINAL_ALTERNATIONS
-    for done in range(alternations):
+    for done, count in enumerate(frames_an_alternation(len(frames), alternations)):
         if done < early:
             centres += noise * (1 - done / early) ** 0.5 * chance.standard_normal(centres.shape, np.float32)
-        count = min(len(frames), _EARLY_FRAMES) if done < early else len(frames)
         codes = at_hand.encode(Quantizer(centres, None, device, _TRAINING_SWEEPS), count)
         centres = _solve(at_hand, mean, codes)
     return centres, codes
+
+
+def frames_an_alternation(frames: int, alternations: int) -> list[int]:
+    return [
+        frames if left <= _FINAL_ALTERNATIONS else min(frames, _EARLY_FRAMES) for left in range(alternations, 0, -1)
+    ]
 
 
 def _ridge(dimensions: int) -> float:

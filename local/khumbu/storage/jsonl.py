@@ -1,5 +1,6 @@
 """Gzipped JSON lines, streamed. The same lines always give the same bytes."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,8 @@ from khumbu.errors import UserError
 T = TypeVar("T")
 
 encode = msgspec.json.Encoder().encode
-_MEMBER_BYTES = 1 << 20
+encode_all = msgspec.json.Encoder().encode_lines
+_MEMBER_BYTES = 1 << 18
 _GZIP = 31  # zlib's code for a gzip wrapper
 
 
@@ -28,43 +30,57 @@ def _zlib() -> Any:
     return library
 
 
-def compress(lines: list[bytes]) -> bytes:
+def as_text(lines: list[bytes]) -> bytes:
+    return b"\n".join([*lines, b""])
+
+
+def compress(data: bytes | memoryview) -> bytes:
     """One gzip member. Members that are joined end to end make a gzip file."""
-    member: bytes = _zlib().compress(b"\n".join([*lines, b""]), 2, _GZIP)
+    member: bytes = _zlib().compress(data, 2, _GZIP)
     return member
 
 
-def decompress(member: bytes, source: object) -> list[bytes]:
+def decompress(member: bytes, source: object) -> bytes:
     try:
         data: bytes = _zlib().decompress(member, _GZIP)
     except _zlib().error as error:
         raise _damaged(source, error) from None
-    return data.split(b"\n")[:-1]
+    return data
 
 
-def read_lines(path: Path) -> Iterator[bytes]:
+def _blocks(path: Path) -> Iterator[bytes]:
+    """The file's text, some whole lines at a time."""
     tail, inflater = b"", None
     with path.open("rb") as file:
-        while data := file.read(1 << 16):
+        while data := file.read(1 << 15):
             while data:
                 inflater = inflater or _zlib().decompressobj(_GZIP)
                 try:
-                    *lines, tail = (tail + inflater.decompress(data)).split(b"\n")
+                    lines, end, tail = (tail + inflater.decompress(data)).rpartition(b"\n")
                 except _zlib().error as error:
                     raise _damaged(path, error) from None
-                yield from lines
+                if end:
+                    yield lines
                 data, inflater = (inflater.unused_data, None) if inflater.eof else (b"", inflater)
     if tail or inflater:
         raise _damaged(path, "it ends too soon")
 
 
+def read_lines(path: Path) -> Iterator[bytes]:
+    return itertools.chain.from_iterable(block.split(b"\n") for block in _blocks(path))
+
+
+def read_batches(path: Path, kind: type[T]) -> Iterator[list[T]]:
+    return (decode(block, kind, path) for block in _blocks(path))
+
+
 def read(path: Path, kind: type[T]) -> Iterator[T]:
-    return decode_lines(read_lines(path), kind, path)
+    return itertools.chain.from_iterable(read_batches(path, kind))
 
 
-def decode_lines(lines: Iterable[bytes], kind: type[T], source: object) -> Iterator[T]:
+def decode(lines: bytes, kind: type[T], source: object) -> list[T]:
     try:
-        yield from map(msgspec.json.Decoder(kind).decode, lines)
+        return msgspec.json.Decoder(kind).decode_lines(lines)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise _damaged(source, error) from None
 
@@ -76,29 +92,31 @@ def _damaged(source: object, cause: object) -> UserError:
 class Writer:
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb")
-        self._lines: list[bytes] = []
-        self._held = 0
+        self._held = bytearray()
 
     def write(self, item: object) -> None:
-        self.write_line(encode(item))
+        self.write_text(encode(item) + b"\n")
+
+    def write_all(self, items: Iterable[object]) -> None:
+        self.write_text(encode_all(items))
 
     def write_line(self, line: bytes) -> None:
-        self._lines.append(line)
-        self._held += len(line)
-        if self._held >= _MEMBER_BYTES:
-            self._flush()
+        self.write_text(line + b"\n")
 
-    def _flush(self) -> None:
-        self._file.write(compress(self._lines))
-        self._lines, self._held = [], 0
+    def write_text(self, lines: bytes) -> None:
+        """Members have one length, so the file does not show how the lines arrived."""
+        self._held += lines
+        while len(self._held) >= _MEMBER_BYTES:
+            self._file.write(compress(memoryview(self._held)[:_MEMBER_BYTES]))
+            del self._held[:_MEMBER_BYTES]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         with self._file:
-            if error is None and (self._lines or not self._file.tell()):
-                self._flush()
+            if error is None and (self._held or not self._file.tell()):
+                self._file.write(compress(bytes(self._held)))
 
 
 def write(path: Path, items: Iterable[object]) -> None:

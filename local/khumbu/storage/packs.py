@@ -9,11 +9,11 @@ T = TypeVar("T")
 Extent = tuple[int, int]  # offset and length, in bytes
 
 
-def append(pack: BinaryIO, lines: list[bytes]) -> Extent:
+def append(pack: BinaryIO, lines: bytes) -> Extent:
     return pack.tell(), pack.write(jsonl.compress(lines))
 
 
 def read(pack: Path, extent: Extent, kind: type[T]) -> list[T]:
     with pack.open("rb") as file:
         file.seek(extent[0])
-        return list(jsonl.decode_lines(jsonl.decompress(file.read(extent[1]), pack), kind, pack))
+        return jsonl.decode(jsonl.decompress(file.read(extent[1]), pack), kind, pack)

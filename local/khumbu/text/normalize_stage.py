@@ -1,6 +1,6 @@
 """Stage 2: normalise each set's text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from khumbu.corpora.manifests_stage import ManifestsStage
 from khumbu.engine.accounts import Accounts
@@ -41,29 +41,43 @@ class NormalizeStage(Stage):
 
 
 def normalize_set(job: Job) -> None:
-    name, normalize = job.param("set", str), normalizer(job.settings["text_rules"])
-    has_tags = "gigaspeech" in job.settings["text_rules"]
+    name, rules = job.param("set", str), job.settings["text_rules"]
+    # Tags come first, and are counted as they go.
+    has_tags, normalize = "gigaspeech" in rules, normalizer(rule for rule in rules if rule != "gigaspeech")
     with (
         Accounts(job, name, job.param("taken", Amount)) as accounts,
         jsonl.Writer(job.output(job.work.normalized(name))) as writer,
     ):
-        for supervision in jsonl.read(job.work.supervisions(name), Supervision):
-            job.advance(supervision.duration)
-            if (original := supervision.text) is not None:
-                if has_tags and GARBAGE_TAG.search(original):
+        for batch in jsonl.read_batches(job.work.supervisions(name), Supervision):
+            kept = _normalized(batch, normalize, has_tags, accounts)
+            accounts.counts.kept.add_all([supervision.duration for supervision in kept])
+            writer.write_all(kept)
+            if any(supervision.text for supervision in kept):
+                job.facts["has_text"] = True
+            job.advance(sum([supervision.duration for supervision in batch]))
+
+
+def _normalized(
+    batch: list[Supervision], normalize: Callable[[str], str], has_tags: bool, accounts: Accounts
+) -> list[Supervision]:
+    kept, all_tags = [], 0
+    for supervision in batch:
+        if (text := (original := supervision.text)) is not None:
+            if has_tags and "<" in text:
+                text, tags = PUNCTUATION_TAG.subn(" ", text)
+                if "<" in text and GARBAGE_TAG.search(text):
                     accounts.drop(supervision.duration, "garbage tags")
                     continue
-                if has_tags and (tags := len(PUNCTUATION_TAG.findall(original))):
-                    accounts.note("punctuation tags stripped", tags)
-                supervision.text = normalize(original)
-                if not supervision.text:
-                    accounts.drop(supervision.duration, "no text is left")
-                    continue
-                job.facts["has_text"] = True
-                if supervision.text != original:
-                    supervision.custom = (supervision.custom or {}) | {"original_text": original}
-            accounts.keep(supervision.duration)
-            writer.write(supervision)
+                all_tags += tags
+            if not (text := normalize(text)):
+                accounts.drop(supervision.duration, "no text is left")
+                continue
+            if text != original:
+                supervision.text, supervision.custom = text, {**(supervision.custom or {}), "original_text": original}
+        kept.append(supervision)
+    if all_tags:
+        accounts.note("punctuation tags stripped", all_tags)
+    return kept
 
 
 def sets_with_text(stage: Stage, sets: tuple[str, ...]) -> tuple[str, ...]:

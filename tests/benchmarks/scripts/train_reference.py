@@ -1,6 +1,6 @@
 """multi_quantization's trainer, as icefall calls it.
 
-    train_quantizer.py FRAMES.npy CODEBOOKS STEPS_A_PHASE BATCH DEVICE OUT.pt
+    train_reference.py FRAMES.npy CODEBOOKS STEPS_A_PHASE BATCH DEVICE OUT.pt
 
 Prints the mean seconds of a step in each phase, leaving out the steps that also log.
 """

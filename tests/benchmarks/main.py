@@ -1,0 +1,80 @@
+"""Times each stage beside the tool that users run today, on the same audio and cores.
+
+Without names it runs the main table, and fails if a ratio is under its floor or a result differs.
+`trainers` and `growth` are longer runs of their own. Nothing else should be running meanwhile.
+"""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from benchmarks import limits, quantizers, stages
+from benchmarks.growth import growth
+from benchmarks.inputs import Inputs
+from benchmarks.measuring import ROOT, cpu_name
+from benchmarks.table import HEADER
+from khumbu.executors.machine import gpus
+
+ROWS = {
+    "manifests": stages.manifests,
+    "flac": stages.fbank_flac,
+    "opus": stages.fbank_opus,
+    "encodec": stages.encodec,
+    "training": quantizers.training,
+    "search": quantizers.search,
+    "codebooks": stages.codebooks,
+    "workers": stages.workers,
+}
+APART = "trainers", "growth"
+
+
+def main():
+    parser = argparse.ArgumentParser("tests/benchmarks/run.sh", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join([*ROWS, *APART])}")
+    parser.add_argument(
+        "--corpora",
+        type=Path,
+        default=os.environ.get("KHUMBU_TEST_CORPORA"),
+        help="holds LibriSpeech/train-clean-5 and GigaSpeech; by default KHUMBU_TEST_CORPORA",
+    )
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        default=ROOT / "exp/benchmarks",
+        help="where to work, and to keep embeddings and quantizers",
+    )
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--scale", type=float, default=1.0, help="of all the inputs; a GPU needs about 20")
+    parser.add_argument("--codec-model", type=Path, help="an EnCodec folder, in place of seeded weights")
+    parser.add_argument("--real-models", action="store_true", help="growth: full-size models, in place of narrow ones")
+    given = parser.parse_args()
+    for name in set(given.names) - {*ROWS, *APART}:
+        parser.error(f"there is no benchmark {name}")
+    if not given.corpora or not (given.corpora / "LibriSpeech").is_dir():
+        parser.error("give --corpora a folder that holds LibriSpeech/ and GigaSpeech/")
+    if given.device == "cuda" and not gpus():
+        parser.error("--device cuda: torch finds no GPU on this machine")
+    given.folder.mkdir(parents=True, exist_ok=True)
+    codec_model = given.codec_model and given.codec_model.resolve()
+    inputs = Inputs(given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, codec_model)
+
+    peaks = (f"{2e-9 * limits.peak(kind, given.device):,.0f} in {kind}" for kind in ("float32", "bfloat16"))
+    print(f"{cpu_name()}, on {given.device}. Peak GFLOP/s: {', '.join(peaks)}.\n", flush=True)
+    holds = True
+    if chosen := [rows for name, rows in ROWS.items() if name in given.names or not given.names]:
+        print(HEADER)
+        for row in (row for rows in chosen for row in rows(inputs)):
+            print(row, flush=True)
+            holds &= row.holds
+    if "trainers" in given.names:
+        holds &= quantizers.trainers(inputs)
+    if "growth" in given.names:
+        holds &= growth(inputs, given.real_models)
+    shutil.rmtree(inputs.folder / "scratch", ignore_errors=True)
+    sys.exit(0 if holds else "not every floor and result check holds")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The codebook search and the trainer, beside multi_quantization and faiss. A frame counts as 20 ms."""
+
+import numpy as np
+
+from benchmarks import limits
+from benchmarks.measuring import run_sh, script
+from benchmarks.table import Row, Side
+from khumbu.distill.quantizer_stage import DEFAULT_STEPS
+from khumbu.quantizer.checkpoint import load_checkpoint
+from khumbu.quantizer.model import Quantizer
+from khumbu.quantizer.reference import encode_with_reference
+from khumbu.quantizer.training import frames_an_alternation
+
+_FRAME_RATE = 50
+_REFERENCE_STEPS = 10_000  # in each of two phases
+
+
+def _searches(inputs, checkpoint, held_out, search):
+    """multi_quantization's and ours on the same frames: their speeds, and their errors."""
+    frames, out = np.load(held_out)[::4], inputs.fresh("search")
+    np.save(out / "frames.npy", frames := frames[: max(200, round(len(frames) * inputs.scale))])
+    quantizer, sides, errors = Quantizer(load_checkpoint(checkpoint)[0]), [], []
+    for way in ("multi_quantization", search):
+        timing = script("search", checkpoint, out / "frames.npy", way, inputs.device, out / "codes.npy", cores=1)
+        sides.append(Side(timing.report / _FRAME_RATE, timing.megabytes))
+        errors.append(quantizer.relative_error(frames, np.load(out / "codes.npy")))
+    return sides, errors
+
+
+def search(inputs):
+    held_out = inputs.frames(768)[1]
+    limit = limits.peak("int16" if inputs.device == "cpu" else "float32", inputs.device) / (768 * 2048) / _FRAME_RATE
+    for whose, checkpoint, way, targets, slack, products in (
+        ("our", inputs.our_quantizer(), "beam", (100, 250), 1, 1),
+        ("its", inputs.reference_quantizer(768, 8, 500, 128), "refinement", (30, 100), 1.01, 2),
+    ):
+        sides, (theirs, ours) = _searches(inputs, checkpoint, held_out, way)
+        result = f"error {ours:.4f} against {theirs:.4f}", ours <= slack * theirs
+        yield Row(
+            f"Search, {whose} trainer's quantizer", "multi_quantization", *sides, *targets, limit / products, *result
+        )
+
+
+def training(inputs):
+    frames, work = inputs.frames(768)[0], inputs.embedded()
+    ours = run_sh(work, "--stage", 8, "--stop-stage", 8, "--force", "--device", inputs.device, cores=inputs.cores)
+    sample = script(
+        "train_reference", frames, 8, 16, 512, inputs.device, inputs.fresh("peer") / "q.pt", cores=inputs.cores
+    )
+    count, their_seconds = len(np.load(frames, mmap_mode="r")), _REFERENCE_STEPS * sum(sample.report)
+    searched = sum(frames_an_alternation(count, DEFAULT_STEPS["khumbu"]))
+    yield Row(
+        f"Quantizer training, {count:,} frames",
+        f"multi_quantization, {their_seconds / 3600:.1f} h by a sample",
+        Side(count / _FRAME_RATE / their_seconds, sample.megabytes),
+        Side.of(ours, count / _FRAME_RATE),
+        *(50, 300),
+        count
+        / _FRAME_RATE
+        * limits.peak("int16" if inputs.device == "cpu" else "float32", inputs.device)
+        / (searched * 768 * 2048),
+        f"{ours.seconds:.0f} s; for the error, see trainers",
+        True,
+    )
+
+
+def trainers(inputs):
+    """Each trainer's full schedule, on 96 of the embeddings' dimensions with 4 codebooks. Gives whether ours holds."""
+    frames, held_out = inputs.frames(96)
+    checkpoint = inputs.reference_quantizer(96, 4, _REFERENCE_STEPS, 512)
+    codes = encode_with_reference(checkpoint, np.load(held_out), inputs.device)
+    refined = Quantizer(*load_checkpoint(checkpoint))
+    theirs, ours_on_theirs = (refined.relative_error(np.load(held_out), each) for each in (codes, None))
+    print("| Trainer | Training | Search, frames a second | Held-out error |\n|-|-|-|-|")
+    steps = script("train_reference", frames, 4, 100, 512, inputs.device, inputs.fresh("peer") / "q.pt", cores=1).report
+    speed = _searches(inputs, checkpoint, held_out, "refinement")[0]
+    cells = (
+        f"{_REFERENCE_STEPS * sum(steps):,.0f} s by a sample",
+        f"{speed[0].speed * _FRAME_RATE:,.0f}",
+        f"{theirs:.4f}",
+    )
+    print("| multi_quantization |", " | ".join(cells), "|")
+    print(
+        f"| its centres, khumbu's search | | {speed[1].speed * _FRAME_RATE:,.0f} | {ours_on_theirs:.4f} |", flush=True
+    )
+    errors = {}
+    for name in ("khumbu", "faiss residual", "faiss LSQ"):
+        seconds, speed, errors[name] = script("train_small", frames, held_out, 4, name, cores=1).report
+        print(f"| {name} | {seconds:,.0f} s | {speed:,.0f} | {errors[name]:.4f} |", flush=True)
+    return errors["khumbu"] <= 1.02 * theirs and ours_on_theirs <= 1.01 * theirs

@@ -1,0 +1,194 @@
+"""Whole stages, as a user runs them, beside the tools that do the same today."""
+
+import shutil
+
+import h5py
+import lhotse
+import msgspec
+import numpy as np
+
+from benchmarks import gigaspeech_scale, limits
+from benchmarks.inputs import LAYER, NO_HELD_OUT, TRAIN
+from benchmarks.measuring import run_sh, script
+from benchmarks.table import Row, Side
+from khumbu.digests import file_digest
+from khumbu.manifests import Cut
+from khumbu.models.device import has_bfloat16
+from khumbu.quantizer.checkpoint import load_checkpoint
+from khumbu.quantizer.model import Quantizer
+from khumbu.storage import jsonl
+from support.driving import Recipe
+from support.references import assert_fbank_equals_lhotses
+
+# Users' corpora have hundreds of shards, so that the last ones keep no worker waiting long. So do these.
+_SMALL_SHARDS = "--shard-seconds", 45
+
+
+def _durations(manifest):
+    return [cut.duration for cut in jsonl.read(manifest, Cut)]
+
+
+def _stage(inputs, work, number, *options, cores=None):
+    cores = inputs.cores if cores is None else cores
+    return run_sh(work, "--stage", number, "--stop-stage", number, "--device", inputs.device, *options, cores=cores)
+
+
+def _fastest(peers):
+    return min(peers.items(), key=lambda item: item[1].seconds)
+
+
+def manifests(inputs):
+    corpus, work, out = (inputs.fresh(name) for name in ("generated", "work", "peer"))
+    gigaspeech_scale.generate(corpus, round(200_000 * inputs.scale))
+    run_sh(
+        work, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--train-sets", "XL", *NO_HELD_OUT, "--stop-stage", 0
+    )
+    ours = run_sh(work, "--stage", 1, "--stop-stage", 3, cores=1)
+    peer = script("lhotse_cuts", corpus, out, cores=1)
+
+    def summary(path):
+        cuts = (msgspec.json.decode(line, type=Cut) for line in jsonl.read_lines(path))
+        return {cut.id: (cut.text, cut.recording, round(cut.start * 16000), cut.num_samples) for cut in cuts}
+
+    manifest = Recipe(work).manifest("cuts", "XL")
+    mine = summary(manifest)
+    seconds = sum(samples for *_, samples in mine.values()) / 16000
+    yield Row(
+        f"GigaSpeech JSON to {len(mine):,} shuffled cuts",
+        "lhotse",
+        Side.of(peer, seconds),
+        Side.of(ours, seconds),
+        *(15, 40),
+        seconds / limits.parsing_and_gzip_seconds(corpus / "GigaSpeech.json", manifest),
+        "same cuts",
+        mine == summary(out / "cuts.jsonl.gz"),
+    )
+
+
+def _fbank_row(inputs, name, work, set_name, targets, paths, check):
+    manifest = Recipe(work).manifest("cuts", set_name)
+    seconds, ours = sum(_durations(manifest)), _stage(inputs, work, 4)
+    way, peer = _fastest(
+        {
+            way: script("lhotse_fbank", manifest, way, inputs.device, inputs.fresh("peer"), cores=inputs.cores)
+            for way in ("per-cut", "batch")
+        }
+    )
+    sample = Recipe(work).cuts("fbank", set_name).subset(first=60).to_eager()
+    sides = Side.of(peer, seconds), Side.of(ours, seconds)
+    limit = limits.decoding_speed(paths) * (1 + 1 / 0.9 + 1 / 1.1)
+    return Row(f"{name}, {seconds / 3600:.1f} h", f"lhotse, {way}", *sides, *targets, limit, *check(sample))
+
+
+def fbank_flac(inputs):
+    def check(cuts):
+        try:
+            assert_fbank_equals_lhotses(cuts)
+        except AssertionError as error:
+            return f"{error} differs", False
+        return "within the parity tolerances", True
+
+    work = inputs.cut_librispeech(200, "--perturb-speed")
+    yield _fbank_row(inputs, "fbank, FLAC, 3 speeds", work, TRAIN, (1.6, 2.5), inputs.clips()[:40], check)
+
+
+def fbank_opus(inputs):
+    def check(cuts):
+        # lhotse seeks, after which Opus decodes a little differently.
+        apart = max(np.median(np.abs(cut.load_features() - cut.compute_features(lhotse.Fbank()))) for cut in cuts)
+        return f"median difference at most {apart:.3f}", apart < 0.1
+
+    corpus, work, subset = inputs.corpora / "GigaSpeech", inputs.fresh("work"), "S" if inputs.scale >= 1 else "XS"
+    run_sh(
+        work, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--train-sets", subset, *NO_HELD_OUT, "--stop-stage", 3
+    )
+    paths = [
+        record["sources"][0]["source"] for record in Recipe(work).records("manifests", subset, "recordings").values()
+    ]
+    yield _fbank_row(inputs, "fbank, long Opus, 3 speeds", work, subset, (2.7, 4), paths[:3], check)
+
+
+def encodec(inputs):
+    model = inputs.encodec()
+    work = inputs.cut_librispeech(12, "--codec-model", model)
+    manifest = Recipe(work).manifest("cuts")
+    seconds, ours = sum(_durations(manifest)), _stage(inputs, work, 5)
+    codes, out = Recipe(work).arrays("codec"), inputs.fresh("peer")
+    ways = {
+        "transformers": ("transformers", 1),
+        "encodec": ("encodec", 1),
+        "transformers, batched": ("transformers", 4),
+    }
+    name, peer = _fastest(
+        {
+            name: script("peer_encodec", manifest, model, *way, inputs.device, out / f"{name}.h5", cores=inputs.cores)
+            for name, way in ways.items()
+        }
+    )
+    equal = []
+    for reference in ("transformers", "encodec"):
+        with h5py.File(out / f"{reference}.h5") as theirs:
+            equal.append(np.concatenate([mine == theirs[key][: len(mine)] for key, mine in codes.items()]).mean())
+    yield Row(
+        f"EnCodec, {seconds / 60:.0f} min",
+        name,
+        Side.of(peer, seconds),
+        Side.of(ours, seconds),
+        *(2.2, 3.5),
+        limits.peak("float32", inputs.device) / limits.encodec_products(model, 8),
+        f"{min(equal):.2%} of codes equal",
+        min(equal) >= 0.995 and len(np.unique(np.concatenate(list(codes.values())))) > 500,
+    )
+
+
+def _ready_for_stage_9(inputs, work, checkpoint, *options):
+    """Stage 8 on a few utterances, with a well-trained quantizer then put in its place."""
+    stages = "--stage", 4, "--stop-stage", 8, "--skip-stages", "5 6", "--device", inputs.device
+    run_sh(work, *stages, "--num-utts", 1, "--quantizer-steps", 2, *options)
+    shutil.copyfile(checkpoint, next(work.glob("exp/vq/*/*quantizer.pt")))
+
+
+def codebooks(inputs):
+    checkpoint, teacher = inputs.our_quantizer(), inputs.teacher()
+    work, out = inputs.cut_librispeech(10), inputs.fresh("peer")
+    manifest, quantizer = Recipe(work).manifest("cuts"), Quantizer(load_checkpoint(checkpoint)[0])
+    durations = _durations(manifest)
+    peer = script("peer_codebooks", manifest, teacher, LAYER, checkpoint, inputs.device, out, cores=inputs.cores)
+    with h5py.File(out / "exact.h5") as exact, h5py.File(out / "indexes.h5") as theirs:
+        names = list(exact)
+        frames, their_codes = (np.concatenate([file[name] for name in names]) for file in (exact, theirs))
+    their_error = quantizer.relative_error(frames, their_codes)
+
+    for precision, aim in (("float32", 8), ("bfloat16", 15))[: 1 + has_bfloat16(inputs.device)]:
+        _ready_for_stage_9(inputs, work, checkpoint, "--teacher-precision", precision)
+        ours, indexes = _stage(inputs, work, 9), Recipe(work).arrays(f"vq_fbank_layer{LAYER}_cb8")
+        error = quantizer.relative_error(frames, np.concatenate([indexes[name] for name in names]))
+        products = limits.teacher_products(teacher, LAYER, durations) + 50 * quantizer.centres.size
+        yield Row(
+            f"Stage 9 in {precision}, {sum(durations) / 60:.0f} min",
+            "transformers and multi_quantization",
+            Side.of(peer, sum(durations)),
+            Side.of(ours, sum(durations)),
+            *(4, aim),
+            limits.peak(precision, inputs.device) / products,
+            f"error {error:.4f} against {their_error:.4f}",
+            error <= 1.01 * their_error,
+        )
+
+
+def workers(inputs):
+    if inputs.device != "cpu":
+        return
+    for number, minutes, folder in ((4, 800, "fbank"), (5, 30, "codec"), (9, 20, f"vq_fbank_layer{LAYER}_cb8")):
+        options = ("--perturb-speed",) if number == 4 else (*_SMALL_SHARDS, "--codec-model", inputs.encodec())
+        work = inputs.cut_librispeech(minutes, *options)
+        if number == 9:
+            _ready_for_stage_9(inputs, work, inputs.our_quantizer())
+        seconds, sides, written = sum(_durations(Recipe(work).manifest("cuts"))), [], []
+        for count in (1, 2):
+            sides.append(Side.of(_stage(inputs, work, number, "--nj", count, "--force", cores=count), seconds))
+            files = (path for path in (work / "data" / folder).rglob("*") if path.is_file())
+            written.append({path: file_digest(path) for path in files})
+        name = f"Stage {number} with 2 workers, {seconds / 3600:.1f} h"
+        same = len(written[0]) > 2 and written[0] == written[1]
+        yield Row(name, "1 worker", *sides, 1.8, 1.95, 2 * sides[0].speed, "identical files", same)

@@ -1,0 +1,87 @@
+"""The compiled kernels against torch, numpy and lilcom, on seeded shapes of every remainder."""
+
+import lilcom
+import numpy as np
+import pytest
+import torch
+
+from khumbu import hardware
+from khumbu.features.fbank import Fbank
+from khumbu.storage.lilcom_format import compress
+from support import corpora
+
+tuned = pytest.mark.skipif(not hardware.runs_tuned_code(), reason="this processor runs the plain torch forms")
+
+
+@tuned
+def test_products_equal_numpys_and_a_row_does_not_depend_on_the_others():
+    from khumbu.kernels.matrix import Matrix
+
+    chance = np.random.default_rng(0)
+    for _ in range(60):
+        rows, inputs, outputs = (int(chance.integers(1, most)) for most in (220, 1200, 150))
+        x, weights, bias = (
+            chance.normal(size=size).astype("f") for size in ((rows, inputs), (inputs, outputs), outputs)
+        )
+        matrix, expected = Matrix(weights, bias), x.astype(float) @ weights
+        np.testing.assert_allclose(y := matrix(x), expected + bias, atol=1e-3)
+        np.testing.assert_array_equal(matrix(x[-1:]), y[-1:])
+        np.testing.assert_allclose(matrix(x, onto=np.ones_like(y)), expected + 1, atol=1e-3)
+
+        x, weights = (chance.integers(-900, 900, (count, 2 * inputs), np.int16) for count in (rows, outputs))
+        np.testing.assert_array_equal(Matrix(weights.view("i4").T)(x.view("i4")), x.astype(float) @ weights.T)
+
+
+@tuned
+@pytest.mark.parametrize(("width", "stride"), [(3, 1), (4, 2), (3, 2), (10, 5), (2, 2), (7, 1), (5, 2), (5, 3)])
+@pytest.mark.parametrize("channels", [(64, 48), (3, 5)])
+def test_convolutions_equal_torchs(width, stride, channels):
+    from khumbu.kernels.convolution import Convolution
+
+    chance = np.random.default_rng(0)
+    kernel, bias = chance.normal(size=(*channels[::-1], width)).astype("f"), chance.normal(size=channels[1]).astype("f")
+    convolution = Convolution(kernel, bias, stride)
+    for length in [*range(width, width + 6 * stride), 301]:
+        # What lies after the input must never be read.
+        x = np.concatenate([chance.normal(size=(length, channels[0])), np.full((9, channels[0]), np.nan)]).astype("f")
+        expected = torch.conv1d(*map(torch.tensor, (x[:length].T, kernel, bias)), stride=stride).T
+        np.testing.assert_allclose(convolution(x[:length]), expected, atol=5e-4)
+
+
+@tuned
+def test_activations_are_right_to_float32():
+    from khumbu.kernels.activations import elu, lstm_step
+
+    x = np.concatenate([np.geomspace(1e-20, 1e20, 2000), np.linspace(0, 30, 2002)]).astype("f")
+    x = np.random.default_rng(0).permutation(np.concatenate([x, -x]))
+    elu(x, out := np.empty_like(x))
+    np.testing.assert_allclose(out, torch.nn.functional.elu(torch.tensor(x).double()), rtol=1e-6)
+
+    cells, hidden = np.full((3, 667), 0.5, "f"), np.empty((3, 667), "f")
+    lstm_step(x.reshape(3, -1), cells, hidden)
+    entry, keep, candidate, leave = torch.tensor(x).double().view(3, 4, -1).unbind(1)
+    expected = keep.sigmoid() * 0.5 + entry.sigmoid() * candidate.tanh()
+    np.testing.assert_allclose(cells, expected, atol=5e-7)
+    np.testing.assert_allclose(hidden, leave.sigmoid() * expected.tanh(), atol=5e-7)
+
+
+def test_lilcom_reads_exactly_the_rounded_values():
+    chance = np.random.default_rng(0)
+    for _ in range(300):
+        shape = chance.integers(1, 60, 2)
+        frames = chance.normal(size=shape) * 10 ** chance.uniform(-3, 4.3, shape if chance.random() < 0.5 else ())
+        frames = frames.astype("f")[np.sort(chance.integers(0, shape[0], shape[0]))]  # repeats make runs of zeros
+        np.testing.assert_array_equal(lilcom.decompress(compress(frames)), np.rint(32 * frames) / 32)
+    for frames in (np.zeros((70_000, 80), "f"), np.array([[262_000, -262_000], [-262_000, 262_000]], "f")):
+        np.testing.assert_array_equal(lilcom.decompress(compress(frames)), frames)
+
+
+def test_features_take_no_more_room_than_with_lilcoms_encoder(spoken_corpus):
+    features = Fbank()(corpora.speech(spoken_corpus, 16000, 5))
+    assert len(compress(features)) <= len(lilcom.compress(features.copy(), tick_power=-5))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1e9])
+def test_values_that_lilcom_cannot_hold_are_refused(value):
+    with pytest.raises(ValueError, match="finite"):
+        compress(np.array([[0, value]], "f"))
