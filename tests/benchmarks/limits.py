@@ -32,7 +32,7 @@ def peak(precision, device="cpu"):
 def decoding_speed(paths):
     """Times real time."""
     seconds = sum(soundfile.info(path).duration for path in paths)
-    return seconds / best_seconds(lambda: [len(soundfile.read(path, dtype="float32")[0]) for path in paths], 2)
+    return seconds / best_seconds(lambda: [len(soundfile.read(path, dtype="float32")[0]) for path in paths], 1)
 
 
 def parsing_and_gzip_seconds(metadata, manifest):

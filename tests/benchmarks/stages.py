@@ -98,14 +98,13 @@ def fbank_opus(inputs):
         apart = max(np.median(np.abs(cut.load_features() - cut.compute_features(lhotse.Fbank()))) for cut in cuts)
         return f"median difference at most {apart:.3f}", apart < 0.1
 
-    corpus, work, subset = inputs.corpora / "GigaSpeech", inputs.fresh("work"), "S" if inputs.scale >= 1 else "XS"
-    run_sh(
-        work, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--train-sets", subset, *NO_HELD_OUT, "--stop-stage", 3
-    )
-    paths = [
-        record["sources"][0]["source"] for record in Recipe(work).records("manifests", subset, "recordings").values()
-    ]
-    yield _fbank_row(inputs, "fbank, long Opus, 3 speeds", work, subset, (2.7, 4), paths[:3], check)
+    # The first has all of its recordings' speech, as XL has; the second a sixteenth of it.
+    for subset, name, targets in (("TEST", "long Opus", (2.7, 4)), ("XS", "sparse cuts of long Opus", (0, 0))):
+        corpus, work = ("--corpus-dir", inputs.corpora / "GigaSpeech", "--train-sets", subset), inputs.fresh("work")
+        run_sh(work, "--recipe", "gigaspeech", *corpus, *NO_HELD_OUT, "--stop-stage", 3)
+        recordings = Recipe(work).records("manifests", subset, "recordings").values()
+        paths = [recording["sources"][0]["source"] for recording in recordings]
+        yield _fbank_row(inputs, f"fbank, {name}, 3 speeds", work, subset, targets, paths[:8], check)
 
 
 def encodec(inputs):

@@ -37,7 +37,8 @@ class Row(NamedTuple):
     def __str__(self):
         ratio = f"**{figure(self.ratio)}**{'' if self.ratio >= self.must else ' (too slow)'}"
         result = self.result + ("" if self.result_holds else " (wrong)")
-        cells = self.work, f"{self.peer_name}: {self.peer}", self.ours, ratio, f"{self.must:g} / {self.aim:g}"
+        targets = f"{self.must:g} / {self.aim:g}" if self.must else "none"
+        cells = self.work, f"{self.peer_name}: {self.peer}", self.ours, ratio, targets
         return "| " + " | ".join(map(str, (*cells, f"{figure(self.limit)}x", result))) + " |"
 
 

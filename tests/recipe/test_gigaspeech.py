@@ -5,12 +5,14 @@ import shutil
 import lhotse
 import numpy as np
 import pytest
+import soundfile
 from lhotse.recipes.gigaspeech import parse_utterance
 
 from khumbu.audio import clips, files
 from khumbu.cli.one_stage import run_one_stage
 from khumbu.cuts import publish
-from khumbu.manifests import Cut
+from khumbu.cuts.table import CutTable
+from khumbu.manifests import Cut, Supervision, mono_recording
 from khumbu.settings.stages import STAGES
 from khumbu.storage import jsonl
 from support import corpora
@@ -143,6 +145,40 @@ def test_each_recording_is_decoded_once_in_order(recipe, monkeypatch):
     assert len(together) == 18 and sum(decoded) == pytest.approx(2 * 20, abs=0.01)
     alone = {clip.cut.id: np.concatenate(list(clip.blocks)) for cut in cuts for clip in clips.clips([cut], 16000)}
     assert_same_arrays(alone, together)
+
+
+@pytest.mark.parametrize("rate", [16000, 48000])
+def test_long_opus_is_skipped_through_and_a_cut_does_not_depend_on_the_others(
+    rate, spoken_corpus, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(files, "OPUS_STRETCH_SECONDS", 4)
+    corpora.write_audio(
+        path := tmp_path / "a.opus", corpora.speech(spoken_corpus, rate, 32), rate, subtype="OPUS", format="OGG"
+    )
+    chance, recording = np.random.default_rng(0), mono_recording("a", str(path), rate, 32 * rate)
+    spans = [
+        (0, 32),
+        (4, 4),
+        (28, 4),
+        (1, 1.9),
+        (4.2, 1),
+        *zip(chance.uniform(0, 29, 12), chance.uniform(0.1, 3, 12), strict=True),
+    ]
+    table = CutTable([(recording, [Supervision(str(n), "a", *map(float, span), 0) for n, span in enumerate(spans)])])
+    cuts = jsonl.decode(jsonl.as_text(table.at_speed(1).lines), Cut, path)
+
+    def read(some):
+        return {clip.cut.id: np.concatenate(list(clip.blocks)) for clip in clips.clips(some, rate)}
+
+    together = read(cuts)
+    assert np.abs(together["0"] - soundfile.read(path)[0]).max() < 0.005
+    for some in [*([cut] for cut in cuts), cuts[3:5], cuts[1::2], cuts[2::3]]:
+        assert_same_arrays(read(some), {cut.id: together[cut.id] for cut in some})
+
+    decoded, mono = [], files.AudioFile.mono
+    monkeypatch.setattr(files.AudioFile, "mono", lambda self, count: decoded.append(count) or mono(self, count))
+    read(cuts[2:3])
+    assert sum(decoded) == 5 * rate
 
 
 def test_storage_choices_and_pieces(recipe, monkeypatch):

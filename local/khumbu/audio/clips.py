@@ -9,7 +9,7 @@ import numpy as np
 import soxr
 
 from khumbu.arrays import Floats
-from khumbu.audio.files import BLOCK_SAMPLES, AudioFile, BadAudio
+from khumbu.audio.files import BLOCK_SAMPLES, BadAudio, SkippingFile
 from khumbu.manifests import Cut, resampled, to_samples
 
 # A longer cut is streamed, and decoded again for each speed, so that memory stays flat.
@@ -67,7 +67,7 @@ class _Reader:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._file: AudioFile | None = None
+        self._file: SkippingFile | None = None
         self._held: Floats = np.zeros(0, np.float32)  # the samples just before the file's position
         self._position = 0
         self._fault: tuple[int, BadAudio] | None = None  # where decoding from the start fails, and how
@@ -94,10 +94,10 @@ class _Reader:
             self.close()  # the position is no longer known
             raise
 
-    def _go_to(self, first: int) -> AudioFile:
+    def _go_to(self, first: int) -> SkippingFile:
         if self._file is None or first < self._position - len(self._held):
             self.close()
-            self._file = AudioFile(self._path)
+            self._file = SkippingFile(self._path)
         if first > self._position and self._file.seeks_exactly:
             self._file.jump(first)
             self._position = first
