@@ -41,8 +41,8 @@ def _too_deep(where: object) -> UserError:
 def array_items(path: Path, key: str | None) -> Iterator[bytes]:
     """The text of each object in the top object's array `key`, or with None in the top array.
 
-    Only the borders are found here, many times faster than a streaming parser would; the caller
-    parses each item. What lies around the items is parsed at the end, so a cut-short file is an error.
+    Only the borders are found here, so that the caller can parse each item whole, into typed
+    records. What lies around the items is parsed at the end, so a cut-short file is an error.
     """
     item_depth = 3 if key else 2
     opening = re.compile(rb'"%b"\s*:\s*\[\Z' % key.encode() if key else rb"\A\s*\[\Z")
