@@ -65,6 +65,16 @@ def test_activations_are_right_to_float32():
     np.testing.assert_allclose(hidden, leave.sigmoid() * expected.tanh(), atol=5e-7)
 
 
+@tuned
+@pytest.mark.parametrize(("frames", "width"), [(1, 8), (63, 64), (145, 80), (320, 64)])
+def test_attention_equals_torchs(frames, width):
+    from khumbu.kernels.attention import attend
+
+    operands = 3 * torch.randn(3, 2, frames, width, generator=torch.Generator().manual_seed(0))
+    expected = torch.nn.functional.scaled_dot_product_attention(*operands.double())
+    np.testing.assert_allclose(attend(*operands.numpy()), expected, atol=1e-4)
+
+
 def test_lilcom_reads_exactly_the_rounded_values():
     chance = np.random.default_rng(0)
     for _ in range(300):

@@ -23,11 +23,12 @@ from khumbu.models.weights import Weights
 # of which the outer seconds only give context.
 WHOLE_SECONDS = 60
 CONTEXT_SECONDS = 5
-_CPU_BATCH_SECONDS = 120  # enough to fill the tiles; more would only take memory
 
 
 class Teacher(Extractor):
     """Embeddings from one layer (counted from 1), or with `layer=None` the CTC head's logits."""
+
+    batch_seconds = math.inf  # only a batch's last tile of rows is partly empty
 
     def __init__(
         self, folder: Path, layer: int | None, precision: str = "float32", device: Device | None = None
@@ -35,7 +36,6 @@ class Teacher(Extractor):
         self.config = config = read_teacher_config(folder, str(folder))
         self.sampling_rate, self.min_samples = config.sampling_rate, config.receptive_field
         self.device = device or Device.cpu()
-        self.batch_seconds = math.inf if self.device.is_gpu else _CPU_BATCH_SECONDS
         weights = Weights(folder, prefix=f"{config.model_type}.")
         self._network = Network(config, Layers(weights, Products(self.device, precision)), layer)
 

@@ -1,4 +1,4 @@
-"""EnCodec's functions of single values, right to float32's last digit or two."""
+"""The networks' functions of single values, right to float32's last digit or two."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from khumbu.arrays import Array
 from khumbu.kernels.compiling import inlined, kernel
-from khumbu.kernels.simd import fma, power_of_two
+from khumbu.kernels.simd import LANES, fma, load, lowest, minimum, power_of_two, splat, total
 
 _ZERO, _HALF, _ONE, _TWO = map(np.float32, (0, 0.5, 1, 2))
 _FLOOR, _LOG2_E, _MINUS_LN_2 = map(np.float32, (-30, 1 / math.log(2), -math.log(2)))
@@ -15,20 +15,20 @@ _SERIES = tuple(np.float32(1 / math.factorial(n)) for n in range(2, 7))
 
 
 @inlined
-def _expm1(x: np.float32) -> np.float32:
-    """For x up to 0. With x = n ln 2 + r, a short series in r does; libm's would not be vectorised."""
+def _exp_less(x: np.float32, less: np.float32) -> np.float32:
+    """exp(x) - less, for x up to 0. With x = n ln 2 + r, a short series in r does; libm is not vectorised."""
     x = x if x > _FLOOR else _FLOOR
     biased = fma(x, _LOG2_E, _ROUNDER)
     r = fma(biased - _ROUNDER, _MINUS_LN_2, x)
     series = fma(fma(fma(fma(_SERIES[4], r, _SERIES[3]), r, _SERIES[2]), r, _SERIES[1]), r, _SERIES[0])
     scale = power_of_two(biased)
-    result: np.float32 = fma(scale, fma(series, r * r, r), scale - _ONE)
+    result: np.float32 = fma(scale, fma(series, r * r, r), scale - less)
     return result
 
 
 @inlined
 def _tanh(x: np.float32) -> np.float32:
-    e = _expm1(-_TWO * abs(x))
+    e = _exp_less(-_TWO * abs(x), _ONE)
     size = -e / (e + _TWO)
     return size if x > _ZERO else -size
 
@@ -43,7 +43,7 @@ def elu(x: Array, out: Array) -> None:
     """Both are flat."""
     for i in range(len(x)):
         value = x[i]
-        negative = _expm1(value)
+        negative = _exp_less(value, _ONE)
         out[i] = value if value > _ZERO else negative
 
 
@@ -59,3 +59,21 @@ def lstm_step(gates: Array, cells: Array, hidden: Array) -> None:
             cell[i] = _sigmoid(keep[i]) * cell[i] + _sigmoid(entry[i]) * _tanh(candidate[i])
         for i in range(width):
             output[i] = _sigmoid(leave[i]) * _tanh(cell[i])
+
+
+@kernel
+def exponentiate(scores: Array, count: int, totals: Array) -> None:
+    """The softmax of each row's first `count`, but for the division by its total. Rows are whole vectors long."""
+    zero = splat(_ZERO, LANES)
+    for place in range(len(scores)):
+        row = scores[place]
+        row[count:] = -np.inf
+        negated, sums = zero - load(row, 0, LANES), zero
+        for i in range(0, len(row), LANES):
+            negated = minimum(negated, zero - load(row, i, LANES))
+        shift = lowest(negated)
+        for i in range(len(row)):
+            row[i] = _exp_less(row[i] + shift, _ZERO)
+        for i in range(0, len(row), LANES):
+            sums = sums + load(row, i, LANES)
+        totals[place] = total(sums)

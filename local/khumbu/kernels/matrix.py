@@ -69,15 +69,20 @@ class Matrix:
         self.dtype: np.dtype[Any] = weights.dtype
         width = min(_WIDEST, max(LANES, 1 << (self.outputs - 1).bit_length()))
         self._columns = self.outputs + -self.outputs % width
-        padded = np.pad(weights, ((0, 0), (0, self._columns - self.outputs)))
         self._panels = aligned((self._columns // width, self.inputs, width), self.dtype)
-        self._panels[:] = padded.reshape(self.inputs, -1, width).transpose(1, 0, 2)
+        self._panels[-1] = 0
+        for first, panel in zip(range(0, self.outputs, width), self._panels, strict=True):
+            panel[:, : self.outputs - first] = weights[:, first : first + width]
         self._bias = np.zeros((1, self._columns), self.dtype)
         self._bias[0, : self.outputs] = 0 if bias is None else bias
         self._multiply = _kernel(width)
 
     def __call__(self, x: Array, stride: int = 0, onto: Array | None = None) -> Array:
         """A row of inputs starts every `stride` elements of `x`. `onto` takes the bias's place, and may be reused."""
+        return self.padded(x, stride, onto)[:, : self.outputs]
+
+    def padded(self, x: Array, stride: int = 0, onto: Array | None = None) -> Array:
+        """The same in contiguous rows, which may end in some more columns."""
         x, stride = np.ascontiguousarray(x, self.dtype), stride or self.inputs
         rows = (x.size - self.inputs) // stride + 1
         if self._columns != self.outputs and onto is not None:
@@ -89,4 +94,4 @@ class Matrix:
             out = np.ascontiguousarray(onto, self.dtype)
             assert out.shape == (rows, self._columns)
             self._multiply(x, stride, rows, self._panels, out, self._columns, out)
-        return out[:, : self.outputs]
+        return out

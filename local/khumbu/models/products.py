@@ -67,6 +67,10 @@ class Products:
     def attention(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         """For one clip, all [heads, frames, width]."""
         frames = query.shape[1]
+        if self.device.tuned and self.dtype == torch.float32 and bias is None and frames >= _LEAST_FRAMES_BY_HEAD:
+            from khumbu.kernels.attention import attend
+
+            return torch.from_numpy(attend(query.numpy(), key.numpy(), value.numpy()))
         by_head = self._packs and self.dtype == torch.bfloat16 and "amx-bf16" not in hardware.cpu_features()
         if not by_head or frames < _LEAST_FRAMES_BY_HEAD:
             mask = None if bias is None else bias.to(query.dtype)[None]
