@@ -72,7 +72,7 @@ def trainers(inputs):
     refined = Quantizer(*load_checkpoint(checkpoint))
     theirs, ours_on_theirs = (refined.relative_error(np.load(held_out), each) for each in (codes, None))
     print("| Trainer | Training | Search, frames a second | Held-out error |\n|-|-|-|-|")
-    steps = script("train_reference", frames, 4, 100, 512, inputs.device, inputs.fresh("peer") / "q.pt", cores=1).report
+    steps = script("train_reference", frames, 4, 40, 512, inputs.device, inputs.fresh("peer") / "q.pt", cores=1).report
     speed = _searches(inputs, checkpoint, held_out, "refinement")[0]
     cells = (
         f"{_REFERENCE_STEPS * sum(steps):,.0f} s by a sample",
@@ -84,7 +84,10 @@ def trainers(inputs):
         f"| its centres, khumbu's search | | {speed[1].speed * _FRAME_RATE:,.0f} | {ours_on_theirs:.4f} |", flush=True
     )
     errors = {}
-    for name in ("khumbu", "faiss residual", "faiss LSQ"):
-        seconds, speed, errors[name] = script("train_small", frames, held_out, 4, name, cores=1).report
-        print(f"| {name} | {seconds:,.0f} s | {speed:,.0f} | {errors[name]:.4f} |", flush=True)
-    return errors["khumbu"] <= 1.02 * theirs and ours_on_theirs <= 1.01 * theirs
+    # faiss's LSQ would take a quarter of an hour on all the frames.
+    for name, count in (("khumbu", 0), *((name, 50_000) for name in ("khumbu", "faiss residual", "faiss LSQ"))):
+        np.save(some := inputs.fresh("peer") / "frames.npy", np.load(frames)[: count or None])
+        seconds, speed, errors[name, count] = script("train_small", some, held_out, 4, name, cores=1).report
+        title = f"{name}, on {count:,} frames" if count else name
+        print(f"| {title} | {seconds:,.0f} s | {speed:,.0f} | {errors[name, count]:.4f} |", flush=True)
+    return errors["khumbu", 0] <= 1.02 * theirs and ours_on_theirs <= 1.01 * theirs

@@ -109,7 +109,7 @@ def fbank_opus(inputs):
 
 def encodec(inputs):
     model = inputs.encodec()
-    work = inputs.cut_librispeech(12, "--codec-model", model)
+    work = inputs.cut_librispeech(9, "--codec-model", model)
     manifest = Recipe(work).manifest("cuts")
     seconds, ours = sum(_durations(manifest)), _stage(inputs, work, 5)
     codes, out = Recipe(work).arrays("codec"), inputs.fresh("peer")
