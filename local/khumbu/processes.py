@@ -21,6 +21,6 @@ def describe_exit(code: int) -> str:
     """`code` as subprocess gives it."""
     if code >= 0:
         return f"exited with code {code}"
-    hint = ", as when memory runs out (try a lower --nj)" if code == -signal.SIGKILL else ""
+    hint = ", as when memory runs out" if code == -signal.SIGKILL else ""
     name = signal.Signals(-code).name if -code in set(signal.Signals) else "unnamed"
     return f"was killed by signal {-code} ({name}){hint}"

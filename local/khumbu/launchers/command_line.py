@@ -20,6 +20,14 @@ class Request:
     def values_of(self, *flags: str) -> list[str]:
         return [option[1] for option in self.options if option[0] in flags]
 
+    @property
+    def at_once(self) -> int | None:
+        """The most jobs at a time. Recipes add their own limit to a site's, so the lowest holds."""
+        limits = self.values_of("--max-jobs-run", "-tc")
+        if not all(re.fullmatch(r"0*[1-9][0-9]{0,8}", limit) for limit in limits):
+            raise UserError(f"--max-jobs-run takes a number above 0, not {' '.join(limits)}.")
+        return min(map(int, limits), default=None)
+
     def for_job(self, text: str, index: int | str) -> str:
         return text.replace(self.index_name, str(index)) if self.index_name else text
 
@@ -29,6 +37,9 @@ def parse_request(arguments: Sequence[str]) -> Request:
     options: list[tuple[str, ...]] = []
     name, indexes = None, range(1, 2)
     while words:
+        if words[0].startswith("--"):
+            flag, *value = words[0].split("=", 1)
+            words[:1] = [flag.replace("_", "-"), *value]
         if words[0].startswith("-"):
             count = 1 + _VALUES_TAKEN.get(words[0], 1)
             options.append(tuple(words[:count]))

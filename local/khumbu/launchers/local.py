@@ -2,18 +2,17 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
-import sys
 import time
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
-from types import FrameType
 
-from khumbu.errors import UserError, explain_os_error
-from khumbu.launchers.command_line import Request, parse_request
+from khumbu.errors import UserError
+from khumbu.launchers.command_line import Request
+from khumbu.launchers.entry import launch, uninterrupted
+from khumbu.launchers.logs import date, logged_ending
 
 USAGE = """\
 Usage: run.pl [options] [JOB=1:N] log-file command...
@@ -28,30 +27,27 @@ Options meant for a grid, such as --mem, are ignored."""
 
 class _Job:
     def __init__(self, command: str, log: Path) -> None:
-        self._log, self._started = log, time.time()
+        self._started = time.time()
         log.parent.mkdir(parents=True, exist_ok=True)
-        log.write_bytes(os.fsencode(f"# {command}\n# Started at {_date()}\n#\n"))
-        with log.open("ab") as output:
-            self.process = subprocess.Popen(["bash", "-c", command], stdout=output, stderr=output)
+        log.write_bytes(os.fsencode(f"# {command}\n# Started at {date()}\n#\n"))
+        # It stays open, so that a job which outlives its run cannot write into the next run's log.
+        self._log = log.open("a+b", buffering=0)
+        self.process = subprocess.Popen(["bash", "-c", command], stdout=self._log, stderr=self._log)
 
     def finish(self, code: int) -> None:
         self.process.returncode = code
         seconds = round(time.time() - self._started)
         outcome = f"code {code}" if code >= 0 else f"code {128 - code}; signal {-code}"
-        with self._log.open("a") as log:
-            log.write(f"# Accounting: time={seconds} threads=1\n")
-            log.write(f"# Ended ({outcome}) at {_date()}, elapsed time {seconds} seconds\n")
-
-
-def _date() -> str:
-    return time.strftime("%a %b %e %H:%M:%S %Z %Y")
+        footer = f"# Accounting: time={seconds} threads=1\n"
+        footer += f"# Ended ({outcome}) at {date()}, elapsed time {seconds} seconds\n"
+        with self._log as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 1))
+            log.write((footer if log.read(1) == b"\n" else f"\n{footer}").encode())
 
 
 def _jobs_at_once(request: Request) -> int:
-    if limits := request.values_of("--max-jobs-run", "-tc"):
-        if not all(re.fullmatch(r"0*[1-9][0-9]*", limit) for limit in limits):
-            raise UserError(f"--max-jobs-run takes a number above 0, not {' '.join(limits)}.")
-        return min(map(int, limits))
+    if request.at_once:
+        return request.at_once
     if any(value != "0" for value in request.values_of("--gpu")):
         return max(1, _gpus())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -66,39 +62,28 @@ def _gpus() -> int:
         return 0
 
 
-def _logged_code(log: Path) -> int | None:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - 1024))
-            codes = re.findall(rb"# Ended \(code (\d+)", file.read())
-    except OSError:
-        return None
-    return int(codes[-1]) if codes else None
-
-
-def _run(request: Request, running: dict[int, _Job]) -> int:
-    """The number of jobs that failed."""
+def _run(request: Request, running: dict[int, _Job]) -> list[int]:
     pick = [*request.values_of("--pick"), "all"][0]
     if pick not in ("all", "failed", "incomplete"):
         raise UserError(f"--pick takes all, failed or incomplete, not {pick}.")
-    limit, failed = _jobs_at_once(request), 0
+    limit, codes = _jobs_at_once(request), []
     waiting = deque(request.indexes)
     while waiting or running:
         if waiting and len(running) < limit:
             index = waiting.popleft()
             log = Path(request.for_job(request.log, index))
-            code = None if pick == "all" else _logged_code(log)
-            if code is None or (code and pick == "failed"):
+            earlier = None if pick == "all" else logged_ending(log)
+            if earlier is None or (earlier.code and pick == "failed"):
                 job = _Job(request.for_job(request.command, index), log)
                 running[job.process.pid] = job
             else:
-                failed += code != 0
+                codes.append(earlier.code)
         else:
             pid, status = os.wait()
             if pid in running:
-                running.pop(pid).finish(os.waitstatus_to_exitcode(status))
-                failed += status != 0
-    return failed
+                codes.append(os.waitstatus_to_exitcode(status))
+                running.pop(pid).finish(codes[-1])
+    return [code for code in codes if code]
 
 
 def _descendants(roots: list[int]) -> list[int]:
@@ -114,34 +99,18 @@ def _descendants(roots: list[int]) -> list[int]:
     return found
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    raise KeyboardInterrupt
+def _run_and_clear_up(request: Request) -> list[int]:
+    running: dict[int, _Job] = {}
+    try:
+        return _run(request, running)
+    finally:
+        with uninterrupted():
+            for pid in _descendants(list(running)) if running else ():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGTERM)
+            for job in running.values():
+                job.finish(job.process.wait() or -signal.SIGTERM)
 
 
 def main(arguments: Sequence[str]) -> int:
-    if not arguments or arguments[0] in ("-h", "--help"):
-        print(USAGE, file=sys.stdout if arguments else sys.stderr)
-        return 0 if arguments else 1
-    signal.signal(signal.SIGTERM, _interrupt)
-    running: dict[int, _Job] = {}
-    try:
-        request = parse_request(arguments)
-        failed = _run(request, running)
-    except (UserError, OSError) as error:
-        print(f"run.pl: {explain_os_error(error) if isinstance(error, OSError) else error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 2
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        for pid in _descendants(list(running)) if running else ():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)
-        for job in running.values():
-            job.finish(job.process.wait() or -signal.SIGTERM)
-    if failed and len(request.indexes) == 1:
-        print(f"run.pl: job failed, log is in {request.for_job(request.log, request.indexes[0])}", file=sys.stderr)
-    elif failed:
-        logs = request.for_job(request.log, "*")
-        print(f"run.pl: {failed} / {len(request.indexes)} failed, log is in {logs}", file=sys.stderr)
-    return 1 if failed else 0
+    return launch("run.pl", USAGE, arguments, _run_and_clear_up)
