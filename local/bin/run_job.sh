@@ -1,8 +1,15 @@
 #!/usr/bin/env bash
-# One job of an array: run_job.sh INTERPRETER FOLDER INDEX, with both paths percent-encoded.
-set -eu
-printf -v python '%b' "${1//%/\\x}"
-printf -v folder '%b' "${2//%/\\x}"
-# A scheduler may pass on nothing but PATH.
-export PYTHONPATH="$PWD/local${PYTHONPATH:+:$PYTHONPATH}" PYTHONUTF8=1 KHUMBU_WORKER=$3
-exec "$python" -P -m khumbu.executors.worker job "$folder/$3.json"
+# One job of an array: run_job.sh MODULE INTERPRETER FOLDER INDEX, with both paths percent-encoded.
+printf -v khumbu_python '%b' "${2//%/\\x}"
+printf -v khumbu_folder '%b' "${3//%/\\x}"
+khumbu_library=$PWD/local
+khumbu_command=("$khumbu_python" -P -m "$1" "$khumbu_folder" "$4")
+
+if [ -n "${KHUMBU_PROLOGUE:-}" ]; then
+  # On a shared file system it may show late.
+  until [ -f "$khumbu_folder/prologue.sh" ] || ((SECONDS > 60)); do sleep 1; done
+  # shellcheck source=/dev/null
+  . "$khumbu_folder/prologue.sh" || exit
+fi
+export PYTHONPATH="$khumbu_library${PYTHONPATH:+:$PYTHONPATH}"
+exec "${khumbu_command[@]}"

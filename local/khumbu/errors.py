@@ -4,6 +4,8 @@ import difflib
 import errno
 from collections.abc import Iterable
 
+DISK_FULL = "disk is full or a quota is reached"
+
 
 class UserError(Exception):
     """Something the user can put right. The message says what, where and how."""
@@ -24,8 +26,5 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 def explain_os_error(error: OSError) -> str:
     where = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return (
-            f"the disk is full or a quota is reached: {error.strerror}{where}. "
-            "Finished results are whole; free some space and rerun."
-        )
+        return f"the {DISK_FULL}: {error.strerror}{where}. Finished results are whole; free some space and rerun."
     return f"{error.strerror or error}{where}"

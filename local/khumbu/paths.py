@@ -47,7 +47,7 @@ class StateDir:
     def lock(self, stage: str) -> Path:
         return self.root / "state/locks" / stage
 
-    def journals(self, stage: str) -> Path:
+    def leases(self, stage: str) -> Path:
         return self.root / "state/unfinished" / stage
 
     def retired(self, stage: str) -> Path:
@@ -55,6 +55,9 @@ class StateDir:
 
     def jobs(self, stage: str) -> Path:
         return self.root / "state/jobs" / stage
+
+    def activity(self, stage: str) -> Path:
+        return self.root / "state/activity" / f"{stage}.json"
 
     def model_record(self, key: str) -> Path:
         return self.root / "state/models" / f"{key}.json"
@@ -72,6 +75,10 @@ class StateDir:
 
     def logs(self, stage: str) -> Path:
         return self.root / "exp/log" / stage
+
+    def queue(self, stage: str) -> Path:
+        """Where grid launchers keep their scripts."""
+        return self.logs(stage) / "q"
 
     def rejects(self, stage: str, name: str) -> Path:
         return self.root / "data/rejects" / f"{stage}_{name}.tsv"

@@ -2,6 +2,8 @@
 
 import textwrap
 
+from khumbu.engine.activity import describe_activity
+from khumbu.engine.locks import is_being_written
 from khumbu.engine.runner import summary
 from khumbu.engine.stage import Run, Stage
 from khumbu.settings.schema import OPTIONS, Settings
@@ -56,3 +58,7 @@ def print_state(stage: Stage, after: list[Stage], forced: bool, dry_run: bool) -
         print(f"{stage.info}: {state}{', ' if after else ''}{follows}")
         for reason in verdict.reasons if verdict.begun else ():
             print(f"  {reason}")
+    # A stage that is being redone under --force still looks done.
+    if not dry_run and (not verdict.done or is_being_written(stage.work, stage.info.name)):
+        for line in describe_activity(stage.work, stage.info.name):
+            print(f"  {line}")

@@ -5,8 +5,10 @@ from typing import Any
 
 from khumbu.cli import display, preflight
 from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
+from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.runner import StageRunner, summary
 from khumbu.errors import UserError
+from khumbu.executors.base import Workplace
 from khumbu.executors.choice import ChosenExecutor
 from khumbu.settings.schema import OPTIONS
 from khumbu.settings.stages import StageInfo
@@ -25,6 +27,7 @@ def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh
         if options.status or options.dry_run:
             display.print_state(stage, stage.unfinished_upstream(), force, options.dry_run)
             return
+        recover_from_dead_runs(run.work)
 
     preflight.require_inputs(stage)
     idle = not force and stage.verdict().done
@@ -37,5 +40,5 @@ def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh
     if idle:
         print(*stage.findings(), summary(stage, stage.verdict(), "up to date"), sep="\n")
         return
-    runner = StageRunner(stage, lambda context: ChosenExecutor(context, run.work, info.name, options), force)
+    runner = StageRunner(stage, lambda context: ChosenExecutor(Workplace(context, run.work, info.name, options)), force)
     runner.run(check_inputs=lambda: preflight.require_inputs(stage))

@@ -8,6 +8,7 @@ from typing import Any
 
 from khumbu.cli import display, preflight
 from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
+from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.runner import summary
 from khumbu.engine.stage import Run, Stage
 from khumbu.models.store import record_folders
@@ -18,6 +19,8 @@ def plan_run(command_line: Mapping[str, Any]) -> list[int]:
     options, self_sufficient = run.options, run.configuration.recipe.self_sufficient
     chosen = chosen_stages(run)
     display.print_heading(run)
+    if not (options.status or options.dry_run):
+        recover_from_dead_runs(run.work)
     stages = {number: make_stage(run, number) for number in chosen}
     if self_sufficient:
         stages = _with_missing_inputs(run, stages)

@@ -39,7 +39,7 @@ def require_inputs(stage: Stage, planned: frozenset[int] = frozenset()) -> None:
 def prepare(stages: list[Stage], may_leave_out: bool) -> tuple[list[Stage], list[str]]:
     """Gives the stages that can run, and notices. Everything that is missing is named in one message."""
     if stages:
-        check_executors(stages[0].run.options)
+        check_executors(stages[0].run.options, stages[0].work.root)
     for stage in stages:
         # Now, so that a run that will be refused does not change the settings under the one at work.
         require_free(stage.work, stage.info)

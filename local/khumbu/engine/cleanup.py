@@ -1,15 +1,10 @@
-"""Removing what runs leave behind: unfinished files, and results that nothing points to any more.
+"""Removing results that nothing points to any more. Only files that a stamp named are ever removed."""
 
-Only files that a journal or a stamp names are ever removed.
-"""
-
-import os
 import re
 from contextlib import suppress
 
 import msgspec
 
-from khumbu.engine.job import remove
 from khumbu.engine.stamps import Stamp, Stamps
 from khumbu.engine.task import Task
 from khumbu.errors import UserError
@@ -22,16 +17,6 @@ from khumbu.storage.atomic import write_atomically
 class _Retired(msgspec.Struct):
     format: int = 1
     groups: dict[str, str] = {}  # a file -> the folder of the stamp that named it
-
-
-def remove_unfinished(state: StateDir, stage: str) -> None:
-    """Needs the stage's lock."""
-    if state.journals(stage).is_dir():
-        for journal in list(state.journals(stage).iterdir()):
-            for name in journal.read_bytes().split(b"\0")[:-1]:
-                remove(state.root / os.fsdecode(name))
-            journal.unlink(missing_ok=True)
-    remove(state.jobs(stage))
 
 
 def retire(state: StateDir, stamps: Stamps, stage: str, names: list[str]) -> None:

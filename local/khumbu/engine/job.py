@@ -13,6 +13,7 @@ import msgspec
 
 from khumbu.digests import file_digest
 from khumbu.engine.counts import Counts
+from khumbu.engine.lease import Lease, remove
 from khumbu.engine.stamps import INTERRUPTED, Output, Stamp, Stamps, changed_settings
 from khumbu.engine.task import Task
 from khumbu.errors import UserError, explain_os_error
@@ -30,12 +31,13 @@ class Context(msgspec.Struct, frozen=True):
     device: str = "auto"
     max_reject_rate: float = 1.0
     batch_duration: float = 200.0
+    run: str = ""  # marks its stamps
 
 
 class Job:
     """What a task's function is handed. It sees the settings in its stamp, and no others."""
 
-    def __init__(self, task: Task, context: Context, on_advance: Callable[[float], None]) -> None:
+    def __init__(self, task: Task, context: Context, on_advance: Callable[[float], None], lease: Lease) -> None:
         self.task, self.context, self.settings = task, context, task.settings
         self.work = WorkDir(Path(context.work_dir), task.prefix)
         self.stamps = Stamps(self.work)
@@ -46,7 +48,7 @@ class Job:
         self._on_advance = on_advance
         self._audio_seconds = 0.0
         self._outputs: dict[Path, Path] = {}
-        self._journal = self.work.journals(task.stage) / os.urandom(8).hex()
+        self._lease, self._journal = lease, lease.new_file()
         self._temporaries: list[Path] = []
 
     def param(self, name: str, kind: type[T]) -> T:
@@ -81,10 +83,8 @@ class Job:
     def scratch(self, beside: Path) -> Path:
         """A temporary name. It is noted before it is used, so that the next run can clear up after a kill."""
         temporary = temporary_name(beside)
-        for folder in (temporary.parent, self._journal.parent):
-            folder.mkdir(parents=True, exist_ok=True)
-        with self._journal.open("ab") as journal:
-            journal.write(os.fsencode(self.work.relative(temporary)) + b"\0")
+        self._lease.note(self._journal, temporary)
+        temporary.parent.mkdir(parents=True, exist_ok=True)
         self._temporaries.append(temporary)
         return temporary
 
@@ -114,6 +114,7 @@ class Job:
             audio_seconds=self._audio_seconds,
             wall_seconds=round(wall_seconds, 3),
             peak_megabytes=peak_megabytes(),
+            run=self.context.run,
         )
         for path, temporary in self._outputs.items():
             if temporary.is_symlink():
@@ -122,8 +123,8 @@ class Job:
                 sync(temporary)
                 stamp.outputs[self.work.relative(path)] = Output(temporary.stat().st_size, file_digest(temporary))
         stamp_path = self.stamps.path(self.task.stage, self.task.name)
-        new_stamp = self.scratch(stamp_path)
-        new_stamp.write_bytes(msgspec.json.encode(stamp))
+        stamp_path.parent.mkdir(parents=True, exist_ok=True)
+        new_stamp = self._draft(stamp)
         # After a kill among the renames, the old stamp must not vouch for new files of the same size.
         self._void(stamp_path)
         for path, temporary in self._outputs.items():
@@ -132,19 +133,13 @@ class Job:
 
     def _void(self, stamp_path: Path) -> None:
         if old := self.stamps.find(self.task.stage, self.task.name):
-            voided = self.scratch(stamp_path)
-            voided.write_bytes(msgspec.json.encode(msgspec.structs.replace(old, version=INTERRUPTED)))
-            voided.replace(stamp_path)
+            self._draft(msgspec.structs.replace(old, version=INTERRUPTED)).replace(stamp_path)
 
-
-def remove(path: Path) -> None:
-    """Remove a file or a folder of ours, if it is there."""
-    if path.is_dir() and not path.is_symlink():
-        import shutil
-
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+    def _draft(self, stamp: Stamp) -> Path:
+        """In the lease's folder, so that it cannot be put in place once the lease is revoked."""
+        self._temporaries.append(draft := self._lease.new_file(".tmp"))
+        draft.write_bytes(msgspec.json.encode(stamp))
+        return draft
 
 
 def peak_megabytes() -> int:

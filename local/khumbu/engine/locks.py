@@ -16,12 +16,14 @@ _PATIENCE_SECONDS = 1.0
 
 
 @contextmanager
-def stage_lock(state: StateDir, stage: StageInfo, holder: StageInfo) -> Iterator[None]:
+def stage_lock(
+    state: StateDir, stage: StageInfo, holder: StageInfo, patience: float = _PATIENCE_SECONDS
+) -> Iterator[None]:
     """Hold `stage` for writing, or for reading if the holder is a later stage."""
     path = state.lock(stage.name)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+") as file:
-        _acquire(file, stage, fcntl.LOCK_EX if stage == holder else fcntl.LOCK_SH)
+        _acquire(file, stage, fcntl.LOCK_EX if stage == holder else fcntl.LOCK_SH, patience)
         since = time.strftime("%Y-%m-%d %H:%M:%S")
         file.truncate(0)
         file.write(f"process {os.getpid()} on {os.uname().nodename}, running {holder} since {since}\n")
@@ -32,17 +34,26 @@ def stage_lock(state: StateDir, stage: StageInfo, holder: StageInfo) -> Iterator
 def require_free(state: StateDir, stage: StageInfo) -> None:
     if state.lock(stage.name).exists():
         with state.lock(stage.name).open("a+") as file:
-            _acquire(file, stage, fcntl.LOCK_EX)
+            _acquire(file, stage, fcntl.LOCK_EX, _PATIENCE_SECONDS)
 
 
-def _acquire(file: TextIO, stage: StageInfo, mode: int) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def is_being_written(state: StateDir, stage: str) -> bool:
+    try:
+        with state.lock(stage).open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _acquire(file: TextIO, stage: StageInfo, mode: int, patience: float) -> None:
+    deadline = time.monotonic() + patience
     while True:
         try:
             fcntl.flock(file, mode | fcntl.LOCK_NB)
             return
         except BlockingIOError:
-            if time.monotonic() > deadline:
+            if time.monotonic() >= deadline:
                 file.seek(0)
                 other = file.read().strip() or "another run"
                 raise UserError(f"{stage} is in use by {other}. Wait for that run, or stop it.") from None

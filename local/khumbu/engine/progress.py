@@ -13,7 +13,7 @@ _LINE_EVERY_SECONDS = 30.0
 class Progress:
     def __init__(self, title: str, total_seconds: float) -> None:
         self._title, self._total = title, total_seconds
-        self._done = 0.0
+        self._done, self._detail = 0.0, ""
         self._started = self._last_line = time.monotonic()
         self._bar: Any = None
         if total_seconds and sys.stderr.isatty():
@@ -24,7 +24,7 @@ class Progress:
             self._bar = tqdm(
                 desc=title,
                 total=total_seconds / 3600,
-                bar_format="{desc} {percentage:3.0f}%|{bar}| " + amounts + ", {remaining} left",
+                bar_format="{desc} {percentage:3.0f}%|{bar}| " + amounts + "{postfix}, {remaining} left",
                 leave=False,
                 ncols=(os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1,
                 nrows=24,  # a terminal that states no size would get no bar
@@ -34,13 +34,24 @@ class Progress:
             )
 
     def advance(self, seconds: float) -> None:
-        self._done = min(self._total, self._done + seconds)
+        self._done = max(0.0, min(self._total, self._done + seconds))
         if self._bar is not None:
             self._bar.update(min(self._done / 3600, self._bar.total * (1 - 1e-9)) - self._bar.n)
         elif self._done and (now := time.monotonic()) - self._last_line >= _LINE_EVERY_SECONDS:
             self._last_line = now
             left = (now - self._started) * (self._total - self._done) / self._done
-            print(f"{self._title}: {hours(self._done)} of {hours(self._total)}, {clock(left)} left", flush=True)
+            self.say(f"{self._title}: {hours(self._done)} of {hours(self._total)}, {self._detail}, {clock(left)} left")
+
+    def describe(self, detail: str) -> None:
+        self._detail = detail
+        if self._bar is not None:
+            self._bar.set_postfix_str(detail, refresh=False)
+        self.advance(0)
+
+    def say(self, line: str) -> None:
+        if self._bar is not None:
+            self._bar.clear()
+        print(line, flush=True)
 
     def close(self) -> None:
         if self._bar is not None:

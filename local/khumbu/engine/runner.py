@@ -1,19 +1,27 @@
 """Running a stage: lock it, redo what is stale and say why, clear up, and give the accounts."""
 
+import os
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 
-from khumbu.engine import cleanup
+from khumbu.engine import cleanup, recovery
 from khumbu.engine.job import Context, Job
+from khumbu.engine.lease import Lease
+from khumbu.engine.ledger import Ledger
 from khumbu.engine.locks import stage_lock
-from khumbu.engine.progress import Progress, clock
+from khumbu.engine.progress import clock
 from khumbu.engine.stage import Stage, Verdict, explain
 from khumbu.engine.stamps import NEW
 from khumbu.engine.task import Step, Task
-from khumbu.errors import UserError
+from khumbu.errors import DISK_FULL, UserError
 from khumbu.executors.base import Executor
+from khumbu.launchers import late_files
+
+_NEARLY_FULL_BYTES = 4 << 20
 
 
 @dataclass
@@ -28,7 +36,12 @@ class StageRunner:
         self._stage, self._force = stage, force
         run = stage.run
         self._context = Context(
-            str(run.work.root), force, run.options.device, run.settings.max_reject_rate, run.options.batch_duration
+            work_dir=str(run.work.root),
+            force=force,
+            device=run.options.device,
+            max_reject_rate=run.settings.max_reject_rate,
+            batch_duration=run.options.batch_duration,
+            run=os.urandom(6).hex(),
         )
         self._make_executor = make_executor
         self._effort = _Effort()
@@ -43,37 +56,58 @@ class StageRunner:
         with ExitStack() as stack:
             for info in (stage.info, *earlier):
                 stack.enter_context(stage_lock(work, info, holder=stage.info))
+            stack.callback(recovery.remove_unfinished, work, stage.info.name)
+            recovery.take_over(work, stage.info.name)
             stage.run.forget()
             check_inputs()
-            cleanup.remove_unfinished(work, stage.info.name)
-            stack.callback(cleanup.remove_unfinished, work, stage.info.name)
+            lease = Lease.grant(work, stage.info.name)
+            stack.enter_context(lease.temporary_folder())
             executor = stack.enter_context(closing(self._make_executor(self._context)))
             verdict = Verdict()
             for step in stage.steps():
-                self._run_step(step, executor)
+                self._run_step(step, executor, lease)
                 verdict.add_finished(step, stage.stamps)
+            work.activity(stage.info.name).unlink(missing_ok=True)
             # Earlier stages' files may have been kept only for the manifests that were just replaced.
             for info in (stage.info, *earlier):
                 cleanup.sweep(work, stage.stamps, info.name)
             self._sum_up(verdict, time.monotonic() - started)
 
-    def _run_step(self, step: Step, executor: Executor) -> None:
+    def _run_step(self, step: Step, executor: Executor, lease: Lease) -> None:
         stage = self._stage
         stale = [(task, "--force") for task in step.tasks] if self._force else stage.stale_tasks(step)
         tasks = [task for task, _ in stale]
         if tasks:
             self._say_why(step, stale)
             cleanup.retire(stage.work, stage.stamps, stage.info.name, [task.name for task in tasks])
-            with closing(Progress(stage.info.name, sum(task.seconds for task in tasks))) as progress:
+            with closing(Ledger(stage.work, self._context.run, step, tasks, self._record)) as ledger:
                 if step.on_driver:
-                    for task in tasks:
-                        Job(task, self._context, progress.advance).run()
+                    self._run_on_driver(tasks, ledger, lease)
                 else:
-                    executor.run(step, sorted(tasks, key=lambda task: -task.seconds), progress.advance)
-            stage.stamps.forget()
-            self._take_stock(tasks)
+                    self._run_on_workers(step, ledger, executor)
+            self._take_stock(tasks, late_files.patience() if executor.is_remote and not step.on_driver else 0)
         cleanup.discard_former_shards(stage.work, stage.stamps, stage.info.name, step.tasks)
         cleanup.discard(stage.work, stage.stamps, stage.info.name, list(step.withdrawn))
+
+    def _run_on_driver(self, tasks: list[Task], ledger: Ledger, lease: Lease) -> None:
+        for task in tasks:
+            ledger.started(task, log=None)
+            ledger.publish(at_once=True)
+            try:
+                Job(task, self._context, partial(ledger.advanced, task), lease).run()
+            except UserError as error:
+                ledger.note_failure(task, str(error))
+                raise
+            ledger.finished(task)
+
+    def _run_on_workers(self, step: Step, ledger: Ledger, executor: Executor) -> None:
+        try:
+            executor.run(step, ledger)
+        except UserError as error:
+            # A job on a full disk has nowhere to say so.
+            if DISK_FULL not in str(error) and shutil.disk_usage(self._stage.work.root).free < _NEARLY_FULL_BYTES:
+                raise UserError(f"{error}\nThe likely cause is that the {DISK_FULL}.") from None
+            raise
 
     def _say_why(self, step: Step, stale: list[tuple[Task, str]]) -> None:
         """A first run needs no reason, and nor does a single task that follows from an explained redo."""
@@ -88,10 +122,19 @@ class StageRunner:
             self._say(line)
         self._redone.update(task.label for task, _ in worth_a_line)
 
-    def _take_stock(self, tasks: list[Task]) -> None:
+    def _take_stock(self, tasks: list[Task], patience: float) -> None:
+        """Results from other machines have `patience` seconds to show here."""
+        stamps, unseen = self._stage.stamps, list(tasks)
+
+        def all_shown() -> bool:
+            stamps.forget()
+            unseen[:] = [task for task in unseen if not stamps.was_made_by(self._context.run, task)]
+            return not unseen
+
+        if not late_files.wait_until(all_shown, lambda: stamps.folders_of(unseen), patience):
+            reason = stamps.why_stale(unseen[0], self._context.max_reject_rate) or "its stamp is an earlier run's"
+            raise UserError(f"{unseen[0]} ended, but its result is not in place: {reason}.")
         for task in tasks:
-            if reason := self._stage.stamps.why_stale(task, self._context.max_reject_rate):
-                raise UserError(f"{task} ended, but its result is not in place: {reason}.")
             stamp = self._stage.stamps.of(task)
             self._effort.tasks += 1
             self._effort.audio_seconds += stamp.audio_seconds
@@ -117,6 +160,9 @@ class StageRunner:
 
     def _say(self, line: str) -> None:
         print(line, flush=True)
+        self._record(line)
+
+    def _record(self, line: str) -> None:
         logs = self._stage.work.logs(self._stage.info.name)
         logs.mkdir(parents=True, exist_ok=True)
         with (logs / "stage.log").open("a", encoding="utf-8", errors="backslashreplace") as log:

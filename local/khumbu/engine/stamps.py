@@ -43,6 +43,7 @@ class Stamp(msgspec.Struct, kw_only=True):
     audio_seconds: float = 0.0
     wall_seconds: float = 0.0
     peak_megabytes: int = 0
+    run: str = ""  # that made it
 
     @property
     def digest(self) -> str:
@@ -110,6 +111,18 @@ class Stamps:
         if stamp.counts and stamp.counts.reject_rate > max_reject_rate:
             return "its rejects are past --max-reject-rate"
         return self._fault_in_outputs(stamp)
+
+    def was_made_by(self, run: str, task: Task) -> bool:
+        """Even under --force, a task that this run has finished is done."""
+        stamp = self.find(task.stage, task.name)
+        return stamp is not None and stamp.run == run and not self.why_stale(task, max_reject_rate=1.0)
+
+    def folders_of(self, tasks: list[Task]) -> list[Path]:
+        """All that lead to their stamps and to the outputs that those name, outermost first."""
+        files = [self.path(task.stage, task.name) for task in tasks]
+        stamps = filter(None, (self.find(task.stage, task.name) for task in tasks))
+        files += [self._state.root / name for stamp in stamps for name in stamp.outputs]
+        return sorted({folder for parent in {file.parent for file in files} for folder in (parent, *parent.parents)})
 
     def _fault_in_outputs(self, stamp: Stamp) -> str | None:
         root = self._state.root

@@ -1,1 +1,1 @@
-"""Where tasks run: a local pool, or a Kaldi-style launcher."""
+"""Where tasks run: a local pool, a Kaldi-style launcher, or Dask."""

@@ -1,36 +1,46 @@
-"""What the engine asks of an executor, and the events by which workers report."""
+"""What the engine asks of an executor."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
-import msgspec
-
-from khumbu.engine.task import Step, Task
+from khumbu.engine.job import Context
+from khumbu.engine.lease import Lease
+from khumbu.engine.ledger import Ledger
+from khumbu.engine.task import Step
+from khumbu.paths import StateDir
+from khumbu.settings.schema import RunOptions
 
 
 class Executor(Protocol):
-    """A grid or Dask back end is one more of these. All of them end in `worker.run_task`."""
+    """All of them end in `worker.run_task`."""
 
-    def run(self, step: Step, tasks: list[Task], on_advance: Callable[[float], None]) -> None:
-        """Run the tasks, which come longest first, or raise UserError naming the one that failed."""
+    @property
+    def is_remote(self) -> bool:
+        """Whether the last step's files may have been written on other machines."""
+
+    def run(self, step: Step, ledger: Ledger) -> None:
+        """Run the ledger's tasks, which come longest first, and tell it what becomes of each."""
 
     def close(self) -> None:
-        """Stop every process that it started."""
+        """Stop every process and job that it started."""
 
 
-class Event(msgspec.Struct, omit_defaults=True):
-    kind: Literal["started", "advanced", "done", "failed"]
-    seconds: float = 0.0
-    text: str = ""
+@dataclass(frozen=True)
+class Workplace:
+    """The stage of a run that an executor serves."""
 
+    context: Context
+    state: StateDir
+    stage: str
+    options: RunOptions
 
-def log_tail(log: Path, lines: int = 8) -> str:
-    """The end of a log, set off for an error message."""
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - 4096))
-            tail = file.read().decode(errors="replace").splitlines()[-lines:]
-    except OSError:
-        return ""
-    return "".join(f"\n  | {line}" for line in tail)
+    @property
+    def logs(self) -> Path:
+        return self.state.logs(self.stage)
+
+    def new_lease(self) -> Lease:
+        return Lease.grant(self.state, self.stage)
+
+    def retries(self, default: int) -> int:
+        return default if self.options.retries is None else self.options.retries

@@ -1,50 +1,89 @@
-"""Which executor runs a step, from the options and cmd.sh."""
+"""Which executor runs a step, from the options and cmd.sh. Each is imported only if it is chosen."""
 
 import os
-from collections.abc import Callable
+from pathlib import Path
 
-from khumbu.engine.job import Context
-from khumbu.engine.task import Step, Task
+from khumbu.engine.ledger import Ledger
+from khumbu.engine.task import Step
 from khumbu.errors import UserError
-from khumbu.executors.launcher import LauncherExecutor, launcher_command
+from khumbu.executors.base import Executor, Workplace
 from khumbu.executors.machine import gpus
-from khumbu.executors.pool import LocalPool
-from khumbu.paths import StateDir
 from khumbu.settings.schema import RunOptions
 
 
 def launcher_for(options: RunOptions, uses_model: bool) -> str:
-    """Empty for the local pool."""
+    """Empty for the local pool, and for Dask."""
     if options.cmd is not None:
-        return options.cmd
-    for_gpu = os.environ.get("cuda_cmd") if uses_model and options.device != "cpu" else None  # noqa: SIM112
-    return (for_gpu or os.environ.get("train_cmd", "")).strip()  # noqa: SIM112
+        return options.cmd.strip()
+    return "" if dask_cluster(options) else _site_setting("train_cmd", "cuda_cmd", options, uses_model)
 
 
-def check_executors(options: RunOptions) -> None:
-    if options.dask:
-        raise UserError("--dask: this release has no Dask executor. Use the local pool, or a launcher with --cmd.")
-    for uses_model in (False, True):
-        if cmd := launcher_for(options, uses_model):
-            launcher_command(cmd)
-    if options.device == "cuda" and not launcher_for(options, uses_model=True) and not gpus():
+def dask_cluster(options: RunOptions) -> str:
+    """Empty unless Dask is chosen. Either option on the command line overrides all of cmd.sh."""
+    if options.dask is not None:
+        return options.dask
+    return os.environ.get("dask_cluster", "").strip() if options.cmd is None else ""  # noqa: SIM112
+
+
+def dask_options_for(options: RunOptions, uses_model: bool) -> str:
+    if options.dask_options is not None:
+        return options.dask_options
+    return _site_setting("dask_options", "dask_cuda_options", options, uses_model)
+
+
+def runs_on_this_machine(options: RunOptions, uses_model: bool) -> bool:
+    """Whether what is true of this machine, such as its GPUs, is known to be true of the workers'."""
+    return dask_cluster(options) in ("", "local") and not launcher_for(options, uses_model)
+
+
+def _site_setting(general: str, for_gpus: str, options: RunOptions, uses_model: bool) -> str:
+    special = os.environ.get(for_gpus, "").strip() if uses_model and options.device != "cpu" else ""
+    return special or os.environ.get(general, "").strip()
+
+
+def check_executors(options: RunOptions, work_dir: Path) -> None:
+    if options.dask and options.cmd:
+        raise UserError("--dask and --cmd each say where jobs run; give one of them.")
+    if cluster := dask_cluster(options):
+        from khumbu.executors.dask.checks import check_dask
+
+        check_dask(cluster, {dask_options_for(options, uses_model) for uses_model in (False, True)}, options)
+    for cmd in {launcher_for(options, uses_model) for uses_model in (False, True)} - {""}:
+        from khumbu.executors.launch import Launcher
+
+        Launcher(cmd).check(work_dir)
+    if options.device == "cuda" and runs_on_this_machine(options, uses_model=True) and not gpus():
         raise UserError("--device cuda: torch finds no GPU on this machine. Use --device cpu, or a --cmd that has one.")
 
 
 class ChosenExecutor:
-    """Sends each step to its launcher, or to the local pool if it has none. It never falls back."""
+    """Sends each step to Dask, to its launcher, or else to the local pool. It never falls back."""
 
-    def __init__(self, context: Context, state: StateDir, stage: str, options: RunOptions) -> None:
-        self._options = options
-        self._pool = LocalPool(context, state.logs(stage), options.nj)
-        self._launcher = LauncherExecutor(context, state.logs(stage), state.jobs(stage), options.nj, self._cmd_of)
+    def __init__(self, place: Workplace) -> None:
+        self._place = place
+        self._executors: dict[str, Executor] = {}  # by launcher
+        self.is_remote = False
 
-    def _cmd_of(self, step: Step) -> str:
-        return launcher_for(self._options, step.uses_model)
+    def run(self, step: Step, ledger: Ledger) -> None:
+        cmd = launcher_for(self._place.options, step.uses_model)
+        if cmd not in self._executors:
+            self._executors[cmd] = self._make(cmd)
+        self.is_remote = self._executors[cmd].is_remote
+        self._executors[cmd].run(step, ledger)
 
-    def run(self, step: Step, tasks: list[Task], on_advance: Callable[[float], None]) -> None:
-        (self._launcher if self._cmd_of(step) else self._pool).run(step, tasks, on_advance)
+    def _make(self, cmd: str) -> Executor:
+        if cmd:
+            from khumbu.executors.launcher import LauncherExecutor
+
+            return LauncherExecutor(self._place, cmd)
+        if cluster := dask_cluster(options := self._place.options):
+            from khumbu.executors.dask.executor import DaskExecutor
+
+            return DaskExecutor(self._place, cluster, lambda step: dask_options_for(options, step.uses_model))
+        from khumbu.executors.pool import LocalPool
+
+        return LocalPool(self._place)
 
     def close(self) -> None:
-        self._pool.close()
-        self._launcher.close()
+        while self._executors:
+            self._executors.popitem()[1].close()

@@ -1,157 +1,153 @@
-"""Tasks as an array job, through a Kaldi-style `$cmd JOB=1:N log command`."""
+"""Tasks as an array job through a Kaldi-style launcher. Each job has a share of them, and loads a model once."""
 
-import ctypes
+import contextlib
 import heapq
-import os
-import re
-import shlex
-import shutil
-import signal
-import subprocess
-import sys
 import time
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 import msgspec
 
-from khumbu import paths
-from khumbu.engine.job import Context
+from khumbu.engine.lease import Lease
+from khumbu.engine.ledger import Ledger
 from khumbu.engine.task import Step, Task
-from khumbu.errors import UserError
 from khumbu.executors import machine
-from khumbu.executors.base import Event, log_tail
-from khumbu.executors.worker import Assignment
-from khumbu.processes import describe_exit
+from khumbu.executors.base import Workplace
+from khumbu.executors.launch import Launch, Launcher
+from khumbu.executors.messages import TASK_FAILED, Assignment, Event, Remote, report_seconds
+from khumbu.launchers import late_files
+from khumbu.launchers.logs import Ending
 
-_PR_SET_PDEATHSIG = 1
-
-
-def launcher_command(cmd: str) -> list[str]:
-    """The words of `cmd`, with the program found. No shell reads them."""
-    try:
-        program, *options = shlex.split(cmd)
-    except ValueError as error:
-        raise UserError(f"cannot read the launcher {cmd!r}: {error}.") from None
-    found = shutil.which(program, path=os.pathsep.join([str(paths.LAUNCHERS), os.environ.get("PATH", "")]))
-    if not found:
-        raise UserError(f"the launcher {program} is not in local/bin or on the PATH. Correct --cmd or cmd.sh.")
-    return [os.path.abspath(found), *options]
+# Each launcher polls the scheduler, so later retries wait and go together.
+_MOST_LAUNCHES = 4
+_FILES_A_SECOND = 500
 
 
-class _ArrayTask:
-    """One job of the array, followed through the events file that it appends to."""
+@dataclass
+class _Share:
+    worker: int  # kept through retries, as it chooses the GPU
+    tasks: list[Task]
 
-    def __init__(self, assignment: Path, log: Path, tasks: int) -> None:
-        self._events, self.log, self.left = assignment.with_suffix(".events"), log, tasks
-        self._offset = 0
-        self.current = ""
-        self.failure = ""
 
-    def follow(self) -> float:
-        """The seconds of audio done since the last call."""
+@dataclass
+class _Job:
+    """Followed through the file of events that it appends to."""
+
+    share: _Share
+    lease: Lease
+    events: Path
+    log: Path
+    read_so_far: int = 0
+
+    def follow(self, ledger: Ledger) -> None:
+        for event in self._new_events():
+            task = self.share.tasks[event.task]
+            if event.kind == "started":
+                ledger.started(task, self.log)
+            elif event.kind == "advanced":
+                ledger.advanced(task, event.seconds)
+            elif event.kind == "done":
+                ledger.finished(task)
+            else:
+                ledger.failed(task, event.text, self.log)
+
+    def _new_events(self) -> list[Event]:
         try:
-            with self._events.open("rb") as file:
-                file.seek(self._offset)
+            with self.events.open("rb") as file:
+                file.seek(self.read_so_far)
                 lines = file.read().split(b"\n")[:-1]
         except FileNotFoundError:
-            return 0.0
-        self._offset += sum(len(line) + 1 for line in lines)
-        events = [msgspec.json.decode(line, type=Event) for line in lines]
-        for event in events:
-            if event.kind == "started":
-                self.current = event.text
-            elif event.kind == "done":
-                self.current, self.left = "", self.left - 1
-            elif event.kind == "failed":
-                self.failure = event.text
-        return sum(event.seconds for event in events)
-
-    def what_went_wrong(self) -> str:
-        if self.failure:
-            return f"{self.failure}\nThe log is {self.log}"
-        tail = log_tail(self.log)
-        killed = re.search(r"# Ended \(code \d+; signal (\d+)\)", tail)
-        fate = describe_exit(-int(killed[1])) if killed else "ended with work left"
-        return f"the job{f' on {self.current}' if self.current else ''} {fate}. Its log is {self.log}{tail}"
+            return []
+        self.read_so_far += sum(len(line) + 1 for line in lines)
+        events = []
+        for line in lines:
+            with contextlib.suppress(msgspec.DecodeError):  # a full disk cuts lines short
+                events.append(msgspec.json.decode(line, type=Event))
+        return events
 
 
 class LauncherExecutor:
-    def __init__(
-        self, context: Context, logs: Path, jobs: Path, size: int | None, cmd_of: Callable[[Step], str]
-    ) -> None:
-        self._context, self._logs, self._jobs, self._size, self._cmd_of = context, logs, jobs, size, cmd_of
-        self._process: subprocess.Popen[bytes] | None = None
+    def __init__(self, place: Workplace, cmd: str) -> None:
+        self._place, self._launcher = place, Launcher(cmd)
+        self._remote = Remote.of_this_driver()
+        self._launches: dict[Launch, dict[int, _Job]] = {}  # each with its jobs that have not ended
+        self.is_remote = not self._launcher.is_local
+        self._retries = place.retries(default=machine.GRID_RETRIES if self.is_remote else 0)
+        # A second array would run past the user's limit on jobs at a time.
+        limited = any(word.startswith(("--max-jobs-run", "-tc")) for word in self._launcher.options)
+        self._most_launches = 1 if limited else _MOST_LAUNCHES
 
-    def run(self, step: Step, tasks: list[Task], on_advance: Callable[[float], None]) -> None:
-        shares = _share_out(tasks, min(len(tasks), self._size or machine.default_workers(step, self._context.device)))
-        folder = self._jobs / os.urandom(6).hex()
-        folder.mkdir(parents=True)
-        self._logs.mkdir(parents=True, exist_ok=True)
-        stem = tasks[0].function.rpartition(":")[2]
-        array = []
-        for number, share in enumerate(shares, 1):
-            assignment, log = folder / f"{number}.json", self._logs / f"{stem}.{number}.log"
-            assignment.write_bytes(msgspec.json.encode(Assignment(self._context, share)))
-            log.unlink(missing_ok=True)  # an old log must not explain a new failure
-            array.append(_ArrayTask(assignment, log, len(share)))
-
-        output = self._logs / "launcher.log"
-        self._process = process = self._launch(self._cmd_of(step), folder, stem, len(shares), output)
-        pause = 0.05
-        while True:
-            ended = process.poll() is not None
-            on_advance(sum(job.follow() for job in array))
-            if ended:
-                break
+    def run(self, step: Step, ledger: Ledger) -> None:
+        place = self._place
+        default = machine.GRID_WORKERS if self.is_remote else machine.default_workers(step, place.context.device)
+        waiting = _share_out(ledger.tasks, min(len(ledger.tasks), place.options.nj or default))
+        stem, rounds, pause = ledger.tasks[0].function.rpartition(":")[2], 0, 0.05
+        longest_pause = min(2.0, max(0.25, len(waiting) / _FILES_A_SECOND))
+        while waiting or self._launches:
+            if waiting and len(self._launches) < self._most_launches:
+                self._launch(waiting, f"{stem}.retry{rounds}" if rounds else stem)
+                waiting, rounds = [], rounds + 1
             time.sleep(pause)
-            pause = min(pause * 1.1, max(0.25, len(array) / 50))
-        unfinished = [job for job in array if job.left and job.log.exists()]
-        if unfinished:
-            raise UserError(max(unfinished, key=lambda job: (job.failure, job.current)).what_went_wrong())
-        if process.returncode or any(job.left for job in array):
-            fate = describe_exit(process.returncode)
-            raise UserError(f"the launcher {self._cmd_of(step)!r} {fate}, with its jobs not done.{log_tail(output)}")
+            pause = min(1.1 * pause, longest_pause)
+            for launch in list(self._launches):
+                waiting += self._follow(launch, ledger)
+            ledger.publish()
 
-    def _launch(self, cmd: str, folder: Path, stem: str, count: int, output: Path) -> "subprocess.Popen[bytes]":
-        # Launchers hand their arguments to bash, so paths travel percent-encoded. They also replace
-        # the index's name wherever it occurs, so it must occur nowhere else.
-        command = [str((paths.LAUNCHERS / "run_job.sh").relative_to(paths.CHECKOUT))]
-        command += [quote(os.fsencode(path)).replace("~", "%7E") for path in (sys.executable, folder)]
-        index = "JOB"
-        while index in " ".join([*command, str(self._logs)]):
-            index += "X"
-        log = self._logs / f"{stem}.{index}.log"
-        with output.open("wb") as file:
-            return subprocess.Popen(
-                [*launcher_command(cmd), f"{index}=1:{count}", str(log), *command, index],
-                cwd=paths.CHECKOUT,  # where launchers look for path.sh and conf/
-                env=machine.worker_environment(self._size or machine.cores()),
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=file,
-                preexec_fn=_terminate_on_parent_death(),
+    def _launch(self, shares: list[_Share], stem: str) -> None:
+        place = self._place
+        launch = Launch(place, self._launcher, stem, len(shares))
+        jobs = self._launches[launch] = {}
+        threads = 1 if self.is_remote else place.options.nj or machine.cores()
+        for number, share in enumerate(shares, 1):
+            jobs[number] = _Job(share, place.new_lease(), launch.folder / f"{number}.events", launch.log(number))
+            assignment = Assignment(
+                context=place.context,
+                lease=jobs[number].lease.name,
+                tasks=share.tasks,
+                number=share.worker,
+                threads=threads,
+                report_seconds=report_seconds(len(shares)),
+                remote=self._remote,
             )
+            (launch.folder / f"{number}.json").write_bytes(msgspec.json.encode(assignment))
+        launch.start("khumbu.executors.worker", threads)
+
+    def _follow(self, launch: Launch, ledger: Ledger) -> list[_Share]:
+        """Gives what must be run again."""
+        jobs = self._launches[launch]
+        endings = launch.endings(jobs, ledger.say)
+        late_files.refresh(launch.folder)
+        for job in jobs.values():  # after the endings, so that no last event is missed
+            job.follow(ledger)
+        again = [self._settle(jobs.pop(number), ending, ledger) for number, ending in endings.items()]
+        if not jobs:
+            # Kaldi's launchers wait long for a task that was lost, so they get no time to.
+            launch.stop(grace=0 if any(share.tasks for share in again) else 5)
+            del self._launches[launch]
+        return [share for share in again if share.tasks]
+
+    def _settle(self, job: _Job, ending: Ending, ledger: Ledger) -> _Share:
+        tasks = job.share.tasks
+        if ending.code == 0:
+            for task in tasks:
+                ledger.finished(task)
+            return _Share(job.share.worker, [])
+        if ending.code == TASK_FAILED:  # and its event is late, or there was no room for it
+            task = next((task for task in tasks if not ledger.is_done(task)), tasks[-1])
+            ledger.failed(task, f"the job on {task} failed.", job.log)
+        return _Share(job.share.worker, ledger.lost(tasks, job.lease, ending.fate, job.log, self._retries))
 
     def close(self) -> None:
-        if self._process:
-            machine.stop(self._process, patience=30)  # a grid launcher first cancels its jobs
+        while self._launches:
+            self._launches.popitem()[0].stop()
 
 
-def _terminate_on_parent_death() -> Callable[[], object] | None:
-    if sys.platform != "linux":
-        return None
-    prctl = ctypes.CDLL(None).prctl
-    return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))
-
-
-def _share_out(tasks: list[Task], count: int) -> list[list[Task]]:
+def _share_out(tasks: list[Task], count: int) -> list[_Share]:
     """Each task, longest first, goes to the job with the least audio so far."""
-    shares: list[list[Task]] = [[] for _ in range(count)]
+    shares = [_Share(number + 1, []) for number in range(count)]
     loads = [(0.0, 0, number) for number in range(count)]
     for task in tasks:
         seconds, size, number = loads[0]
-        shares[number].append(task)
+        shares[number].tasks.append(task)
         heapq.heapreplace(loads, (seconds + task.seconds, size + 1, number))
     return shares

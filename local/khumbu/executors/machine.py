@@ -8,6 +8,9 @@ from pathlib import Path
 from khumbu import paths
 from khumbu.engine.task import Step
 
+GRID_WORKERS = 32  # without --nj
+GRID_RETRIES = 2
+
 
 def cores() -> int:
     """The cores that this process may use, within a container's or a scheduler's limits."""

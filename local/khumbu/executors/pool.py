@@ -3,53 +3,53 @@
 import contextlib
 import os
 import selectors
+import signal
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Callable
-from pathlib import Path
 
 import msgspec
 
-from khumbu.engine.job import Context
+from khumbu.engine.ledger import Ledger
 from khumbu.engine.task import Step, Task
-from khumbu.errors import UserError
 from khumbu.executors import machine
-from khumbu.executors.base import Event, log_tail
-from khumbu.executors.worker import Assignment
+from khumbu.executors.base import Workplace
+from khumbu.executors.messages import Assignment, Event
 from khumbu.processes import describe_exit
 
 
 class _Worker:
-    def __init__(self, number: int, log: Path, threads: int) -> None:
-        self.log = log
+    def __init__(self, place: Workplace, number: int) -> None:
+        self._context, self.number, self._threads = place.context, number, place.options.nj or machine.cores()
+        self.log, self.lease = place.logs / f"worker.{number}.log", place.new_lease()
         self.task: Task | None = None
         self._unread = b""
         self.events, write_end = os.pipe()
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("ab") as output:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("ab") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "khumbu.executors.worker", "pool", str(write_end), str(os.getpid())],
+                [sys.executable, "-P", "-m", "khumbu.executors.worker", "pipe", str(write_end), str(os.getpid())],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
                 pass_fds=[write_end],
-                env=machine.worker_environment(threads) | {"KHUMBU_WORKER": str(number)},
+                env=machine.worker_environment(self._threads) | {"KHUMBU_WORKER": str(number)},
             )
         os.close(write_end)
 
-    def give(self, task: Task, context: Context) -> None:
+    def give(self, task: Task) -> None:
         assert self.process.stdin
         self.task = task
+        assignment = Assignment(
+            context=self._context, lease=self.lease.name, tasks=[task], number=self.number, threads=self._threads
+        )
         with contextlib.suppress(BrokenPipeError):  # a dead worker shows in `read`
-            self.process.stdin.write(msgspec.json.encode(Assignment(context, [task])) + b"\n")
+            self.process.stdin.write(msgspec.json.encode(assignment) + b"\n")
             self.process.stdin.flush()
 
     def read(self) -> list[Event]:
-        data = os.read(self.events, 1 << 16)
-        if not data:
-            fate = describe_exit(self.process.wait())
-            raise UserError(f"the worker on {self.task} {fate}. Its log is {self.log}{log_tail(self.log, 4)}")
+        if not (data := os.read(self.events, 1 << 16)):
+            return [Event("died", code=self.process.wait())]
         *lines, self._unread = (self._unread + data).split(b"\n")
         return [msgspec.json.decode(line, type=Event) for line in lines]
 
@@ -61,7 +61,7 @@ class _Worker:
             self.process.terminate()
 
     def end(self) -> None:
-        # An idle worker is given time for its libraries to remove their temporary files.
+        # An idle worker is given time for its libraries to clear up.
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(2)
         machine.stop(self.process)
@@ -71,35 +71,61 @@ class _Worker:
 class LocalPool:
     """Workers live as long as the stage, so each loads a model once."""
 
-    def __init__(self, context: Context, logs: Path, size: int | None) -> None:
-        self._context, self._logs, self._size = context, logs, size
-        self._workers: list[_Worker] = []
+    is_remote = False
 
-    def run(self, step: Step, tasks: list[Task], on_advance: Callable[[float], None]) -> None:
-        count = min(len(tasks), self._size or machine.default_workers(step, self._context.device))
-        for number in range(len(self._workers) + 1, count + 1):
-            self._workers.append(_Worker(number, self._logs / f"worker.{number}.log", self._size or machine.cores()))
-        waiting = deque(tasks)
+    def __init__(self, place: Workplace) -> None:
+        self._place = place
+        self._workers: dict[int, _Worker] = {}
+
+    def run(self, step: Step, ledger: Ledger) -> None:
+        waiting = deque(ledger.tasks)
+        size = self._place.options.nj or machine.default_workers(step, self._place.context.device)
+        free = deque(range(1, min(size, len(waiting)) + 1))
+        for number in free:  # all start at once, before any is waited for
+            self._worker(number)
         with selectors.DefaultSelector() as selector:
-            for worker in self._workers[:count]:
-                worker.give(waiting.popleft(), self._context)
-                selector.register(worker.events, selectors.EVENT_READ, worker)
-            while selector.get_map():
-                for key, _ in selector.select():
-                    worker = key.data
-                    for event in worker.read():
-                        on_advance(event.seconds)
-                        if event.kind == "failed":
-                            worker.task = None
-                            raise UserError(f"{event.text}\nThe log is {worker.log}")
-                        if event.kind == "done" and waiting:
-                            worker.give(waiting.popleft(), self._context)
-                        elif event.kind == "done":
-                            worker.task = None
-                            selector.unregister(worker.events)
+            while not ledger.complete:
+                while free and waiting:
+                    worker = self._worker(free.popleft())
+                    worker.give(waiting.popleft())
+                    selector.register(worker.events, selectors.EVENT_READ, worker)
+                for key, _ in selector.select(timeout=0.5):
+                    if (again := self._hear(key.data, ledger)) is not None:
+                        selector.unregister(key.fd)
+                        free.append(key.data.number)
+                        waiting.extendleft(again)
+                ledger.publish()
+
+    def _worker(self, number: int) -> _Worker:
+        if number in self._workers and self._workers[number].process.returncode is not None:
+            self._workers[number].ask_to_end()
+            self._workers.pop(number).end()
+        if number not in self._workers:
+            self._workers[number] = _Worker(self._place, number)
+        return self._workers[number]
+
+    def _hear(self, worker: _Worker, ledger: Ledger) -> list[Task] | None:
+        """None while the worker is busy; then what must be run again."""
+        task = worker.task
+        assert task
+        for event in worker.read():
+            if event.kind == "started":
+                ledger.started(task, worker.log)
+            elif event.kind == "advanced":
+                ledger.advanced(task, event.seconds)
+            else:
+                worker.task = None
+                if event.kind == "failed":
+                    ledger.failed(task, event.text, worker.log)
+                if event.kind == "died":
+                    fate = describe_exit(event.code) + (" (try a lower --nj)" if event.code == -signal.SIGKILL else "")
+                    return ledger.lost([task], worker.lease, fate, worker.log, self._place.retries(default=0))
+                ledger.finished(task)
+                return []
+        return None
 
     def close(self) -> None:
-        for worker in self._workers:
+        for worker in self._workers.values():
             worker.ask_to_end()
         while self._workers:
-            self._workers.pop().end()
+            self._workers.popitem()[1].end()

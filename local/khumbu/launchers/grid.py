@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import shutil
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from khumbu.errors import UserError
 from khumbu.launchers import late_files
-from khumbu.launchers.command_line import Request
+from khumbu.launchers.command_line import Request, parse_request
 from khumbu.launchers.entry import launch, tell, uninterrupted
 from khumbu.launchers.job_script import QueueFiles, job_script
 from khumbu.launchers.logs import Ending, log_loss, logged_ending
@@ -34,7 +35,21 @@ Options with one dash go to the scheduler as they are."""
 _NAMED_LOSSES = 20
 
 
-def scheduler_options(request: Request, scheduler: Scheduler) -> tuple[list[str], list[str]]:
+def check_options(scheduler: Scheduler, options: Sequence[str]) -> None:
+    """Raise what an array job with these options would raise before it reached the scheduler."""
+    late_files.delay()
+    try:
+        request = parse_request([*options, "JOB=1:2", "JOB.log", "true"])
+        if request.log != "JOB.log":
+            raise UserError(f"in {shlex.join(options)!r}, each word must be an option or its value.")
+        command, _ = _scheduler_options(request, scheduler)
+    except UserError as error:
+        raise UserError(f"{scheduler.launcher}: {error}") from None
+    if not shutil.which(command[0]):
+        raise UserError(f"{scheduler.launcher}: {command[0]} is not on the PATH. Is this a submit host?")
+
+
+def _scheduler_options(request: Request, scheduler: Scheduler) -> tuple[list[str], list[str]]:
     """The site's submit command, and the options that the request comes to."""
     given = {option_name(flag): values[0] for flag, *values in request.options if flag.startswith("--")}
     config = _site_config(given.pop("config", None), scheduler)
@@ -61,7 +76,7 @@ class _GridJob:
 
     def __init__(self, scheduler: Scheduler, request: Request) -> None:
         self._scheduler, self._request = scheduler, request
-        self._command, self._options = scheduler_options(request, scheduler)
+        self._command, self._options = _scheduler_options(request, scheduler)
         self._files = QueueFiles.beside(request.log, request.index_name)
         self._token = f"{os.getpid()}-{os.urandom(3).hex()}"  # hosts that share a folder share process ids too
         self._watch = Watch(scheduler, partial(tell, scheduler.launcher))

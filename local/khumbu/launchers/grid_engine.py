@@ -60,7 +60,7 @@ class GridEngine(Scheduler):
         return int(found[1]) or None if found else None
 
     def survey(self, jobs: Sequence[str]) -> dict[tuple[str, int], TaskState]:
-        states = {}
+        states: dict[tuple[str, int], TaskState] = {}
         for job, state, tasks in _listing():
             if job in jobs:
                 found = TaskState(Phase.LIVE)
@@ -145,7 +145,7 @@ def _require_possible(words: list[str], rest: list[str]) -> None:
 
 def _without_resources(words: list[str], names: set[str]) -> tuple[list[str], dict[str, str]]:
     kept: list[str] = []
-    amounts = {}
+    amounts: dict[str, str] = {}
     for word in words:
         if kept and kept[-1] == "-l":
             requests = {request: request.partition("=") for request in word.split(",")}

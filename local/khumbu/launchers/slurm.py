@@ -72,7 +72,7 @@ class Slurm(Scheduler):
         return ", ".join(sorted({f"{state} ({why})" for state, why in _queue(f"--jobs={job}", "--format=%T|%r")}))
 
     def scripts(self) -> dict[str, str]:
-        return {job: script for job, script in _queue(f"--user={os.getuid()}", "--format=%F|%o")}
+        return {row[0]: row[1] for row in _queue(f"--user={os.getuid()}", "--format=%F|%o")}
 
     def cancel(self, jobs: Sequence[str]) -> None:
         ask("scancel", *jobs, check=False)

@@ -35,9 +35,19 @@ class RunOptions:
     stop_stage: int | None = _per_run(None, stage_number, "last stage; by default the recipe's last", "")
     skip_stages: tuple[int, ...] = _per_run((), v.ListOf(stage_number), "stages to leave out", "")
     only_sets: tuple[str, ...] = _per_run((), v.ListOf(v.name), "work on these sets alone")
-    nj: int | None = _per_run(None, v.integer(1, 100_000), "workers; by default one a core, as memory allows")
-    cmd: str | None = _per_run(None, str, 'a Kaldi-style launcher such as "run.pl"; by default that of cmd.sh')
-    dask: str | None = _per_run(None, str, "reserved: this release has no Dask executor", "")
+    nj: int | None = _per_run(
+        None, v.integer(1, 100_000), "workers; by default one a core, as memory allows, or 32 on a grid"
+    )
+    cmd: str | None = _per_run(None, str, 'a Kaldi-style launcher such as "queue.pl --mem 4G"; by default cmd.sh\'s')
+    dask: str | None = _per_run(None, str, "local, sge, slurm, or a running cluster's address or scheduler file")
+    dask_options: str | None = _per_run(
+        None, str, 'what a Dask job asks of the grid, such as "queue=long memory=8GB"; by default cmd.sh\'s'
+    )
+    dask_dashboard: str | None = _per_run(None, v.address, "serve Dask's dashboard at this PORT or HOST:PORT")
+    worker_timeout: float = _per_run(600.0, v.number(1, 1e7), "seconds to go without any Dask worker before failing")
+    retries: int | None = _per_run(
+        None, v.integer(0, 100), "more tries for a shard whose worker dies; by default 2, or 0 on the pool and run.pl"
+    )
     device: str = _per_run(
         "auto",
         v.Choice("auto", "cpu", "cuda"),

@@ -86,6 +86,14 @@ def encoding(text: str) -> str:
     return text
 
 
+def address(text: str) -> str:
+    """A port alone is on this machine's loopback."""
+    found = re.fullmatch(r"(?:([\w.-]*):)?([0-9]{1,5})", text)
+    if not found or int(found[2]) > 65535:
+        raise UserError(f"expected a port such as 8787, or HOST:PORT, not {text!r}.")
+    return f"{found[1] or '127.0.0.1'}:{found[2]}"
+
+
 def path(text: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(text)))
 

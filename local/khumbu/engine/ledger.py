@@ -1,0 +1,122 @@
+"""The driver's record of a step's tasks. Every executor reports here, so all retry and fail alike."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from khumbu.engine.activity import Activity, Entry, write_activity
+from khumbu.engine.lease import Lease
+from khumbu.engine.progress import Progress
+from khumbu.engine.stamps import Stamps
+from khumbu.engine.task import Step, Task
+from khumbu.errors import UserError
+from khumbu.launchers.logs import last_lines
+from khumbu.paths import StateDir
+
+_PUBLISH_EVERY_SECONDS = 0.5
+
+
+class Ledger:
+    def __init__(self, state: StateDir, run: str, step: Step, stale: list[Task], record: Callable[[str], None]) -> None:
+        """`record` keeps a line in the stage's log."""
+        self.tasks = sorted(stale, key=lambda task: -task.seconds)
+        self._state, self._run, self._stage, self._record = state, run, stale[0].stage, record
+        self._total = len(step.tasks)
+        self._unit = "shards" if stale[0].is_shard else "tasks"
+        self._unfinished = {task.name: 0.0 for task in stale}  # with the seconds of audio done
+        self._running: dict[str, Entry] = {}
+        self._failed: dict[str, Entry] = {}
+        self._losses: Counter[str] = Counter()
+        self._progress = Progress(self._stage, sum(task.seconds for task in stale))
+        self._published: Activity | None = None
+        self._next_publication = 0.0
+
+    @property
+    def complete(self) -> bool:
+        return not self._unfinished
+
+    def is_done(self, task: Task) -> bool:
+        return task.name not in self._unfinished
+
+    def started(self, task: Task, log: Path | None) -> None:
+        if not self.is_done(task):
+            self._failed.pop(task.name, None)
+            self._running[task.name] = Entry(str(task), f"log {log}" if log else "in the driver")
+
+    def advanced(self, task: Task, seconds: float) -> None:
+        if not self.is_done(task):
+            seconds = min(seconds, task.seconds - self._unfinished[task.name])
+            self._unfinished[task.name] += seconds
+            self._progress.advance(seconds)
+
+    def finished(self, task: Task) -> None:
+        self.advanced(task, task.seconds)
+        for table in (self._unfinished, self._running, self._failed):
+            table.pop(task.name, None)
+
+    def note_failure(self, task: Task, text: str) -> None:
+        self._running.pop(task.name, None)
+        self._failed[task.name] = Entry(str(task), text.partition("\n")[0].removeprefix(f"{task}: "))
+
+    def failed(self, task: Task, message: str, log: Path) -> NoReturn:
+        """The task itself raised, as it would again."""
+        self.note_failure(task, f"{message} (log {log})")
+        raise UserError(f"{message}\nThe log is {log}{log_tail(log, but=message)}")
+
+    def lost(self, tasks: Sequence[Task], lease: Lease, fate: str, log: Path, retries: int) -> list[Task]:
+        """A worker ended with these tasks to do, in this order. Gives those to run again.
+
+        Only the one in hand counts a try, so a time limit that ends every job still lets the work get done.
+        """
+        lease.revoke()
+        stamps = Stamps(self._state)
+        had_begun = any(self.is_done(task) or task.name in self._running for task in tasks)
+        for task in tasks:
+            if not self.is_done(task) and stamps.was_made_by(self._run, task):  # it had no time to say so
+                self.finished(task)
+        if not (left := [task for task in tasks if not self.is_done(task)]):
+            return []
+        first = left[0]
+        self._losses.update(task.name for task in (left[:1] if had_begun else left))
+        self.advanced(first, -self._unfinished[first.name])
+        self.note_failure(first, f"its worker {fate} (log {log})")
+        what = f"the worker on {first} {fate}"
+        if (tries := max(self._losses[task.name] for task in left)) > retries:
+            count = f" That was try {tries}; --retries allows more." if retries else ""
+            raise UserError(f"{what}.{count} Its log is {log}{log_tail(log)}")
+        others = f" with the {len(left) - 1:,} after it" if len(left) > 1 else ""
+        self.say(f"{what}; retry {tries} of {retries}{others}. Its log is {log}")
+        return left
+
+    def say(self, line: str) -> None:
+        self._progress.say(f"{self._stage}: {line}")
+        self._record(f"{self._stage}: {line}")
+
+    def publish(self, at_once: bool = False) -> None:
+        """Executors call it at least every few seconds."""
+        if not at_once and time.monotonic() < self._next_publication:
+            return
+        self._next_publication = time.monotonic() + _PUBLISH_EVERY_SECONDS
+        activity = Activity(
+            unit=self._unit,
+            total=self._total,
+            done=self._total - len(self._unfinished),
+            running=list(self._running.values()),
+            failed=list(self._failed.values()),
+        )
+        self._progress.describe(f"{activity.done:,}/{activity.total:,} {self._unit}, {len(self._running):,} running")
+        if activity != self._published:
+            self._published = activity
+            write_activity(self._state, self._stage, activity)
+
+    def close(self) -> None:
+        if not self.complete:
+            self.publish(at_once=True)
+        self._progress.close()
+
+
+def log_tail(log: Path, lines: int = 8, but: str = "") -> str:
+    """The end of a log, set off for an error message, less what that message already says."""
+    return "".join(f"\n  | {line}" for line in last_lines(log, lines) if line not in but.splitlines())
