@@ -1,11 +1,19 @@
 import os
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from support import corpora, models
+from support import corpora, models, schedulers
 from support.driving import Recipe
+from support.grids import Grid
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("long") and not os.environ.get("KHUMBU_TEST_LONG"):
+            item.add_marker(pytest.mark.skip("a long form, which KHUMBU_TEST_LONG=1 runs"))
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +21,7 @@ def no_hub(request, monkeypatch):
     """Only the tests marked for it may download."""
     if not request.node.get_closest_marker("hub"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    for name in ("train_cmd", "cuda_cmd", "KHUMBU_RUN_SH"):
+    for name in ("train_cmd", "cuda_cmd", "dask_cluster", "KHUMBU_RUN_SH"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -39,6 +47,54 @@ def corpus(spoken_corpus, tmp_path):
 @pytest.fixture
 def recipe(corpus, tmp_path):
     return Recipe(tmp_path / "work", "--recipe", "mini_librispeech", "--corpus-dir", corpus, "--shard-seconds", "12")
+
+
+@pytest.fixture(scope="session")
+def five_shards_once(tmp_path_factory):
+    corpus = tmp_path_factory.mktemp("five") / "corpus"
+    for number in range(5):
+        corpora.add_utterance(corpus, f"1-1-{number}", corpora.noise(48000, number))
+    recipe = corpora.recipe_for(corpus, "--shard-seconds", "1", "--perturb-speed")
+    recipe.run("--stop-stage", "3")
+    clean = Recipe(shutil.copytree(recipe.work, corpus.parent / "clean"))
+    clean.run("--stop-stage", "4")
+    return recipe, clean
+
+
+@pytest.fixture
+def five_shards(five_shards_once, tmp_path):
+    """Ready for stage 4. Its `expected` are the outputs of an undisturbed run of that."""
+    ready, clean = five_shards_once
+    recipe = Recipe(shutil.copytree(ready.work, tmp_path / "work"))
+    recipe.expected = clean.outputs()
+    return recipe
+
+
+@pytest.fixture(scope="module")
+def grid_if_any(tmp_path_factory):
+    """Both schedulers, or why not. They stop with the module, as its tests are cut off from the network."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(schedulers.loopback_only())
+        except schedulers.NotHere as why:
+            yield Grid({}, why_not=str(why))
+            return
+        folder, patch = tmp_path_factory.mktemp("grid"), stack.enter_context(pytest.MonkeyPatch.context())
+        clusters = {}
+        for kind in (schedulers.GridEngine, schedulers.Slurm):
+            clusters[kind.name] = stack.enter_context(kind(folder / kind.name))
+            for name, value in clusters[kind.name].variables.items():
+                patch.setenv(name, value)
+        yield Grid(clusters)
+
+
+@pytest.fixture
+def grid(grid_if_any):
+    if grid_if_any.why_not:
+        pytest.skip(grid_if_any.why_not)
+    yield grid_if_any
+    for cluster in grid_if_any.clusters.values():
+        cluster.clear()
 
 
 @pytest.fixture(scope="session")

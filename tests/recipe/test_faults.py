@@ -5,43 +5,22 @@ import re
 import resource
 import shutil
 import signal
-from contextlib import contextmanager, suppress
 
 import pytest
 
-from support import corpora
-from support.driving import ROOT, Recipe, assert_same_arrays, processes_in_session, rewritten, wait_for
+from support.driving import Recipe, assert_same_arrays, processes_in_session, rewritten, wait_for
 
 EXECUTORS = pytest.mark.parametrize("cmd", ["", "run.pl"], ids=["pool", "run.pl"])
 FBANK = ("--stage", "4", "--stop-stage", "4")
 
 
 @pytest.fixture
-def recipe(tmp_path):
-    """Five shards, ready for stage 4."""
-    for number in range(5):
-        corpora.add_utterance(tmp_path / "corpus", f"1-1-{number}", corpora.noise(48000, number))
-    recipe = corpora.recipe_for(tmp_path / "corpus", "--shard-seconds", "1", "--perturb-speed")
-    recipe.run("--stop-stage", "3")
-    return recipe
+def recipe(five_shards):
+    return five_shards
 
 
-@contextmanager
 def held_in_third_shard(recipe, *options):
-    """Gives the run, and its one worker's process id."""
-    hooks = recipe.work.parent / "hooks"
-    hooks.mkdir()
-    shutil.copy(ROOT / "tests/support/hold_worker.py", hooks / "sitecustomize.py")
-    variables = {"PYTHONPATH": str(hooks), "HOLD_AT_SHARD": "3", "HOLD_FILE": str(hooks / "held")}
-    run = recipe.start(*FBANK, "--nj", "1", *options, **variables)
-    try:
-        wait_for(lambda: (hooks / "held").exists() or run.poll() is not None)
-        assert run.poll() is None, run.stdout.read()
-        yield run, int((hooks / "held").read_text())
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(run.pid, signal.SIGKILL)
-        run.communicate()
+    return recipe.held(*FBANK, *options, at_shard=3)
 
 
 @EXECUTORS

@@ -1,12 +1,15 @@
 """Running the recipe as a user does, and looking at what it left."""
 
 import gzip
+import hashlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +96,44 @@ class Recipe:
         return {str(path.relative_to(self.work)): (path.lstat().st_ino, path.lstat().st_mtime_ns) for path in files}
 
     def leftovers(self):
-        return [path for path in self.work.rglob("*") if path.suffix == ".tmp"]
+        places = ("**/*.tmp", "state/unfinished/*/*", "state/jobs/*", "exp/log/*/q/sync/*")
+        return [path for pattern in places for path in self.work.glob(pattern)]
+
+    def outputs(self):
+        """A digest of every byte of every result, but for the work directory's own path in manifests."""
+        found = {}
+        for path in (*self.work.glob("data/**/*"), *self.work.glob("exp/**/*")):
+            name = str(path.relative_to(self.work))
+            if path.is_symlink():
+                found[name] = os.readlink(path)
+            elif path.is_file() and not name.startswith("exp/log/"):
+                data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+                found[name] = hashlib.sha256(data.replace(os.fsencode(self.work), b"")).hexdigest()
+        return found
+
+    @contextmanager
+    def held(self, *options, at_shard):
+        """A run whose worker stands still in the middle of an fbank shard. Gives it, and that worker's process id."""
+        hooks = self.work.parent / "hooks"
+        shutil.rmtree(hooks, ignore_errors=True)
+        hooks.mkdir()
+        shutil.copy(ROOT / "tests/support/hold_worker.py", hooks / "sitecustomize.py")
+        run = self.start(*options, **self.hold_variables(at_shard))
+        try:
+            wait_for(lambda: (hooks / "held").exists() or run.poll() is not None)
+            assert run.poll() is None, run.stdout.read()
+            yield run, int((hooks / "held").read_text())
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(run.pid, signal.SIGKILL)
+            run.wait()
+
+    def hold_variables(self, at_shard):
+        hooks = self.work.parent / "hooks"
+        return {"PYTHONPATH": str(hooks), "HOLD_AT_SHARD": str(at_shard), "HOLD_FILE": str(hooks / "held")}
+
+    def release(self):
+        (self.work.parent / "hooks/released").touch()
 
 
 def rewritten(before, after):
@@ -106,11 +146,11 @@ def assert_same_arrays(ours, theirs):
         np.testing.assert_array_equal(array, theirs[name], err_msg=name)
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=120, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
 
 
@@ -125,3 +165,19 @@ def processes_in_session(session):
         except (ProcessLookupError, PermissionError):
             continue
     return found
+
+
+def variables_of(pid):
+    """The environment that a process started with; empty if it has ended."""
+    with suppress(OSError):
+        entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
+        return dict(entry.partition("=")[::2] for entry in entries)
+    return {}
+
+
+def is_alive(pid):
+    return bool(variables_of(pid))
+
+
+def parent_of(pid):
+    return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)]))
