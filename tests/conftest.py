@@ -56,17 +56,18 @@ def five_shards_once(tmp_path_factory):
         corpora.add_utterance(corpus, f"1-1-{number}", corpora.noise(48000, number))
     recipe = corpora.recipe_for(corpus, "--shard-seconds", "1", "--perturb-speed")
     recipe.run("--stop-stage", "3")
-    clean = Recipe(shutil.copytree(recipe.work, corpus.parent / "clean"))
-    clean.run("--stop-stage", "4")
-    return recipe, clean
+    ready = shutil.copytree(recipe.work, corpus.parent / "ready")
+    recipe.run("--stop-stage", "4")
+    return ready, recipe.work, recipe.outputs()
 
 
 @pytest.fixture
-def five_shards(five_shards_once, tmp_path):
+def five_shards(five_shards_once):
     """Ready for stage 4. Its `expected` are the outputs of an undisturbed run of that."""
-    ready, clean = five_shards_once
-    recipe = Recipe(shutil.copytree(ready.work, tmp_path / "work"))
-    recipe.expected = clean.outputs()
+    ready, work, expected = five_shards_once
+    shutil.rmtree(work)  # manifests hold its path, so each test gets the same one
+    recipe = Recipe(shutil.copytree(ready, work))
+    recipe.expected = expected
     return recipe
 
 

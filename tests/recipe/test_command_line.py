@@ -146,4 +146,4 @@ def test_a_terminal_gets_a_bar_in_hours_and_a_log_does_not(recipe):
                 shown += chunk
         except OSError:  # how Linux says that the other end closed
             pass
-    assert process.wait() == 0 and b"%|" in shown and b" h, " in shown and b" left" in shown
+    assert process.wait() == 0 and b"%|" in shown and b" h, " in shown and b" left" in shown and b" shards, " in shown

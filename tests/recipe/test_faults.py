@@ -58,6 +58,10 @@ def test_a_killed_worker_is_named_with_its_signal_and_log(recipe, cmd):
     assert run.returncode == 1 and found, output
     with open(found[2]) as log:
         assert found[1] in log.read()
+    assert re.search(rf"\n  \| .* shard {found[1]}\n", output), "the end of the log is shown"
+    status = recipe.run("--status", *FBANK)
+    assert "when the last run ended, of 5 shards: 2 done, 0 running, 1 failed, 2 waiting" in status
+    assert f"failed: fbank train-clean-5 shard {found[1]}: its worker was killed" in status
     assert not recipe.leftovers()
 
 
@@ -83,6 +87,19 @@ def test_workers_do_not_outlive_a_killed_driver(recipe, cmd):
         run.wait(60)
         wait_for(lambda: not processes_in_session(run.pid), 20)
     assert "(3 of 5 shards)" in recipe.run(*FBANK)
+
+
+def test_status_from_a_second_terminal_and_a_retry_on_the_pool(recipe):
+    def status():
+        return recipe.run("--status", *FBANK)
+
+    with held_in_third_shard(recipe, "--retries", "1") as (run, worker):
+        wait_for(lambda: "now, of 5 shards: 2 done, 1 running, 0 failed, 2 waiting" in status())
+        assert re.search(r"running: fbank train-clean-5 shard \w{12}: log \S+/worker.1.log", status())
+        os.kill(worker, signal.SIGKILL)
+        output = run.communicate(timeout=120)[0]
+    assert run.returncode == 0 and "retry 1 of 1" in output and "running" not in status()
+    assert recipe.outputs() == recipe.expected and not recipe.leftovers()
 
 
 def test_a_second_run_is_refused_naming_the_first(recipe):

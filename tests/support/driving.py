@@ -22,6 +22,8 @@ def environment(**extra):
 
 
 class Recipe:
+    checkout = ROOT
+
     def __init__(self, work, *first_options):
         self.work = Path(work)
         self._first_options = first_options
@@ -32,7 +34,8 @@ class Recipe:
         One worker unless a test asks for more: tests run side by side, and each worker imports torch.
         """
         first = () if (self.work / "settings.yaml").exists() else self._first_options
-        return [str(word) for word in (ROOT / "run.sh", "--work-dir", self.work, "--nj", "1", *first, *options)]
+        words = (self.checkout / "run.sh", "--work-dir", self.work, "--nj", "1", *first, *options)
+        return [str(word) for word in words]
 
     def attempt(self, *options, env=None, **keywords):
         return subprocess.run(
@@ -115,9 +118,6 @@ class Recipe:
     def held(self, *options, at_shard):
         """A run whose worker stands still in the middle of an fbank shard. Gives it, and that worker's process id."""
         hooks = self.work.parent / "hooks"
-        shutil.rmtree(hooks, ignore_errors=True)
-        hooks.mkdir()
-        shutil.copy(ROOT / "tests/support/hold_worker.py", hooks / "sitecustomize.py")
         run = self.start(*options, **self.hold_variables(at_shard))
         try:
             wait_for(lambda: (hooks / "held").exists() or run.poll() is not None)
@@ -130,6 +130,10 @@ class Recipe:
 
     def hold_variables(self, at_shard):
         hooks = self.work.parent / "hooks"
+        hooks.mkdir(exist_ok=True)
+        for name in ("held", "released"):
+            (hooks / name).unlink(missing_ok=True)
+        shutil.copy(ROOT / "tests/support/hold_worker.py", hooks / "sitecustomize.py")
         return {"PYTHONPATH": str(hooks), "HOLD_AT_SHARD": str(at_shard), "HOLD_FILE": str(hooks / "held")}
 
     def release(self):
@@ -181,3 +185,10 @@ def is_alive(pid):
 
 def parent_of(pid):
     return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)]))
+
+
+def listening_addresses(pids):
+    import psutil
+
+    sockets = (socket for pid in pids if is_alive(pid) for socket in psutil.Process(pid).net_connections())
+    return [f"{socket.laddr.ip}:{socket.laddr.port}" for socket in sockets if socket.status == "LISTEN"]

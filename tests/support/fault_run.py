@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -119,7 +120,7 @@ class FaultRun:
         elif code and fault.victim == DISK:
             assert "disk is full" in output, output
         elif code and fault.victim not in _DRIVER_KILLS:
-            assert output.count("khumbu: ") == 1 and "log is" in output, output
+            assert re.search(r"\nkhumbu: .*log is ", output), output
         return struck, code == 0
 
     def _strike(self, fault, run, tripped):

@@ -10,6 +10,9 @@ LOCAL = ("pool", "run.pl", "dask-local")
 ON_GRID = {"queue.pl": "sge", "slurm.pl": "slurm", "kaldi": "sge", "dask-sge": "sge", "dask-slurm": "slurm"}
 KALDI_VARIABLE = "KHUMBU_TEST_KALDI_QUEUE_PL"
 
+# The promise is 15 s, and the long forms hold to it. CI's loaded machines get a margin.
+NOTICE_SECONDS = 15 if os.environ.get("KHUMBU_TEST_LONG") else 45
+
 
 def long(*values):
     return pytest.param(*values, marks=pytest.mark.long)

@@ -132,6 +132,9 @@ class GridEngine(_Cluster):
     def delete(self, job):
         self.call("qdel", job, check=False)
 
+    def submit_held_job(self):
+        return self.call("qsub", "-terse", "-h", "-b", "y", "true").strip()
+
     def task_of(self, variables):
         """What `delete` takes, for the array task that has this environment."""
         return f"{variables['JOB_ID']}.{variables['SGE_TASK_ID']}"
@@ -215,6 +218,9 @@ class Slurm(_Cluster):
 
     def delete(self, job):
         self.call("scancel", job, check=False)
+
+    def submit_held_job(self):
+        return self.call("sbatch", "--parsable", "--hold", "--wrap", "true").strip()
 
     def task_of(self, variables):
         return f"{variables['SLURM_ARRAY_JOB_ID']}_{variables['SLURM_ARRAY_TASK_ID']}"

@@ -88,22 +88,22 @@ class Launch:
         """`prologue` is shell for each job to run first."""
         for old in (self._files.script, self._files.output, *map(self.log, range(1, self._count + 1))):
             old.unlink(missing_ok=True)  # an old log must not explain a new failure
-        if prologue:
-            (self.folder / "prologue.sh").write_text(f"{prologue}\n", encoding="utf-8")
-        # A scheduler may pass on nothing but PATH, and glibc reads its variables only at the start.
-        command = ["env", *(f"{name}={value}" for name, value in machine.WORKER_VARIABLES.items())]
-        command += [f"KHUMBU_FILE_DELAY={late_files.delay():g}", *(["KHUMBU_PROLOGUE=1"] if prologue else [])]
+        # A scheduler may pass on nothing but PATH, and glibc reads its variables only as a program starts.
+        variables = machine.WORKER_VARIABLES | {"KHUMBU_FILE_DELAY": f"{late_files.delay():g}"}
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+        (self.folder / "prologue.sh").write_text("\n".join([*exports, prologue, ""]), encoding="utf-8")
         # Launchers hand their arguments to bash, so paths travel percent-encoded.
-        command += [str((paths.LAUNCHERS / "run_job.sh").relative_to(paths.CHECKOUT)), module]
+        command = [str((paths.LAUNCHERS / "run_job.sh").relative_to(paths.CHECKOUT)), module]
         command += [quote(os.fsencode(path)).replace("~", "%7E") for path in (sys.executable, self.folder)]
         index = "JOB"  # it is replaced wherever it occurs, so it must occur nowhere else
         while index in " ".join([*command, str(self._logs)]):
             index += "X"
         # Kaldi's launchers take any "/log/q" for the end of the path, as in exp/log/quantizer.
         log = str(self.log(index)).replace("/log/q", "/log/./q")
+        patience = f"{late_files.patience():.0f}"
         with self._output.open("wb") as file:
             self._process = subprocess.Popen(
-                [*self._launcher.words, f"{index}=1:{self._count}", log, *command, index],
+                [*self._launcher.words, f"{index}=1:{self._count}", log, *command, index, patience],
                 cwd=paths.CHECKOUT,  # where launchers look for path.sh and conf/
                 env=machine.worker_environment(threads),
                 stdin=subprocess.DEVNULL,

@@ -40,7 +40,7 @@ def check_options(scheduler: Scheduler, options: Sequence[str]) -> None:
     late_files.delay()
     try:
         request = parse_request([*options, "JOB=1:2", "JOB.log", "true"])
-        if request.log != "JOB.log":
+        if (request.index_name, request.log) != ("JOB", "JOB.log"):
             raise UserError(f"in {shlex.join(options)!r}, each word must be an option or its value.")
         command, _ = _scheduler_options(request, scheduler)
     except UserError as error:

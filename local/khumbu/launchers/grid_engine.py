@@ -127,20 +127,29 @@ def _require_possible(words: list[str], rest: list[str]) -> None:
 
     It imagines an empty cluster, in which measured values such as mem_free are unknown.
     """
+    if not (objection := _objection(words, "v", rest)) or not _objection(words, "p", rest):  # p: as it is now
+        return
+    # The reason that it gives for a parallel job names no resource.
+    suspects = re.findall(r"unknown resource \((\w+)\)", objection) + re.findall(r"\b(\w+_free)=", " ".join(words))
+    measured = {name for name in set(suspects) if f"l:{name}=" in ask("qhost", "-F", name)}
+    if not measured:
+        raise Refused(objection[:1000])
+    others, amounts = _without_resources(words, measured)
+    for name, amount in amounts.items():
+        total = name.replace("_free", "_total")
+        if name in ("mem_free", "virtual_free") and not _hosts_with(f"{total}={amount}"):
+            raise Refused(f"no host can offer {name}={amount}: none has that {total}")
+    if amounts:
+        _require_possible(others, rest)
+
+
+def _objection(words: list[str], level: str, rest: list[str]) -> str:
+    """At the levels v and p, qsub only says what it would do."""
     try:
-        ask(*words, "-w", "v", *rest)
+        ask(*words, "-w", level, *rest)
     except Refused as refusal:
-        unknown = set(re.findall(r"unknown resource \((\w+)\)", str(refusal)))
-        measured = {name for name in unknown if f"l:{name}=" in ask("qhost", "-F", name)}
-        if not measured:
-            raise Refused(str(refusal)[:1000]) from None
-        others, amounts = _without_resources(words, measured)
-        for name, amount in amounts.items():
-            total = name.replace("_free", "_total")
-            if name in ("mem_free", "virtual_free") and not _hosts_with(f"{total}={amount}"):
-                raise Refused(f"no host can offer {name}={amount}: none has that {total}") from None
-        if amounts:
-            _require_possible(others, rest)
+        return str(refusal)
+    return ""
 
 
 def _without_resources(words: list[str], names: set[str]) -> tuple[list[str], dict[str, str]]:

@@ -25,10 +25,10 @@ echo "# Running on $(uname -n)"
 echo "# Started at $(date)"
 {variables}printf '# %s\\n' "$khumbu_command"
 SECONDS=0
-(
+{{ (
   if [ -f path.sh ]; then set -a; . ./path.sh; fi
   exec bash -c "$khumbu_command"
-)
+) 2>&1; }} 2>/dev/null
 status=$?
 [ -z "$(tail -c 1 "$log")" ] || echo
 echo "# Accounting: time=$SECONDS threads={threads}"
