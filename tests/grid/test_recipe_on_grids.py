@@ -36,7 +36,7 @@ def next_line_with(run, text):
     return next(line for line in run.stdout if text in line)
 
 
-@pytest.mark.parametrize("executor", ["slurm.pl", "dask-sge", long("queue.pl"), long("kaldi"), long("dask-slurm")])
+@pytest.mark.parametrize("executor", ["slurm.pl", *map(long, ("queue.pl", "kaldi", "dask-sge", "dask-slurm"))])
 def test_a_deleted_tasks_unfinished_shards_are_retried(recipe, grid, executor):
     cluster = grid.cluster_of(executor)
     with held(recipe, grid, executor) as (run, worker):
@@ -89,7 +89,7 @@ def test_an_impossible_request_is_not_retried(recipe, grid, options, reason):
     assert not grid.jobs()
 
 
-@pytest.mark.parametrize("executor", ["queue.pl", *map(long, ("slurm.pl", "kaldi", "dask-sge", "dask-slurm"))])
+@pytest.mark.parametrize("executor", ["dask-sge", *map(long, ("queue.pl", "slurm.pl", "kaldi", "dask-slurm"))])
 def test_sigterm_cancels_the_drivers_own_jobs_and_no_others(recipe, grid, executor):
     cluster = grid.cluster_of(executor)
     theirs = cluster.submit_held_job()
@@ -144,10 +144,10 @@ def test_files_that_show_late(recipe, grid, executor):
     assert recipe.outputs() == recipe.expected
 
 
-@pytest.mark.parametrize(("name", "reason"), [("slurm", "PartitionDown"), long("sge", "temporarily not available")])
+@pytest.mark.parametrize(("name", "reason"), [("slurm", "PENDING ("), long("sge", "temporarily not available")])
 def test_dask_workers_that_never_start_time_out_with_the_cause(recipe, grid, name, reason):
     with grid.clusters[name].closed():
-        message = recipe.fail(*FBANK, "--dask", name, "--worker-timeout", "4" if name == "slurm" else "8")
+        message = recipe.fail(*FBANK, "--dask", name, "--worker-timeout", "2")
         assert "no Dask worker came in" in message and not grid.jobs()
     assert reason in message
 

@@ -6,8 +6,6 @@ it. Once the folder is gone, its holder can finish nothing, wherever and however
 
 import contextlib
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +47,8 @@ class Lease:
     @contextlib.contextmanager
     def temporary_folder(self) -> Iterator[Path]:
         """Gather libraries' temporary files in one place on this machine, which goes with the lease."""
+        import tempfile  # only now, as a run with nothing to do has no use for it
+
         before = tempfile.gettempdir()
         folder = Path(before, f"khumbu.{self.name}.tmp")
         self.note(self.new_file(), folder)
@@ -74,6 +74,8 @@ class Lease:
 def remove(path: Path) -> None:
     """Remove a file or a folder of ours, if it is there."""
     if path.is_dir() and not path.is_symlink():
+        import shutil
+
         # NFS keeps a folder while a dying job has a file in it open. The next run removes it.
         shutil.rmtree(path, ignore_errors=True)
     else:

@@ -34,6 +34,7 @@ def take_over(state: StateDir, stage: str) -> None:
             remove(draft)
         for leftover in state.jobs(stage).iterdir():
             remove(leftover)
+    state.activity(stage).unlink(missing_ok=True)
     state.jobs(stage).mkdir(parents=True, exist_ok=True)
 
 

@@ -1,7 +1,6 @@
 """Running a stage: lock it, redo what is stale and say why, clear up, and give the accounts."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -104,8 +103,8 @@ class StageRunner:
         try:
             executor.run(step, ledger)
         except UserError as error:
-            # A job on a full disk has nowhere to say so.
-            if DISK_FULL not in str(error) and shutil.disk_usage(self._stage.work.root).free < _NEARLY_FULL_BYTES:
+            disk = os.statvfs(self._stage.work.root)  # a job on a full disk has nowhere to say so
+            if DISK_FULL not in str(error) and disk.f_bavail * disk.f_frsize < _NEARLY_FULL_BYTES:
                 raise UserError(f"{error}\nThe likely cause is that the {DISK_FULL}.") from None
             raise
 

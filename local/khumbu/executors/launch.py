@@ -146,6 +146,9 @@ class Launch:
         return self._watch
 
     def why_waiting(self) -> str:
+        if self._launcher.is_local:
+            return ""
+        late_files.wait_to_see(self._files.output, 30)  # the launcher may still be submitting
         if not (scheduler := strays.scheduler_of(self._files.script)):
             return ""
         try:

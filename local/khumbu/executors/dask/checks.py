@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from khumbu.errors import UserError, did_you_mean
-from khumbu.executors.dask.resources import LAUNCHERS, grid_resources
+from khumbu.executors.dask.resources import LAUNCHERS, grid_resources, import_dask
 from khumbu.settings.schema import RunOptions
 from khumbu.storage.text_files import TextFiles
 
@@ -25,6 +25,7 @@ def check_dask(cluster: str, option_texts: Iterable[str], options: RunOptions) -
     needed += ["dask_jobqueue"] if cluster in LAUNCHERS else []
     if lacking := [module for module in needed if not find_spec(module)]:
         raise UserError(f"--dask: this Python environment lacks {', '.join(lacking)}; see requirements.txt.")
+    import_dask()
     if cluster not in OWN_CLUSTERS:
         _require_listening(scheduler_address(cluster))
     elif options.dask_dashboard and not find_spec("bokeh"):

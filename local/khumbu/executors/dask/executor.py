@@ -8,6 +8,7 @@ import contextlib
 import functools
 import itertools
 import os
+import pickle
 import queue
 import sys
 import threading
@@ -54,6 +55,22 @@ class _Slot:
     @property
     def host(self) -> str:
         return self.address.rpartition(":")[0]
+
+
+class _ByValue:
+    """Arrives as the function itself, where Dask would send only its name."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        import cloudpickle
+
+        cloudpickle.register_pickle_by_value(sys.modules[function.__module__])
+        self._function, self._pickled = function, cloudpickle.dumps(function)
+
+    def __call__(self, *arguments: object) -> None:
+        self._function(*arguments)
+
+    def __reduce__(self) -> tuple[Callable[[bytes], object], tuple[bytes]]:
+        return pickle.loads, (self._pickled,)
 
 
 class DaskExecutor:
@@ -121,12 +138,9 @@ class DaskExecutor:
 
     def _connect(self, resources: Resources, ledger: Ledger) -> None:
         self._cluster.connect(resources.interface, self._place.options.dask_dashboard)
-        import cloudpickle
+        from khumbu.executors.dask.relay import relay
 
-        from khumbu.executors.dask import relay
-
-        cloudpickle.register_pickle_by_value(relay)
-        self._relay = relay.relay
+        self._relay = _ByValue(relay)
         self._cluster.client.subscribe_topic(self._topic, lambda event: self._events.put(tuple(event[1])))
         if self._cluster.dashboard:
             ledger.say(f"Dask's dashboard is at {self._cluster.dashboard}")
