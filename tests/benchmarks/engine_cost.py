@@ -78,9 +78,8 @@ def measure(folder, grid, arguments):
     recipe.run("--stop-stage", "3", "--shard-seconds", "0.01")
     ready = shutil.copytree(recipe.work, folder / "ready")
 
-    print(
-        "| Executor | Stage 4 | Engine, a shard | Driver's CPU, a shard | Its memory | Scheduler commands |\n|-|-|-|-|-|-|"
-    )
+    print("| Executor | Stage 4 | Engine, a shard | Driver's CPU, a shard | Its memory | Scheduler commands |")
+    print("|-|-|-|-|-|-|")
     for executor in arguments.executors:
         shutil.rmtree(recipe.work)
         shutil.copytree(ready, recipe.work)

@@ -198,3 +198,18 @@ def test_a_scheduler_that_stops_answering_loses_no_task(cluster, tmp_path):
     assert "Grid Engine does not answer" in process.stderr.readline()
     (tmp_path / "go").touch()
     assert process.wait(120) == 0
+
+
+@pytest.mark.parametrize("cluster", [long("slurm")], indirect=True)
+def test_a_task_that_succeeded_is_not_lost_while_its_files_are_late(cluster, tmp_path):
+    """The launcher sees another folder in place of exp/, until the job's files are copied into that."""
+    for folder in ("exp/q", "view"):
+        (tmp_path / folder).mkdir(parents=True)
+    hidden = ["unshare", "--mount", "bash", "-c", 'mount --bind view exp && KHUMBU_FILE_DELAY=0 exec "$@"', "-"]
+    command = [*hidden, sys.executable, ROOT / "local/bin/slurm.pl", "exp/a.log", "true"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: list(tmp_path.glob("exp/q/sync/done.*")) and not cluster.jobs())
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(8)  # longer than a poll
+    shutil.copytree(tmp_path / "exp", tmp_path / "view", dirs_exist_ok=True)
+    assert finish(process) == (0, "")

@@ -1,13 +1,16 @@
 """Stages 3 to 9 on real speech, under every executor."""
 
 import os
+import re
 import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 
 from support import corpora
-from support.driving import Recipe, assert_same_arrays, rewritten
+from support.driving import ROOT, Recipe, assert_same_arrays, copy_of_checkout, rewritten
 from support.grids import LOCAL, ON_GRID
 
 pytestmark = pytest.mark.long
@@ -74,3 +77,28 @@ def test_a_run_begun_under_one_is_finished_under_others(recipe, reference, grid)
         before, stamps = stamps, recipe.snapshot("state/stamps/**/*.json")
         assert before.items() < stamps.items()
     assert recipe.outputs() == reference.outputs() and not recipe.leftovers()
+
+
+def test_a_lab_edits_cmd_sh_and_nothing_else(recipe, reference, grid, tmp_path):
+    recipe.checkout = copy_of_checkout(tmp_path / "clone")
+    with (recipe.checkout / "cmd.sh").open("a") as site:
+        site.write('export train_cmd="queue.pl --mem 1G" cuda_cmd="slurm.pl --mem 2G --time 9"\n')
+    recipe.run("--stage", "3", "--stop-stage", "5")
+    with (recipe.checkout / "cmd.sh").open("a") as site:
+        site.write('export dask_cluster=slurm dask_options="memory=1GiB" dask_cuda_options="memory=2GiB"\n')
+    recipe.run("--stage", "6", "--stop-stage", "7")
+    requests = {"fbank": "qsub .*mem_free=1G", "codec": "sbatch .*cpu 2G", "tokens": "mem=1G", "teacher": "mem=2G"}
+    for stage, request in requests.items():
+        (submitted,) = recipe.work.glob(f"exp/log/{stage}/q/*.log")
+        assert re.search(request, submitted.read_text())
+    assert recipe.outputs().items() < reference.outputs().items()
+
+
+def test_dask_gives_idle_workers_back_and_asks_for_others(recipe, reference, grid):
+    """Stage 7 has two steps for workers, with the driver's own between them."""
+    recipe.run("--stage", "3", "--stop-stage", "3")
+    impatient = "from khumbu.executors.dask import executor; executor.IDLE_SECONDS = 0; import sample_teacher as s; "
+    command = [sys.executable, "-c", impatient + "s.run_stage('teacher', '')", "--work-dir", recipe.work]
+    subprocess.run([*command, "--nj", "1", *grid.options("dask-slurm")], cwd=ROOT / "local", check=True, timeout=600)
+    assert sorted(path.name for path in recipe.work.glob("exp/log/teacher/q/*.sh")) == ["dask1.sh", "dask2.sh"]
+    assert recipe.outputs().items() < reference.outputs().items()

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import pytest
 
 from khumbu.executors.machine import WORKER_VARIABLES
 from support.driving import (
-    ROOT,
+    copy_of_checkout,
     environment,
     is_alive,
     listening_addresses,
@@ -131,9 +130,7 @@ def test_the_dashboard_is_served_when_asked_for(recipe):
 @pytest.mark.parametrize("where", [("--cmd", "run.pl"), pytest.param(("--dask", "local"), marks=pytest.mark.long)])
 def test_a_worker_of_another_version_is_refused(recipe, tmp_path, where):
     """The checkout changes under a run, and a retry starts from the new code."""
-    skipped = shutil.ignore_patterns(".*", "tests", "data", "exp", "download", "*.nb?")
-    clone = shutil.copytree(ROOT, tmp_path / "clone", ignore=skipped)
-    recipe.checkout = clone
+    clone = recipe.checkout = copy_of_checkout(tmp_path / "clone")
     with recipe.held(*FBANK, *where, "--retries", "2", at_shard=2) as (run, worker):
         with (clone / "local/khumbu/features/fbank.py").open("a") as source:
             source.write("# a later version\n")

@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from support.driving import Recipe, assert_same_arrays, processes_in_session, rewritten, wait_for
+from support.driving import Recipe, assert_same_arrays, environment, processes_in_session, rewritten, wait_for
 
 EXECUTORS = pytest.mark.parametrize("cmd", ["", "run.pl"], ids=["pool", "run.pl"])
 FBANK = ("--stage", "4", "--stop-stage", "4")
@@ -115,14 +115,17 @@ def test_a_second_run_is_refused_naming_the_first(recipe):
 
 def file_size_limit(size):
     """Writes past it fail as they do on a full disk, and it needs no privileges."""
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    return {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        "env": environment(PYTHONDONTWRITEBYTECODE="1"),  # Python would keep bytecode that the limit cut short
+    }
 
 
 @EXECUTORS
 def test_a_full_disk_loses_nothing(recipe, cmd):
     recipe.run(*FBANK, "--num-mel-bins", "23")
     old = recipe.arrays("fbank")
-    message = recipe.fail(*FBANK, "--num-mel-bins", "80", "--cmd", cmd, preexec_fn=file_size_limit(40_000))
+    message = recipe.fail(*FBANK, "--num-mel-bins", "80", "--cmd", cmd, **file_size_limit(40_000))
     assert "disk is full" in message and "fbank train-clean-5 shard" in message and not recipe.leftovers()
     assert_same_arrays(recipe.arrays("fbank"), old)
     recipe.run(*FBANK)
@@ -131,7 +134,7 @@ def test_a_full_disk_loses_nothing(recipe, cmd):
 
 def test_a_full_disk_under_hdf5_is_a_clear_error(recipe, tiny_encodec):
     codec = ("--stage", "5", "--stop-stage", "5", "--nj", "1", "--codec-model", tiny_encodec)
-    assert "disk is full" in recipe.fail(*codec, preexec_fn=file_size_limit(10_000))
+    assert "disk is full" in recipe.fail(*codec, **file_size_limit(10_000))
     assert not recipe.leftovers() and not list(recipe.work.rglob("*.h5"))
 
 

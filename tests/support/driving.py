@@ -140,6 +140,10 @@ class Recipe:
         (self.work.parent / "hooks/released").touch()
 
 
+def copy_of_checkout(folder):
+    return shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "tests", "data", "exp", "download"))
+
+
 def rewritten(before, after):
     return sorted(name for name in after if after[name] != before.get(name))
 

@@ -91,9 +91,11 @@ class Cluster(contextlib.ExitStack):
         handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
         logging.raiseExceptions = False  # a full disk is for the work itself to report
         logging.captureWarnings(True)
-        for name in ("distributed", "tornado", "tornado.application", "asyncio", "bokeh", "py.warnings"):
-            logger = logging.getLogger(name)
-            logger.handlers, logger.propagate = [handler], False
+        logging.root.handlers = [handler]
+        for name in list(logging.root.manager.loggerDict):  # Dask gives several their own way to the terminal
+            if name.startswith(("distributed", "tornado", "bokeh")):
+                logger = logging.getLogger(name)
+                logger.handlers, logger.propagate = [], True
 
 
 def _quietly(close: Callable[[], object]) -> None:
