@@ -1,6 +1,6 @@
 """local/relocate.py."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,12 @@ from khumbu.cli import display, preflight
 from khumbu.cli.pipeline import STAGE_CLASSES, make_stage, start_run
 from khumbu.cli.with_musan import musan_run, wants_musan
 from khumbu.corpora.registry import corpus_of
+from khumbu.engine.ledger import Ledger
 from khumbu.engine.locks import require_free, stage_lock
 from khumbu.engine.runner import StageRunner
 from khumbu.engine.stage import Run, Stage
 from khumbu.engine.stamps import NotReady, Stamps
-from khumbu.engine.task import Step, Task
+from khumbu.engine.task import Step
 from khumbu.errors import UserError
 from khumbu.models.store import record_folders
 from khumbu.paths import StateDir
@@ -27,8 +28,10 @@ _PLACES = ("corpus_dir", "musan_dir", "teacher", "codec_model")
 class _NoWorkers:
     """Lets the engine write manifests again, which it does on the driver, and stops it at any computing."""
 
-    def run(self, step: Step, tasks: list[Task], on_advance: Callable[[float], None]) -> None:
-        raise NotReady(f"{len(tasks):,} of its shards are out of date")
+    is_remote = False
+
+    def run(self, step: Step, ledger: Ledger) -> None:
+        raise NotReady(f"{len(ledger.tasks):,} of its shards are out of date")
 
     def close(self) -> None:
         pass

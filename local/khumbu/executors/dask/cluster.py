@@ -60,7 +60,7 @@ class Cluster(contextlib.ExitStack):
                 where |= {"interface": interface} if interface else {"host": "0.0.0.0"}
         options = {"port": 0} | where | {"protocol": "tls", "security": self.security, "allowed_failures": 0}
         options |= {"dashboard": bool(dashboard), "dashboard_address": dashboard or f"{LOOPBACK}:0"}
-        cluster = distributed.SpecCluster(
+        cluster: Any = distributed.SpecCluster(
             scheduler={"cls": distributed.Scheduler, "options": options},
             security=self.security,
             shutdown_on_close=False,

@@ -95,7 +95,7 @@ def grid_resources(grid: str, text: str, gigabytes: float) -> Resources:
         slots = int(settings.get("processes", cores))
         memory = f"{slots * max(_LEAST_GIGABYTES, math.ceil(gigabytes + 1))}GiB"
         filled = {"cores": cores, "processes": slots, "memory": settings.get("memory", memory)}
-        job = (SGEJob if grid == "sge" else SLURMJob)(**given | filled, log_directory=None)
+        job: Any = (SGEJob if grid == "sge" else SLURMJob)(**given | filled, log_directory=None)
         directives = [word for line in job.job_header.splitlines() for word in shlex.split(line)[1:]]
         return Resources(
             (*_SUBMIT[grid], *directives),
