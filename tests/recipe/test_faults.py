@@ -5,43 +5,22 @@ import re
 import resource
 import shutil
 import signal
-from contextlib import contextmanager, suppress
 
 import pytest
 
-from support import corpora
-from support.driving import ROOT, Recipe, assert_same_arrays, processes_in_session, rewritten, wait_for
+from support.driving import Recipe, assert_same_arrays, environment, processes_in_session, rewritten, wait_for
 
 EXECUTORS = pytest.mark.parametrize("cmd", ["", "run.pl"], ids=["pool", "run.pl"])
 FBANK = ("--stage", "4", "--stop-stage", "4")
 
 
 @pytest.fixture
-def recipe(tmp_path):
-    """Five shards, ready for stage 4."""
-    for number in range(5):
-        corpora.add_utterance(tmp_path / "corpus", f"1-1-{number}", corpora.noise(48000, number))
-    recipe = corpora.recipe_for(tmp_path / "corpus", "--shard-seconds", "1", "--perturb-speed")
-    recipe.run("--stop-stage", "3")
-    return recipe
+def recipe(five_shards):
+    return five_shards
 
 
-@contextmanager
 def held_in_third_shard(recipe, *options):
-    """Gives the run, and its one worker's process id."""
-    hooks = recipe.work.parent / "hooks"
-    hooks.mkdir()
-    shutil.copy(ROOT / "tests/support/hold_worker.py", hooks / "sitecustomize.py")
-    variables = {"PYTHONPATH": str(hooks), "HOLD_AT_SHARD": "3", "HOLD_FILE": str(hooks / "held")}
-    run = recipe.start(*FBANK, "--nj", "1", *options, **variables)
-    try:
-        wait_for(lambda: (hooks / "held").exists() or run.poll() is not None)
-        assert run.poll() is None, run.stdout.read()
-        yield run, int((hooks / "held").read_text())
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(run.pid, signal.SIGKILL)
-        run.communicate()
+    return recipe.held(*FBANK, *options, at_shard=3)
 
 
 @EXECUTORS
@@ -79,6 +58,10 @@ def test_a_killed_worker_is_named_with_its_signal_and_log(recipe, cmd):
     assert run.returncode == 1 and found, output
     with open(found[2]) as log:
         assert found[1] in log.read()
+    assert re.search(rf"\n  \| .* shard {found[1]}\n", output), "the end of the log is shown"
+    status = recipe.run("--status", *FBANK)
+    assert "when the last run ended, of 5 shards: 2 done, 0 running, 1 failed, 2 waiting" in status
+    assert f"failed: fbank train-clean-5 shard {found[1]}: its worker was killed" in status
     assert not recipe.leftovers()
 
 
@@ -106,6 +89,19 @@ def test_workers_do_not_outlive_a_killed_driver(recipe, cmd):
     assert "(3 of 5 shards)" in recipe.run(*FBANK)
 
 
+def test_status_from_a_second_terminal_and_a_retry_on_the_pool(recipe):
+    def status():
+        return recipe.run("--status", *FBANK)
+
+    with held_in_third_shard(recipe, "--retries", "1") as (run, worker):
+        wait_for(lambda: "now, of 5 shards: 2 done, 1 running, 0 failed, 2 waiting" in status())
+        assert re.search(r"running: fbank train-clean-5 shard \w{12}: log \S+/worker.1.log", status())
+        os.kill(worker, signal.SIGKILL)
+        output = run.communicate(timeout=120)[0]
+    assert run.returncode == 0 and "retry 1 of 1" in output and "running" not in status()
+    assert recipe.outputs() == recipe.expected and not recipe.leftovers()
+
+
 def test_a_second_run_is_refused_naming_the_first(recipe):
     with held_in_third_shard(recipe) as (run, _):
         (driver,) = (pid for pid, command in processes_in_session(run.pid) if "compute_fbank.py" in command)
@@ -119,14 +115,17 @@ def test_a_second_run_is_refused_naming_the_first(recipe):
 
 def file_size_limit(size):
     """Writes past it fail as they do on a full disk, and it needs no privileges."""
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    return {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        "env": environment(PYTHONDONTWRITEBYTECODE="1"),  # Python would keep bytecode that the limit cut short
+    }
 
 
 @EXECUTORS
 def test_a_full_disk_loses_nothing(recipe, cmd):
     recipe.run(*FBANK, "--num-mel-bins", "23")
     old = recipe.arrays("fbank")
-    message = recipe.fail(*FBANK, "--num-mel-bins", "80", "--cmd", cmd, preexec_fn=file_size_limit(40_000))
+    message = recipe.fail(*FBANK, "--num-mel-bins", "80", "--cmd", cmd, **file_size_limit(40_000))
     assert "disk is full" in message and "fbank train-clean-5 shard" in message and not recipe.leftovers()
     assert_same_arrays(recipe.arrays("fbank"), old)
     recipe.run(*FBANK)
@@ -135,7 +134,7 @@ def test_a_full_disk_loses_nothing(recipe, cmd):
 
 def test_a_full_disk_under_hdf5_is_a_clear_error(recipe, tiny_encodec):
     codec = ("--stage", "5", "--stop-stage", "5", "--nj", "1", "--codec-model", tiny_encodec)
-    assert "disk is full" in recipe.fail(*codec, preexec_fn=file_size_limit(10_000))
+    assert "disk is full" in recipe.fail(*codec, **file_size_limit(10_000))
     assert not recipe.leftovers() and not list(recipe.work.rglob("*.h5"))
 
 
