@@ -118,6 +118,7 @@ def finished_once(tmp_path_factory, spoken_corpus, tiny_teacher, tiny_encodec):
         *("--recipe", "mini_librispeech", "--corpus-dir", spoken_corpus, "--shard-seconds", "12"),
         *("--perturb-speed", "--codec-model", tiny_encodec, "--vocab-size", "50", "--nj", "2"),
         *("--teacher", tiny_teacher, "--embedding-layer", "2", "--num-codebooks", "2", "--quantizer-steps", "3"),
+        *("--teacher-precision", "float32"),
     )
     return recipe
 

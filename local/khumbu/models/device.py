@@ -22,6 +22,14 @@ class Device:
     def is_gpu(self) -> bool:
         return self.name != "cpu"
 
+    @property
+    def has_bfloat16(self) -> bool:
+        if not self.is_gpu:
+            return hardware.cpu_has_bfloat16()
+        import torch
+
+        return torch.cuda.get_device_capability(self.name) >= (8, 0)
+
 
 def device_for(job: Job, only_if_asked: bool = False) -> Device:
     """Workers take the visible GPUs in turn. With `only_if_asked`, auto means the CPU."""
@@ -40,7 +48,5 @@ def device_for(job: Job, only_if_asked: bool = False) -> Device:
 def has_bfloat16(wanted: str) -> bool:
     """Whether what --device stands for on this machine multiplies in bfloat16 natively."""
     if wanted == "cpu" or not (count := gpus()):
-        return hardware.runs_tuned_code() and hardware.cpu_has_bfloat16()
-    import torch
-
-    return all(torch.cuda.get_device_capability(number) >= (8, 0) for number in range(count))
+        return Device.cpu().tuned and Device.cpu().has_bfloat16
+    return all(Device(f"cuda:{number}").has_bfloat16 for number in range(count))

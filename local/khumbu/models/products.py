@@ -33,7 +33,7 @@ class Products:
         self.device = device
         self._rounded: torch.dtype = getattr(torch, precision)
         # torch's own emulation of bfloat16 is many times slower than rounding around a float32 product.
-        self.dtype = self._rounded if device.is_gpu or hardware.cpu_has_bfloat16() else torch.float32
+        self.dtype = self._rounded if precision == "bfloat16" and device.has_bfloat16 else torch.float32
         self.tile_rows = 4096 if device.is_gpu else 384
         self._packs = device.tuned and _onednn_works(self.dtype)
 

@@ -194,7 +194,7 @@ class Settings:
         v.integer(2),
         "Distillation",
         "quantizer",
-        "khumbu's alternations (by default 8), or multi_quantization's batches (20000)",
+        "khumbu's alternations (by default 20), or multi_quantization's batches (20000)",
     )
 
     @property
