@@ -15,7 +15,14 @@ from benchmarks.growth import growth
 from benchmarks.inputs import Inputs
 from benchmarks.measuring import ROOT, cpu_name
 from benchmarks.table import HEADER
+from khumbu.codec.encodec import Encodec
+from khumbu.distill.teacher import Teacher
 from khumbu.executors.machine import gpus
+from khumbu.features.fbank import Fbank
+from khumbu.hardware import worker_threads
+from khumbu.models.device import Device
+from khumbu.quantizer.training import train_centres
+from khumbu.storage.lilcom_format import compress
 
 ROWS = {
     "manifests": stages.manifests,
@@ -28,6 +35,16 @@ ROWS = {
     "workers": stages.workers,
 }
 APART = "trainers", "growth"
+
+
+def compile_kernels(inputs):
+    """That happens once for an installation, and is not what is being timed."""
+    speech = inputs.speech(5)
+    compress(Fbank()(speech))
+    Encodec(inputs.encodec())(speech)
+    frames = Teacher(inputs.teacher(), 1)(speech).astype("float16")
+    with worker_threads() as threads:
+        train_centres(frames, 2, 1, 0, Device.cpu(), threads)
 
 
 def main():
@@ -62,6 +79,7 @@ def main():
 
     peaks = (f"{2e-9 * limits.peak(kind, given.device):,.0f} in {kind}" for kind in ("float32", "bfloat16"))
     print(f"{cpu_name()}, on {given.device}. Peak GFLOP/s: {', '.join(peaks)}.\n", flush=True)
+    compile_kernels(inputs)
     holds = True
     if chosen := [rows for name, rows in ROWS.items() if name in given.names or not given.names]:
         print(HEADER)

@@ -149,7 +149,7 @@ def _ready_for_stage_9(inputs, work, checkpoint, *options):
 
 def codebooks(inputs):
     checkpoint, teacher = inputs.our_quantizer(), inputs.teacher()
-    work, out = inputs.cut_librispeech(10), inputs.fresh("peer")
+    work, out = inputs.cut_librispeech(12), inputs.fresh("peer")
     manifest, quantizer = Recipe(work).manifest("cuts"), Quantizer(load_checkpoint(checkpoint)[0])
     durations = _durations(manifest)
     peer = script("peer_codebooks", manifest, teacher, LAYER, checkpoint, inputs.device, out, cores=inputs.cores)
