@@ -143,7 +143,7 @@ def encodec(inputs):
 def _ready_for_stage_9(inputs, work, checkpoint, *options):
     """Stage 8 on a few utterances, with a well-trained quantizer then put in its place."""
     stages = "--stage", 4, "--stop-stage", 8, "--skip-stages", "5 6", "--device", inputs.device
-    run_sh(work, *stages, "--num-utts", 1, "--quantizer-steps", 2, *options)
+    run_sh(work, *stages, "--num-utts", 3, "--quantizer-steps", 2, *options)
     shutil.copyfile(checkpoint, next(work.glob("exp/vq/*/*quantizer.pt")))
 
 

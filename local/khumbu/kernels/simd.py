@@ -25,7 +25,7 @@ _I32 = ir.IntType(32)
 class Vector(types.Type):
     def __init__(self, element: Any, lanes: int) -> None:
         self.element, self.lanes = element, lanes
-        super().__init__(f"Vector({element}, {lanes})")
+        super().__init__(f"Vector({element}, {lanes})")  # type: ignore[no-untyped-call]
 
 
 @register_model(Vector)
