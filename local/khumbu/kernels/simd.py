@@ -25,13 +25,14 @@ _I32 = ir.IntType(32)
 class Vector(types.Type):
     def __init__(self, element: Any, lanes: int) -> None:
         self.element, self.lanes = element, lanes
-        super().__init__(f"Vector({element}, {lanes})")  # type: ignore[no-untyped-call]
+        super().__init__(f"Vector({element}, {lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.element).get_value_type(), kind.lanes))
+        in_llvm = ir.VectorType(manager.lookup(kind.element).get_value_type(), kind.lanes)
+        super().__init__(manager, kind, in_llvm)  # type: ignore[no-untyped-call]
 
 
 def _operation(describe: Callable[..., Any]) -> Any:
