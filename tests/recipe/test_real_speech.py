@@ -42,7 +42,7 @@ def test_the_default_teacher_equals_transformers(real_corpora, tmp_path):
     recipe = Recipe(tmp_path / "work", "--recipe", "mini_librispeech", "--corpus-dir", tmp_path / "corpus")
     sets = ("--train-sets", "", "--dev-sets", "", "--test-sets", "test-clean")
     online = environment(HF_HUB_OFFLINE=os.environ.get("HF_HUB_OFFLINE", "0"))
-    result = recipe.attempt(*sets, "--skip-stages", "4 5 6", "--teacher-precision", "float32", env=online)
+    result = recipe.attempt(*sets, "--skip-stages", "4 5 6", env=online)
     if "the hub does not give it" in result.stderr:
         pytest.skip(f"{TEACHER} cannot be downloaded here")
     assert result.returncode == 0, result.stderr

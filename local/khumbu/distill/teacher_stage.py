@@ -49,7 +49,7 @@ class TeacherStage(DistillationStage):
                 self,
                 ShardedSet(self, name, copies=False),
                 "khumbu.distill.transcribe:transcribe_shard",
-                teacher.settings,
+                teacher.settings | {"teacher_precision": "float32"},  # as in the published figure that it is held to
                 variant=self.teacher_name,
                 inputs=teacher.inputs,
                 params=teacher.params,
