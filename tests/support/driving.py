@@ -164,7 +164,8 @@ def wait_for(condition, seconds=120, pause=0.02):
 
 def processes_in_session(session):
     """(pid, command) of the live processes of a run that `Recipe.start` began."""
-    listing = subprocess.run(["ps", "-A", "-o", "pid=,stat=,args="], capture_output=True, text=True).stdout
+    # Without -ww, ps cuts each command at $COLUMNS.
+    listing = subprocess.run(["ps", "-A", "-ww", "-o", "pid=,stat=,args="], capture_output=True, text=True).stdout
     found = []
     for pid, state, command in (line.split(None, 2) for line in listing.splitlines()):
         try:
