@@ -43,7 +43,8 @@ def manifests(inputs):
     run_sh(
         work, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--train-sets", "XL", *NO_HELD_OUT, "--stop-stage", 0
     )
-    ours = run_sh(work, "--stage", 1, "--stop-stage", 3, cores=1)
+    # So short a run is at the mercy of the machine's moods, so the middle one of three counts.
+    _, ours, _ = sorted(run_sh(work, "--stage", 1, "--stop-stage", 3, "--force", cores=1) for _ in range(3))
     peer = script("lhotse_cuts", corpus, out, cores=1)
 
     def summary(path):

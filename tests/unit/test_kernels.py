@@ -33,6 +33,25 @@ def test_products_equal_numpys_and_a_row_does_not_depend_on_the_others():
 
 
 @tuned
+def test_paired_products_are_as_exact_at_any_scale_and_a_row_does_not_depend_on_the_others():
+    from khumbu.kernels.paired import PairedMatrix
+
+    chance = np.random.default_rng(0)
+    for _ in range(30):
+        rows, inputs, outputs = (int(chance.integers(2, most)) for most in (320, 2400, 5))
+        x = (chance.normal(size=(rows, inputs)) * 10 ** chance.uniform(-6, 6, (rows, 1))).astype("f")
+        weights = (chance.normal(size=(inputs, 16 * outputs)) * 10 ** chance.uniform(-4, 4, 16 * outputs)).astype("f")
+        x[0], weights[:, 0] = 0, 0
+        matrix, expected = PairedMatrix(weights), x.astype(float) @ weights
+        usual = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(weights, axis=0)) / inputs**0.5
+        y = matrix(x)
+        assert (np.abs(y - expected) <= 1e-5 * usual).all()
+        np.testing.assert_array_equal(matrix(x[-1:]), y[-1:])
+        np.testing.assert_allclose(matrix(x, onto=y.copy()), 2 * y, atol=1e-5 * usual.max())
+        assert (PairedMatrix(weights, weights[0])(x)[0] == weights[0]).all()
+
+
+@tuned
 @pytest.mark.parametrize(("width", "stride"), [(3, 1), (4, 2), (3, 2), (10, 5), (2, 2), (7, 1), (5, 2), (5, 3)])
 @pytest.mark.parametrize("channels", [(64, 48), (3, 5)])
 def test_convolutions_equal_torchs(width, stride, channels):

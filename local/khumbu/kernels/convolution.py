@@ -10,6 +10,7 @@ import numpy as np
 from khumbu.arrays import Array, Floats, aligned
 from khumbu.kernels.compiling import kernel
 from khumbu.kernels.matrix import Matrix
+from khumbu.kernels.paired import fastest_matrix
 from khumbu.kernels.simd import LANES, add_product, element, load, splat, store
 
 _POINTS = 5
@@ -59,7 +60,8 @@ def _powers(count: int) -> Array:
 class Convolution:
     """Unpadded. `kernel` is [outputs, inputs, width]. The rounding depends on where `x` starts and ends."""
 
-    def __init__(self, kernel: Floats, bias: Floats | None, stride: int) -> None:
+    def __init__(self, kernel: Floats, bias: Floats | None, stride: int, many_frames: bool = False) -> None:
+        matrix = fastest_matrix if many_frames else Matrix
         self._outputs, inputs, self._width = kernel.shape
         self._stride, self._block = stride, stride * inputs
         weights = kernel.transpose(2, 1, 0).reshape(-1, self._outputs)
@@ -67,13 +69,13 @@ class Convolution:
         # Of each block, these first inputs meet every tap. The others miss the last one.
         self._shared = len(weights) - (taps - 1) * self._block
         fits = taps == 2 or (taps == 3 and self._shared == self._block)
-        if not fits or self._shared * self._outputs < _LEAST_WEIGHTS or self._shared % LANES or self._outputs % LANES:
-            self._direct: Matrix | None = Matrix(weights, bias)
+        pays = self._shared * self._outputs >= _LEAST_WEIGHTS and not (self._shared % LANES or self._outputs % LANES)
+        self._direct = None if fits and pays else matrix(weights, bias)
+        if self._direct:
             return
-        self._direct = None
         by_tap = np.stack([weights[tap * self._block :][: self._shared] for tap in range(taps)])
-        self._matrices = [Matrix(np.tensordot(row, by_tap, 1)) for row in _powers(taps).astype(np.float32)]
-        self._rest = Matrix(weights[self._shared : self._block]) if self._shared < self._block else None
+        self._matrices = [matrix(np.tensordot(row, by_tap, 1)) for row in _powers(taps).astype(np.float32)]
+        self._rest = matrix(weights[self._shared : self._block]) if self._shared < self._block else None
         self._evaluation = np.ascontiguousarray(np.linalg.inv(_powers(_POINTS)).T, np.float32)
         self._interpolation = np.ascontiguousarray(_powers(_POINTS + 1 - taps).T, np.float32)
         self._bias = np.zeros(self._outputs, np.float32) if bias is None else np.array(bias, np.float32)

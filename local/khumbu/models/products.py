@@ -46,6 +46,12 @@ class Products:
     def dense(self, weight: Tensor, bias: Tensor | None, activation: str = "none") -> Layer:
         """[rows, inputs] to [rows, outputs]."""
         weight, bias = self.operand(weight), None if bias is None else self.operand(bias)
+        if self.device.tuned and self._rounded == torch.float32 and hardware.adds_while_multiplying():
+            from khumbu.kernels.paired import PairedMatrix, pairing_pays
+
+            if pairing_pays(*weight.T.shape):
+                paired = PairedMatrix(weight.numpy().T, None if bias is None else bias.numpy())
+                return lambda x: ACTIVATIONS[activation](torch.from_numpy(paired(x.numpy())))
         if not self._packs:
             return lambda x: ACTIVATIONS[activation](F.linear(self.operand(x), weight, bias))
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), self.tile_rows)
@@ -59,7 +65,9 @@ class Products:
         if self.device.tuned and self._rounded == torch.float32 and width > stride and kernel.shape[1] > 1:
             from khumbu.kernels.convolution import Convolution
 
-            fewer_products = Convolution(kernel.numpy(), None if bias is None else bias.numpy(), stride)
+            fewer_products = Convolution(
+                kernel.numpy(), None if bias is None else bias.numpy(), stride, many_frames=True
+            )
             return lambda x: ACTIVATIONS[activation](torch.from_numpy(fewer_products(x.numpy())))
         dense = self.dense(as_dense(kernel), bias, activation)
         return lambda x: dense(windows(self.operand(x), width, stride).contiguous())
