@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import soundfile
 import soxr
 import transformers
 
-from benchmarks.measuring import run_sh, script
+from benchmarks.measuring import ROOT, run_sh, script, timed
 from khumbu.distill.fit import split_frames
 from support import models
 
@@ -87,6 +88,8 @@ class Inputs:
             run_sh(
                 work, *corpus, *NO_HELD_OUT, "--perturb-speed", "false", "--num-utts", round(500 * self.scale), *stages
             )
+        else:  # the corpus may have been copied since
+            timed(sys.executable, ROOT / "local/relocate.py", "--work-dir", work, *corpus[2:4])
         return work
 
     def frames(self, dimensions):

@@ -33,6 +33,11 @@ def _stage(inputs, work, number, *options, cores=None):
     return run_sh(work, "--stage", number, "--stop-stage", number, "--device", inputs.device, *options, cores=cores)
 
 
+def _typical(run):
+    """A run of seconds is at the mercy of whatever else the host does, so the middle one of three counts."""
+    return sorted(run() for _ in range(3))[1]
+
+
 def _fastest(peers):
     return min(peers.items(), key=lambda item: item[1].seconds)
 
@@ -43,8 +48,7 @@ def manifests(inputs):
     run_sh(
         work, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--train-sets", "XL", *NO_HELD_OUT, "--stop-stage", 0
     )
-    # So short a run is at the mercy of the machine's moods, so the middle one of three counts.
-    _, ours, _ = sorted(run_sh(work, "--stage", 1, "--stop-stage", 3, "--force", cores=1) for _ in range(3))
+    ours = _typical(lambda: run_sh(work, "--stage", 1, "--stop-stage", 3, "--force", cores=1))
     peer = script("lhotse_cuts", corpus, out, cores=1)
 
     def summary(path):
@@ -68,7 +72,7 @@ def manifests(inputs):
 
 def _fbank_row(inputs, name, work, set_name, targets, paths, check):
     manifest = Recipe(work).manifest("cuts", set_name)
-    seconds, ours = sum(_durations(manifest)), _stage(inputs, work, 4)
+    seconds, ours = sum(_durations(manifest)), _typical(lambda: _stage(inputs, work, 4, "--force"))
     way, peer = _fastest(
         {
             way: script("lhotse_fbank", manifest, way, inputs.device, inputs.fresh("peer"), cores=inputs.cores)
@@ -112,7 +116,7 @@ def encodec(inputs):
     model = inputs.encodec()
     work = inputs.cut_librispeech(9, "--codec-model", model)
     manifest = Recipe(work).manifest("cuts")
-    seconds, ours = sum(_durations(manifest)), _stage(inputs, work, 5)
+    seconds, ours = sum(_durations(manifest)), _typical(lambda: _stage(inputs, work, 5, "--force"))
     codes, out = Recipe(work).arrays("codec"), inputs.fresh("peer")
     ways = {
         "transformers": ("transformers", 1),

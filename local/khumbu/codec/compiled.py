@@ -9,6 +9,7 @@ from khumbu.codec.arithmetic import Carry, Layer, LstmWeights
 from khumbu.kernels.activations import elu, lstm_step
 from khumbu.kernels.convolution import Convolution
 from khumbu.kernels.matrix import Matrix
+from khumbu.kernels.paired import fastest_matrix
 
 
 class CompiledArithmetic:
@@ -40,7 +41,7 @@ class CompiledArithmetic:
         return lambda x, y: of_y(y, onto=of_x(x))
 
     def lstm(self, layers: list[LstmWeights]) -> Layer:
-        matrices = [(Matrix(layer.of_input.T, layer.bias), Matrix(layer.of_hidden.T)) for layer in layers]
+        matrices = [(fastest_matrix(layer.of_input.T, layer.bias), Matrix(layer.of_hidden.T)) for layer in layers]
         at_rest = np.zeros((len(layers), 2, layers[0].of_hidden.shape[1]), np.float32)
 
         def run(pieces: list[Floats], carries: list[Carry]) -> list[Floats]:
