@@ -6,8 +6,8 @@
 # Kaldi-style launcher with its options, such as "queue.pl --mem 4G", in local/bin or on the PATH.
 
 export train_cmd=""  # shards that need no model
-export cuda_cmd=""   # shards that run EnCodec or a teacher; if empty, train_cmd
-export decode_cmd="" # kept for decoding; no stage uses it yet
+export cuda_cmd=""   # training, and shards that run a model; if empty, train_cmd
+export decode_cmd="" # the student's searches; if empty, train_cmd
 
 # Or Dask, in place of those: local, sge, slurm, or a running cluster's address or scheduler file.
 export dask_cluster=""

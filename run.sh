@@ -74,3 +74,23 @@ if stage 9; then
   # data/vq_fbank_layer{L}_cb{N}/: the fbank cuts with codebook indexes, for distillation
   run extract_codebooks.py
 fi
+
+if stage 10; then
+  # data/kaldi/{set}/: Kaldi data directories
+  run export_data.py
+fi
+
+if stage 11; then
+  # exp/asr/{tag}/: a DeepSpeech2 student, which also learns the indexes if stage 9 has made them
+  run train_student.py
+fi
+
+if stage 12; then
+  # exp/asr/{tag}/decode/ and exp/asr/RESULTS.md: its error rates, greedy and with an LM
+  run decode_student.py
+fi
+
+if stage 13; then
+  # exp/asr/{tag}/export/: the student as an ONNX model, which runs without khumbu
+  run pack_student.py
+fi

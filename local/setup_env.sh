@@ -21,7 +21,7 @@ if [ "$KHUMBU_PYTHON" != "$venv/bin/python" ]; then
 fi
 
 lists=(requirements.txt)
-[ "${1:-}" != --dev ] || lists+=(requirements-dev.txt)
+[ "${1:-}" != --dev ] || lists+=(requirements-dev.txt requirements-references.txt)
 
 # A list's copy in .venv is made last, so an install that was cut short is taken up again.
 installed() {
@@ -51,7 +51,9 @@ for list in "${lists[@]}"; do
   fi
   echo "khumbu: installing $list, once; this takes a few minutes (log: $venv/setup.log)"
   echo "khumbu: to use an environment of your own instead, set KHUMBU_PYTHON (see path.sh)"
-  if ! "$KHUMBU_PYTHON" -m pip install -r "$KHUMBU_ROOT/$list" >>"$venv/setup.log" 2>&1; then
+  alone=()
+  [ "$list" != requirements-references.txt ] || alone=(--no-deps)
+  if ! "$KHUMBU_PYTHON" -m pip install ${alone[@]+"${alone[@]}"} -r "$KHUMBU_ROOT/$list" >>"$venv/setup.log" 2>&1; then
     tail -n 15 "$venv/setup.log" >&2
     fail "installing $list failed. Rerun to try again."
   fi

@@ -9,3 +9,4 @@ perturb_speed: true
 shard_seconds: 20
 codec: auto
 musan: false
+preset: demo

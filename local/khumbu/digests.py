@@ -32,6 +32,12 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_HEX_DIGITS]
 
 
+def file_state(path: Path) -> str:
+    """A digest of a file's name, size and time, for one that is too big to read at every run."""
+    status = path.stat()
+    return digest([bytes(path), status.st_size, status.st_mtime_ns])
+
+
 def rank(key: str, seed: int = 0) -> int:
     """A pseudo-random 64-bit number that depends on the key and the seed alone."""
     data = f"{seed}:{key}".encode(errors="surrogateescape")

@@ -51,6 +51,12 @@ class Supervision(_Record):
     custom: dict[str, Any] | None = None
     alignment: Alignment | None = None
 
+    @property
+    def spoken_text(self) -> str | None:
+        """With numbers and abbreviations spelt out, where the corpus has that form too."""
+        spoken = self.custom.get("normalized_text") if self.custom else None
+        return spoken if spoken and isinstance(spoken, str) else self.text
+
 
 class Features(_Record, kw_only=True):
     type: str
@@ -65,6 +71,24 @@ class Features(_Record, kw_only=True):
     storage_key: str
     recording_id: str
     channels: int
+
+
+class StoredArray(_Record, kw_only=True):
+    storage_type: str
+    storage_path: str
+    storage_key: str
+    shape: tuple[int, int]
+
+
+class TemporalArray(_Record, kw_only=True):
+    array: StoredArray
+    temporal_dim: int
+    frame_shift: float
+    start: float
+
+    @property
+    def num_features(self) -> int:
+        return self.array.shape[1]
 
 
 class Cut(_Record, kw_only=True, tag="MonoCut"):
@@ -141,6 +165,26 @@ def alignment_at_speed(alignment: Alignment, rate: int, factor: float) -> Alignm
     }
 
 
+def cut_at_speed(cut: Cut, recording: Recording, factor: float) -> Cut:
+    """`recording` is the cut's own at that speed."""
+    rate, suffix = recording.sampling_rate, f"_sp{factor}"
+    supervisions = [
+        replace(
+            each,
+            id=each.id + suffix,
+            recording_id=recording.id,
+            start=each.start and seconds_at_speed(each.start, rate, factor),
+            duration=seconds_at_speed(each.duration, rate, factor),
+            alignment=each.alignment and alignment_at_speed(each.alignment, rate, factor),
+        )
+        for each in cut.supervisions
+    ]
+    start, duration = (seconds_at_speed(seconds, rate, factor) for seconds in (cut.start, cut.duration))
+    return replace(
+        cut, id=cut.id + suffix, start=start, duration=duration, supervisions=supervisions, recording=recording
+    )
+
+
 def resampled(cut: Cut, rate: int) -> Cut:
     """The cut at another rate, on that rate's samples, so that no reader can round it another way."""
     old = cut.recording
@@ -160,3 +204,8 @@ def resampled(cut: Cut, rate: int) -> Cut:
         for each in cut.supervisions
     ]
     return replace(cut, start=first / rate, duration=duration, supervisions=supervisions, recording=recording)
+
+
+def without_context(cut: Cut) -> Cut:
+    """Words in a context window are not in the transcript."""
+    return replace(cut, start=cut.start + cut.supervisions[0].start, duration=cut.supervisions[0].duration)

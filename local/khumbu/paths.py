@@ -56,6 +56,10 @@ class StateDir:
     def jobs(self, stage: str) -> Path:
         return self.root / "state/jobs" / stage
 
+    def meeting(self, stage: str, run: str) -> Path:
+        """Where the nodes of a training find each other."""
+        return self.jobs(stage) / f"meeting-{run}"
+
     def activity(self, stage: str) -> Path:
         return self.root / "state/activity" / f"{stage}.json"
 
@@ -68,6 +72,9 @@ class StateDir:
 
     def interim(self, stage: str, name: str) -> Path:
         return self.interim_folder(stage) / f"{name}.jsonl.gz"
+
+    def lookup_table(self, stage: str, name: str) -> Path:
+        return self.interim_folder(stage) / f"{name}.sqlite"
 
     @property
     def converted(self) -> Path:
@@ -120,7 +127,7 @@ class WorkDir(StateDir):
         return self.root / "state/corpus_overview.json"
 
     def packed_cuts(self, set_name: str) -> Path:
-        """The cuts in recording order, readable shard by shard."""
+        """The cuts but for speed copies, in recording order, readable shard by shard."""
         return self.interim("cuts", f"{self.prefix}_{set_name}")
 
     def normalized(self, set_name: str) -> Path:
@@ -145,6 +152,9 @@ class WorkDir(StateDir):
         name = manifest.name.replace(".jsonl.gz", f".{number:08d}.jsonl.gz")
         return manifest.parent / f"{self.prefix}_{set_name}_split" / name
 
+    def numbered(self, manifest: Path, number: int) -> Path:
+        return manifest.with_name(manifest.name.replace(".jsonl.gz", f".{number}.jsonl.gz"))
+
     def fbank_archives(self, set_name: str) -> Path:
         return self.fbank / f"{self.prefix}_feats_{set_name}"
 
@@ -160,15 +170,16 @@ class WorkDir(StateDir):
     def bpe_model(self, vocab_size: int) -> Path:
         return self.root / f"data/lang_bpe_{vocab_size}/bpe.model"
 
-    def bpe_tokens(self, vocab_size: int) -> Path:
-        return self.bpe_model(vocab_size).with_name("tokens.txt")
-
     @property
     def char_tokens(self) -> Path:
         return self.root / "data/lang_char/tokens.txt"
 
     def tokenized_cuts(self, set_name: str) -> Path:
         return self._manifest("tokenized", "cuts", set_name)
+
+    def joined_tokenized_cuts(self, role: str) -> Path:
+        """`role` is train, dev or test."""
+        return self.root / f"data/tokenized/cuts_{role}.jsonl.gz"
 
     @property
     def phoneme_symbols(self) -> Path:
@@ -194,10 +205,70 @@ class WorkDir(StateDir):
     def vq_archives(self, layer: int, num_codebooks: int, set_name: str) -> Path:
         return self.vq_fbank(layer, num_codebooks) / f"{self.prefix}_codebook_indexes_{set_name}"
 
+    def kaldi_dir(self, set_name: str) -> Path:
+        return self.root / "data/kaldi" / set_name
+
+    def student(self, tag: str) -> "RunFolder":
+        return RunFolder(self.root / "exp/asr" / tag)
+
+    def student_tags(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob("exp/asr/*/last.pt"))
+
+    @property
+    def student_results(self) -> Path:
+        return self.root / "exp/asr/RESULTS.md"
+
     def _manifest(self, folder: str, kind: str, set_name: str) -> Path:
         return self.root / "data" / folder / f"{self.prefix}_{kind}_{set_name}.jsonl.gz"
 
 
+@dataclass(frozen=True)
+class RunFolder:
+    """One run of training."""
+
+    root: Path
+
+    @property
+    def record(self) -> Path:
+        return self.root / "run.json"
+
+    def checkpoint(self, name: str) -> Path:
+        """`name` is last, best or averaged."""
+        return self.root / f"{name}.pt"
+
+    def epoch(self, number: int) -> Path:
+        return self.checkpoint(f"epoch-{number}")
+
+    def epochs(self) -> list[int]:
+        """Those that are kept."""
+        found = (re.fullmatch(r"epoch-([0-9]+)\.pt", path.name) for path in self.root.glob("epoch-*"))
+        return sorted(int(each[1]) for each in found if each)
+
+    @property
+    def log(self) -> Path:
+        return self.root / "train.log"
+
+    @property
+    def curves(self) -> Path:
+        return self.root / "tensorboard"
+
+    @property
+    def training_text(self) -> Path:
+        return self.root / "training_text.txt.gz"
+
+    @property
+    def decoding(self) -> Path:
+        return self.root / "decode"
+
+    @property
+    def lm(self) -> Path:
+        return self.decoding / "lm.arpa"
+
+    @property
+    def export(self) -> Path:
+        return self.root / "export"
+
+
 def score_file(folder: Path, kind: str, set_name: str, method: str) -> Path:
-    """`kind` is recogs, errs or wer-summary."""
+    """`kind` is recogs, errs, wer-summary or the like."""
     return folder / f"{kind}-{set_name}-{method}.txt"

@@ -4,13 +4,30 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 
 
 def end_with_parent(parent: int) -> None:
     """Send this process SIGTERM once `parent` is gone, however it went."""
+    _end_unless(lambda: os.getppid() == parent)
 
+
+def end_with(other: int) -> None:
+    """The same for a process that is not its parent."""
+
+    def is_alive() -> bool:
+        try:
+            os.kill(other, 0)
+        except OSError:
+            return False
+        return True
+
+    _end_unless(is_alive)
+
+
+def _end_unless(goes_on: Callable[[], bool]) -> None:
     def watch() -> None:
-        while os.getppid() == parent:
+        while goes_on():
             time.sleep(0.1)
         os.kill(os.getpid(), signal.SIGTERM)
 

@@ -44,7 +44,7 @@ def _fastest(peers):
 
 def manifests(inputs):
     corpus, work, out = (inputs.fresh(name) for name in ("generated", "work", "peer"))
-    gigaspeech_scale.generate(corpus, round(200_000 * inputs.scale))
+    gigaspeech_scale.generate(corpus, round(400_000 * inputs.scale))
     run_sh(
         work, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--train-sets", "XL", *NO_HELD_OUT, "--stop-stage", 0
     )

@@ -112,7 +112,7 @@ def test_a_wrong_checksum_is_not_marked_done(stage_0, tmp_path, capsys):
 
 
 def test_stage_0_downloads_once(stage_0, server, tmp_path, monkeypatch, capsys):
-    archive = librispeech.ARCHIVES["dev-clean-2"]._replace(md5=md5(server.files["/31/dev-clean-2.tar.gz"]))
+    archive = librispeech.ARCHIVES["dev-clean-2"]._replace(checksum=md5(server.files["/31/dev-clean-2.tar.gz"]))
     monkeypatch.setitem(librispeech.ARCHIVES, "dev-clean-2", archive)
     stage_0()
     unpacked = tmp_path / "download/LibriSpeech/dev-clean-2"
@@ -148,7 +148,7 @@ def test_musan_is_downloaded_when_asked_for(stage_0, server, spoken_corpus, tmp_
         for part in musan.PARTS:
             tar.add(next(spoken_corpus.rglob("*.flac")), f"musan/{part}/{part}-0.flac")
     server.files["/17/musan.tar.gz"] = data.getvalue()
-    monkeypatch.setattr(musan, "ARCHIVE", musan.ARCHIVE._replace(md5=md5(data.getvalue())))
+    monkeypatch.setattr(musan, "ARCHIVE", musan.ARCHIVE._replace(checksum=md5(data.getvalue())))
     stage_0("--corpus-dir", str(spoken_corpus))
     assert not server.requests
     stage_0("--musan")

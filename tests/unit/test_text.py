@@ -7,7 +7,7 @@ import sentencepiece
 from khumbu.errors import UserError
 from khumbu.text import gigaspeech
 from khumbu.text.normalize import RULES, normalizer
-from khumbu.text.phonemes import EspeakTokenizer
+from khumbu.text.espeak import EspeakTokenizer
 from khumbu.text.scoring import Score, scoring_words, summary_lines
 from khumbu.text.vocabulary import train_bpe
 

@@ -14,10 +14,19 @@ _SELDOM_USED = (
     "mirror",
     "check_md5",
     "dev_fraction",
+    "test_fraction",
+    "tier",
+    "codec_engine",
+    "with_stress",
+    "tie",
+    "language_switch",
+    "keep_punctuation",
     "demo_utterances",
     "allow_commands",
     "split_sets",
     "scoring_rules",
+    *("joint_codebook_loss", "lr_schedule", "accum_grad", "max_utterance", "sortagrad", "shuffle_method"),
+    *("freeze_norm", "world_size", "num_nodes", "lm_unit", "cutoff_prob", "cutoff_top_n"),
 )
 
 

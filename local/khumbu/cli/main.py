@@ -41,20 +41,23 @@ def run_stage(name: str, about: str | None) -> NoReturn:
     _main(act)
 
 
-def run_tool(name: str, about: str | None, flags: tuple[str, ...]) -> NoReturn:
-    """`name` is a module of khumbu.cli, and its function."""
+def run_tool(name: str, about: str | None, flags: tuple[str, ...], arguments: str = "") -> NoReturn:
+    """`name` is a module of khumbu.cli, and its function. `arguments` names what it takes one or more of."""
+    words: list[str] = []
     options = [option for option in OPTIONS.values() if option.flag in flags]
     if _wants_help():
         from khumbu.settings.help import script_help
 
-        _exit_with(script_help(os.path.basename(sys.argv[0]), about or "", options))
+        _exit_with(script_help(os.path.basename(sys.argv[0]), about or "", options, arguments))
 
     def act(command_line: dict[str, Any]) -> None:
+        if arguments and not words:
+            raise UserError(f"give at least one {arguments}; --help says more.")
         for other in command_line.keys() - {option.name for option in options}:
             raise UserError(f"{OPTIONS[other].flag} is not an option of this script; it takes {', '.join(flags)}.")
-        getattr(importlib.import_module(f"khumbu.cli.{name}"), name)(command_line)
+        getattr(importlib.import_module(f"khumbu.cli.{name}"), name)(command_line, *[words] if arguments else [])
 
-    _main(act)
+    _main(act, words if arguments else None)
 
 
 def plan_run() -> NoReturn:
@@ -95,14 +98,14 @@ def _terminate(number: int, frame: FrameType | None) -> None:
     raise _Terminated(number)
 
 
-def _main(act: Callable[[dict[str, Any]], None]) -> NoReturn:
+def _main(act: Callable[[dict[str, Any]], None], words: list[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _terminate)
     try:
-        command_line = parse_command_line(sys.argv[1:])
+        command_line = parse_command_line(sys.argv[1:], words)
         _enter_environment()
         act(command_line)
         sys.stdout.flush()

@@ -1,5 +1,6 @@
 """Running one stage: what each script in local/ does, under run.sh or alone."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from khumbu.settings.stages import StageInfo
 
 
 def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh: bool) -> None:
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        raise UserError("khumbu starts torchrun itself; give it --world-size and --num-nodes.")
     run = start_run(command_line)
     options = run.options
     stage = make_stage(run, info.number)

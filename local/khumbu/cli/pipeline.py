@@ -4,6 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from khumbu.asr.decode_stage import DecodeStage
+from khumbu.asr.pack_stage import PackStage
+from khumbu.asr.train_stage import TrainStage
 from khumbu.cli import with_musan
 from khumbu.codec.stage import CodecStage
 from khumbu.corpora.download_stage import DownloadStage
@@ -15,6 +18,7 @@ from khumbu.distill.quantizer_stage import QuantizerStage
 from khumbu.distill.teacher_stage import TeacherStage
 from khumbu.engine.stage import Run, Stage
 from khumbu.errors import UserError, did_you_mean
+from khumbu.export.stage import ExportStage
 from khumbu.features.fbank_stage import FbankStage
 from khumbu.settings.layers import configure
 from khumbu.settings.stages import LAST_STAGE
@@ -32,6 +36,10 @@ _CLASSES: tuple[type[Stage], ...] = (
     TeacherStage,
     QuantizerStage,
     CodebooksStage,
+    ExportStage,
+    TrainStage,
+    DecodeStage,
+    PackStage,
 )
 STAGE_CLASSES = {stage.info.number: stage for stage in _CLASSES}
 
@@ -51,6 +59,8 @@ def _settle_sets(run: Run) -> None:
     configuration, options = run.configuration, run.options
     if "dev_sets" in configuration.stated and not run.settings.dev_sets:  # so hold nothing out for one
         configuration.settings = dataclasses.replace(run.settings, dev_fraction=0.0)
+    if not run.settings.test_sets:
+        configuration.settings = dataclasses.replace(run.settings, test_fraction=0.0)
     found = corpus_of(run).found_sets(may_write=not (options.status or options.dry_run))
     named = run.settings.all_sets
     unstated = {

@@ -22,7 +22,7 @@ def plan_run(command_line: Mapping[str, Any]) -> list[int]:
     if not (options.status or options.dry_run):
         recover_from_dead_runs(run.work)
     stages = {number: make_stage(run, number) for number in chosen}
-    if self_sufficient:
+    if self_sufficient or run.settings.fbank_dir:  # with that, the earlier stages only read
         stages = _with_missing_inputs(run, stages)
 
     if options.status or options.dry_run:
@@ -60,11 +60,15 @@ def plan_run(command_line: Mapping[str, Any]) -> list[int]:
 
 
 def _with_missing_inputs(run: Run, stages: dict[int, Stage]) -> dict[int, Stage]:
-    missing = {other.info.number for stage in stages.values() for other in stage.unfinished_upstream()}
-    added = sorted(missing - stages.keys() - set(run.options.skip_stages))
-    if added:
+    found = dict(stages)
+    while missing := {other.info.number for stage in found.values() for other in stage.unfinished_upstream()} - {
+        *found,
+        *run.options.skip_stages,
+    }:
+        found |= {number: make_stage(run, number) for number in missing}
+    if added := sorted(found.keys() - stages.keys()):
         print(f"this recipe first runs the earlier stages that are missing: {' '.join(map(str, added))}")
-    return dict(sorted((stages | {number: make_stage(run, number) for number in added}).items()))
+    return dict(sorted(found.items()))
 
 
 def _require_inputs(stages: dict[int, Stage]) -> None:

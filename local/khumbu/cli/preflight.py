@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 from khumbu.engine.locks import require_free
 from khumbu.engine.stage import Stage
+from khumbu.engine.stamps import NEW
 from khumbu.errors import Unavailable, UserError
 from khumbu.executors.choice import check_executors
 
@@ -23,7 +24,8 @@ def require_inputs(stage: Stage, planned: frozenset[int] = frozenset()) -> None:
         return
     first, last = missing[0], missing[-1]
     if not (verdict := first.verdict()).begun:
-        state = "has not been run"
+        why = verdict.reasons[0].partition(": ")[2] if verdict.reasons and not first.sets else NEW
+        state = "has not been run" if why == NEW else f"has not finished: {why}"
     elif before := first.unfinished_upstream():
         state = f"must follow {before[-1].info}"
     else:

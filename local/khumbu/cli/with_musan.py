@@ -18,7 +18,8 @@ NAME = "musan"  # also what --only-sets calls it
 
 def wants_musan(settings: Settings) -> bool:
     """Left to itself, a run downloads MUSAN only if it downloads its corpus too."""
-    return bool(settings.musan_dir or not settings.corpus_dir) if settings.musan is None else settings.musan
+    downloads = not (settings.corpus_dir or settings.fbank_dir)
+    return bool(settings.musan_dir or downloads) if settings.musan is None else settings.musan
 
 
 def musan_run(run: Run) -> Run:
@@ -97,7 +98,7 @@ class WithMusan(Stage):
         lines = self._own.findings()
         if self._wanted and self.info.number:
             lines.append(f"{self.info.name}: MUSAN: {self._counts}")
-        elif self.info.number == LAST_STAGE and not wants_musan(self.settings):
+        elif self.info.number == LAST_STAGE and not wants_musan(self.settings) and not self.settings.fbank_dir:
             stale = ", and the earlier ones are not kept up to date" if self.work.musan_cuts.exists() else ""
             lines.append(
                 f"fbank: no MUSAN cuts are made{stale}; --musan-dir FOLDER takes a copy, --musan downloads one"

@@ -12,6 +12,7 @@ from khumbu.arrays import Array, Floats, in_pieces
 from khumbu.codec.arithmetic import Arithmetic, Carry, Layer, LstmWeights, Signal
 from khumbu.codec.encodec_config import read_encodec_config
 from khumbu.codec.layers import CausalConv, ResidualBlock, split_like
+from khumbu.codec.weights import encodec_weights
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.features.extraction import Extractor, extract_to_archive
@@ -34,7 +35,7 @@ class Encodec(Extractor):
         self.sampling_rate, self.min_samples, self.device = config.sampling_rate, config.hop, device or Device.cpu()
         self._arithmetic = arithmetic = _arithmetic_for(self.device)
         self._step = arithmetic.frames_a_step * config.hop
-        weights, modules = Weights(folder), (f"encoder.layers.{number}" for number in itertools.count())
+        weights, modules = encodec_weights(folder), (f"encoder.layers.{number}" for number in itertools.count())
 
         self._wide: list[Layer] = [CausalConv(arithmetic, weights, next(modules), elu=False)]
         self._deep: list[Layer] = []
@@ -107,8 +108,15 @@ def _lstm_weights(weights: Weights, module: str, depth: int) -> LstmWeights:
     return LstmWeights(of_input, of_hidden, biases[0] + biases[1])
 
 
-_loaded = lru_cache(maxsize=1)(Encodec)
+@lru_cache(maxsize=1)
+def _loaded(engine: str, model: Path, bandwidth: float, device: Device) -> Extractor:
+    if engine == "khumbu":
+        return Encodec(model, bandwidth, device)
+    from khumbu.codec.package import PackageEncodec
+
+    return PackageEncodec(model, bandwidth, device)
 
 
 def encode_shard(job: Job) -> None:
-    extract_to_archive(job, _loaded(job.path("model"), job.settings["bandwidth"], device_for(job)), Hdf5Archive)
+    codec = _loaded(job.settings["codec_engine"], job.path("model"), job.settings["bandwidth"], device_for(job))
+    extract_to_archive(job, codec, Hdf5Archive)

@@ -43,6 +43,8 @@ class EncodecConfig(msgspec.Struct, frozen=True):
 
 
 def read_encodec_config(folder: Path) -> EncodecConfig:
+    if folder.is_file():  # the original checkpoints hold weights alone, for the one architecture
+        return EncodecConfig()
     fields = read_description(folder, "config.json")
     if fields.get("model_type") != "encodec":
         raise UserError(f"--codec-model: {folder} holds a model of type {fields.get('model_type')!r}, not EnCodec.")

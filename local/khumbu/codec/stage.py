@@ -1,6 +1,7 @@
 """Stage 5: audio tokens for every cut but the speed copies."""
 
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from khumbu.codec.encodec_config import EncodecConfig, read_encodec_config
@@ -10,10 +11,10 @@ from khumbu.cuts.stage import CutsStage, order_settings
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import Step
-from khumbu.errors import Unavailable
+from khumbu.errors import Unavailable, UserError
 from khumbu.features.index import StoredFeatures
 from khumbu.features.plan import SetPlan
-from khumbu.models.store import fetch_model, find_model
+from khumbu.models.store import Model, fetch_model, find_model
 from khumbu.settings.stages import STAGES
 
 # mel_vq keeps to EnCodec's frames and codebook counts, so either can stand in for the other.
@@ -42,12 +43,7 @@ class CodecStage(Stage):
         if settings.codec == "mel_vq":
             return []
         try:
-            fetch_model(
-                self.work,
-                settings.codec_model,
-                _FLAG,
-                check=lambda folder: read_encodec_config(folder).num_codebooks(settings.bandwidth),
-            )
+            fetch_model(self.work, settings.codec_model, _FLAG, self._check_model)
         except Unavailable as error:
             if settings.codec != "auto":
                 ways_on = "Give --codec-model FOLDER, or --codec mel_vq, or --skip-stages 5."
@@ -56,6 +52,18 @@ class CodecStage(Stage):
             return [f"codec: taking mel_vq, since {error}"]
         self.run.configuration.choose(codec="encodec")
         return []
+
+    def _check_model(self, model: Path) -> None:
+        read_encodec_config(model).num_codebooks(self.settings.bandwidth)
+        if model.is_file():
+            from khumbu.codec.weights import encodec_weights
+
+            encodec_weights(model)
+        if self.settings.codec_engine == "encodec" and not find_spec("encodec"):
+            raise UserError("--codec-engine encodec needs that package: pip install --no-deps encodec einops")
+
+    def model(self) -> Model:
+        return find_model(self.work, self.settings.codec_model, _FLAG)
 
     def steps(self) -> Iterator[Step]:
         codec = self.settings.codec
@@ -81,7 +89,7 @@ class CodecStage(Stage):
     def plan(self, name: str) -> SetPlan:
         codec = self.settings.codec
         if codec == "encodec":
-            model = find_model(self.work, self.settings.codec_model, _FLAG)
+            model = self.model()
             path, identity = model.folder, model.identity
         else:
             path, identity = self._mel_vq_model, self.stamps.get(self.info.name, self._fit_name).digest
@@ -89,7 +97,7 @@ class CodecStage(Stage):
             self,
             ShardedSet(self, name, copies=False),
             f"khumbu.codec.{codec}:encode_shard",
-            self.pick("codec", "bandwidth"),
+            self.pick("codec", "bandwidth", *["codec_engine"] * (codec == "encodec")),
             inputs={"the codec's model": identity},
             params={"model": path},
             archives=(self.work.codec_archives(codec, name), ".h5"),

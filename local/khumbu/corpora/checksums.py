@@ -1,7 +1,7 @@
 """--check-md5: comparing a corpus's files with the checksums that it states."""
 
 from khumbu.corpora.corpus import ListedShard
-from khumbu.corpora.download import md5_of
+from khumbu.corpora.download import checksum_of
 from khumbu.corpora.listing import BYTES_A_SHARD, known_status, read_former_times
 from khumbu.corpora.registry import corpus_in
 from khumbu.digests import digest
@@ -25,7 +25,7 @@ def list_checksums(job: Job) -> None:
 def check_checksums(job: Job) -> None:
     folder = job.path("folder")
     files = packs.read(job.path("listing"), job.param("extent", tuple[int, int]), tuple[str, str, int, int])
-    bad = [path for path, md5, size, _ in files if not size or md5_of(folder / path) != md5.lower()]
+    bad = [path for path, md5, size, _ in files if not size or checksum_of(folder / path) != md5.lower()]
     if bad:
         raise UserError(
             f"in {folder}, {len(bad)} of {len(files)} files are missing or fail their md5: {', '.join(bad[:20])}. "

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
+from khumbu.corpora import archives
+from khumbu.corpora.archives import Archive
 from khumbu.digests import Digest
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Step
@@ -100,7 +102,11 @@ class Corpus(ABC):
 
     def reading_settings(self) -> dict[str, Any]:
         """The settings that change what `entries` gives."""
-        return {"text_encoding": self.settings.text_encoding}
+        return {"text_encoding": self.settings.text_encoding} | self.division_settings()
+
+    def division_settings(self) -> dict[str, Any]:
+        """Those of them that decide which set an utterance is in."""
+        return {}
 
     def found_sets(self, may_write: bool) -> dict[str, tuple[str, ...]]:
         """Values for train_sets, dev_sets and test_sets, where only the corpus itself can tell them."""
@@ -127,13 +133,27 @@ class Corpus(ABC):
             return self.work.download / name
         return given / name if (given / name).is_dir() else given
 
+    def _subfolders(self, below: str = "") -> list[str]:
+        return [p.name for p in (self.folder / below).iterdir() if p.is_dir() and not p.name.startswith(".")]
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if not (self.folder / name).exists():
+                raise UserError(f"{self.folder} has no {name}. Is --corpus-dir the corpus's top folder?")
+
+    def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
+        """What to download for these sets, by label, when there is no --corpus-dir."""
+        return {}
+
     def check_can_get(self, sets: tuple[str, ...], stage: "Stage") -> None:
         """Before any work: raise UserError if stage 0 could not get these sets."""
-        return
+        archives.check_reachable(stage, self.archives(sets))
 
     def getting_steps(self, sets: tuple[str, ...], stage: "Stage") -> Iterator[Step]:
         """Stage 0's work when there is no --corpus-dir."""
-        raise UserError(f"{self.prefix} cannot be downloaded. Name its folder with --corpus-dir.")
+        if not (wanted := self.archives(sets)):
+            raise UserError(f"{self.prefix} cannot be downloaded. Name its folder with --corpus-dir.")
+        return archives.steps(stage, wanted)
 
     def notices(self) -> list[str]:
         """What stage 0 says of the corpus."""

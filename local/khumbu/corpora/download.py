@@ -33,11 +33,12 @@ def check_url(url: str) -> None:
         raise _unavailable(url, error) from None
 
 
-def download(url: str, path: Path, md5: str) -> None:
+def download(url: str, path: Path, checksum: str) -> None:
     """`path` appears only once it is whole and right. A file that is already there is checked and kept."""
+    kind = "md5" if len(checksum) == 32 else "sha256"
     if path.exists():
-        if (found := md5_of(path)) != md5:
-            raise UserError(f"{path} has md5 {found}, not {md5}. Delete it, and it will be downloaded again.")
+        if (found := checksum_of(path, kind)) != checksum:
+            raise UserError(f"{path} has {kind} {found}, not {checksum}. Delete it, and it will be downloaded again.")
         return
     partial = path.with_name(f"{path.name}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,9 +54,9 @@ def download(url: str, path: Path, md5: str) -> None:
             if failures == ATTEMPTS or (isinstance(error, urllib.error.HTTPError) and error.code < 429):
                 raise _unavailable(url, error) from None
             time.sleep(0.1 * 3**failures)
-    if (found := md5_of(partial)) != md5:
+    if (found := checksum_of(partial, kind)) != checksum:
         partial.unlink()
-        raise UserError(f"{url} has md5 {found}, not {md5}; it was discarded. Rerun, or try another --mirror.")
+        raise UserError(f"{url} has {kind} {found}, not {checksum}; it was discarded. Rerun, or try another --mirror.")
     partial.replace(path)
 
 
@@ -95,9 +96,9 @@ def _read(response: Any) -> bytes:
     return block
 
 
-def md5_of(path: Path) -> str:
+def checksum_of(path: Path, kind: str = "md5") -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        return hashlib.file_digest(file, lambda: hashlib.new(kind, usedforsecurity=False)).hexdigest()
 
 
 def _unavailable(url: str, error: Exception) -> Unavailable:

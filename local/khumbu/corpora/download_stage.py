@@ -36,6 +36,7 @@ class DownloadStage(Stage):
                 "khumbu.corpora.survey:survey_set",
                 inputs={"the corpus's folder": self.work.relative(corpus.folder), "the corpus": made.get(name, "")},
                 params={"set": name} | corpus_params(self.run),
+                settings=corpus.division_settings(),
             )
             for name in self.sets
         ]

@@ -4,21 +4,17 @@ import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from khumbu.corpora import openslr
+from khumbu.corpora.archives import Archive, chosen
 from khumbu.corpora.corpus import Corpus, Entry, Segment, is_audio, printable, walk
-from khumbu.engine.task import Step
-from khumbu.errors import UserError, did_you_mean
+from khumbu.corpora.pairing import Line, paired
+from khumbu.errors import UserError
 from khumbu.manifests import AlignmentItem
 from khumbu.storage.text_files import TextFiles
 
-if TYPE_CHECKING:
-    from khumbu.engine.stage import Stage
-
 TOP_FOLDER = "LibriSpeech"
 ARCHIVES = {
-    name: openslr.Archive(resource, f"{name}.tar.gz", md5, f"{TOP_FOLDER}/{name}")
+    name: Archive(resource, f"{name}.tar.gz", md5, f"{TOP_FOLDER}/{name}")
     for name, resource, md5 in (
         ("dev-clean", 12, "42e2234ba48799c1f50f24a7926300a1"),
         ("dev-other", 12, "c8d0bcc9cca99d4f8b62fcc847357931"),
@@ -41,13 +37,10 @@ class LibriSpeech(Corpus):
         return self._folder_named(TOP_FOLDER)
 
     def sets_on_disk(self) -> list[str]:
-        return [path.name for path in self.folder.iterdir() if path.is_dir() and not path.name.startswith(".")]
+        return self._subfolders()
 
-    def check_can_get(self, sets: tuple[str, ...], stage: "Stage") -> None:
-        openslr.check_reachable(stage, _archives(sets))
-
-    def getting_steps(self, sets: tuple[str, ...], stage: "Stage") -> Iterator[Step]:
-        yield from openslr.steps(stage, _archives(sets))
+    def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
+        return chosen(ARCHIVES, sets, TOP_FOLDER)
 
     def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
         for name, status in walk(self.folder, set_name):
@@ -56,18 +49,10 @@ class LibriSpeech(Corpus):
 
     def entries(self, set_name: str) -> Iterator[Entry]:
         names = [name for name, _ in self.files(set_name)]
-        audio: dict[str, list[str]] = {}
-        for name in filter(is_audio, names):
-            audio.setdefault(printable(Path(name).stem), []).append(name)
-        lines: dict[str, list[tuple[str, Segment]]] = {}
-        for name in names:
-            if name.lower().endswith(".trans.txt"):
-                for source, segment in self._transcript(name):
-                    lines.setdefault(segment.id, []).append((source, segment))
-        for name in sorted(audio.keys() | lines.keys()):
-            yield _entry(name, audio.get(name, []), lines.get(name, []))
+        transcripts = (name for name in names if name.lower().endswith(".trans.txt"))
+        return paired(names, (line for name in transcripts for line in self._transcript(name)))
 
-    def _transcript(self, name: str) -> Iterator[tuple[str, Segment]]:
+    def _transcript(self, name: str) -> Iterator[Line]:
         alignment_file = self.folder / (name[: -len(".trans.txt")] + ".alignment.txt")
         alignments = _read_alignments(self.texts, alignment_file) if alignment_file.is_file() else {}
         for number, line in enumerate(self.texts.lines(self.folder / name), 1):
@@ -81,29 +66,6 @@ class LibriSpeech(Corpus):
                     alignment={"word": alignments[utterance]} if utterance in alignments else None,
                 )
                 yield source, segment
-
-
-def _archives(sets: tuple[str, ...]) -> dict[str, openslr.Archive]:
-    for name in sets:
-        if name not in ARCHIVES:
-            raise UserError(f"LibriSpeech has no set {name}.{did_you_mean(name, ARCHIVES)}")
-    return {name: ARCHIVES[name] for name in sets}
-
-
-def _entry(name: str, audio: list[str], lines: list[tuple[str, Segment]]) -> Entry:
-    """The first line and the first file (FLAC before any other) make the utterance; all else is reported."""
-    audio = sorted(audio, key=lambda path: not path.endswith(".flac"))
-    segments = [segment for _, segment in lines] or [Segment(name, fault=f"{printable(audio[0])} is in no transcript")]
-    for source, segment in lines[1:]:
-        segment.fault = f"duplicate id: {source} repeats {lines[0][0]}"
-    if lines and not segments[0].text:
-        segments[0].fault = f"{lines[0][0]} has no text"
-    if not audio:
-        segments[0].fault = f"the audio file is missing for {lines[0][0]}"
-    elif printable(audio[0]) != audio[0]:
-        return Entry(name, None, [Segment(name, fault=f"the path {printable(audio[0])} is not UTF-8")])
-    segments += [Segment(name, fault=f"duplicate id: {printable(other)} repeats {audio[0]}") for other in audio[1:]]
-    return Entry(name, audio[0] if audio else None, segments)
 
 
 def _read_alignments(texts: TextFiles, path: Path) -> dict[str, list[AlignmentItem]]:

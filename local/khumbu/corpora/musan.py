@@ -3,18 +3,13 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from khumbu.corpora import openslr
+from khumbu.corpora.archives import Archive
 from khumbu.corpora.corpus import Corpus, Entry, Segment, is_audio, printable, walk
-from khumbu.engine.task import Step
 from khumbu.errors import UserError
 
-if TYPE_CHECKING:
-    from khumbu.engine.stage import Stage
-
 PARTS = ("music", "speech", "noise")
-ARCHIVE = openslr.Archive(17, "musan.tar.gz", "0c472d4fc0c5141eca47ad1ffeb2a7df", "musan")
+ARCHIVE = Archive(17, "musan.tar.gz", "0c472d4fc0c5141eca47ad1ffeb2a7df", "musan")
 _ANNOTATIONS = "ANNOTATIONS"
 
 
@@ -33,11 +28,8 @@ class Musan(Corpus):
         if not self.sets_on_disk():
             raise UserError(f"--musan-dir {self.settings.corpus_dir} holds no music, speech or noise folder.")
 
-    def check_can_get(self, sets: tuple[str, ...], stage: "Stage") -> None:
-        openslr.check_reachable(stage, {"musan": ARCHIVE})
-
-    def getting_steps(self, sets: tuple[str, ...], stage: "Stage") -> Iterator[Step]:
-        return openslr.steps(stage, {"musan": ARCHIVE})
+    def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
+        return {self.prefix: ARCHIVE}
 
     def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
         return (file for file in walk(self.folder, set_name) if is_audio(file[0]) or file[0].endswith(_ANNOTATIONS))

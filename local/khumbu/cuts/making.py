@@ -10,7 +10,7 @@ import numpy as np
 
 from khumbu.arrays import Array
 from khumbu.cuts.publish import write_cuts
-from khumbu.cuts.shards import CutShard, Selection, identified_recordings
+from khumbu.cuts.shards import SPEEDS, CutShard, Selection, identified_recordings
 from khumbu.cuts.table import Cuts, CutTable
 from khumbu.digests import digest, rank
 from khumbu.engine.accounts import Accounts
@@ -22,7 +22,6 @@ from khumbu.manifests import Recording, Supervision, to_samples
 from khumbu.storage import jsonl, packs
 from khumbu.storage.shuffle import KeyedLines
 
-SPEEDS = (0.9, 1.1)
 MIN_SECONDS = 0.025  # one window of fbank, and of a teacher
 
 
@@ -128,7 +127,8 @@ def _cut_shard(job: Job, name: str, items: list[_Supervised], accounts: Accounts
         utterances, seconds = sum(len(cuts.ids) for cuts in chosen), sum(cuts.seconds for cuts in chosen)
         return Selection(utterances, seconds, digest([audio, SPEEDS[: len(chosen) - 1]]))
 
-    text = digest([speeds[0].ids, [each.text for each in supervisions]])
-    extent = packs.append(pack, jsonl.as_text(lines))
+    texts = [each.spoken_text if each.custom else each.text for each in supervisions]
+    text = digest([speeds[0].ids, texts])
+    extent = packs.append(pack, jsonl.as_text(speeds[0].lines))
     job.facts["shards"].append(CutShard(name, extent, selection(speeds), selection(speeds[:1]), text))
     return ids, lines

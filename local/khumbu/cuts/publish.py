@@ -1,7 +1,7 @@
 """Writing a manifest of cuts, in order or shuffled."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -49,11 +49,22 @@ def combine_manifests(job: Job) -> None:
     job.uses.update(job.param("uses", list[str]))
 
 
+def split_evenly(job: Job) -> None:
+    """Into as many pieces as asked for, or as there are cuts."""
+    manifest, total = job.path("manifest"), job.param("total", int)
+    pieces = min(job.settings["split"], total)
+    _split(job, lambda place: place * pieces // total, lambda number: job.work.numbered(manifest, number))
+
+
 def split_manifest(job: Job) -> None:
-    manifest = job.path("manifest")
-    lines = enumerate(jsonl.read_lines(manifest))
-    for number, piece in itertools.groupby(lines, key=lambda numbered: numbered[0] // CUTS_A_PIECE):
-        with jsonl.Writer(job.output(job.work.piece(manifest, job.param("set", str), number))) as writer:
+    manifest, name = job.path("manifest"), job.param("set", str)
+    _split(job, lambda place: place // CUTS_A_PIECE, lambda number: job.work.piece(manifest, name, number))
+
+
+def _split(job: Job, piece_of: Callable[[int], int], path_of: Callable[[int], Path]) -> None:
+    lines = enumerate(jsonl.read_lines(job.path("manifest")))
+    for number, piece in itertools.groupby(lines, key=lambda numbered: piece_of(numbered[0])):
+        with jsonl.Writer(job.output(path_of(number))) as writer:
             for _, line in piece:
                 writer.write_line(line)
     job.uses.update(job.param("uses", list[str]))

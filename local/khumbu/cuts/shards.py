@@ -1,5 +1,6 @@
 """The shards that stage 3 lays out, as later stages see them."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import msgspec
 from khumbu.engine.counts import Amount
 from khumbu.engine.job import Job
 from khumbu.engine.stage import Stage
-from khumbu.manifests import Cut, Recording
+from khumbu.manifests import Cut, Recording, cut_at_speed, recording_at_speed
 from khumbu.paths import WorkDir
 from khumbu.storage import jsonl, packs
+
+SPEEDS = (0.9, 1.1)
 
 
 class Selection(msgspec.Struct, array_like=True, gc=False):
@@ -37,14 +40,24 @@ class CutShard(msgspec.Struct, array_like=True, gc=False):
 
 
 class CutSource(msgspec.Struct):
-    """Where a task finds its cuts."""
+    """Where a task finds its cuts. The pack has no speed copies; they are made from the others."""
 
     pack: str  # relative to the work directory
     extent: packs.Extent
     copies: bool
 
     def read(self, root: Path) -> list[Cut]:
-        return [cut for cut in packs.read(root / self.pack, self.extent, Cut) if self.copies or cut.speed == 1]
+        """In the order of stage 3's manifest before any shuffling: a recording's cuts at one speed after another."""
+        originals = packs.read(root / self.pack, self.extent, Cut)
+        if not self.copies:
+            return originals
+        cuts: list[Cut] = []
+        for _, group in itertools.groupby(originals, key=lambda cut: cut.recording.id):
+            cuts += (own := list(group))
+            for factor in SPEEDS:
+                recording = recording_at_speed(own[0].recording, factor)
+                cuts += (cut_at_speed(cut, recording, factor) for cut in own)
+        return cuts
 
 
 def identified_recordings(work: WorkDir, set_name: str) -> Iterator[tuple[Recording, str]]:
@@ -61,10 +74,10 @@ class ShardedSet:
     """A set's cuts as stage 3 last wrote them, with or without the speed copies."""
 
     def __init__(self, stage: Stage, name: str, copies: bool) -> None:
-        self.name, self.copies = name, copies
         stamp = stage.stamps.get("cuts", stage.key(name))
+        self.name, self.copies = name, copies and stamp.settings["perturb_speed"]
         self._pack = stage.work.relative(stage.work.packed_cuts(name))
-        self.digest = stamp.outputs[self._pack].checksum
+        self.digest = stamp.outputs[self._pack].checksum + " and copies" * self.copies
         self.shards = msgspec.convert(stamp.facts["shards"], list[CutShard])
 
     @property

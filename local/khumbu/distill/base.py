@@ -18,7 +18,16 @@ class DistillationStage(Stage):
     def modules(self) -> tuple[str, ...]:
         return ("soundfile", "soxr", "h5py", "torch", "safetensors", "numba")
 
+    @property
+    def given_elsewhere(self) -> str:
+        """The option, if any, that makes training a quantizer needless."""
+        if self.settings.codebook_indexes and self.settings.quantizer:
+            raise UserError('--codebook-indexes and --quantizer each say where indexes come from; set one to "".')
+        return "--codebook-indexes" if self.settings.codebook_indexes else "--quantizer" * bool(self.settings.quantizer)
+
     def prepare(self) -> list[str]:
+        if self.settings.codebook_indexes:
+            return []
         if _FLAG not in self.run.memory:  # the hub is asked once for all three stages
             try:
                 fetch_model(self.work, self.settings.teacher, _FLAG, check=self._checked_config)

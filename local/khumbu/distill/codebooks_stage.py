@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from khumbu.cuts.shards import ShardedSet
 from khumbu.cuts.stage import order_settings
@@ -10,8 +12,12 @@ from khumbu.distill.base import DistillationStage
 from khumbu.distill.quantizer_stage import QuantizerStage
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step, Task
+from khumbu.errors import UserError
 from khumbu.features.fbank_stage import FbankStage
 from khumbu.features.plan import ALL_SHUFFLED, SetPlan, all_shuffled_step, pieces_step
+from khumbu.foreign.manifests import manifests_in
+from khumbu.foreign.table import table_task
+from khumbu.models.store import fetch_model, find_model
 from khumbu.settings.stages import STAGES
 
 
@@ -21,7 +27,34 @@ class CodebooksStage(DistillationStage):
     def needs(self) -> list[Stage]:
         if not self.settings.train_sets:
             return []
+        if self.given_elsewhere:
+            return [FbankStage(self.run, self.sets)]
         return [FbankStage(self.run, self.sets), QuantizerStage(self.run, self.train_sets)]
+
+    def prepare(self) -> list[str]:
+        notices = super().prepare()
+        if self.settings.codebook_indexes:
+            manifests_in(self.settings.codebook_indexes, "--codebook-indexes")
+        elif self.settings.quantizer:
+            fetch_model(self.work, str(self.settings.quantizer), "--quantizer", self._check_quantizer)
+        return notices
+
+    def _check_quantizer(self, path: Path) -> None:
+        from khumbu.quantizer.checkpoint import load_checkpoint
+
+        if not path.is_file():
+            raise UserError(f"--quantizer {path} is not a file.")
+        (books, _, width), teacher = load_checkpoint(path)[0].shape, self.teacher().config
+        if width != teacher.hidden_size:
+            raise UserError(
+                f"--quantizer {path} is for embeddings of {width} values, and --teacher {self.settings.teacher} "
+                f"gives {teacher.hidden_size}. Name the teacher and the --embedding-layer that it was trained on."
+            )
+        self._require_codebooks(books, f"--quantizer {path}")
+
+    def _require_codebooks(self, books: int, source: str) -> None:
+        if books != self.settings.num_codebooks:
+            raise UserError(f"{source} has {books} codebooks; give --num-codebooks {books}.")
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -43,24 +76,55 @@ class CodebooksStage(DistillationStage):
         return [f"codebooks: icefall's --manifest-dir is {self.work.vq_fbank(*self._shape)}"]
 
     def _index(self) -> Iterator[Step]:
-        teacher = self.teacher()
-        quantizer = self.stamps.get("quantizer", self.quantizer_name)
-        origin = teacher.settings | {"quantizer": quantizer.facts["id"]}
-        plans = [
+        if given := self.settings.codebook_indexes:
+            nearby = sorted(given.rglob("*.h5") if given.is_dir() else given.parent.glob("*.h5"))
+            manifests = manifests_in(given, "--codebook-indexes")
+            table = table_task(self, self._variant, "indexes", "codebook_indexes", manifests, nearby)
+            yield Step([table], on_driver=True)
+            facts = self.stamps.of(table).facts
+            self._require_codebooks(facts["width"], f"--codebook-indexes {given}")
+            origin = {"indexes": digest([table.inputs, self.stamps.of(table).digest])}
+            plans = self._plans("khumbu.foreign.indexes:copy_indexes", origin, {}, {"table": table.params["table"]})
+            yield Step([task for plan in plans for task in plan.tasks])
+            yield from self._publish(plans, origin, facts["frame_shift"])
+            return
+        teacher, (identity, search, file) = self.teacher(), self.quantizer()
+        origin = teacher.settings | {"quantizer": identity}
+        plans = self._plans(
+            "khumbu.distill.indexes:index_shard",
+            origin | self.pick("embedding_layer") | {"search": search},
+            teacher.inputs,
+            teacher.params | {"quantizer": file},
+        )
+        yield Step([task for plan in plans for task in plan.tasks], uses_model=True, gigabytes=teacher.gigabytes)
+        yield from self._publish(plans, origin, teacher.config.hop / teacher.config.sampling_rate)
+
+    def quantizer(self) -> tuple[str, str, str]:
+        """Its id, the search that suits it, and its file."""
+        if self.settings.quantizer:
+            given = find_model(self.work, str(self.settings.quantizer), "--quantizer")
+            return given.identity, "both", given.folder
+        facts = self.stamps.get("quantizer", self.quantizer_name).facts
+        return facts["id"], facts["search"], self.quantizer_file
+
+    def _plans(
+        self, function: str, settings: dict[str, Any], inputs: dict[str, str], params: dict[str, Any]
+    ) -> list[SetPlan]:
+        return [
             SetPlan(
                 self,
                 ShardedSet(self, name, copies=True),
-                "khumbu.distill.indexes:index_shard",
-                origin | self.pick("embedding_layer") | {"search": quantizer.facts["search"]},
+                function,
+                settings,
                 variant=self._variant,
-                inputs=teacher.inputs,
-                params=teacher.params | {"quantizer": self.quantizer_file},
+                inputs=inputs,
+                params=params,
                 archives=(self.work.vq_archives(*self._shape, name), ".h5"),
             )
             for name in self.train_sets
         ]
-        yield Step([task for plan in plans for task in plan.tasks], uses_model=True, gigabytes=teacher.gigabytes)
 
+    def _publish(self, plans: list[SetPlan], origin: dict[str, Any], frame_shift: float) -> Iterator[Step]:
         clearing = self.task(
             f"{self._variant}/cleared",
             "other indexes",
@@ -79,7 +143,7 @@ class CodebooksStage(DistillationStage):
                 inputs={"the fbank cuts": self.stamps.get("fbank", f"{self.key(name)}/manifest").digest},
                 params={
                     "features": fbank.features(fbank.plan(name)),
-                    "frame_shift": teacher.config.hop / teacher.config.sampling_rate,
+                    "frame_shift": frame_shift,
                     "manifest": self.work.relative(manifest_of(name)),
                     "variant": self._variant,
                 },

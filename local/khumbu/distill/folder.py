@@ -6,7 +6,7 @@ from khumbu.engine import cleanup
 from khumbu.engine.job import Job
 from khumbu.engine.stamps import Stamp
 from khumbu.features.index import StoredFeatures, own_index, write_joined
-from khumbu.manifests import Cut
+from khumbu.manifests import Cut, StoredArray, TemporalArray
 
 
 def join_indexes(job: Job) -> None:
@@ -18,14 +18,11 @@ def join_indexes(job: Job) -> None:
 
         def join(cut: Cut) -> Cut:
             row, cut = index.row(cut), attach_features(cut)
-            array = {
-                "storage_type": "numpy_hdf5",
-                "storage_path": index.archive,
-                "storage_key": row.key,
-                "shape": row.shape,
-            }
+            array = StoredArray(
+                storage_type="numpy_hdf5", storage_path=index.archive, storage_key=row.key, shape=row.shape
+            )
             # With any start but the cut's own, lhotse would skip into the array.
-            indexes = {"array": array, "temporal_dim": 0, "frame_shift": frame_shift, "start": cut.start}
+            indexes = TemporalArray(array=array, temporal_dim=0, frame_shift=frame_shift, start=cut.start)
             cut.custom = (cut.custom or {}) | {"codebook_indexes": indexes}
             return cut
 

@@ -17,13 +17,15 @@ class QuantizerStage(DistillationStage):
     pools_training_sets = True
 
     def needs(self) -> list[Stage]:
-        return [TeacherStage(self.run, self.settings.train_sets)] if self.train_sets else []
+        return (
+            [TeacherStage(self.run, self.settings.train_sets)] if self.train_sets and not self.given_elsewhere else []
+        )
 
     def modules(self) -> tuple[str, ...]:
         return ("h5py", "torch", "numba", "scipy", "multi_quantization")
 
     def steps(self) -> Iterator[Step]:
-        if not self.train_sets:
+        if not self.train_sets or self.given_elsewhere:
             return
         embeddings = self.stamps.get("teacher", f"{self.sample_group}/embeddings")
         trainer = self.settings.quantizer_trainer
@@ -40,6 +42,8 @@ class QuantizerStage(DistillationStage):
         yield Step([task], uses_model=True, gigabytes=3)
 
     def findings(self) -> list[str]:
+        if self.given_elsewhere:
+            return [f"quantizer: none is trained with {self.given_elsewhere}"]
         if not self.train_sets:
             return ["quantizer: there is no training set among the sets"]
         facts = self.stamps.get(self.info.name, self.quantizer_name).facts

@@ -9,7 +9,7 @@ from khumbu.errors import UserError
 from khumbu.features.index import joined, own_index
 from khumbu.manifests import Cut
 from khumbu.paths import score_file
-from khumbu.text.scoring import SCORING_RULES, Score, summary_lines
+from khumbu.text.scoring import SCORING_RULES, Score, summary_lines, write_lines
 
 METHOD = "ctc_greedy_search"
 
@@ -37,8 +37,7 @@ def score_set(job: Job) -> None:
         ("errs", score.errs_lines()),
         ("wer-summary", summary_lines({METHOD: score.wer})),
     ):
-        with job.output(score_file(job.path("folder"), kind, name, METHOD)).open("w", encoding="utf-8") as file:
-            file.writelines(f"{line}\n" for line in lines)
+        write_lines(job.output(score_file(job.path("folder"), kind, name, METHOD)), lines)
     job.facts |= {"wer": score.wer, "line": score.log_line(f"{name}-{METHOD}")}
 
 

@@ -58,6 +58,8 @@ class TeacherConfig(msgspec.Struct, frozen=True):
 
 
 def read_teacher_config(folder: Path, name: str) -> TeacherConfig:
+    if folder.is_file():
+        raise UserError(f"--teacher {name} is a file. Name a folder that transformers' save_pretrained wrote.")
     fields = read_description(folder, "config.json")
     if fields.get("model_type") not in MODEL_TYPES:
         raise UserError(

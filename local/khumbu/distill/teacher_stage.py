@@ -25,9 +25,11 @@ class TeacherStage(DistillationStage):
         super().__init__(run, sets)
         self._scored_sets = tuple(name for name in sets if name not in self.train_sets)
         # The sample is of all the training sets, whichever this run works on.
-        self._sampled_sets = self.settings.train_sets if self.train_sets else ()
+        self._sampled_sets = self.settings.train_sets if self.train_sets and not self.given_elsewhere else ()
 
     def needs(self) -> list[Stage]:
+        if self.settings.codebook_indexes:
+            return []
         return [CutsStage(self.run, self._sampled_sets + self._scored_sets)]
 
     def modules(self) -> tuple[str, ...]:
@@ -35,6 +37,9 @@ class TeacherStage(DistillationStage):
 
     def steps(self) -> Iterator[Step]:
         self._findings = []
+        if self.settings.codebook_indexes:
+            self._findings.append("no teacher is needed with --codebook-indexes")
+            return
         teacher = self.teacher()
         if not teacher.can_transcribe:
             self._findings.append(f"{self.teacher_name} has no CTC head with a vocab.json, so its WER is not checked")

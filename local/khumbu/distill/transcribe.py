@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from khumbu.arrays import Array
 from khumbu.cuts.shards import cuts_of
 from khumbu.distill.teacher import teacher_for
@@ -13,7 +11,7 @@ from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.features.extraction import extract_shard
 from khumbu.features.index import Row
-from khumbu.manifests import Cut
+from khumbu.manifests import Cut, without_context
 from khumbu.models.folder import read_description
 
 
@@ -43,9 +41,4 @@ def transcribe_shard(job: Job) -> None:
     def transcribe(cut: Cut, logits: Iterable[Array]) -> Row:
         return Row(cut.id, tokens=vocabulary.words(logits))
 
-    extract_shard(job, map(_without_context, cuts_of(job)), teacher, transcribe)
-
-
-def _without_context(cut: Cut) -> Cut:
-    """Words in a context window are not in the transcript."""
-    return replace(cut, start=cut.start + cut.supervisions[0].start, duration=cut.supervisions[0].duration)
+    extract_shard(job, map(without_context, cuts_of(job)), teacher, transcribe)

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -10,7 +11,7 @@ from khumbu.engine.activity import Activity, Entry, write_activity
 from khumbu.engine.lease import Lease
 from khumbu.engine.progress import Progress
 from khumbu.engine.stamps import Stamps
-from khumbu.engine.task import Step, Task
+from khumbu.engine.task import FOLLOW, Step, Task
 from khumbu.errors import UserError
 from khumbu.launchers.logs import last_lines
 from khumbu.paths import StateDir
@@ -32,6 +33,8 @@ class Ledger:
         self._progress = Progress(self._stage, sum(task.seconds for task in stale))
         self._published: Activity | None = None
         self._next_publication = 0.0
+        logs = (state.root / task.params[FOLLOW] for task in stale if FOLLOW in task.params)
+        self._followed = {log: log.stat().st_size if log.exists() else 0 for log in logs}  # with the bytes shown
 
     @property
     def complete(self) -> bool:
@@ -99,6 +102,7 @@ class Ledger:
         if not at_once and time.monotonic() < self._next_publication:
             return
         self._next_publication = time.monotonic() + _PUBLISH_EVERY_SECONDS
+        self._show_followed()
         activity = Activity(
             unit=self._unit,
             total=self._total,
@@ -111,7 +115,16 @@ class Ledger:
             self._published = activity
             write_activity(self._state, self._stage, activity)
 
+    def _show_followed(self) -> None:
+        for log, shown in self._followed.items():
+            with suppress(FileNotFoundError), log.open("rb") as file:
+                file.seek(shown)
+                for line in file.read().split(b"\n")[:-1]:
+                    self._followed[log] += len(line) + 1
+                    self.say(line.decode(errors="replace"))
+
     def close(self) -> None:
+        self._show_followed()
         if not self.complete:
             self.publish(at_once=True)
         self._progress.close()

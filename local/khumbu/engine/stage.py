@@ -129,8 +129,8 @@ class Stage(ABC):
         return verdict
 
     @property
-    def _identity(self) -> tuple[int, str, tuple[str, ...]]:
-        return self.info.number, self.work.prefix, self.sets
+    def _identity(self) -> tuple[int, str, tuple[str, ...], str]:
+        return self.info.number, self.work.prefix, self.sets, type(self).__name__
 
     def _check(self) -> Verdict:
         verdict = Verdict()
@@ -147,7 +147,7 @@ class Stage(ABC):
 
     def upstream(self, optional: bool = False) -> list["Stage"]:
         """Every stage that it needs, directly or not, in the order they run."""
-        found: dict[tuple[int, str, tuple[str, ...]], Stage] = {}
+        found: dict[tuple[int, str, tuple[str, ...], str], Stage] = {}
         for stage in self.needs() + (self.may_use() if optional else []):
             for earlier in (*stage.upstream(), stage):
                 found[earlier._identity] = earlier

@@ -8,6 +8,7 @@ import msgspec
 from khumbu.digests import digest
 
 SHARDS = "shards"
+FOLLOW = "follow"  # a param that names a log, whose new lines the driver shows
 
 
 class Task(msgspec.Struct, frozen=True, kw_only=True):
@@ -52,6 +53,8 @@ class Step:
     tasks: list[Task]
     on_driver: bool = False  # streaming or bookkeeping that is not worth a worker
     uses_model: bool = False  # runs on a GPU where there is one
+    decodes: bool = False  # goes to decode_cmd where there is one
+    together: bool = False  # its tasks wait for each other, so all must run at once
     gigabytes: float = 0.5  # about what one worker needs
     withdrawn: tuple[str, ...] = ()  # tasks whose results have gone stale, and are no longer asked for
     in_summary: bool = True  # false where another step already counts the same utterances

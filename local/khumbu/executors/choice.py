@@ -11,11 +11,14 @@ from khumbu.executors.machine import gpus
 from khumbu.settings.schema import RunOptions
 
 
-def launcher_for(options: RunOptions, uses_model: bool) -> str:
+def launcher_for(options: RunOptions, uses_model: bool, decodes: bool = False) -> str:
     """Empty for the local pool, and for Dask."""
     if options.cmd is not None:
         return options.cmd.strip()
-    return "" if dask_cluster(options) else _site_setting("train_cmd", "cuda_cmd", options, uses_model)
+    if dask_cluster(options):
+        return ""
+    special = os.environ.get("decode_cmd", "").strip() if decodes else ""  # noqa: SIM112
+    return special or _site_setting("train_cmd", "cuda_cmd", options, uses_model)
 
 
 def dask_cluster(options: RunOptions) -> str:
@@ -48,7 +51,7 @@ def check_executors(options: RunOptions, work_dir: Path) -> None:
         from khumbu.executors.dask.checks import check_dask
 
         check_dask(cluster, {dask_options_for(options, uses_model) for uses_model in (False, True)}, options)
-    for cmd in {launcher_for(options, uses_model) for uses_model in (False, True)} - {""}:
+    for cmd in {launcher_for(options, *kind) for kind in ((False,), (True,), (False, True))} - {""}:
         from khumbu.executors.launch import Launcher
 
         Launcher(cmd).check(work_dir)
@@ -65,7 +68,7 @@ class ChosenExecutor:
         self.is_remote = False
 
     def run(self, step: Step, ledger: Ledger) -> None:
-        cmd = launcher_for(self._place.options, step.uses_model)
+        cmd = launcher_for(self._place.options, step.uses_model, step.decodes)
         if cmd not in self._executors:
             self._executors[cmd] = self._make(cmd)
         self.is_remote = self._executors[cmd].is_remote

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 from pathlib import Path
+from typing import Any
 
 from khumbu import paths
 from khumbu.engine.task import Step
@@ -44,6 +45,8 @@ def gpus() -> int:
 
 
 def default_workers(step: Step, device: str) -> int:
+    if step.together:
+        return len(step.tasks)
     if step.uses_model and device != "cpu" and (count := gpus()):
         return count
     return max(1, min(cores(), int(0.8 * _gigabytes() / step.gigabytes)))
@@ -67,7 +70,7 @@ WORKER_VARIABLES = {
 }
 
 
-def stop(process: "subprocess.Popen[bytes]", patience: float = 5.0) -> None:
+def stop(process: "subprocess.Popen[Any]", patience: float = 5.0) -> None:
     if process.poll() is None:
         process.terminate()
         try:

@@ -22,10 +22,16 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     checksum: int = 0
     tokens: list[str] = []
     fault: str | None = None
+    dropped: str | None = None  # the rule that leaves it out
+    features: Features | None = None  # made elsewhere; `key` is then their id for the cut
 
 
 class Rejected(Exception):
     """Raised while joining, to reject the cut with this reason."""
+
+
+class Dropped(Rejected):
+    """The same for a cut that a rule leaves out."""
 
 
 class ShardIndex:
@@ -39,6 +45,8 @@ class ShardIndex:
         row = self._rows[cut.id]
         if row.fault:
             raise Rejected(row.fault)
+        if row.dropped:
+            raise Dropped(row.dropped)
         return row
 
 
@@ -51,6 +59,10 @@ class StoredFeatures(msgspec.Struct):
     storage_type: str
     files: list[ShardFiles] | None  # None where features are left to be computed on the fly
 
+    def of_shard(self, shard: int) -> "StoredFeatures":
+        """For a task on that shard alone, in which it is number 0."""
+        return msgspec.structs.replace(self, files=self.files and [self.files[shard]])
+
     def attacher(self, job: Job, shard: int) -> Callable[[Cut], Cut]:
         """Gives each of the shard's cuts at the features' sampling rate, pointing at its features."""
         if self.files is None:
@@ -59,6 +71,9 @@ class StoredFeatures(msgspec.Struct):
 
         def attach(cut: Cut) -> Cut:
             row, cut = index.row(cut), resampled(cut, self.sampling_rate)
+            if row.features:
+                cut.id, cut.features = row.key, row.features
+                return cut
             cut.features = Features(
                 type=self.type,
                 num_frames=row.shape[0],
@@ -91,6 +106,8 @@ def joined(job: Job, accounts: Accounts, joiner_for: Callable[[int], Callable[[C
         for cut in source.read(job.work.root):
             try:
                 result = join(cut)
+            except Dropped as rule:
+                accounts.drop(cut.duration, str(rule))
             except Rejected as reason:
                 accounts.reject(cut.id, cut.duration, str(reason))
             else:

@@ -42,11 +42,13 @@ class SetPlan:
         params: dict[str, Any] | None = None,
         archives: tuple[Path, str] | None = None,  # a folder and a suffix
         of_text: bool = False,
+        of_shard: Callable[[int], tuple[dict[str, str], dict[str, Any]]] | None = None,  # more inputs and params
     ) -> None:
         self._stage, self.cuts = stage, cuts
         self.group = f"{variant}/{stage.key(cuts.name)}".lstrip("/")
         self.tasks = []
-        for shard in cuts.shards:
+        for place, shard in enumerate(cuts.shards):
+            more_inputs, more_params = of_shard(place) if of_shard else ({}, {})
             selection = shard.selection(cuts.copies)
             own = {"the text": shard.text} if of_text else {"the audio or its cuts": selection.audio}
             task = stage.task(
@@ -54,8 +56,8 @@ class SetPlan:
                 cuts.name,
                 function,
                 settings=settings,
-                inputs=own | (inputs or {}),
-                params={"cuts": cuts.source(shard)} | (params or {}),
+                inputs=own | (inputs or {}) | more_inputs,
+                params={"cuts": cuts.source(shard)} | (params or {}) | more_params,
                 seconds=selection.seconds,
             )
             self.tasks.append(with_files(stage, task, archives))
@@ -109,12 +111,12 @@ def join_task(
 
 
 def combining_task(stage: Stage, name: str, parts: dict[Path, Stamp], manifest: Path, settings: dict[str, Any]) -> Task:
-    """Manifests, each with its stamp, shuffled into one."""
+    """Manifests, each with its stamp, as one. It is shuffled unless `settings` has shuffle false."""
     return stage.task(
         name,
         manifest.name.partition(".")[0],
         "khumbu.cuts.publish:combine_manifests",
-        settings=settings | {"shuffle": True} | stage.pick("seed"),
+        settings={"shuffle": True} | settings | stage.pick("seed"),
         inputs={"its parts": digest([stamp.digest for stamp in parts.values()])},
         params={
             "parts": [stage.work.relative(path) for path in parts],
@@ -133,11 +135,11 @@ def all_shuffled_step(stage: Stage, variant: str, manifest_of: Callable[[str], P
     found = (stage.stamps.find(stage.info.name, part) for part in part_names)
     parts = {manifest_of(part): stamp for part, stamp in zip(_TRAINING_PARTS, found, strict=True) if stamp}
     settings = next((stamp.settings for stamp in parts.values()), {})
-    task = combining_task(stage, name, parts, manifest_of(ALL_SHUFFLED), settings)
-    return _derived_step(stage, [(task, set(_TRAINING_PARTS) <= set(stage.train_sets))])
+    task = combining_task(stage, name, parts, manifest_of(ALL_SHUFFLED), settings | {"shuffle": True})
+    return derived_step(stage, [(task, set(_TRAINING_PARTS) <= set(stage.train_sets))])
 
 
-def _derived_step(stage: Stage, tasks: list[tuple[Task, bool]]) -> Step:
+def derived_step(stage: Stage, tasks: list[tuple[Task, bool]]) -> Step:
     """Each with whether it is asked for. One that is not may stay only while it matches its sources."""
     unasked = ((task, stage.stamps.find(task.stage, task.name)) for task, asked in tasks if not asked)
     withdrawn = tuple(task.name for task, stamp in unasked if stamp and stamp.inputs != task.inputs)
@@ -162,4 +164,4 @@ def pieces_step(stage: Stage, joins: list[Task], manifest_of: Callable[[str], Pa
         for join in joins
     ]
     asked = set(stage.settings.split_sets) & set(stage.train_sets)
-    return _derived_step(stage, [(task, task.label in asked) for task in tasks])
+    return derived_step(stage, [(task, task.label in asked) for task in tasks])

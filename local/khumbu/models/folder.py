@@ -18,6 +18,8 @@ WEIGHT_PATTERNS = ("model.safetensors", "model-*-of-*.safetensors", "pytorch_mod
 
 
 def weight_files(folder: Path) -> list[Path]:
+    if folder.is_file():
+        return [folder]
     for pattern in WEIGHT_PATTERNS:
         if files := sorted(folder.glob(pattern)):
             return files
@@ -25,7 +27,9 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def model_files(folder: Path) -> list[Path]:
-    """Every file that decides what the model computes."""
+    """Every file that decides what the model computes. A checkpoint is its own only one."""
+    if folder.is_file():
+        return [folder]
     if not (folder / "config.json").is_file():
         raise UserError(f"{folder} has no config.json. Name a folder that transformers' save_pretrained wrote.")
     return [folder / name for name in DESCRIPTION_FILES if (folder / name).is_file()] + weight_files(folder)

@@ -39,8 +39,8 @@ def find_model(state: StateDir, source: str, flag: str) -> Model:
     """The model as it is on disk now. Uses no network and writes nothing."""
     recorded = _recorded(state, source)
     if os.path.isabs(source):
-        if not os.path.isdir(source):
-            raise UserError(f"{flag} {source} is not a folder.")
+        if not os.path.exists(source):
+            raise UserError(f"{flag} {source} is not a folder or a file.")
         return recorded if recorded and _is_intact(recorded) else _measure(Path(source), None)
     if recorded and _is_intact(recorded):
         return recorded
@@ -59,6 +59,11 @@ def fetch_model(state: StateDir, source: str, flag: str, check: Callable[[Path],
     if model != recorded:
         write_atomically(state.model_record(digest(source)), msgspec.json.encode(model))
     return model
+
+
+def model_path(source: str, flag: str, check: Callable[[Path], object]) -> Path:
+    """For use without a work directory: the hub's newest revision, or the path as it is."""
+    return Path(source) if os.path.isabs(source) else _download(source, None, flag, check)
 
 
 def record_folders(state: StateDir) -> None:
@@ -89,7 +94,7 @@ def _is_intact(model: Model) -> bool:
 def _measure(folder: Path, revision: str | None) -> Model:
     if folder not in _measured or not _is_intact(_measured[folder]):
         files = _sizes_and_times(folder)
-        identity = digest({name: file_digest(folder / name) for name in files})
+        identity = digest({str(path.relative_to(folder)): file_digest(path) for path in model_files(folder)})
         _measured[folder] = Model(folder=str(folder), identity=identity, revision=revision, files=files)
     return _measured[folder]
 

@@ -1,4 +1,4 @@
-"""The weights of a transformers model folder, read without transformers and without running code."""
+"""The weights of a transformers model folder or of one file, read without transformers and without running code."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,18 +15,17 @@ from khumbu.models.folder import weight_files
 class Weights:
     """Named arrays in float32. Only those that are asked for are read."""
 
-    def __init__(self, folder: Path, prefix: str = "") -> None:
+    def __init__(self, folder: Path, prefix: str = "", rename: Callable[[str], str] = str) -> None:
         self._folder = folder
-        self._readers = {
-            name.removeprefix(prefix): reader for file in weight_files(folder) for name, reader in readers(file).items()
-        }
+        stored = (item for file in weight_files(folder) for item in readers(file).items())
+        self._readers = {rename(name.removeprefix(prefix)): reader for name, reader in stored}
 
     def __contains__(self, name: str) -> bool:
         return name in self._readers
 
     def __getitem__(self, name: str) -> Floats:
         if name not in self._readers:
-            raise UserError(f"the weights in {self._folder} lack {name}, which its config.json calls for.")
+            raise UserError(f"the weights in {self._folder} lack {name}, which its architecture calls for.")
         return self._readers[name]().astype(np.float32, copy=False)
 
     def bias(self, module: str) -> Floats | None:

@@ -19,10 +19,14 @@ def parse_value(option: Option, text: str, where: str) -> Any:
         raise UserError(f"{where}: {error}") from None
 
 
-def parse_command_line(arguments: Sequence[str]) -> dict[str, Any]:
+def parse_command_line(arguments: Sequence[str], others: list[str] | None = None) -> dict[str, Any]:
+    """Words that belong to no option go into `others`, for a script that takes any."""
     given: dict[str, Any] = {}
     words = list(arguments)
     while words:
+        if others is not None and not words[0].startswith("--"):
+            others.append(words.pop(0))
+            continue
         flag, has_value, text = words.pop(0).partition("=")
         option = _option_named(flag, previous=next(reversed(given), None))
         if not has_value:

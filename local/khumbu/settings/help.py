@@ -19,8 +19,9 @@ def recipe_help(recipes: Iterable[str]) -> str:
     return "\n".join([*head, *_groups(OPTIONS.values()), "", _NOTES])
 
 
-def script_help(script: str, about: str, options: Iterable[Option]) -> str:
-    return "\n".join([f"Usage: {script} [options]", "", about.strip(), *_groups(options), "", _NOTES])
+def script_help(script: str, about: str, options: Iterable[Option], arguments: str = "") -> str:
+    usage = f"Usage: {script} [options]" + (f" {arguments}..." if arguments else "")
+    return "\n".join([usage, "", about.strip(), *_groups(options), "", _NOTES])
 
 
 def _groups(options: Iterable[Option]) -> list[str]:

@@ -4,19 +4,17 @@ A work directory stores only what its user chose, so a changed default would red
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from khumbu.settings import values as v
+from khumbu.settings.option import option
 from khumbu.settings.stages import STAGES, stage_number
+from khumbu.settings.student import StudentSettings
 
 T = TypeVar("T")
 EVERY_STAGE = " ".join(STAGES)
-
-
-def option(default: T, parse: Callable[[str], Any], group: str, stages: str, about: str) -> T:
-    return field(default=default, metadata={"parse": parse, "group": group, "stages": stages, "about": about})
 
 
 def _per_run(default: T, parse: Callable[[str], Any], about: str, stages: str = EVERY_STAGE) -> T:
@@ -25,6 +23,10 @@ def _per_run(default: T, parse: Callable[[str], Any], about: str, stages: str = 
 
 def _custom(default: T, parse: Callable[[str], Any], about: str, group: str = "Your own corpus") -> T:
     return option(default, parse, group, "download manifests", about)
+
+
+def _tokens(default: T, parse: Callable[[str], Any], about: str) -> T:
+    return option(default, parse, "Tokens", "tokens", about)
 
 
 @dataclass(frozen=True)
@@ -52,26 +54,31 @@ class RunOptions:
         "auto",
         v.Choice("auto", "cpu", "cuda"),
         "where models run; fbank takes a GPU only with cuda",
-        "fbank codec teacher quantizer codebooks",
+        "fbank codec teacher quantizer codebooks train decode",
     )
     batch_duration: float = _per_run(
-        200.0, v.number(0.01, 1e5), "the most seconds of audio in a batch", "fbank codec teacher codebooks"
+        200.0, v.number(0.01, 1e5), "the most seconds of audio in a batch", "fbank codec teacher codebooks decode"
     )
     force: bool = _per_run(False, v.boolean, "redo the chosen stages, and refit what they fitted")
     dry_run: bool = _per_run(False, v.boolean, "say what would be done and why; change nothing")
     status: bool = _per_run(False, v.boolean, "say what is done and what is not; change nothing")
     redo: bool = _per_run(False, v.boolean, "validate.py: mark damaged results for run.sh to redo", "")
+    output: Path | None = _per_run(None, v.path, "decode_codes.py: the WAV file to write", "")
+    model: Path | None = _per_run(None, v.path, "transcribe.py: a folder that stage 13 packed", "")
     config: Path | None = _per_run(None, v.path, "a YAML file of options; the command line overrides it")
     work_dir: Path | None = option(None, v.path, "Where", EVERY_STAGE, "where results go; by default egs/<recipe>")
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(StudentSettings):
     """What to make. The work directory remembers these."""
 
     recipe: str = option("demo", v.name, "Where", EVERY_STAGE, "a folder of egs/")
     corpus_dir: Path | None = option(
         None, v.path, "Where", "download manifests", "a corpus already on disk; it is never written to"
+    )
+    fbank_dir: Path | None = option(
+        None, v.path, "Made elsewhere", "download fbank", "icefall's data/fbank, in place of stage 4's own features"
     )
     musan_dir: Path | None = option(None, v.path, "Where", "download", "a copy of MUSAN on disk")
     musan: bool | None = option(
@@ -79,7 +86,11 @@ class Settings:
     )
     check_md5: bool = option(False, v.boolean, "Where", "download", "check each file of a corpus that states its md5")
     mirror: str = option(
-        "https://www.openslr.org/resources", str, "Where", "download", "the OpenSLR site to download from"
+        "https://www.openslr.org/resources",
+        str,
+        "Where",
+        "download",
+        "the OpenSLR site, or another that holds the archives",
     )
     prefix: str | None = option(
         None, v.name, "Where", EVERY_STAGE, "the first word of manifests' names; by default the corpus's"
@@ -90,6 +101,10 @@ class Settings:
     test_sets: tuple[str, ...] = option((), v.ListOf(v.name), "Sets", EVERY_STAGE, "sets to test on")
     dev_fraction: float = _custom(
         0.05, v.number(0, 0.9), "where a corpus names no sets, the share of it that becomes dev", "Sets"
+    )
+    test_fraction: float = _custom(0.05, v.number(0, 0.9), "the same for test, where a TTS recipe makes one", "Sets")
+    tier: str = _custom(
+        "premium", v.Choice("premium", "standard", "basic"), "WenetSpeech4TTS's lowest quality to take", "Sets"
     )
     demo_utterances: int = option(
         56, v.integer(1, 100_000), "Sets", "download", "the size of the demo's synthetic training set"
@@ -110,7 +125,7 @@ class Settings:
 
     text_rules: tuple[str, ...] = option(
         ("unicode", "quotes"),
-        v.ListOf(v.Choice("gigaspeech", "unicode", "quotes", "numbers", "punctuation", "upper", "lower")),
+        v.ListOf(v.Choice("gigaspeech", "prosody", "unicode", "quotes", "numbers", "punctuation", "upper", "lower")),
         "Data",
         "normalize",
         "normalisation rules; empty for none",
@@ -144,7 +159,10 @@ class Settings:
     codec: str = option(
         "encodec", v.Choice("encodec", "mel_vq", "auto"), "Tokens", "codec", "auto takes EnCodec if it can be had"
     )
-    codec_model: str = option("facebook/encodec_24khz", v.model, "Tokens", "codec", "EnCodec, by hub name or folder")
+    codec_model: str = option(
+        "facebook/encodec_24khz", v.model, "Tokens", "codec", "EnCodec: a hub name, a folder or a .th checkpoint"
+    )
+    codec_engine: str = option("khumbu", v.Choice("khumbu", "encodec"), "Tokens", "codec", "whose code runs EnCodec")
     bandwidth: float = option(
         6.0, v.Choice(1.5, 3.0, 6.0, 12.0, 24.0), "Tokens", "codec", "EnCodec's kbps; 6 is 8 codebooks, for mel_vq too"
     )
@@ -156,8 +174,20 @@ class Settings:
         "what stage 6 makes; by default all that have their inputs",
     )
     vocab_size: int = option(500, v.integer(4, 1_000_000), "Tokens", "tokens", "BPE pieces, if the text has as many")
-    text_extractor: str = option("espeak", v.Choice("espeak"), "Tokens", "tokens", "what turns text into phonemes")
-    language: str = option("en-us", v.name, "Tokens", "tokens", "espeak's name for the language")
+    word_list: Path | None = _tokens(None, v.path, "more words for the BPE lexicon: the first of each line")
+    text_extractor: str = _tokens(
+        "espeak", v.Choice("espeak", "pypinyin", "pypinyin_initials_finals"), "what turns text into phonemes"
+    )
+    language: str = _tokens("en-us", v.name, "espeak's name for the language")
+    with_stress: bool = _tokens(False, v.boolean, "espeak: keep the marks of stress")
+    tie: bool = _tokens(False, v.boolean, "espeak: write a phone of several letters with a tie")
+    language_switch: str = _tokens(
+        "remove-flags",
+        v.Choice("keep-flags", "remove-flags", "remove-utterance"),
+        "espeak: what to do where it reads a word as another language",
+    )
+    keep_punctuation: bool = _tokens(True, v.boolean, "punctuation marks become tokens")
+    split: int | None = _tokens(None, v.integer(1, 100_000), "also write each tokenized set in this many pieces")
 
     teacher: str = option(
         "facebook/wav2vec2-base-960h",
@@ -174,7 +204,11 @@ class Settings:
         "auto keeps the work directory's precision, or else takes bfloat16 where this machine has it",
     )
     scoring_rules: str = option(
-        "general", v.Choice("general", "gigaspeech"), "Distillation", "teacher", "how words are compared for a WER"
+        "general",
+        v.Choice("general", "gigaspeech"),
+        "Distillation",
+        "teacher decode",
+        "how words are compared for a WER",
     )
     max_teacher_wer: float | None = option(
         None, v.number(0, 1000), "Distillation", "teacher", "stop if the teacher's WER on a set is above this, in %"
@@ -196,6 +230,18 @@ class Settings:
         "quantizer",
         "khumbu's alternations (by default 20), or multi_quantization's batches (20000)",
     )
+
+    quantizer: Path | None = option(
+        None, v.path, "Made elsewhere", "teacher quantizer codebooks", "a multi_quantization checkpoint for stage 9"
+    )
+    codebook_indexes: Path | None = option(
+        None, v.path, "Made elsewhere", "teacher quantizer codebooks", "a manifest or a folder of cuts with indexes"
+    )
+
+    exports: tuple[str, ...] | None = option(
+        None, v.ListOf(v.Choice("kaldi")), "Exports", "export", "what stage 10 makes; by default all that it can"
+    )
+    kaldi_feats: bool = option(False, v.boolean, "Exports", "export", "also write feats.scp and its archives")
 
     @property
     def all_sets(self) -> tuple[str, ...]:
@@ -231,7 +277,12 @@ class Option(NamedTuple):
 
 
 def _options_of(*owners: type) -> dict[str, Option]:
-    return {f.name: Option(f.name, owner, f.default, **f.metadata) for owner in owners for f in fields(owner)}
+    """A class's own come before those that it inherits, which is the order of the stages."""
+    return {
+        f.name: Option(f.name, owner, f.default, **f.metadata)
+        for owner in owners
+        for f in sorted(fields(owner), key=lambda f: f.name not in owner.__annotations__)
+    }
 
 
 OPTIONS = _options_of(RunOptions, Settings)

@@ -34,7 +34,7 @@ def as_text(lines: list[bytes]) -> bytes:
     return b"\n".join([*lines, b""])
 
 
-def compress(data: bytes | memoryview) -> bytes:
+def compress(data: bytes | bytearray | memoryview) -> bytes:
     """One gzip member. Members that are joined end to end make a gzip file."""
     member: bytes = _zlib().compress(data, 2, _GZIP)
     return member
@@ -105,10 +105,12 @@ class Writer:
 
     def write_text(self, lines: bytes) -> None:
         """Members have one length, so the file does not show how the lines arrived."""
-        self._held += lines
-        while len(self._held) >= _MEMBER_BYTES:
-            self._file.write(compress(memoryview(self._held)[:_MEMBER_BYTES]))
-            del self._held[:_MEMBER_BYTES]
+        text = memoryview(lines)
+        while len(self._held) + len(text) >= _MEMBER_BYTES:
+            taken = _MEMBER_BYTES - len(self._held)
+            self._file.write(compress(self._held + text[:taken] if self._held else text[:taken]))
+            self._held, text = bytearray(), text[taken:]
+        self._held += text
 
     def __enter__(self) -> Self:
         return self

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from khumbu.digests import rank
 from khumbu.storage import jsonl
 
@@ -19,6 +21,8 @@ _HELD_BYTES = 24 << 20  # more would leave the cache, and be slower
 _LINES_A_BUCKET = 25_000
 _LEAST_LINES_A_PART = 32  # of a bucket at a spill; with many buckets, more than _HELD_BYTES is held
 _LINES_A_BLOCK = 500
+# Quicker than joining lines and splitting them again.
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 def shuffled(batches: Iterable[KeyedLines], expected: int, seed: int, spill_dir: Path) -> Iterator[list[bytes]]:
@@ -49,7 +53,7 @@ def shuffled(batches: Iterable[KeyedLines], expected: int, seed: int, spill_dir:
             if held > _HELD_BYTES and len(lines) >= _LEAST_LINES_A_PART * count:
                 offsets = [spill.tell()]
                 for part_ranks, part in by_bucket():
-                    for data in (part_ranks.tobytes(), jsonl.compress(jsonl.as_text(part))):
+                    for data in (part_ranks.tobytes(), jsonl.compress(_encode(part))):
                         offsets.append(offsets[-1] + spill.write(data))
                 spills.append(np.array(offsets))
                 ranks, lines, held = [np.zeros(0, np.uint64)], [], 0
@@ -58,7 +62,7 @@ def shuffled(batches: Iterable[KeyedLines], expected: int, seed: int, spill_dir:
             for first, middle, end in (offsets[2 * bucket : 2 * bucket + 3].tolist() for offsets in spills):
                 spill.seek(first)
                 found_ranks.append(np.frombuffer(spill.read(middle - first), np.uint64))
-                found += jsonl.decompress(spill.read(end - middle), spill_dir).split(b"\n")[:-1]
+                found += _decode(jsonl.decompress(spill.read(end - middle), spill_dir))
             found += last_lines
             order = iter(np.concatenate([*found_ranks, last_ranks]).argsort(kind="stable").tolist())
             while block := [found[place] for place in itertools.islice(order, _LINES_A_BLOCK)]:

@@ -38,9 +38,15 @@ def strip_punctuation(text: str) -> str:
     return _NOT_IN_A_WORD.sub(replacement, text)
 
 
+def strip_prosody(text: str) -> str:
+    """Baker's marks for breaks, #1 to #5."""
+    return re.sub("#[1-5]", "", text)
+
+
 # They apply in this order, whatever order they are named in.
 RULES: dict[str, Callable[[str], str]] = {
     "gigaspeech": strip_tags,
+    "prosody": strip_prosody,
     "unicode": clean_unicode,
     "quotes": straighten_quotes,
     "numbers": spell_numbers,

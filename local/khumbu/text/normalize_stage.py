@@ -74,6 +74,8 @@ def _normalized(
                 continue
             if text != original:
                 supervision.text, supervision.custom = text, {**(supervision.custom or {}), "original_text": original}
+            if supervision.custom and isinstance(spoken := supervision.custom.get("normalized_text"), str):
+                supervision.custom["normalized_text"] = normalize(spoken)
         kept.append(supervision)
     if all_tags:
         accounts.note("punctuation tags stripped", all_tags)

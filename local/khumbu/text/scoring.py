@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import kaldialign
 
@@ -17,6 +18,11 @@ _comparable = normalizer(["unicode", "quotes", "punctuation", "upper"])
 def scoring_words(text: str) -> list[str]:
     """Case and punctuation are not the recogniser's business, on either side."""
     return _comparable(text).split()
+
+
+def characters(words: list[str]) -> list[str]:
+    """A CER counts the spaces too."""
+    return list("\u2581".join(words))
 
 
 SCORING_RULES = {"general": scoring_words, "gigaspeech": gigaspeech.scoring_words}
@@ -57,6 +63,11 @@ class Score:
     @property
     def wer(self) -> float:
         return 100 * self.errors / max(1, self.words)
+
+    def counts(self, name: str) -> tuple[int, int]:
+        """One utterance's errors, and the length of its reference."""
+        pairs = self.utterances[name]
+        return sum(meant != said for meant, said in pairs), sum(meant != _GAP for meant, _ in pairs)
 
     def log_line(self, name: str) -> str:
         kinds = f"{self.insertions.total()} ins, {self.deletions.total()} del, {self.substitutions.total()} sub"
@@ -106,7 +117,12 @@ def _with_errors_marked(alignment: Iterable[tuple[str, str]]) -> Iterator[str]:
         yield meant if is_right else f"({meant}->{said})"
 
 
-def summary_lines(wer_of_method: dict[str, float]) -> Iterator[str]:
-    yield "settings\tWER"
+def summary_lines(wer_of_method: dict[str, float], rate: str = "WER") -> Iterator[str]:
+    yield f"settings\t{rate}"
     for method, wer in sorted(wer_of_method.items(), key=lambda entry: entry[1]):
         yield f"{method}\t{wer:.2f}"
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(f"{line}\n" for line in lines)

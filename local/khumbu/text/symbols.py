@@ -5,6 +5,8 @@ from pathlib import Path
 
 from khumbu.engine.job import Job
 
+PHONEME_TABLE = "phoneme_symbols"  # its task's name
+
 
 def write_symbols(path: Path, symbols: Iterable[str]) -> None:
     path.write_text("".join(f"{symbol} {number}\n" for number, symbol in enumerate(symbols)), encoding="utf-8")
@@ -23,3 +25,4 @@ def grow_table(job: Job, path: Path, reserved: Iterable[str], needed: Iterable[s
 
 def write_phoneme_table(job: Job) -> None:
     grow_table(job, job.work.phoneme_symbols, ["<eps>"], job.param("symbols", list[str]))
+    job.facts["text_rules"] = job.param("text_rules", list[str])  # for tokenising prompts

@@ -6,17 +6,19 @@ from typing import Any
 from khumbu.codec.stage import CodecStage
 from khumbu.cuts.shards import ShardedSet
 from khumbu.cuts.stage import CutsStage, order_settings
-from khumbu.digests import digest
+from khumbu.digests import digest, file_state
 from khumbu.engine.stage import Run, Stage
+from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
-from khumbu.features.plan import SetPlan
+from khumbu.features.plan import SetPlan, combining_task, derived_step
 from khumbu.settings.stages import STAGES
 from khumbu.text.normalize import in_order
 from khumbu.text.normalize_stage import NormalizeStage, sets_with_text
+from khumbu.text.phonemes import ESPEAK_SETTINGS, make_tokenizer
+from khumbu.text.symbols import PHONEME_TABLE
 
 _EVERY_TYPE = ("bpe", "char", "phonemes")
-_SYMBOLS = "phoneme_symbols"
 
 
 class TokensStage(Stage):
@@ -40,15 +42,28 @@ class TokensStage(Stage):
         return [CodecStage(self.run, self.sets)] if "phonemes" in self._types else []
 
     def modules(self) -> tuple[str, ...]:
-        needed = {"bpe": ("sentencepiece",), "char": (), "phonemes": ("phonemizer", "espeakng_loader")}
+        phonemes = ("phonemizer", "espeakng_loader") if self.settings.text_extractor == "espeak" else ("pypinyin",)
+        needed = {"bpe": ("sentencepiece", "torch"), "char": (), "phonemes": phonemes}
         return tuple(module for kind in self._types for module in needed[kind])
 
     def prepare(self) -> list[str]:
         if "phonemes" in self._types and self.settings.language != "en-us":
-            from khumbu.text.phonemes import EspeakTokenizer
-
-            EspeakTokenizer(self.settings.language)
+            make_tokenizer(**self._tokenizer_settings)
+        if "bpe" in self._types:
+            self._word_list_state()
         return []
+
+    @property
+    def _tokenizer_settings(self) -> dict[str, Any]:
+        own = ESPEAK_SETTINGS if self.settings.text_extractor == "espeak" else ()
+        return self.pick("text_extractor", "keep_punctuation", *own)
+
+    def _word_list_state(self) -> dict[str, str]:
+        if not (path := self.settings.word_list):
+            return {}
+        if not path.is_file():
+            raise UserError(f"--word-list {path} is not a file.")
+        return {"the word list": file_state(path)}
 
     def steps(self) -> Iterator[Step]:
         self._findings = []
@@ -78,8 +93,8 @@ class TokensStage(Stage):
                     kind,
                     f"khumbu.text.vocabulary:{function}",
                     settings=settings,
-                    inputs={"the training text": text},
-                    params={"sets": sets},
+                    inputs={"the training text": text} | (self._word_list_state() if kind == "bpe" else {}),
+                    params={"sets": sets, "word_list": str(self.settings.word_list or "")},
                 )
                 yield Step([task], gigabytes=2, in_summary=in_summary)
                 in_summary = False
@@ -112,31 +127,57 @@ class TokensStage(Stage):
         return tuple(ready)
 
     def _phoneme_steps(self, sets: tuple[str, ...]) -> Iterator[Step]:
-        settings = self.pick("text_extractor", "language")
+        settings, rules = self._tokenizer_settings, in_order(self.settings.text_rules)
         function = "khumbu.text.phonemes:phonemize_shard"
         plans = [SetPlan(self, ShardedSet(self, name, copies=False), function, settings, of_text=True) for name in sets]
         yield Step([task for plan in plans for task in plan.tasks])
         yield Step([self._join(plan, settings) for plan in plans], on_driver=True)
 
-        joins = (self.stamps.find(self.info.name, f"{self.key(name)}/manifest") for name in self.settings.all_sets)
-        symbols = sorted(
-            {
-                symbol
-                for join in joins
-                if join and settings.items() <= join.settings.items()
-                for symbol in join.facts["symbols"]
-            }
-        )
+        found = ((n, self.stamps.find(self.info.name, f"{self.key(n)}/manifest")) for n in self.settings.all_sets)
+        joins = {name: join for name, join in found if join and settings.items() <= join.settings.items()}
+        symbols = sorted({symbol for join in joins.values() for symbol in join.facts["symbols"]})
         table = self.task(
-            _SYMBOLS,
+            PHONEME_TABLE,
             "symbols",
             "khumbu.text.symbols:write_phoneme_table",
             settings=settings,
-            inputs={"the phonemes": digest(symbols)},
-            params={"symbols": symbols},
+            inputs={"the phonemes": digest([symbols, rules])},
+            params={"symbols": symbols, "text_rules": rules},
         )
         yield Step([table], on_driver=True)
         self._describe("phoneme", self.stamps.of(table).facts)
+        yield derived_step(self, [self._joined_task(role, joins) for role in ("train", "dev", "test")])
+        yield self._pieces_step({name: joins[name] for name in sets})
+
+    def _joined_task(self, role: str, joins: dict[str, Stamp]) -> tuple[Task, bool]:
+        """With whether it can be made: training must never read only some of a role's sets."""
+        sets = getattr(self.settings, f"{role}_sets")
+        parts = {self.work.tokenized_cuts(name): joins[name] for name in sets if name in joins}
+        if 0 < len(parts) < len(sets):
+            self._findings.append(f"cuts_{role} left out: some of {' '.join(sets)} have no such phonemes yet")
+        task = combining_task(
+            self, f"joined/{role}", parts, self.work.joined_tokenized_cuts(role), {"shuffle": role == "train"}
+        )
+        task.inputs["the list of sets"] = digest(sets)
+        return task, 0 < len(parts) == len(sets)
+
+    def _pieces_step(self, joins: dict[str, Stamp]) -> Step:
+        tasks = [
+            self.task(
+                f"{self.key(name)}/pieces",
+                name,
+                "khumbu.cuts.publish:split_evenly",
+                settings=self.pick("split"),
+                inputs={"the manifest": join.digest},
+                params={
+                    "manifest": self.work.relative(self.work.tokenized_cuts(name)),
+                    "total": join.given.utterances,
+                    "uses": join.uses,
+                },
+            )
+            for name, join in joins.items()
+        ]
+        return derived_step(self, [(task, bool(self.settings.split)) for task in tasks])
 
     def _join(self, plan: SetPlan, settings: dict[str, Any]) -> Task:
         name = plan.cuts.name
@@ -151,3 +192,11 @@ class TokensStage(Stage):
             inputs={"the codec's cuts": codes_digest},
             params={"codes": codes},
         )
+
+
+class VocabularyStage(TokensStage):
+    """As much of stage 6 as the student reads."""
+
+    def __init__(self, run: Run, sets: tuple[str, ...]) -> None:
+        super().__init__(run, sets)
+        self._asked, self._types = (), (self.settings.token_type,)

@@ -3,6 +3,7 @@
 import heapq
 import io
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from khumbu.digests import digest, file_digest, rank
 from khumbu.engine.counts import Amount, Counts
@@ -10,7 +11,8 @@ from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.manifests import Supervision
 from khumbu.storage import jsonl
-from khumbu.text.symbols import grow_table, write_symbols
+from khumbu.storage.text_files import TextFiles
+from khumbu.text.symbols import grow_table
 
 SPECIAL_TOKENS = ("<blk>", "<sos/eos>", "<unk>")
 WORD_BOUNDARY = "\u2581"
@@ -38,6 +40,8 @@ def make_char_tokens(job: Job) -> None:
 def make_bpe_model(job: Job) -> None:
     import sentencepiece
 
+    from khumbu.text.lexicon import write_lang
+
     size = job.settings["vocab_size"]
     model = _earlier_model(job)
     job.facts["kept"] = model is not None
@@ -48,20 +52,38 @@ def make_bpe_model(job: Job) -> None:
         job.facts["witnesses"] = [digest(text) for text in texts[:_WITNESSES]]
     pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
     job.output(job.work.bpe_model(size)).write_bytes(model)
-    write_symbols(job.output(job.work.bpe_tokens(size)), map(pieces.id_to_piece, range(len(pieces))))
+    write_lang(job, job.work.bpe_model(size).parent, pieces, _words(job))
     job.facts["pieces"] = len(pieces)
+
+
+def _words(job: Job) -> list[str]:
+    """Those of the earlier table keep their places, so that graphs and LMs built on it stay right."""
+    from khumbu.text.lexicon import FIRST_WORDS, LAST_WORDS
+
+    words = {word for text in _training_texts(job) for word in text.split()}
+    if path := job.task.params["word_list"]:
+        words.update(word for line in TextFiles().lines(Path(path)) for word in line.split()[:1])
+    table = _earlier_output(job, job.work.bpe_model(job.settings["vocab_size"]).with_name("words.txt"))
+    known = table.decode().split()[::2] if table and job.facts["kept"] else []
+    return [word for word in (*known, *sorted(words - set(known))) if word not in FIRST_WORDS + LAST_WORDS]
+
+
+def _earlier_output(job: Job, path: Path) -> bytes | None:
+    earlier = job.earlier_result()
+    stamped = earlier and earlier.outputs.get(job.work.relative(path))
+    return path.read_bytes() if stamped and path.is_file() and file_digest(path) == stamped.checksum else None
 
 
 def _earlier_model(job: Job) -> bytes | None:
     """A model stays while half of some sentences it was trained on do: students depend on its ids."""
-    earlier, path = job.earlier_result(), job.work.bpe_model(job.settings["vocab_size"])
-    if not earlier or not path.is_file() or file_digest(path) != earlier.outputs[job.work.relative(path)].checksum:
+    earlier, model = job.earlier_result(), _earlier_output(job, job.work.bpe_model(job.settings["vocab_size"]))
+    if not earlier or not model:
         return None
     witnesses = set(earlier.facts["witnesses"])
     if 2 * len(witnesses.intersection(map(digest, _training_texts(job)))) < len(witnesses):
         return None
     job.facts["witnesses"] = earlier.facts["witnesses"]
-    return path.read_bytes()
+    return model
 
 
 def train_bpe(texts: Iterable[str], vocab_size: int) -> bytes:

@@ -14,7 +14,7 @@ from khumbu.engine.stamps import Output, Stamps
 from khumbu.paths import WorkDir, is_manifest
 from khumbu.settings.stages import STAGES
 from khumbu.storage import jsonl
-from khumbu.storage.atomic import temporary_name, write_atomically
+from khumbu.storage.atomic import replacing, write_atomically
 
 _PATH_KEYS = ("source", "storage_path")
 
@@ -83,11 +83,6 @@ def _repaired(value: Any, moves: Mapping[str, str]) -> Any:
 
 
 def _replace(path: Path, lines: Iterator[bytes]) -> None:
-    temporary = temporary_name(path)
-    try:
-        with jsonl.Writer(temporary) as writer:
-            for line in lines:
-                writer.write_line(line)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing(path) as temporary, jsonl.Writer(temporary) as writer:
+        for line in lines:
+            writer.write_line(line)

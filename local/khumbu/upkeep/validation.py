@@ -67,7 +67,13 @@ def _manifest_faults(state: StateDir, stamp: Stamp, name: str) -> Iterator[Fault
     path, count = state.root / name, 0
     missing: dict[str, tuple[str, int]] = {}  # a file -> the first record that needs it, and how many do
     exists: dict[str, bool] = {}
-    kind = Cut if "_cuts" in path.name else Recording if "_recordings_" in path.name else msgspec.Raw
+    kind = (
+        Cut
+        if "cuts" in path.name.partition(".")[0].split("_")
+        else Recording
+        if "_recordings_" in path.name
+        else msgspec.Raw
+    )
     for record in jsonl.read(path, kind):
         count += 1
         if not isinstance(record, Cut | Recording):
@@ -77,7 +83,7 @@ def _manifest_faults(state: StateDir, stamp: Stamp, name: str) -> Iterator[Fault
         for file in _files_of(record):
             if len(exists) > 100_000:
                 exists.clear()
-            if not exists.get(file) and not exists.setdefault(file, Path(file).is_file()):
+            if not exists.get(file) and not exists.setdefault(file, Path(file).exists()):
                 first, times = missing.get(file, (record.id, 0))
                 missing[file] = first, times + 1
     for file, (first, times) in missing.items():

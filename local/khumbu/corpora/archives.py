@@ -1,32 +1,47 @@
-"""Stage 0 for corpora on OpenSLR: download an archive, check it, and put its folder in place."""
+"""Stage 0 for public corpora: download an archive, check it, and put its folder in place."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from khumbu.engine.job import Job
 from khumbu.engine.task import Step, Task
-from khumbu.errors import UserError
+from khumbu.errors import UserError, did_you_mean
+from khumbu.settings.schema import Settings
 
 if TYPE_CHECKING:
     from khumbu.engine.stage import Stage
 
 
 class Archive(NamedTuple):
-    resource: int
+    site: int | str  # a resource's number on OpenSLR, or the address of a folder elsewhere
     file: str
-    md5: str
+    checksum: str  # md5 or sha256
     folder: str  # what it unpacks to
+    inner: str = ""  # a pattern for archives inside that folder
+
+
+def chosen(archives: Mapping[str, Archive], sets: tuple[str, ...], corpus: str) -> dict[str, Archive]:
+    for name in sets:
+        if name not in archives:
+            raise UserError(f"{corpus} has no set {name}.{did_you_mean(name, archives)}")
+    return {name: archives[name] for name in sets}
+
+
+def _url(archive: Archive, mirror: str) -> str:
+    """For a corpus that is not on OpenSLR, a mirror holds the archive directly."""
+    if isinstance(archive.site, int):
+        return f"{mirror.rstrip('/')}/{archive.site}/{archive.file}"
+    return f"{archive.site if mirror == Settings.mirror else mirror.rstrip('/')}/{archive.file}"
 
 
 def _task(stage: "Stage", label: str, archive: Archive) -> Task:
-    url = f"{stage.settings.mirror.rstrip('/')}/{archive.resource}/{archive.file}"
     return stage.task(
         f"archives/{archive.file}",
         label,
-        "khumbu.corpora.openslr:get_archive",
-        inputs={"the archive": archive.md5},
-        params={"url": url, "archive": archive},
+        "khumbu.corpora.archives:get_archive",
+        inputs={"the archive": archive.checksum},
+        params={"url": _url(archive, stage.settings.mirror), "archive": archive},
     )
 
 
@@ -53,11 +68,14 @@ def get_archive(job: Job) -> None:
     if folder.is_dir():  # ours arrive whole, and one that the user put or linked there is theirs
         print(f"download: {folder} is there already, and is taken as it is", flush=True)
         return
-    download(job.param("url", str), path, archive.md5)
+    download(job.param("url", str), path, archive.checksum)
     staging = job.scratch(path)
     unpack(path, staging)
     if not (staging / archive.folder).is_dir():
         raise UserError(f"{path} does not hold the folder {archive.folder}.")
+    for inner in sorted((staging / archive.folder).glob(archive.inner)) if archive.inner else ():
+        unpack(inner, inner.parent)
+        inner.unlink()
     folder.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(staging / archive.folder, folder)
     if "/" in archive.folder:

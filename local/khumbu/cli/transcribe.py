@@ -1,0 +1,62 @@
+"""local/transcribe.py."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from khumbu.asr.runtime import Recognizer
+from khumbu.asr.train_stage import TrainStage
+from khumbu.audio import convert
+from khumbu.audio.files import AudioFile, BadAudio, UnknownFormat
+from khumbu.corpora.registry import corpus_class
+from khumbu.engine.stage import Run
+from khumbu.engine.stamps import NotReady
+from khumbu.errors import UserError, explain_os_error
+from khumbu.settings.layers import configure
+
+
+def transcribe(command_line: Mapping[str, Any], files: list[str]) -> None:
+    folder = command_line.get("model") or _packed_student(command_line)
+    try:
+        recognizer = Recognizer(folder)
+    except Exception as error:  # onnxruntime's have no common base
+        raise UserError(f"{folder} is not a student as stage 13 packs it: {error}") from None
+    failures = 0
+    for name in files:
+        try:
+            print(f"{name}\t{_text_of(name, recognizer)}", flush=True)
+        except (BadAudio, FileNotFoundError, PermissionError) as fault:
+            print(f"{name}: {explain_os_error(fault) if isinstance(fault, OSError) else fault}", file=sys.stderr)
+            failures += 1
+    if failures:
+        raise UserError(f"{failures} of {len(files)} files could not be read.")
+
+
+def _packed_student(command_line: Mapping[str, Any]) -> Path:
+    """That of the settings in force, or else the only one."""
+    configuration = configure(command_line)
+    run = Run(configuration, configuration.settings.prefix or corpus_class(configuration.recipe.corpus).prefix)
+    packed = {tag: folder for tag in run.work.student_tags() if (folder := run.work.student(tag).export).is_dir()}
+    try:
+        tag = TrainStage(run, ()).folder.root.name
+    except NotReady:
+        tag = ""
+    if tag in packed or (len(packed) == 1 and not run.settings.tag):
+        return packed.get(tag) or packed.popitem()[1]
+    way_on = f"--tag names one of {', '.join(packed)}" if packed else "run stages 11 and 13 first"
+    raise UserError(f"{run.work.root} has no such packed student; {way_on}.")
+
+
+def _text_of(name: str, recognizer: Recognizer, may_convert: bool = True) -> str:
+    try:
+        with AudioFile(name) as file:
+            return recognizer.transcribe(file.mono_blocks(), file.samplerate)
+    except UnknownFormat:
+        if not (may_convert and shutil.which("ffmpeg")):
+            raise
+    with tempfile.TemporaryDirectory() as folder:
+        convert.decode_with_ffmpeg(str(Path(name).absolute()), readable := Path(folder, "audio"))
+        return _text_of(str(readable), recognizer, may_convert=False)

@@ -1,0 +1,72 @@
+"""Seeded train, dev and test sets for a corpus that has none of its own."""
+
+import heapq
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from khumbu.corpora.corpus import Corpus, Entry
+from khumbu.digests import rank
+from khumbu.errors import UserError, did_you_mean
+
+SETS = TRAIN, DEV, TEST = "train", "dev", "test"
+
+
+class UndividedCorpus(Corpus):
+    """Dev and test are the two ends of a seeded order of the ids, so added recordings move few others."""
+
+    @abstractmethod
+    def all_entries(self) -> Iterable[Entry]: ...
+
+    @abstractmethod
+    def check_layout(self) -> None: ...
+
+    def ids(self) -> Iterator[str]:
+        """Those that may be held out."""
+        return (entry.id for entry in self.all_entries() if entry.path and not entry.segments[0].fault)
+
+    def sets_on_disk(self) -> list[str]:
+        return list(SETS)
+
+    def check_on_disk(self, sets: tuple[str, ...]) -> None:
+        self.check_layout()
+        self.check_set_names(sets)
+
+    def check_set_names(self, sets: tuple[str, ...]) -> None:
+        for name in sets:
+            if name not in SETS:
+                raise UserError(f"{self.prefix} has no set {name}.{did_you_mean(name, SETS)}")
+
+    def division_settings(self) -> dict[str, Any]:
+        return {name: getattr(self.settings, name) for name in ("dev_fraction", "test_fraction", "seed")}
+
+    def fingerprint(self, set_name: str) -> str:
+        return super().fingerprint("")
+
+    def entries(self, set_name: str) -> Iterator[Entry]:
+        return (entry for entry in self.all_entries() if self.set_of(entry.id) == set_name)
+
+    def utterance_seconds(self, set_name: str) -> Iterator[float]:
+        from khumbu.corpora.survey import declared_seconds
+
+        return declared_seconds(str(self.folder / entry.path) for entry in self.entries(set_name) if entry.path)
+
+    def set_of(self, name: str) -> str:
+        return self._held_out.get(name, TRAIN)
+
+    @cached_property
+    def _held_out(self) -> dict[str, str]:
+        settings, count = self.settings, sum(1 for _ in self.ids())
+        dev, test = (f and max(1, round(f * count)) for f in (settings.dev_fraction, settings.test_fraction))
+        if dev + test >= count:
+            raise UserError(
+                f"{self.folder} has {count} usable utterances, which leaves none to train on. "
+                'Lower --dev-fraction and --test-fraction, or give --dev-sets "" and --test-sets "".'
+            )
+        ends = (DEV, heapq.nlargest, dev), (TEST, heapq.nsmallest, test)
+        return {
+            name: set_name
+            for set_name, end, size in ends
+            for name in end(int(size), self.ids(), key=lambda name: rank(name, settings.seed))
+        }

@@ -1,0 +1,50 @@
+"""The corpus that a folder of icefall's fbank manifests describes, for --fbank-dir without --corpus-dir."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from khumbu.corpora.corpus import Corpus, Entry
+from khumbu.engine.task import Step
+from khumbu.foreign.manifests import manifests_of_set, sets_in
+
+if TYPE_CHECKING:
+    from khumbu.engine.stage import Stage
+
+
+class IcefallManifests(Corpus):
+    prefix = "icefall"
+
+    @property
+    def folder(self) -> Path:
+        assert self.settings.fbank_dir
+        return self.settings.fbank_dir
+
+    def sets_on_disk(self) -> list[str]:
+        return sets_in(self.folder)
+
+    def getting_steps(self, sets: tuple[str, ...], stage: "Stage") -> Iterator[Step]:
+        for name in sets:
+            manifests_of_set(self.folder, self.work.prefix, name)
+        return iter(())
+
+    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+        for path in manifests_of_set(self.folder, self.work.prefix, set_name):
+            yield str(path.relative_to(self.folder)), path.stat()
+
+    def utterance_seconds(self, set_name: str) -> Iterator[float]:
+        for entry in self.entries(set_name):
+            for segment in entry.segments:
+                yield (segment.end or entry.declared_seconds or 0.0) - segment.start
+
+    def entries(self, set_name: str) -> Iterator[Entry]:
+        from khumbu.corpora.custom.catalogue import Catalogue
+        from khumbu.corpora.custom.lhotse_manifests import LhotseManifests
+        from khumbu.corpora.custom.locating import Locator
+
+        names = [name for name, _ in self.files(set_name)]
+        rows = LhotseManifests(self.folder, names, None, self.texts, Locator(self.folder)).rows()
+        return Catalogue(replace(row, set=set_name) for row in rows).entries(set_name)

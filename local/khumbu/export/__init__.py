@@ -1,0 +1,1 @@
+"""Stage 10: the data in the forms of other toolkits."""

@@ -1,0 +1,34 @@
+"""A shard's features as a Kaldi archive of float matrices."""
+
+import struct
+
+from khumbu.cuts.shards import cuts_of
+from khumbu.engine.job import Job
+from khumbu.export.kaldi import as_key
+from khumbu.features.index import Rejected, Row, StoredFeatures
+from khumbu.features.loading import load_features
+from khumbu.features.plan import ShardFiles
+from khumbu.storage import jsonl
+
+_FLOAT_MATRIX = struct.Struct("<5sbibi")  # its tag, then the rows and the columns, each after its size in bytes
+
+
+def write_archive(job: Job) -> None:
+    files, attach = job.param("files", ShardFiles), job.param("features", StoredFeatures).attacher(job, 0)
+    with (
+        job.output(job.work.root / str(files.archive)).open("wb") as archive,
+        jsonl.Writer(job.output(job.work.root / files.index)) as rows,
+    ):
+        for cut in cuts_of(job):
+            name = cut.id
+            try:
+                frames = load_features(attach(cut))
+            except Rejected as fault:
+                rows.write(Row(name, fault=str(fault)))
+                continue
+            archive.write(f"{as_key(name)} ".encode())
+            rows.write(Row(name, str(archive.tell()), (len(frames), frames.shape[1])))
+            archive.write(_FLOAT_MATRIX.pack(b"\0BFM ", 4, len(frames), 4, frames.shape[1]))
+            archive.write(frames.astype("<f4").tobytes())
+            job.advance(cut.duration)
+    job.uses.clear()  # they were copied, not pointed to

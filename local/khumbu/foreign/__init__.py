@@ -1,0 +1,1 @@
+"""Work made elsewhere, joined to our cuts: fbank features and codebook indexes."""

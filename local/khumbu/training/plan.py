@@ -1,0 +1,58 @@
+"""What the training loop is told, and what it asks of the thing that it trains."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import msgspec
+
+if TYPE_CHECKING:
+    import torch
+
+Batch = dict[str, Any]  # tensors, and "seconds" of audio
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """The learning rate never depends on `num_epochs`, so a continued run equals a longer one."""
+
+    num_epochs: int
+    lr: float
+    lr_schedule: str = "decay"
+    lr_decay: float = 1.0
+    warmup_steps: int = 0
+    weight_decay: float = 0.0
+    betas: tuple[float, float] = (0.9, 0.98)
+    eps: float = 1e-8
+    grad_clip: float = 0.0
+    accum_grad: int = 1
+    precision: str = "auto"
+    average_epochs: int = 1
+    seed: int = 0
+
+    def learning_rate(self, epoch: int, update: int) -> float:
+        """Both count from 1."""
+        warmup = max(1, self.warmup_steps)
+        fall = self.lr_decay ** (epoch - 1) if self.lr_schedule == "decay" else min(1, math.sqrt(warmup / update))
+        return self.lr * min(1, update / warmup) * fall
+
+
+class Total(NamedTuple):
+    """A sum over a batch, with what it is averaged over."""
+
+    sum: "torch.Tensor"
+    size: float
+
+
+class Course(Protocol):
+    """A model with its data. Calling `objective` on a batch gives totals by name, of which "loss" is minimised."""
+
+    objective: "torch.nn.Module"
+    identity: str  # of the data; a place in an epoch means nothing once it changes
+
+    def training_batches(self, epoch: int) -> Sequence[Any]:
+        """What `load` takes, in the epoch's order. It is the same in every process."""
+
+    def validation_batches(self) -> Sequence[Any]: ...
+
+    def load(self, batch: Any, seed: int | None) -> Batch:
+        """Augmented by the seed, or with None not at all."""

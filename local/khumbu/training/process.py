@@ -1,0 +1,55 @@
+"""One training process. Under torchrun it is a program, and reports to its node's task on its output."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+import torch
+
+from khumbu.errors import UserError, explain_os_error
+from khumbu.paths import RunFolder
+from khumbu.processes import end_with
+from khumbu.training.loop import Trainer
+from khumbu.training.tasks import Session
+from khumbu.training.team import Team
+
+ADVANCED, FAILED = "advanced: ", "failed: "
+
+
+def run_session(
+    session: Session, root: Path, device: str, threads: int, advance: Callable[[float], None], under_torchrun: bool
+) -> None:
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # which slow a CPU many times over
+    module, _, name = session.course.partition(":")
+    with closing(Team(device, under_torchrun)) as team:
+        torch.manual_seed(session.plan.seed)
+        course = getattr(importlib.import_module(module), name)(root, session)
+        try:
+            Trainer(course, session.plan, RunFolder(root / session.folder), team, advance).run()
+        except torch.OutOfMemoryError:
+            raise UserError("the GPU's memory ran out. Make batches smaller, and raise --accum-grad.") from None
+
+
+def _main() -> int:
+    session, root, device, threads, worker = msgspec.json.decode(sys.argv[1], type=tuple[Session, str, str, int, int])
+    end_with(worker)
+
+    def advance(seconds: float) -> None:
+        if os.environ["RANK"] == "0":
+            print(f"{ADVANCED}{seconds}", flush=True)
+
+    try:
+        run_session(session, Path(root), device, threads, advance, under_torchrun=True)
+    except (UserError, OSError) as error:
+        print(f"{FAILED}{explain_os_error(error) if isinstance(error, OSError) else error}", flush=True)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

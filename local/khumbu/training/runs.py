@@ -1,0 +1,62 @@
+"""A run's folder: the settings that it belongs to, which nothing may change."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from khumbu.engine.job import Job
+from khumbu.errors import UserError
+from khumbu.paths import RunFolder
+from khumbu.settings.values import show
+
+FORMAT_VERSION = 1
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format: int = FORMAT_VERSION
+    settings: dict[str, Any]
+    model: dict[str, Any]  # all that it takes to build the model again
+
+
+def read_record(folder: RunFolder) -> Record | None:
+    try:
+        record = msgspec.json.decode(folder.record.read_bytes(), type=Record)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except msgspec.DecodeError as error:
+        raise UserError(f"{folder.record} is damaged: {error}.") from None
+    if record.format > FORMAT_VERSION:
+        raise UserError(f"{folder.record} was written by a newer khumbu.")
+    return record
+
+
+def write_record(job: Job, folder: RunFolder, model: dict[str, Any]) -> None:
+    job.output(folder.record).write_bytes(
+        msgspec.json.format(msgspec.json.encode(Record(settings=job.settings, model=model)))
+    )
+
+
+def require_same_settings(folder: RunFolder, settings: dict[str, Any]) -> None:
+    if not (record := read_record(folder)) or not folder.checkpoint("last").exists():
+        return
+    pairs = ((name, show(record.settings.get(name)), show(settings.get(name))) for name in record.settings | settings)
+    if changes := [f"{name} {old or 'none'} -> {new or 'none'}" for name, old, new in pairs if old != new]:
+        raise UserError(
+            f"{folder.root} was trained with other settings ({', '.join(changes)}). "
+            'Give another --tag, or --tag "" to name each run after its settings.'
+        )
+
+
+def record_to_keep(job: Job, folder: RunFolder) -> Record | None:
+    """That of a run to go on with. Under --force, an earlier run moves to the first free numbered name."""
+    if not (folder.checkpoint("last").exists() or folder.epochs()):
+        return None
+    if not job.context.force and (record := read_record(folder)):
+        require_same_settings(folder, job.settings)
+        return record
+    aside = next(path for n in itertools.count(1) if not (path := Path(f"{folder.root}.{n}")).exists())
+    folder.root.rename(aside)
+    print(f"{job.task.stage}: the earlier run is now {aside}", flush=True)
+    return None

@@ -1,0 +1,50 @@
+"""A run's training as a step: a task for each node, of which the first keeps the results."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from khumbu.engine.stage import Stage
+from khumbu.engine.task import FOLLOW, Step
+from khumbu.paths import RunFolder
+from khumbu.training.plan import Plan
+
+
+class Session(msgspec.Struct):
+    """All that a training process is told."""
+
+    course: str  # module:function, which takes this
+    folder: str
+    plan: Plan
+    data: dict[str, Any]  # for that function
+
+
+def training_step(
+    stage: Stage, folder: RunFolder, course: str, plan: Plan, data: dict[str, Any], epoch_seconds: float
+) -> Step:
+    """It rests on the run's record and not on the data, so a finished run stays finished when data is added."""
+    settings, tag = stage.settings, folder.root.name
+    params = {
+        "session": Session(course, stage.work.relative(folder.root), plan, data),
+        "processes": settings.world_size,
+        "nodes": settings.num_nodes,
+    }
+    first = stage.task(
+        f"{tag}/training",
+        tag,
+        "khumbu.training.launch:train",
+        settings={"num_epochs": plan.num_epochs, "average_epochs": plan.average_epochs},
+        inputs={"the run's record": stage.stamps.get(stage.info.name, f"{tag}/start").digest},
+        params=params | {"node": 0, FOLLOW: stage.work.relative(folder.log)},
+        seconds=epoch_seconds * max(0, plan.num_epochs - max(folder.epochs(), default=0)),
+    )
+    tasks = [first]
+    if stage.run.options.force or stage.stale_tasks(Step(tasks)):
+        # The other nodes have no results to be judged by, and are needed whenever the first is.
+        attempt = {"the attempt": os.urandom(6).hex()}
+        tasks += [
+            stage.task(f"{tag}/node{n}", tag, first.function, inputs=attempt, params=params | {"node": n})
+            for n in range(1, settings.num_nodes)
+        ]
+    return Step(tasks, uses_model=True, together=True)

@@ -1,0 +1,56 @@
+"""The processes that train together, of which there may be just this one."""
+
+import os
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from khumbu.errors import UserError
+from khumbu.executors.machine import gpus
+
+T = TypeVar("T")
+_PATIENCE = timedelta(hours=2)  # planning an epoch of a huge corpus takes many minutes
+
+
+class Team:
+    def __init__(self, wanted_device: str, under_torchrun: bool) -> None:
+        place = int(os.environ["LOCAL_RANK"]) if under_torchrun else 0
+        count = 0 if wanted_device == "cpu" else gpus()
+        if place >= count and (count or wanted_device == "cuda"):
+            raise UserError(f"{os.uname().nodename} has {count} GPUs, too few for --world-size and --device.")
+        self.device = torch.device(f"cuda:{place}" if count else "cpu")
+        if count:
+            torch.cuda.set_device(self.device)
+        if under_torchrun:
+            dist.init_process_group("nccl" if count else "gloo", timeout=_PATIENCE)
+        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if under_torchrun else (0, 1)
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def add_up(self, tensors: list[Tensor]) -> None:
+        """In place, with one exchange."""
+        if self.size > 1:
+            flat = torch.cat([tensor.flatten() for tensor in tensors])
+            dist.all_reduce(flat)
+            for tensor, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+                tensor.copy_(total.view(tensor.shape))
+
+    def follow_leader(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors if self.size > 1 else ():
+            dist.broadcast(tensor, 0)
+
+    def gather(self, value: T) -> list[T]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def close(self) -> None:
+        if dist.is_initialized():
+            dist.destroy_process_group()
