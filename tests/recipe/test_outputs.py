@@ -33,7 +33,7 @@ for path in sys.argv[1:]:
 assert "khumbu" not in sys.modules
 """
     manifests = sorted(finished_once.work.glob("data/*/*.jsonl.gz"))
-    assert len(manifests) == 16
+    assert len(manifests) == 18
     subprocess.run(
         [sys.executable, "-I", "-c", script, *manifests, references.__file__],
         cwd=tmp_path,
@@ -63,6 +63,14 @@ def test_only_training_sets_have_speed_copies_and_the_codec_has_none(finished_on
     for folder, expected in [("cuts", with_copies), ("fbank", with_copies), (VQ, with_copies), ("codec", originals)]:
         assert set(finished_once.records(folder)) == expected
     assert set(finished_once.records("fbank", DEV)) == set(finished_once.records("manifests", DEV, "supervisions"))
+
+
+def test_later_stages_have_stage_3s_cuts_in_its_order(finished_once):
+    later = [
+        {key: value for key, value in cut.items() if key != "features"}
+        for cut in finished_once.records("fbank").values()
+    ]
+    assert later == list(finished_once.records("cuts").values())
 
 
 def test_fbank_equals_lhotses(finished_once):
@@ -95,7 +103,7 @@ def test_vocabularies(finished_once):
     pieces = sentencepiece.SentencePieceProcessor(str(finished_once.work / "data/lang_bpe_50/bpe.model"))
     assert [pieces.decode(ids) for ids in pieces.encode(texts)] == texts
     expected = [f"{pieces.id_to_piece(number)} {number}" for number in range(50)]
-    assert (finished_once.work / "data/lang_bpe_50/tokens.txt").read_text().splitlines() == expected
+    assert (finished_once.work / "data/lang_bpe_50/tokens.txt").read_text().splitlines()[:51] == [*expected, "#0 50"]
     characters = (finished_once.work / "data/lang_char/tokens.txt").read_text().split()[::2]
     assert characters == ["<blk>", "<sos/eos>", "<unk>", "▁", *sorted(set("".join(texts)) - {" "})]
 

@@ -67,3 +67,14 @@ def recipe_for(corpus, *options):
     """mini_librispeech on a corpus that has only the training set."""
     work = Path(corpus).parent / "work"
     return Recipe(work, "--recipe", "mini_librispeech", "--corpus-dir", corpus, "--dev-sets", "", *options)
+
+
+def awkward_recipe(folder):
+    """Ids, speakers, texts and a path that Kaldi cannot take as they are."""
+    rows = [("z 1", "a b", "$(touch hacked)"), ("b", "a", "B"), ("c", "a-b", "C"), ("a", "", "D"), ("r", "a", "<s> E")]
+    lines = ["id,path,speaker,text"]
+    for name, speaker, text in rows:
+        path = write_audio(folder / "corpus" / f"{text if text[0] == '$' else name}.wav", noise(8000))
+        lines.append(f"{name},{path.name},{speaker},{text}")
+    (folder / "corpus/table.csv").write_text("\n".join(lines))
+    return custom_recipe(folder / "corpus", "--max-reject-rate", "0.5")

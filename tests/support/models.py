@@ -6,6 +6,8 @@ import string
 import torch
 import transformers
 
+from khumbu.codec.package import import_encodec
+
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
@@ -55,17 +57,33 @@ def save_encodec(folder, speech, **config):
     """A new model's codebooks are all zero, so every code would be 0. They are filled from its own residuals."""
     torch.manual_seed(0)
     model = transformers.EncodecModel(transformers.EncodecConfig(**config)).eval()
-    # With the default biases, latents are a constant that the audio moves in the third digit, and
-    # float32 rounding picks the codes: transformers then differs from itself in float64.
-    for name, parameter in model.encoder.named_parameters():
-        parameter *= 0.02 if "bias" in name else 1.7 if name.endswith("original0") else 1
-    residual = model.encoder(torch.tensor(speech)[None, None])[0].T
-    for layer in model.quantizer.layers:
-        drawn = residual[torch.randint(len(residual), (2, 1024))]
-        layer.codebook.embed.copy_(drawn.mean(0) + 0.3 * residual.std(0) * torch.randn_like(drawn[0]))
-        residual = residual - layer.codebook.decode(layer.codebook.encode(residual))
+    _fit_to(speech, model.encoder, [layer.codebook.embed for layer in model.quantizer.layers])
     model.save_pretrained(folder)
     return folder
+
+
+@torch.no_grad()
+def save_original_encodec(path, speech):
+    """The encodec package's model, and its state as the published .th files have it."""
+    torch.manual_seed(0)
+    model = import_encodec().EncodecModel.encodec_model_24khz(pretrained=False)
+    _fit_to(speech, model.encoder, [layer._codebook.embed for layer in model.quantizer.vq.layers])
+    for layer in model.quantizer.vq.layers:
+        layer._codebook.inited.fill_(1)
+    torch.save(model.state_dict(), path)
+    return model
+
+
+def _fit_to(speech, encoder, codebooks):
+    # With the default biases, latents are a constant that the audio moves in the third digit, and
+    # float32 rounding picks the codes: transformers then differs from itself in float64.
+    for name, parameter in encoder.named_parameters():
+        parameter *= 0.02 if "bias" in name else 1.7 if name.endswith(("original0", "weight_g")) else 1
+    residual = encoder(torch.tensor(speech)[None, None])[0].T
+    for codebook in codebooks:
+        drawn = residual[torch.randint(len(residual), (2, 1024))]
+        codebook.copy_(drawn.mean(0) + 0.3 * residual.std(0) * torch.randn_like(drawn[0]))
+        residual = residual - codebook[torch.cdist(residual, codebook).argmin(1)]
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import shutil
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -9,10 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from khumbu.cli.one_stage import run_one_stage
-from khumbu.corpora import download, librispeech, musan
+from khumbu.corpora import aishell, baker, download, librispeech, libritts, ljspeech, musan
 from khumbu.errors import Unavailable, UserError
 from khumbu.settings.command_line import parse_command_line
 from khumbu.settings.stages import STAGES
+from support import tts_corpora
 
 DATA = bytes(range(256)) * 4000
 
@@ -153,3 +155,33 @@ def test_musan_is_downloaded_when_asked_for(stage_0, server, spoken_corpus, tmp_
     assert not server.requests
     stage_0("--musan")
     assert len(list((tmp_path / "download/musan").glob("*/*.flac"))) == 3
+
+
+def packed(folder, mode):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode=mode) as tar:
+        tar.add(folder, folder.name)
+    return data.getvalue()
+
+
+@pytest.mark.parametrize("name", ["ljspeech", "baker_zh", "aishell", "libritts_r"])
+def test_the_tts_corpora_come_from_a_mirror(name, server, tmp_path, monkeypatch, capsys):
+    sets = []
+    if name == "libritts_r":
+        server.files["/141/dev_clean.tar.gz"] = data = packed(tts_corpora.libritts(tmp_path, "LibriTTS_R"), "w:gz")
+        archives, sets = libritts.LibriTtsR.all_archives, ["--train-sets=", "--test-sets=", "--dev-sets=dev-clean"]
+        monkeypatch.setitem(archives, "dev-clean", archives["dev-clean"]._replace(checksum=md5(data)))
+    elif name == "aishell":
+        top = tts_corpora.aishell(tmp_path)
+        for part in list(top.glob("wav/*")):
+            part.with_suffix(".tar.gz").write_bytes(packed(part, "w:gz"))
+            shutil.rmtree(part)
+        server.files["/33/data_aishell.tgz"] = data = packed(top, "w:gz")
+        monkeypatch.setattr(aishell, "ARCHIVE", aishell.ARCHIVE._replace(checksum=md5(data)))
+    else:
+        module, make = (ljspeech, tts_corpora.ljspeech) if name == "ljspeech" else (baker, tts_corpora.baker)
+        server.files[f"/{module.ARCHIVE.file}"] = data = packed(make(tmp_path), "w:bz2")
+        monkeypatch.setattr(module, "ARCHIVE", module.ARCHIVE._replace(checksum=hashlib.sha256(data).hexdigest()))
+    words = ["--recipe", name, "--work-dir", str(tmp_path / "work"), "--mirror", server.url, *sets]
+    run_one_stage(STAGES["download"], parse_command_line(words), under_run_sh=False)
+    assert f"utterances in { {'libritts_r': 2, 'aishell': 8}.get(name, 5) } " in capsys.readouterr().out

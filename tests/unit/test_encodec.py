@@ -1,8 +1,13 @@
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
+import torch
 import transformers
 
+from khumbu.codec.decoder import EncodecDecoder
 from khumbu.codec.encodec import Encodec
+from khumbu.codec.package import PackageEncodec
 from khumbu.errors import UserError
 from khumbu.models.device import Device
 from support import corpora, models
@@ -27,6 +32,8 @@ def test_the_full_size_model_equals_transformers(speech, tmp_path):
     assert agreement(codes, models.encodec_codes(folder, clip)) >= 0.995
     assert all(len(np.unique(column)) > 20 for column in codes.T)
     assert agreement(Encodec(folder, device=Device()).batch([speech[:9000], clip])[1], codes) >= 0.995
+    if find_spec("encodec"):
+        assert agreement(PackageEncodec(folder)(clip), codes) >= 0.995
 
 
 def test_a_minute_in_pieces_equals_a_single_pass(tiny_encodec, speech):
@@ -92,3 +99,40 @@ def test_unusable_models_are_refused(tmp_path, config, message):
     )
     with pytest.raises(UserError, match=message):
         Encodec(tmp_path)
+
+
+def test_an_original_checkpoint_gives_the_encodec_packages_codes_and_audio(speech, tmp_path):
+    if not find_spec("encodec"):
+        pytest.skip("the encodec package is not installed")
+    model = models.save_original_encodec(path := tmp_path / "encodec_24khz.th", speech[: 4 * 24000])
+    clip = speech[-2 * 24000 :]
+    for bandwidth in (1.5, 24.0):
+        model.set_target_bandwidth(bandwidth)
+        with torch.no_grad():
+            frames = model.encode(torch.tensor(clip)[None, None])
+        expected = frames[0][0][0].T.numpy()
+        assert agreement(Encodec(path, bandwidth)(clip), expected) >= 0.995 and len(np.unique(expected)) > 50
+    np.testing.assert_array_equal(PackageEncodec(path, 24.0)(clip), expected)
+    with torch.no_grad():
+        np.testing.assert_allclose(next(EncodecDecoder(path)(expected)), model.decode(frames)[0, 0], atol=1e-4)
+
+
+def test_a_checkpoint_that_would_run_code_is_refused(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "sprung").touch, ()
+
+    for name, contents, message in (("a", {"x": Trap()}, "more than tensors"), ("b", {"x": torch.ones(1)}, "mono")):
+        torch.save(contents, tmp_path / f"{name}.th")
+        with pytest.raises(UserError, match=message):
+            Encodec(tmp_path / f"{name}.th")
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize("frames", [1, 5, 1600])
+def test_decoding_in_pieces_equals_transformers(tiny_encodec, frames):
+    codes = np.random.default_rng(0).integers(1024, size=(frames, 4))
+    with torch.no_grad():
+        model = transformers.EncodecModel.from_pretrained(tiny_encodec)
+        expected = model.decode(torch.tensor(codes.T)[None, None], [None]).audio_values[0, 0]
+    np.testing.assert_allclose(np.concatenate(list(EncodecDecoder(tiny_encodec)(codes))), expected, atol=1e-5)

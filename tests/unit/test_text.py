@@ -6,8 +6,9 @@ import sentencepiece
 
 from khumbu.errors import UserError
 from khumbu.text import gigaspeech
+from khumbu.text.espeak import EspeakTokenizer, LanguageSwitch
 from khumbu.text.normalize import RULES, normalizer
-from khumbu.text.espeak import EspeakTokenizer
+from khumbu.text.phonemes import make_tokenizer
 from khumbu.text.scoring import Score, scoring_words, summary_lines
 from khumbu.text.vocabulary import train_bpe
 
@@ -35,6 +36,7 @@ from khumbu.text.vocabulary import train_bpe
         ),
         (["numbers"], "THE 1980S AT 9:05 ROOM 007", "THE NINETEEN EIGHTIES AT NINE OH FIVE ROOM ZERO ZERO SEVEN"),
         (["numbers"], "mp3 1.2.3 4/5 B12 3-2", "mp3 1.2.3 4/5 B12 three-two"),
+        (["prosody"], "你#1好#4。#6", "你好。#6"),
         (["lower"], "ÉCOLE", "école"),
         (["unicode", "quotes"], "<script>=1+1 $(rm x)", "<script>=1+1 $(rm x)"),
     ],
@@ -47,7 +49,7 @@ def test_normalising_twice_changes_nothing():
     chance = random.Random(0)
     for _ in range(3000):
         normalize = normalizer(
-            chance.sample([rule for rule in RULES if rule not in ("lower", "numbers")], chance.randint(0, 4))
+            chance.sample([rule for rule in RULES if rule not in ("lower", "numbers", "prosody")], chance.randint(0, 4))
         )
         once = normalize("".join(chance.choices("ab1 \t.,'’“-é\u200b\ufb01好。", k=chance.randint(0, 12))))
         assert normalize(once) == once == once.strip()
@@ -125,3 +127,51 @@ def test_gigaspeechs_scoring_rules():
     score = Score()
     score.add("u", gigaspeech.scoring_words("T-SHIRT <COMMA> UH YES"), gigaspeech.scoring_words("t shirt yes <UNK>"))
     assert (score.errors, score.words) == (0, 3)
+
+
+def test_stress_ties_and_punctuation_follow_phonemizers():
+    from phonemizer.backend import EspeakBackend
+
+    text = "the church judged our joyous choice"
+    for options in ({"with_stress": True}, {"tie": True}, {"tie": True, "with_stress": True}):
+        tokens = EspeakTokenizer(**options)(text)
+        assert "".join(tokens).replace("_", " ") == EspeakBackend("en-us", **options).phonemize([text], strip=True)[0]
+        assert len(tokens) == len(EspeakTokenizer()(text))
+    assert " ".join(EspeakTokenizer(keep_punctuation=False)('"Hello,world!"')) == "h ə l oʊ _ w ɜː l d"
+    assert EspeakTokenizer()("yes -- no").count("—") == 1
+
+
+def test_language_switches():
+    kept, removed = (
+        EspeakTokenizer("fr-fr", language_switch=way)("le football") for way in ("keep-flags", "remove-flags")
+    )
+    assert "(en)" in "".join(kept) and removed == [token for token in kept if token not in ("(", "en", "fr", ")")]
+    strict = EspeakTokenizer("fr-fr", language_switch="remove-utterance")
+    assert strict("bonjour")
+    with pytest.raises(LanguageSwitch):
+        strict("bonjour, le football")
+
+
+@pytest.mark.parametrize(("language", "text"), [("de", "Grüße, Welt!"), ("hi", "नमस्ते, दुनिया।"), ("ru", "Привет, мир!")])
+def test_other_languages_keep_their_marks(language, text):
+    tokens = EspeakTokenizer(language)(text)
+    assert tokens[-1] == text[-1] and tokens.count(",") == tokens.count("_") == 1 and len(tokens) > 9
+
+
+@pytest.mark.parametrize(
+    ("text", "syllables", "halves"),
+    [
+        ("你好", "ni3 - hao3", "n i3 - h ao3"),
+        ("我用iPhone，很好。", "wo3 - yong4 - iPhone ， hen3 - hao3 。", "w o3 - y ong4 - iPhone ， h en3 - h ao3 。"),
+        ("“爱的” 嗯 2号", '" ai4 - de5 " _ n2 _ 2 - hao4', '" ai4 - d e5 " _ n2 _ 2 - h ao4'),
+        ("", "", ""),
+        ("。", "。", "。"),
+    ],
+)
+def test_pinyin_loses_no_word_and_no_mark(text, syllables, halves):
+    assert " ".join(make_tokenizer("pypinyin")(text)) == syllables
+    assert " ".join(make_tokenizer("pypinyin_initials_finals")(text)) == halves
+
+
+def test_pinyin_without_punctuation():
+    assert " ".join(make_tokenizer("pypinyin", keep_punctuation=False)("“你好，好。”")) == "ni3 - hao3 _ hao3"

@@ -19,10 +19,10 @@ _PUBLISHED = {
 PRESETS: dict[str, dict[str, Any]] = {
     "demo": _SMALL
     | {"rnn_size": 96, "num_rnn_layers": 2, "dropout": 0.1, "warp": 0.15}
-    | {"num_epochs": 16, "lr": 4e-3, "lr_decay": 0.9, "max_duration": 16.0},
+    | {"num_epochs": 14, "lr": 4e-3, "lr_decay": 0.88, "max_duration": 16.0},
     "small": _SMALL
     | {"rnn_size": 192, "num_rnn_layers": 3, "dropout": 0.1, "warp": 0.1}
-    | {"num_epochs": 30, "lr": 2e-3, "lr_decay": 0.95, "max_duration": 60.0},
+    | {"num_epochs": 16, "lr": 2e-3, "lr_decay": 0.9, "max_duration": 60.0},
     "base": _PUBLISHED
     | {"rnn_type": "gru", "rnn_size": 1024}
     | {"num_epochs": 50, "lr": 5e-4, "lr_decay": 1.0, "grad_clip": 5.0, "batch_size": 64},

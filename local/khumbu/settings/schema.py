@@ -107,7 +107,7 @@ class Settings(StudentSettings):
         "premium", v.Choice("premium", "standard", "basic"), "WenetSpeech4TTS's lowest quality to take", "Sets"
     )
     demo_utterances: int = option(
-        56, v.integer(1, 100_000), "Sets", "download", "the size of the demo's synthetic training set"
+        120, v.integer(1, 100_000), "Sets", "download", "the size of the demo's synthetic training set"
     )
 
     corpus_format: str | None = _custom(

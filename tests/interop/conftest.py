@@ -1,0 +1,24 @@
+"""Other projects' own code on our outputs. Each test skips unless variables name that project's checkout."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+def named(variable):
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} is not set")
+    return Path(os.environ[variable])
+
+
+@pytest.fixture(scope="session")
+def icefall():
+    """Its checkout, and an interpreter that has k2."""
+    return named("KHUMBU_TEST_ICEFALL"), named("KHUMBU_TEST_ICEFALL_PYTHON")
+
+
+@pytest.fixture(scope="session")
+def kaldi():
+    """A checkout's egs/wsj/s5, and the folder of its programs."""
+    return named("KHUMBU_TEST_KALDI") / "egs/wsj/s5", named("KHUMBU_TEST_KALDI_BIN")

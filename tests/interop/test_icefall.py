@@ -1,0 +1,137 @@
+"""icefall's and k2's code, unmodified. The scripts run in their interpreter, which knows nothing of khumbu."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import corpora, tts_corpora
+from support.corpora import DEV, TRAIN
+from support.driving import Recipe
+
+SCRIPTS = Path(__file__).with_name("scripts")
+DISTILLATION = "egs/librispeech/ASR/pruned_transducer_stateless6"
+
+
+def run(icefall, recipe_folder, script, *arguments, cwd=None):
+    checkout, python = icefall
+    variables = os.environ | {"PYTHONPATH": f"{checkout}:{checkout / recipe_folder}", "PYTHONDONTWRITEBYTECODE": "1"}
+    result = subprocess.run([python, script, *arguments], capture_output=True, text=True, env=variables, cwd=cwd)
+    assert result.returncode == 0, result.stdout + result.stderr[-4000:]
+    return result.stdout + result.stderr
+
+
+def batches(icefall, recipe_folder, *arguments):
+    output = run(icefall, recipe_folder, SCRIPTS / "data_module.py", *arguments, "--num-workers", "0")
+    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+
+
+@pytest.fixture(scope="module")
+def librispeech(icefall, spoken_corpus, tiny_teacher, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("icefall")
+    for source, target in ((TRAIN, "train-clean-100"), (DEV, "dev-clean"), (DEV, "dev-other")):
+        shutil.copytree(spoken_corpus / source, folder / "LibriSpeech" / target)
+    corpora.write_audio(folder / "musan/noise/noise-0.wav", corpora.noise(16000 * 25))
+    recipe = Recipe(folder / "work", "--recipe", "librispeech", "--corpus-dir", folder / "LibriSpeech")
+    recipe.run(
+        *("--musan-dir", folder / "musan", "--test-sets", "", "--skip-stages", "5", "--vocab-size", "50"),
+        *("--teacher", tiny_teacher, "--embedding-layer", "2", "--quantizer-steps", "2"),
+    )
+    return recipe
+
+
+def test_the_librispeech_data_module_with_musan_and_indexes(icefall, librispeech):
+    options = (
+        "--manifest-dir",
+        librispeech.work / "data/vq_fbank_layer2_cb8",
+        "--max-duration",
+        "20",
+        "--num-buckets",
+        "2",
+    )
+    found = batches(
+        icefall,
+        DISTILLATION,
+        "asr_datamodule.LibriSpeechAsrDataModule",
+        "train_clean_100_cuts",
+        "dev_clean_cuts",
+        *options,
+        "--drop-last",
+        "false",
+    )
+    train = [batch for batch in found if batch["part"] == "train"]
+    assert sum(batch["cuts"] for batch in train) == 60 and 0 < sum(batch["mixed"] for batch in train) < 60
+    assert all(batch["inputs"][2] == 80 and batch["indexes"][2] == 8 for batch in train)
+    assert sum(batch["cuts"] for batch in found) == 68
+
+
+def test_distillation_training(icefall, librispeech, tmp_path):
+    data = (
+        "--manifest-dir",
+        librispeech.work / "data/vq_fbank_layer2_cb8",
+        "--full-libri",
+        "false",
+        "--num-workers",
+        "1",
+    )
+    options = "--enable-distillation", "true", "--spec-aug-time-warp-factor", "-1", "--num-epochs", "1"
+    small = "--max-duration", "20", "--num-buckets", "2", "--tensorboard", "false", "--exp-dir", tmp_path
+    model = "--bpe-model", librispeech.work / "data/lang_bpe_50/bpe.model"
+    log = run(icefall, DISTILLATION, icefall[0] / DISTILLATION / "train.py", *data, *options, *small, *model)
+    assert float(re.search(r"batch 0, loss\[.*?codebook_loss=([\d.]+)", log)[1]) > 0
+    assert "Done!" in log and (tmp_path / "epoch-1.pt").exists()
+    for checkpoint in tmp_path.glob("*.pt"):  # over a gigabyte each
+        checkpoint.unlink()
+
+
+def test_k2_maps_pieces_to_words_and_icefall_would_make_the_same_files(icefall, librispeech, tmp_path):
+    lang = librispeech.work / "data/lang_bpe_50"
+    sentence = next(iter(librispeech.cuts("cuts", "train-clean-100"))).supervisions[0].text
+    for name in ("bpe.model", "words.txt"):
+        shutil.copy(lang / name, tmp_path)
+    local = "egs/librispeech/ASR/local"
+    run(icefall, local, icefall[0] / local / "prepare_lang_bpe.py", "--lang-dir", tmp_path)
+    for name in ("tokens.txt", "lexicon.txt", "lexicon_disambig.txt"):
+        assert (lang / name).read_text() == (tmp_path / name).read_text()
+    symbols = librispeech.work / "data/tokenized/unique_text_tokens.k2symbols"
+    assert f"words: {sentence}\n" in run(icefall, "", SCRIPTS / "lexicon.py", lang, tmp_path, symbols, sentence)
+
+
+def test_the_gigaspeech_data_module(icefall, real_corpora, tmp_path):
+    corpora.write_audio(tmp_path / "musan/noise/noise-0.wav", corpora.noise(16000 * 25))
+    recipe = Recipe(tmp_path / "work", "--recipe", "gigaspeech", "--corpus-dir", real_corpora / "GigaSpeech")
+    recipe.run("--train-sets", "XL", "--test-sets", "", "--perturb-speed", "false", "--musan-dir", tmp_path / "musan")
+    options = (
+        "--manifest-dir",
+        recipe.work / "data/fbank",
+        "--subset",
+        "XL",
+        "--drop-last",
+        "false",
+        "--enable-spec-aug",
+        "false",
+    )
+    found = batches(
+        icefall,
+        "egs/gigaspeech/ASR/zipformer",
+        "asr_datamodule.GigaSpeechAsrDataModule",
+        "train_cuts",
+        "dev_cuts",
+        *options,
+    )
+    assert sum(batch["cuts"] for batch in found) == 1519 + 150 and any(batch["mixed"] for batch in found)
+
+
+def test_the_valle_data_module(icefall, tiny_encodec, tmp_path):
+    recipe = Recipe(tmp_path / "work", "--recipe", "ljspeech", "--corpus-dir", tts_corpora.ljspeech(tmp_path, 12))
+    recipe.run("--codec-model", tiny_encodec, "--token-types", "phonemes")
+    options = "--manifest-dir", recipe.work / "data/tokenized", "--num-buckets", "2", "--drop-last", "false"
+    found = batches(
+        icefall, "egs/wenetspeech4tts/TTS/valle", "tts_datamodule.TtsDataModule", "train_cuts", "dev_cuts", *options
+    )
+    assert sum(batch["cuts"] for batch in found) == 11
+    assert all(batch["inputs"][2] == 8 and batch["tokens"] > 0 and batch["audio"] >= 24000 for batch in found)

@@ -1,0 +1,116 @@
+"""The training loop, and the batches that it is given."""
+
+import numpy as np
+import pytest
+import torch
+
+from khumbu.errors import UserError
+from khumbu.paths import RunFolder
+from khumbu.training import checkpoints, loop
+from khumbu.training.batching import Batcher
+from khumbu.training.plan import Plan, Total
+from khumbu.training.team import Team
+from support.students import Course
+
+
+class Killed(Exception):
+    pass
+
+
+def trainer(course, folder, advance=lambda seconds: None, **plan):
+    folder.mkdir(exist_ok=True)
+    # With so large an eps, an update is in proportion to the gradient, whose size Adam would otherwise hide.
+    plan = Plan(**{"num_epochs": 1, "lr": 0.1, "eps": 1.0, "precision": "float32"} | plan)
+    return loop.Trainer(course, plan, RunFolder(folder), Team("cpu", under_torchrun=False), advance)
+
+
+def trained(course, folder, **plan):
+    trainer(course, folder, **plan).run()
+    return checkpoints.load(folder / "last.pt")["model"]
+
+
+def test_accumulated_batches_give_the_joined_batchs_update_and_a_leftover_counts(tmp_path):
+    accumulated = trained(Course([[30, 41], [52, 35], [44]]), tmp_path / "a", accum_grad=2, grad_clip=3.0)
+    joined = trained(Course([[30, 41, 52, 35], [44]]), tmp_path / "b", grad_clip=3.0)
+    torch.testing.assert_close(accumulated, joined, atol=1e-6, rtol=0)
+    with pytest.raises(AssertionError):
+        torch.testing.assert_close(trained(Course([[30, 41, 52, 35]]), tmp_path / "c"), joined, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+def test_a_run_killed_anywhere_ends_with_the_same_weights(tmp_path, monkeypatch, precision):
+    def course():
+        return Course([[30, 41], [52], [35, 44], [33], [60]], [[31]], dropout=0.3, frozen=False)
+
+    def kill_at_the_fourth(seconds):
+        if next(batches) == 3:
+            raise Killed
+
+    plan = {"num_epochs": 3, "accum_grad": 2, "lr_decay": 0.5, "warmup_steps": 4, "precision": precision}
+    plan |= {"num_epochs": 5} if precision == "float16" else {}
+    monkeypatch.setattr(torch.amp, "GradScaler", lambda *a, **k: torch.amp.grad_scaler.GradScaler(*a, 8.0, **k))
+    unbroken = trained(course(), tmp_path / "a", **plan)
+    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
+    for _ in range(3):
+        batches = iter(range(100))
+        with pytest.raises(Killed):
+            trainer(course(), tmp_path / "b", kill_at_the_fourth, **plan).run()
+    torch.testing.assert_close(trained(course(), tmp_path / "b", **plan), unbroken, atol=0, rtol=0)
+
+
+def test_validation_is_a_mean_over_the_utterances_that_have_a_loss(tmp_path):
+    class Constant(torch.nn.Linear):
+        def forward(self, batch):
+            return {"loss": Total(2.0 * (batch["lengths"] > 10).sum(), int((batch["lengths"] > 10).sum()))}
+
+    course = Course([], [[30, 40], [50, 8]])
+    course.objective = Constant(1, 1)
+    assert trainer(course, tmp_path).validate() == {"loss": 2.0}
+    with pytest.raises(UserError, match="not finite for any"):
+        trainer(Course([], [[8, 9], [10]]), tmp_path).validate()
+
+
+def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tmp_path):
+    class Spoiled(Course):
+        def load(self, lengths, seed):
+            loaded = super().load(lengths, seed)
+            loaded["features"] *= torch.nan if 33 in lengths else 1
+            return loaded
+
+    weights = trained(Spoiled([[30], [33], [40]], frozen=False), tmp_path / "a")
+    assert all(each.isfinite().all() for each in weights.values())
+    assert "33.3% of updates skipped" in (tmp_path / "a/train.log").read_text()
+    with pytest.raises(UserError, match="no update of epoch 1"):
+        trained(Spoiled([[33]]), tmp_path / "b")
+
+
+def test_the_best_and_the_last_epochs_are_kept(tmp_path):
+    trained(Course([[30, 41]], [[52]]), tmp_path, num_epochs=4, average_epochs=2, lr=3.0)
+    losses = [epoch["valid_loss"] for epoch in checkpoints.load(tmp_path / "last.pt")["position"]["history"]]
+    assert checkpoints.load(tmp_path / "best.pt")["epoch"] == 1 + np.argmin(losses)
+    paths = sorted(tmp_path.glob("epoch-*"))
+    assert [path.name for path in paths] == ["epoch-3.pt", "epoch-4.pt"] and list(tmp_path.glob("tensorboard/events*"))
+    third, fourth = (checkpoints.load(path)["model"] for path in paths)
+    torch.testing.assert_close(checkpoints.averaged(paths), {name: (third[name] + fourth[name]) / 2 for name in third})
+
+
+def test_schedules():
+    assert Plan(num_epochs=9, lr=1, lr_decay=0.5, warmup_steps=10).learning_rate(3, 5) == 0.125
+    warmup = Plan(num_epochs=9, lr=1, lr_schedule="warmup", warmup_steps=10)
+    assert [warmup.learning_rate(2, update) for update in (1, 10, 40)] == [0.1, 1, 0.5]
+
+
+@pytest.mark.parametrize("limits", [(4, None), (None, 30.0)])
+def test_each_utterance_is_in_one_batch_of_every_epoch(limits):
+    for count in (1, 3, 200):
+        seconds = np.random.default_rng(count).uniform(1, 12, count)
+        batcher = Batcher(seconds, *limits)
+        assert np.all(np.diff(seconds[np.concatenate(batcher.shortest_first())]) >= 0)
+        for method in ("batch_shuffle", "instance_shuffle"):
+            first, again, other = (batcher.shuffled(method, np.random.default_rng(seed)) for seed in (1, 1, 2))
+            order = np.concatenate(first).tolist()
+            assert sorted(order) == list(range(count)) and order == np.concatenate(again).tolist()
+            assert count < 200 or order != np.concatenate(other).tolist()
+            spread = np.mean([np.ptp(seconds[batch]) for batch in first])
+            assert count < 200 or (spread < 1) == (method == "batch_shuffle")
+            assert max(map(len, first)) <= (limits[0] or 30)
