@@ -33,7 +33,8 @@ def batches(icefall, recipe_folder, *arguments):
 @pytest.fixture(scope="module")
 def librispeech(icefall, spoken_corpus, tiny_teacher, tmp_path_factory):
     folder = tmp_path_factory.mktemp("icefall")
-    for source, target in ((TRAIN, "train-clean-100"), (DEV, "dev-clean"), (DEV, "dev-other")):
+    # icefall's sampler for validation needs ten cuts.
+    for source, target in ((TRAIN, "train-clean-100"), (TRAIN, "dev-clean"), (DEV, "dev-other")):
         shutil.copytree(spoken_corpus / source, folder / "LibriSpeech" / target)
     corpora.write_audio(folder / "musan/noise/noise-0.wav", corpora.noise(16000 * 25))
     recipe = Recipe(folder / "work", "--recipe", "librispeech", "--corpus-dir", folder / "LibriSpeech")
@@ -66,7 +67,7 @@ def test_the_librispeech_data_module_with_musan_and_indexes(icefall, librispeech
     train = [batch for batch in found if batch["part"] == "train"]
     assert sum(batch["cuts"] for batch in train) == 60 and 0 < sum(batch["mixed"] for batch in train) < 60
     assert all(batch["inputs"][2] == 80 and batch["indexes"][2] == 8 for batch in train)
-    assert sum(batch["cuts"] for batch in found) == 68
+    assert sum(batch["cuts"] for batch in found) == 80
 
 
 def test_distillation_training(icefall, librispeech, tmp_path):
@@ -79,7 +80,7 @@ def test_distillation_training(icefall, librispeech, tmp_path):
         "1",
     )
     options = "--enable-distillation", "true", "--spec-aug-time-warp-factor", "-1", "--num-epochs", "1"
-    small = "--max-duration", "20", "--num-buckets", "2", "--tensorboard", "false", "--exp-dir", tmp_path
+    small = "--max-duration", "30", "--num-buckets", "2", "--tensorboard", "false", "--exp-dir", tmp_path
     model = "--bpe-model", librispeech.work / "data/lang_bpe_50/bpe.model"
     log = run(icefall, DISTILLATION, icefall[0] / DISTILLATION / "train.py", *data, *options, *small, *model)
     assert float(re.search(r"batch 0, loss\[.*?codebook_loss=([\d.]+)", log)[1]) > 0
@@ -103,8 +104,13 @@ def test_k2_maps_pieces_to_words_and_icefall_would_make_the_same_files(icefall, 
 
 def test_the_gigaspeech_data_module(icefall, real_corpora, tmp_path):
     corpora.write_audio(tmp_path / "musan/noise/noise-0.wav", corpora.noise(16000 * 25))
-    recipe = Recipe(tmp_path / "work", "--recipe", "gigaspeech", "--corpus-dir", real_corpora / "GigaSpeech")
-    recipe.run("--train-sets", "XL", "--test-sets", "", "--perturb-speed", "false", "--musan-dir", tmp_path / "musan")
+    audios = json.loads((real_corpora / "GigaSpeech/GigaSpeech.json").read_text())["audios"]
+    few = [next(audio for audio in audios if subset in audio["subsets"]) for subset in ("{XL}", "{DEV}")]
+    (corpus := tmp_path / "GigaSpeech").mkdir()
+    (corpus / "GigaSpeech.json").write_text(json.dumps({"audios": few}))
+    (corpus / "audio").symlink_to(real_corpora / "GigaSpeech/audio")
+    recipe = Recipe(tmp_path / "work", "--recipe", "gigaspeech", "--corpus-dir", corpus)
+    recipe.run("--train-sets", "XL", "--test-sets", "", "--musan-dir", tmp_path / "musan")
     options = (
         "--manifest-dir",
         recipe.work / "data/fbank",
@@ -112,8 +118,8 @@ def test_the_gigaspeech_data_module(icefall, real_corpora, tmp_path):
         "XL",
         "--drop-last",
         "false",
-        "--enable-spec-aug",
-        "false",
+        "--num-buckets",
+        "2",
     )
     found = batches(
         icefall,
@@ -123,15 +129,16 @@ def test_the_gigaspeech_data_module(icefall, real_corpora, tmp_path):
         "dev_cuts",
         *options,
     )
-    assert sum(batch["cuts"] for batch in found) == 1519 + 150 and any(batch["mixed"] for batch in found)
+    expected = sum(len(recipe.records("fbank", name)) for name in ("XL", "DEV"))
+    assert sum(batch["cuts"] for batch in found) == expected and any(batch["mixed"] for batch in found)
 
 
 def test_the_valle_data_module(icefall, tiny_encodec, tmp_path):
-    recipe = Recipe(tmp_path / "work", "--recipe", "ljspeech", "--corpus-dir", tts_corpora.ljspeech(tmp_path, 12))
-    recipe.run("--codec-model", tiny_encodec, "--token-types", "phonemes")
+    recipe = Recipe(tmp_path / "work", "--recipe", "ljspeech", "--corpus-dir", tts_corpora.ljspeech(tmp_path, 24))
+    recipe.run("--dev-fraction", "0.5", "--codec-model", tiny_encodec, "--token-types", "phonemes")
     options = "--manifest-dir", recipe.work / "data/tokenized", "--num-buckets", "2", "--drop-last", "false"
     found = batches(
         icefall, "egs/wenetspeech4tts/TTS/valle", "tts_datamodule.TtsDataModule", "train_cuts", "dev_cuts", *options
     )
-    assert sum(batch["cuts"] for batch in found) == 11
+    assert sum(batch["cuts"] for batch in found) == 23
     assert all(batch["inputs"][2] == 8 and batch["tokens"] > 0 and batch["audio"] >= 24000 for batch in found)

@@ -21,7 +21,7 @@ def test_indexes_are_joined_on_the_audio_and_a_missing_one_is_named(finished, tm
     missing = cuts[0].id
     output = finished.run("--stage", "7", "--codebook-indexes", tmp_path / "theirs", "--teacher", "no/teacher")
     assert_same_arrays(finished.arrays(VQ), expected)
-    assert finished.rejects() == [(missing, "codebooks", "--codebook-indexes has no cut of this audio")]
+    assert finished.rejects() == [(missing, "codebooks", "no cut of this audio is in --codebook-indexes")]
     assert "in 60 " in output and "out 59 " in output
     assert "give --num-codebooks 2" in finished.fail("--stage", "9", "--num-codebooks", "8")
 

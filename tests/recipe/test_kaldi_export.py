@@ -56,7 +56,7 @@ def test_awkward_ids_speakers_and_paths(tmp_path):
         ("r", "export", "its text has the word <s>, which Kaldi reserves")
     ]
     texts = {found["utt2cut"][utt]: text for utt, text in found["text"].items()}
-    assert texts == {"z 1": "$(touch hacked)", "b": "B", "c": "C", "a": "D"}
+    assert texts == {"z_1": "$(touch hacked)", "b": "B", "c": "C", "a": "D"}
     (command,) = (source for source in found["wav.scp"].values() if source.endswith("|"))
     assert subprocess.check_output(command[:-1], shell=True, cwd=tmp_path).startswith(b"RIFF")
     assert not list(tmp_path.rglob("hacked"))

@@ -20,7 +20,11 @@ def prepared(name, corpus, *options):
 def assert_equal(recipe, sets, theirs):
     for kind in ("recordings", "supervisions"):
         ours = [item for name in sets for item in recipe.records("manifests", name, kind).items()]
-        assert len(ours) == len(theirs[kind]) and dict(ours) == {item.id: item.to_dict() for item in theirs[kind]}
+        expected = {item.id: item.to_dict() for item in theirs[kind]}
+        for record in expected.values() if kind == "supervisions" else ():
+            # lhotse rounds ends to 48 kHz, and so trims some by a fraction of a sample.
+            record["duration"] = pytest.approx(record["duration"], abs=1 / 48000)
+        assert len(ours) == len(expected) and dict(ours) == expected
 
 
 def ids(recipe):

@@ -3,6 +3,7 @@
 import importlib
 import math
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -37,7 +38,8 @@ class PackageEncodec(Extractor):
     def __init__(self, model: Path, bandwidth: float = 6.0, device: Device | None = None) -> None:
         self.config, self.device = read_encodec_config(model), device or Device.cpu()
         self.sampling_rate, self.min_samples = self.config.sampling_rate, self.config.hop
-        self._model = import_encodec().EncodecModel.encodec_model_24khz(pretrained=False)
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of its old weight norm
+            self._model = import_encodec().EncodecModel.encodec_model_24khz(pretrained=False)
         weights = encodec_weights(model)
         for name, tensor in self._model.state_dict().items():
             if name.startswith("encoder.") or name.endswith((".embed", ".inited")):

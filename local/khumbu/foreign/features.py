@@ -19,7 +19,7 @@ def find_features(job: Job) -> None:
                 rows.write(Row(cut.id, found[0], features=msgspec.json.decode(found[1], type=Features)))
             else:
                 hint = "; if it has no speed copies, give --perturb-speed false" if cut.speed != 1 else ""
-                rows.write(Row(cut.id, fault=f"--fbank-dir has no cut of this audio{hint}"))
+                rows.write(Row(cut.id, fault=f"no cut of this audio is in --fbank-dir{hint}"))
             job.advance(cut.duration)
 
 

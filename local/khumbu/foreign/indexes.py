@@ -49,7 +49,7 @@ def copy_indexes(job: Job) -> None:
 
 def _indexes(cut: Cut, table: Table, archives: _Archives) -> Array:
     if not (found := table.find(cut)):
-        raise Rejected("--codebook-indexes has no cut of this audio")
+        raise Rejected("no cut of this audio is in --codebook-indexes")
     name, stored = found[0], msgspec.json.decode(found[1], type=TemporalArray)
     kind, path, key = stored.array.storage_type, stored.array.storage_path, stored.array.storage_key
     if kind not in ("numpy_hdf5", "numpy_files"):
