@@ -1,7 +1,7 @@
 """Times each stage beside the tool that users run today, on the same audio and cores.
 
 Without names it runs the main table, and fails if a ratio is under its floor or a result differs.
-`trainers` and `growth` are longer runs of their own. Nothing else should be running meanwhile.
+`trainers`, `growth` and `decoding` are runs of their own. Nothing else should be running meanwhile.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import limits, quantizers, stages
+from benchmarks.decoding import decoding
 from benchmarks.growth import growth
 from benchmarks.inputs import Inputs
 from benchmarks.measuring import ROOT, cpu_name
@@ -34,7 +35,7 @@ ROWS = {
     "codebooks": stages.codebooks,
     "workers": stages.workers,
 }
-APART = "trainers", "growth"
+APART = "trainers", "growth", "decoding"
 
 
 def compile_kernels(inputs):
@@ -66,9 +67,14 @@ def main():
     parser.add_argument("--scale", type=float, default=1.0, help="of all the inputs; a GPU needs about 20")
     parser.add_argument("--codec-model", type=Path, help="an EnCodec folder, in place of seeded weights")
     parser.add_argument("--real-models", action="store_true", help="growth: full-size models, in place of narrow ones")
+    parser.add_argument("--student", type=Path, help="decoding: a folder of exp/asr that stage 12 has decoded")
     given = parser.parse_args()
     for name in set(given.names) - {*ROWS, *APART}:
         parser.error(f"there is no benchmark {name}")
+    if "decoding" in given.names:
+        if not given.student or given.names != ["decoding"]:
+            parser.error("decoding runs alone, and needs --student")
+        sys.exit(0 if decoding(given.student.resolve()) else "the beam search is slower than it may be")
     if not given.corpora or not (given.corpora / "LibriSpeech").is_dir():
         parser.error("give --corpora a folder that holds LibriSpeech/ and GigaSpeech/")
     if given.device == "cuda" and not gpus():

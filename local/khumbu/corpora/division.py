@@ -59,6 +59,9 @@ class UndividedCorpus(Corpus):
     def _held_out(self) -> dict[str, str]:
         settings, count = self.settings, sum(1 for _ in self.ids())
         dev, test = (f and max(1, round(f * count)) for f in (settings.dev_fraction, settings.test_fraction))
+        if not count:
+            faults = (segment.fault for entry in self.all_entries() for segment in entry.segments)
+            raise UserError(f"{self.folder} has no usable utterance: {next(faults, 'it lists none')}.")
         if dev + test >= count:
             raise UserError(
                 f"{self.folder} has {count} usable utterances, which leaves none to train on. "
