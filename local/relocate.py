@@ -7,5 +7,5 @@ Name the new places. An audio file that has its old size is taken to be unchange
 from khumbu.cli.main import run_tool
 
 if __name__ == "__main__":
-    places = "corpus-dir musan-dir fbank-dir teacher codec-model quantizer codebook-indexes"
+    places = "corpus-dir musan-dir fbank-dir teacher codec-model quantizer codebook-indexes word-list lm lm-text"
     run_tool("relocate", __doc__, ("--work-dir", "--recipe", *(f"--{place}" for place in places.split())))

@@ -8,4 +8,5 @@ test_sets: test
 shard_seconds: 1800
 text_extractor: pypinyin_initials_finals
 token_types: char phonemes
+lm_unit: char
 musan: false

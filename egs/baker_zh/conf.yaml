@@ -10,4 +10,5 @@ test_fraction: 0.04
 text_rules: prosody unicode quotes
 text_extractor: pypinyin_initials_finals
 token_types: char phonemes
+lm_unit: char
 musan: false

@@ -10,4 +10,5 @@ test_fraction: 0.001
 shard_seconds: 3600
 text_extractor: pypinyin_initials_finals
 token_types: char phonemes
+lm_unit: char
 musan: false

@@ -72,6 +72,10 @@ class Features(_Record, kw_only=True):
     recording_id: str
     channels: int
 
+    def are_of(self, cut: "Cut") -> bool:
+        """And not of a longer stretch that the cut was taken from."""
+        return abs(self.duration - cut.duration) < self.frame_shift
+
 
 class StoredArray(_Record, kw_only=True):
     storage_type: str

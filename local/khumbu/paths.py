@@ -26,6 +26,12 @@ def is_manifest(relative: str) -> bool:
     return relative.startswith("data/") and relative.endswith(".jsonl.gz")
 
 
+def run_folder_of(relative: str) -> str | None:
+    """The folder of the run of training that a result belongs to, if any."""
+    found = re.match(r"exp/asr/[^/]+(?=/)", relative)
+    return found[0] if found else None
+
+
 def short_name(model: str) -> str:
     """A hub name's or folder's last part, made safe for file names."""
     return re.sub(r"[^\w.+-]", "_", Path(model).name)
@@ -212,7 +218,7 @@ class WorkDir(StateDir):
         return RunFolder(self.root / "exp/asr" / tag)
 
     def student_tags(self) -> list[str]:
-        return sorted(path.parent.name for path in self.root.glob("exp/asr/*/last.pt"))
+        return sorted({path.parent.name for path in self.root.glob("exp/asr/*/*.pt")})
 
     @property
     def student_results(self) -> Path:
@@ -235,6 +241,10 @@ class RunFolder:
     def checkpoint(self, name: str) -> Path:
         """`name` is last, best or averaged."""
         return self.root / f"{name}.pt"
+
+    @property
+    def has_weights(self) -> bool:
+        return any(self.root.glob("*.pt"))
 
     def epoch(self, number: int) -> Path:
         return self.checkpoint(f"epoch-{number}")

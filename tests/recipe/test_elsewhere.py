@@ -1,6 +1,7 @@
 """Indexes, quantizers and features that were made by other tools."""
 
 import contextlib
+import shutil
 
 import lhotse
 import multi_quantization
@@ -8,6 +9,9 @@ import numpy as np
 import torch
 
 import khumbu
+from khumbu.features.loading import load_features
+from khumbu.manifests import Cut
+from khumbu.storage import jsonl
 from support import corpora, elsewhere, models
 from support.corpora import TRAIN
 from support.driving import Recipe, assert_same_arrays
@@ -36,6 +40,26 @@ def test_their_indexes_load_for_a_segment_that_starts_late(tmp_path):
     recipe.run("--stage", "9", "--codebook-indexes", tmp_path / "theirs/cuts-vq.jsonl.gz")
     assert_same_arrays(recipe.arrays("vq_fbank_layer9_cb8", "train"), expected)
     assert {indexes.shape for indexes in expected.values()} == {(150, 8)}
+    before = recipe.snapshot("data/vq*/*/*.h5")
+    recipe.run("--stage", "9", "--codebook-indexes", shutil.copytree(tmp_path / "theirs", tmp_path / "copy"))
+    assert recipe.snapshot("data/vq*/*/*.h5") == before
+
+
+def test_features_of_whole_recordings_and_their_musan(tmp_path):
+    audio = corpora.write_audio(tmp_path / "long.wav", corpora.noise(160000) * np.linspace(0.1, 3, 160000))
+    recordings = lhotse.RecordingSet.from_recordings([lhotse.Recording.from_file(audio)])
+    segments = lhotse.SupervisionSet.from_segments([lhotse.SupervisionSegment("a", "long", 5, 3, text="A")])
+    (fbank := tmp_path / "fbank").mkdir()
+    whole = lhotse.CutSet.from_manifests(recordings, segments).compute_and_store_features(lhotse.Fbank(), fbank / "f")
+    whole.trim_to_supervisions().to_file(fbank / "cuts_train.jsonl.gz")
+    whole.drop_supervisions().to_file(fbank / "musan_cuts.jsonl.gz")
+    sets = "--train-sets", "train", "--dev-sets", ""
+    recipe = Recipe(tmp_path / "work", "--recipe", "custom", "--fbank-dir", fbank, *sets)
+    recipe.run()
+    (cut,) = jsonl.read(recipe.manifest("fbank", "train"), Cut)
+    np.testing.assert_array_equal(load_features(cut), whole[0].load_features()[500:800])
+    assert len(load_features(next(jsonl.read(recipe.work / "data/fbank/musan_cuts.jsonl.gz", Cut)))) == 1000
+    assert recipe.script("validate.py").returncode == 0
 
 
 def test_their_features_and_their_quantizer_without_stages_0_to_8(spoken_corpus, tiny_teacher, tmp_path):

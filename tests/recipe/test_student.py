@@ -54,6 +54,9 @@ def test_the_demos_student_learns_and_is_packed(tmp_path):
     assert result.stdout == expected and result.returncode == 1 and "absent.wav: No such file" in result.stderr
     assert demo.script("validate.py").returncode == 0
 
+    demo.run("--stage", "11", "--stop-stage", "12", "--num-epochs", "15", "--decoding-method", "ctc_greedy")
+    assert "ctc_beam_search" not in (folder.parent / "RESULTS.md").read_text()
+
 
 def test_a_killed_run_resumes_and_other_settings_never_overwrite_it(ready):
     assert "has not finished: there is no exp/asr/a/averaged.pt" in ready.fail("--stage", "12", "--tag", "a")
@@ -69,8 +72,12 @@ def test_a_killed_run_resumes_and_other_settings_never_overwrite_it(ready):
     before = ready.snapshot("exp/asr/**/*")
     assert "other settings (lr 0.004 -> 0.1)" in ready.fail("--stage", "11", "--lr", "0.1")
     assert ready.snapshot("exp/asr/**/*") == before and not ready.leftovers()
+    (ready.work / "exp/asr/b/last.pt").unlink()
+    assert "last.pt is gone" in ready.fail("--stage", "11", "--num-epochs", "7")
     assert "the earlier run is now" in ready.run("--stage", "11", "--lr", "0.1", "--num-epochs", "1", "--force")
-    torch.testing.assert_close(weights(ready, "b.1"), weights(ready, "a"), atol=0, rtol=0)
+    torch.testing.assert_close(weights(ready, "b.1", "averaged"), weights(ready, "a", "averaged"), atol=0, rtol=0)
+    shutil.rmtree(ready.work / "exp/asr/a")
+    assert ready.script("validate.py").returncode == 0
 
 
 @pytest.mark.parametrize("layout", ["--world-size", pytest.param("--num-nodes", marks=pytest.mark.long)])

@@ -96,6 +96,16 @@ def test_the_table_keeps_its_ids_until_the_extractor_changes(tmp_path):
     assert not list(recipe.work.glob("data/tokenized/*_dev.?.*"))
 
 
+def test_the_joined_cuts_never_mix_codecs(tiny_encodec, tmp_path):
+    sets = "--train-sets", "train-clean-100 dev-clean", "--dev-sets", "", "--test-sets", "", "--token-types", "phonemes"
+    recipe = Recipe(tmp_path / "work", "--recipe", "libritts", "--corpus-dir", tts_corpora.libritts(tmp_path), *sets)
+    recipe.run("--codec-model", tiny_encodec)
+    assert "cuts_train left out" in recipe.run("--bandwidth", "3", "--only-sets", "dev-clean")
+    assert not (recipe.work / "data/tokenized/cuts_train.jsonl.gz").exists()
+    recipe.run("--only-sets", "train-clean-100")
+    assert [cut.num_features for cut in joined(recipe, "train")] == [4] * 6
+
+
 def test_the_real_ljspeech(real_corpora, tiny_encodec, tmp_path):
     recipe = Recipe(tmp_path, "--recipe", "ljspeech", "--corpus-dir", real_corpora / "LJSpeech-1.1")
     recipe.run("--codec-model", tiny_encodec, "--vocab-size", "60")

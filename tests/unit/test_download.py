@@ -179,9 +179,11 @@ def test_the_tts_corpora_come_from_a_mirror(name, server, tmp_path, monkeypatch,
         server.files["/33/data_aishell.tgz"] = data = packed(top, "w:gz")
         monkeypatch.setattr(aishell, "ARCHIVE", aishell.ARCHIVE._replace(checksum=md5(data)))
     else:
-        module, make = (ljspeech, tts_corpora.ljspeech) if name == "ljspeech" else (baker, tts_corpora.baker)
-        server.files[f"/{module.ARCHIVE.file}"] = data = packed(make(tmp_path), "w:bz2")
-        monkeypatch.setattr(module, "ARCHIVE", module.ARCHIVE._replace(checksum=hashlib.sha256(data).hexdigest()))
+        reader, make = (
+            (ljspeech.LjSpeech, tts_corpora.ljspeech) if name == "ljspeech" else (baker.Baker, tts_corpora.baker)
+        )
+        server.files[f"/{reader.archive.file}"] = data = packed(make(tmp_path), "w:bz2")
+        monkeypatch.setattr(reader, "archive", reader.archive._replace(checksum=hashlib.sha256(data).hexdigest()))
     words = ["--recipe", name, "--work-dir", str(tmp_path / "work"), "--mirror", server.url, *sets]
     run_one_stage(STAGES["download"], parse_command_line(words), under_run_sh=False)
     assert f"utterances in { {'libritts_r': 2, 'aishell': 8}.get(name, 5) } " in capsys.readouterr().out

@@ -18,7 +18,7 @@ from khumbu.asr.student import Student, computed_features
 from khumbu.asr.vocabulary import Vocabulary, least_frames
 from khumbu.audio.files import BadAudio
 from khumbu.errors import UserError
-from khumbu.features.loading import load_features, load_indexes, load_samples
+from khumbu.features.loading import load_features, load_indexes, load_samples, supervised_frames
 from khumbu.manifests import Cut, TemporalArray
 from khumbu.paths import RunFolder
 from khumbu.storage import jsonl
@@ -40,9 +40,7 @@ def features_of(cut: Cut, kind: str, bins: int) -> Array:
             features = computed_features(load_samples(cut, runtime.RATE), kind, bins)
         except BadAudio as fault:
             raise UserError(f"{cut.recording.sources[0].source}: {fault}. Mend it, and rerun from stage 1.") from None
-    for own in cut.supervisions[:1]:
-        features = features[round(own.start / _FRAME_SECONDS) :][: math.ceil(own.duration / _FRAME_SECONDS)]
-    return features
+    return supervised_frames(features, cut, _FRAME_SECONDS)
 
 
 def frames_a_frame(architecture: Architecture, frame_shift: float) -> int:

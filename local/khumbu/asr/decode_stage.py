@@ -9,6 +9,7 @@ from khumbu.cuts.shards import ShardedSet
 from khumbu.cuts.stage import CutsStage
 from khumbu.digests import digest, file_state
 from khumbu.engine.stage import Run, Stage
+from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.features.plan import SetPlan
@@ -104,16 +105,20 @@ class DecodeStage(Stage):
             "khumbu.asr.posteriors:posteriors_of_shard",
             {},
             variant=variant,
-            inputs={
-                "the checkpoint": find_model(self.work, str(folder.checkpoint(checkpoint)), "--checkpoint").identity
-            },
+            inputs=self._weights_in(folder, checkpoint),
             params={"folder": self.work.relative(folder.root), "checkpoint": checkpoint},
             archives=(self.work.interim_folder(self.info.name) / variant / self.key(name), ".h5"),
         )
 
+    def _weights_in(self, folder: RunFolder, checkpoint: str) -> dict[str, str]:
+        path = folder.checkpoint(checkpoint)
+        return {"the checkpoint": find_model(self.work, str(path), "--checkpoint").identity if path.is_file() else ""}
+
     def _lm_task(self, folder: RunFolder) -> Task:
         settings, record = self.settings, read_record(folder)
         source = settings.lm or settings.lm_text or folder.training_text
+        if source != folder.training_text and not source.is_file():
+            raise NotReady(f"{source} is missing")
         if not source.is_file():
             raise UserError(f"{source} is missing; --lm or --lm-text gives the beam search its LM.")
         # The training text has been through the rules, and a user's text is put through the same.
@@ -175,7 +180,8 @@ class DecodeStage(Stage):
 
     def _score_task(self, plan: SetPlan, method: str, search: dict[str, Any]) -> Task:
         params = {"folder": self.work.relative(self._folder.decoding), "method": f"{method}-{self.settings.checkpoint}"}
-        return plan.join_task("khumbu.asr.scores:score_set", search | self.pick("scoring_rules"), params=params)
+        weights = self._weights_in(self._folder, self.settings.checkpoint)
+        return plan.join_task("khumbu.asr.scores:score_set", search | self.pick("scoring_rules"), weights, params)
 
     def _summary_task(self, name: str, results: dict[tuple[str, str], dict[str, Any]]) -> Task:
         own = {method: facts for (set_name, method), facts in results.items() if set_name == name}
@@ -199,6 +205,8 @@ class DecodeStage(Stage):
             stamp, parts = self.stamps.find(self.info.name, name), name.split("/")
             if stamp and "wer" in stamp.facts and (record := read_record(folder := self.work.student(parts[0]))):
                 tag, checkpoint, method, key, _ = parts
+                if not self._weights_in(folder, checkpoint).items() <= stamp.inputs.items():
+                    continue  # it has been trained further since
                 set_name, method = key.removeprefix(self.key("")), f"{method}-{checkpoint}"
                 weights = (
                     ", alpha {alpha:g}, beta {beta:g}".format(**stamp.settings) if "alpha" in stamp.settings else ""

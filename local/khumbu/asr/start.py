@@ -16,7 +16,7 @@ from khumbu.manifests import Supervision
 from khumbu.paths import RunFolder
 from khumbu.storage import jsonl
 from khumbu.text.symbols import write_symbols
-from khumbu.training.runs import record_to_keep, write_record
+from khumbu.training.runs import differences, record_to_keep, write_record
 
 _MEASURED_UTTERANCES = 300
 _SPECTROGRAM_BINS, _LEAST_BINS = 161, 7
@@ -25,6 +25,8 @@ _SPECTROGRAM_BINS, _LEAST_BINS = 161, 7
 def start_run(job: Job) -> None:
     folder = RunFolder(job.path("folder"))
     record = record_to_keep(job, folder)
+    if not record:
+        _name_unfinished_runs(job)
     own_file = "bpe.model" if job.settings["token_type"] == "bpe" else "tokens.txt"
     source = folder.root if record and (folder.root / own_file).is_file() else job.path("vocabulary")
     if own_file == "bpe.model":
@@ -40,6 +42,13 @@ def start_run(job: Job) -> None:
             for supervision in jsonl.read(job.work.normalized(name), Supervision):
                 if supervision.text:
                     text.write_line(supervision.text.encode())
+
+
+def _name_unfinished_runs(job: Job) -> None:
+    """A new run is a surprise to whoever meant to resume, but gave another option or ran stage 9 meanwhile."""
+    for other in map(job.work.student, job.work.student_tags()):
+        if not other.checkpoint("averaged").exists() and (changes := differences(other, job.settings)):
+            print(f"train: {other.root.name} stays unfinished, as this run differs: {', '.join(changes)}", flush=True)
 
 
 def _student(job: Job, tokens: int) -> Student:

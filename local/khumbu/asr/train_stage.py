@@ -87,7 +87,8 @@ class TrainStage(Stage):
         values = with_preset(settings) | self.pick(*_OF_A_RUN)
         values["text_rules"] = in_order(settings.text_rules)
         del values["num_epochs"]
-        values["musan_prob"] = settings.musan_prob if self.stamps.find("fbank", "musan/manifest") else 0.0
+        has_musan = settings.musan is not False and self.stamps.find("fbank", "musan/manifest")
+        values["musan_prob"] = settings.musan_prob if has_musan else 0.0
         if settings.features == "fbank":
             values |= self.pick("num_mel_bins")
         if settings.token_type == "bpe":
@@ -227,4 +228,7 @@ class TrainedStudent(Stage):
             if others := [tag for tag in self.work.student_tags() if tag != folder.root.name]:
                 hint = hint or f"; --tag names another student: {', '.join(others)}"
             raise NotReady(f"there is no {self.work.relative(folder.checkpoint(wanted))}{hint}")
+        training = self.stamps.find(self.info.name, f"{folder.root.name}/training")
+        if wanted == "averaged" and training and max(folder.epochs(), default=0) > len(training.facts["history"]):
+            raise NotReady(f"{folder.root.name} has gone on since it was averaged; --checkpoint last takes it as it is")
         return iter(())

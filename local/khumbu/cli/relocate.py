@@ -22,7 +22,18 @@ from khumbu.settings.layers import configure
 from khumbu.settings.stages import STAGES
 from khumbu.upkeep.relocation import carry_times_over, moved, repair_other_manifests
 
-_PLACES = ("corpus_dir", "musan_dir", "teacher", "codec_model", "fbank_dir", "quantizer", "codebook_indexes")
+_PLACES = (
+    "corpus_dir",
+    "musan_dir",
+    "teacher",
+    "codec_model",
+    "fbank_dir",
+    "quantizer",
+    "codebook_indexes",
+    "word_list",
+    "lm",
+    "lm_text",
+)
 
 
 class _NoWorkers:

@@ -1,12 +1,16 @@
 """Seeded train, dev and test sets for a corpus that has none of its own."""
 
 import heapq
+import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
-from khumbu.corpora.corpus import Corpus, Entry
+from khumbu.corpora.archives import Archive
+from khumbu.corpora.corpus import Corpus, Entry, walk
+from khumbu.corpora.pairing import Line, paired
 from khumbu.digests import rank
 from khumbu.errors import UserError, did_you_mean
 
@@ -73,3 +77,32 @@ class UndividedCorpus(Corpus):
             for set_name, end, size in ends
             for name in end(int(size), self.ids(), key=lambda name: rank(name, settings.seed))
         }
+
+
+class OneTranscript(UndividedCorpus):
+    """An archive with a folder of audio files, and one file of all their texts."""
+
+    transcript: ClassVar[str]
+    audio_folder: ClassVar[str]
+    archive: ClassVar[Archive]
+
+    @abstractmethod
+    def lines(self) -> Iterator[Line]: ...
+
+    @property
+    def folder(self) -> Path:
+        return self._folder_named(self.archive.folder)
+
+    def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
+        self.check_set_names(sets)
+        return {self.prefix: self.archive}
+
+    def check_layout(self) -> None:
+        self.require(self.transcript, self.audio_folder)
+
+    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+        yield self.transcript, (self.folder / self.transcript).stat()
+        yield from walk(self.folder, self.audio_folder)
+
+    def all_entries(self) -> Iterator[Entry]:
+        return paired((name for name, _ in self.files("")), self.lines())

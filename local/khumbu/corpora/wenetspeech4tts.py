@@ -1,15 +1,14 @@
 """WenetSpeech4TTS: a list of files in three tiers of quality, each with a text file and a DNSMOS score."""
 
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from khumbu.corpora.corpus import Entry, Segment, walk
 from khumbu.corpora.division import UndividedCorpus
 from khumbu.errors import UserError
+from khumbu.storage.database import database
 
 TIERS = "Premium", "Standard", "Basic"  # each holds those before it
 _LIST = "filelists/Basic_filelist.lst"
@@ -77,7 +76,7 @@ class WenetSpeech4Tts(UndividedCorpus):
 
     def entries(self, set_name: str) -> Iterator[Entry]:
         """Through a temporary database, as the lists have millions of lines."""
-        with closing(sqlite3.connect("")) as db:
+        with database() as db:
             db.execute("CREATE TABLE scores (id TEXT PRIMARY KEY, score REAL)")
             db.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, source TEXT)")
             if (self.folder / self._scores).is_file():

@@ -83,7 +83,7 @@ class CodebooksStage(DistillationStage):
             yield Step([table], on_driver=True)
             facts = self.stamps.of(table).facts
             self._require_codebooks(facts["width"], f"--codebook-indexes {given}")
-            origin = {"indexes": digest([table.inputs, self.stamps.of(table).digest])}
+            origin = {"indexes": facts["content"]}
             plans = self._plans("khumbu.foreign.indexes:copy_indexes", origin, {}, {"table": table.params["table"]})
             yield Step([task for plan in plans for task in plan.tasks])
             yield from self._publish(plans, origin, facts["frame_shift"])

@@ -5,7 +5,6 @@ import re
 import shlex
 import sqlite3
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from functools import lru_cache
 
 from khumbu.audio.files import AudioFile, BadAudio
@@ -13,7 +12,8 @@ from khumbu.engine.accounts import Accounts
 from khumbu.engine.counts import Amount
 from khumbu.engine.job import Job
 from khumbu.features.index import Rejected, joined, own_index
-from khumbu.manifests import Cut
+from khumbu.manifests import Cut, without_context
+from khumbu.storage.database import database
 
 _SCHEMA = """
 CREATE TABLE utterances (utt TEXT PRIMARY KEY, cut TEXT, speaker TEXT, recording TEXT, start REAL, duration REAL,
@@ -48,12 +48,16 @@ def write_folder(job: Job) -> None:
 
         def add(cut: Cut) -> Cut:
             row = index and index.row(cut)
-            _add(db, cut, (f"{index.archive}:{row.key}", row.shape[0]) if index and row else (None, None))
+            _add(
+                db,
+                without_context(cut),
+                (f"{index.archive}:{row.key}", row.shape[0]) if index and row else (None, None),
+            )
             return cut
 
         return add
 
-    with closing(sqlite3.connect("")) as db, Accounts(job, f"kaldi_{name}", job.param("taken", Amount)) as accounts:
+    with database() as db, Accounts(job, f"kaldi_{name}", job.param("taken", Amount)) as accounts:
         db.executescript(_SCHEMA)
         for _ in joined(job, accounts, adder_for):
             pass

@@ -5,8 +5,9 @@ import struct
 from khumbu.cuts.shards import cuts_of
 from khumbu.engine.job import Job
 from khumbu.export.kaldi import as_key
+from khumbu.features.fbank_stage import HOP, SAMPLING_RATE
 from khumbu.features.index import Rejected, Row, StoredFeatures
-from khumbu.features.loading import load_features
+from khumbu.features.loading import load_features, supervised_frames
 from khumbu.features.plan import ShardFiles
 from khumbu.storage import jsonl
 
@@ -22,7 +23,7 @@ def write_archive(job: Job) -> None:
         for cut in cuts_of(job):
             name = cut.id
             try:
-                frames = load_features(attach(cut))
+                frames = supervised_frames(load_features(attach(cut)), cut, HOP / SAMPLING_RATE)
             except Rejected as fault:
                 rows.write(Row(name, fault=str(fault)))
                 continue

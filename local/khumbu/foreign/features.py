@@ -30,6 +30,7 @@ def copy_manifest(job: Job) -> None:
         for _, record in cut_records(manifest):
             if features := record.get("features"):
                 features["storage_path"] = locate(features["storage_path"], manifest)
+                record["features"] = {"recording_id": record["recording"]["id"], "channels": 0} | features
             record["recording"].setdefault("channel_ids", [0])  # older lhotse leaves them out
             for source in record["recording"]["sources"]:
                 source["source"] = locate(source["source"], manifest) if source["type"] == "file" else source["source"]

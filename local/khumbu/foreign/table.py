@@ -1,6 +1,5 @@
 """What another tool's cuts hold, found by the stretch of audio that they cover: their ids are not ours."""
 
-import errno
 import math
 import re
 import sqlite3
@@ -11,17 +10,17 @@ from typing import Any
 
 import msgspec
 
-from khumbu.digests import digest, file_state
+from khumbu.digests import digest, file_digest, file_state
 from khumbu.engine.job import Job
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import Task
 from khumbu.errors import UserError
 from khumbu.foreign.manifests import cut_records, locate
 from khumbu.manifests import Cut, Features, TemporalArray, Transform
+from khumbu.storage.database import database
 
 _TOLERANCE_SECONDS = 0.005  # tools round a speed copy's times differently
 _SCHEMA = """
-PRAGMA journal_mode = OFF;
 CREATE TABLE cuts (recording TEXT, speed REAL, start REAL, duration REAL, id TEXT, held BLOB,
                    PRIMARY KEY (recording, speed, start, duration)) WITHOUT ROWID;
 """
@@ -62,6 +61,7 @@ def table_task(stage: Stage, name: str, label: str, field: str, manifests: list[
 
 def write_table(job: Job) -> None:
     field, manifests, shapes = job.param("field", str), job.param("manifests", list[str]), set()
+    archives: set[Path] = set()
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for manifest in map(Path, manifests):
@@ -72,17 +72,20 @@ def write_table(job: Job) -> None:
                     cut = msgspec.convert(record, _Cut)
                 except msgspec.ValidationError as error:
                     raise UserError(f"{source} is not a cut as lhotse writes it: {error}.") from None
+                if isinstance(held, TemporalArray):
+                    archives.add(Path(held.array.storage_path))
                 shapes.add((held.num_features, held.frame_shift))
                 audio = _audio(cut.recording.id, cut.recording.transforms)
                 yield *audio, cut.start, cut.duration, cut.id, msgspec.json.encode(held)
 
-    try:
-        with closing(sqlite3.connect(job.output(job.path("table")))) as db, db:
-            db.executescript(_SCHEMA)
-            db.executemany("INSERT OR IGNORE INTO cuts VALUES (?, ?, ?, ?, ?, ?)", rows())
-            (job.facts["cuts"],) = db.execute("SELECT COUNT(*) FROM cuts").fetchone()
-    except sqlite3.OperationalError as error:
-        raise OSError(errno.ENOSPC if "full" in str(error) else errno.EIO, str(error)) from error
+    with database(job.output(job.path("table"))) as db:
+        db.executescript(_SCHEMA)
+        db.executemany("INSERT OR IGNORE INTO cuts VALUES (?, ?, ?, ?, ?, ?)", rows())
+        (job.facts["cuts"],) = db.execute("SELECT COUNT(*) FROM cuts").fetchone()
+    # The same wherever the files are moved to.
+    job.facts["content"] = digest(
+        sorted(file_digest(path) for path in {*map(Path, manifests), *archives} if path.is_file())
+    )
     if len(shapes) != 1:
         found = f"{field} of several widths or frame shifts, {sorted(shapes)}" if shapes else f"no cut with {field}"
         raise UserError(f"{manifests[0]}{' and the manifests beside it' if manifests[1:] else ''}: there is {found}.")

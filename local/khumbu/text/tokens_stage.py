@@ -1,6 +1,7 @@
 """Stage 6: vocabularies and phonemes. By default it makes those whose inputs exist, and names the rest."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from khumbu.codec.stage import CodecStage
@@ -8,7 +9,7 @@ from khumbu.cuts.shards import ShardedSet
 from khumbu.cuts.stage import CutsStage, order_settings
 from khumbu.digests import digest, file_state
 from khumbu.engine.stage import Run, Stage
-from khumbu.engine.stamps import Stamp
+from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.features.plan import SetPlan, combining_task, derived_step
@@ -49,8 +50,8 @@ class TokensStage(Stage):
     def prepare(self) -> list[str]:
         if "phonemes" in self._types and self.settings.language != "en-us":
             make_tokenizer(**self._tokenizer_settings)
-        if "bpe" in self._types:
-            self._word_list_state()
+        if "bpe" in self._types and (path := self.settings.word_list) and not path.is_file():
+            raise UserError(f"--word-list {path} is not a file.")
         return []
 
     @property
@@ -62,7 +63,7 @@ class TokensStage(Stage):
         if not (path := self.settings.word_list):
             return {}
         if not path.is_file():
-            raise UserError(f"--word-list {path} is not a file.")
+            raise NotReady(f"--word-list {path} is missing")
         return {"the word list": file_state(path)}
 
     def steps(self) -> Iterator[Step]:
@@ -128,8 +129,7 @@ class TokensStage(Stage):
 
     def _phoneme_steps(self, sets: tuple[str, ...]) -> Iterator[Step]:
         settings, rules = self._tokenizer_settings, in_order(self.settings.text_rules)
-        function = "khumbu.text.phonemes:phonemize_shard"
-        plans = [SetPlan(self, ShardedSet(self, name, copies=False), function, settings, of_text=True) for name in sets]
+        plans = [self._plan(name, settings) for name in sets]
         yield Step([task for plan in plans for task in plan.tasks])
         yield Step([self._join(plan, settings) for plan in plans], on_driver=True)
 
@@ -146,15 +146,29 @@ class TokensStage(Stage):
         )
         yield Step([table], on_driver=True)
         self._describe("phoneme", self.stamps.of(table).facts)
-        yield derived_step(self, [self._joined_task(role, joins) for role in ("train", "dev", "test")])
+        current = {name: join for name, join in joins.items() if name in sets or self._is_current(name, settings)}
+        yield derived_step(self, [self._joined_task(role, current) for role in ("train", "dev", "test")])
         yield self._pieces_step({name: joins[name] for name in sets})
+
+    def _is_current(self, name: str, settings: dict[str, Any]) -> bool:
+        """For a set that this run leaves alone."""
+        with suppress(NotReady, UserError):
+            source = (CodecStage if self._has_codes(name) else CutsStage)(self.run, (name,))
+            plan = self._plan(name, settings)
+            return source.is_current() and not self.stale_tasks(Step([*plan.tasks, self._join(plan, settings)]))
+        return False
+
+    def _plan(self, name: str, settings: dict[str, Any]) -> SetPlan:
+        cuts = ShardedSet(self, name, copies=False)
+        return SetPlan(self, cuts, "khumbu.text.phonemes:phonemize_shard", settings, of_text=True)
 
     def _joined_task(self, role: str, joins: dict[str, Stamp]) -> tuple[Task, bool]:
         """With whether it can be made: training must never read only some of a role's sets."""
         sets = getattr(self.settings, f"{role}_sets")
-        parts = {self.work.tokenized_cuts(name): joins[name] for name in sets if name in joins}
+        alike = [name for name in sets if name in joins and self._has_codes(name) == any(map(self._has_codes, sets))]
+        parts = {self.work.tokenized_cuts(name): joins[name] for name in alike}
         if 0 < len(parts) < len(sets):
-            self._findings.append(f"cuts_{role} left out: some of {' '.join(sets)} have no such phonemes yet")
+            self._findings.append(f"cuts_{role} left out: some of {' '.join(sets)} lack the same codes or phonemes")
         task = combining_task(
             self, f"joined/{role}", parts, self.work.joined_tokenized_cuts(role), {"shuffle": role == "train"}
         )

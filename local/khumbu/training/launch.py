@@ -26,6 +26,11 @@ _MEETING_SECONDS = 24 * 3600  # nodes may wait long in a queue
 def train(job: Job) -> None:
     session, node = job.param("session", Session), job.param("node", int)
     folder = RunFolder(job.work.root / session.folder)
+    has_trained = folder.checkpoint("averaged").exists() or max(folder.epochs(), default=0) > 1
+    if has_trained and not folder.checkpoint("last").exists():
+        raise UserError(
+            f"{folder.checkpoint('last')} is gone, so the run cannot go on. Give another --tag, or --force."
+        )
     for unfinished in folder.root.glob(".*.tmp") if node == 0 else ():
         unfinished.unlink()
     if job.param("processes", int) * job.param("nodes", int) == 1:
@@ -43,12 +48,12 @@ def train(job: Job) -> None:
 
 def _under_torchrun(job: Job, session: Session, folder: RunFolder, node: int) -> None:
     processes, nodes = job.param("processes", int), job.param("nodes", int)
-    variables = {}
+    variables, note = {}, job.work.meeting(job.task.stage, job.context.run)
     if nodes == 1:
         meeting = ["--master-addr", "127.0.0.1", "--master-port", str(_free_port())]
         variables = {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}  # the loopback
     else:
-        host, port = _meeting_place(job.work.meeting(job.task.stage, job.context.run), node)
+        host, port = _meeting_place(note, node)
         meeting = ["--master-addr", host, "--master-port", port, "--rdzv-conf", f"timeout={_MEETING_SECONDS}"]
     threads = max(1, thread_count() // processes)
     order = [session, str(job.work.root), job.context.device, threads, os.getpid()]
@@ -61,6 +66,7 @@ def _under_torchrun(job: Job, session: Session, folder: RunFolder, node: int) ->
         try:
             for line in torchrun.stdout or ():
                 if line.startswith(ADVANCED):
+                    note.unlink(missing_ok=True)  # all have met, and a retry must not find the old place
                     job.advance(float(line.removeprefix(ADVANCED)))
                 elif line.startswith(FAILED):
                     failure = failure or line.removeprefix(FAILED).strip()

@@ -4,7 +4,6 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -26,16 +25,17 @@ def run_session(
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # which slow a CPU many times over
     module, _, name = session.course.partition(":")
-    with closing(Team(device, under_torchrun)) as team:
-        torch.manual_seed(session.plan.seed)
-        course = getattr(importlib.import_module(module), name)(root, session)
-        try:
-            Trainer(course, session.plan, RunFolder(root / session.folder), team, advance).run()
-        except torch.OutOfMemoryError:
-            raise UserError("the GPU's memory ran out. Make batches smaller, and raise --accum-grad.") from None
+    team = Team(device, under_torchrun)
+    torch.manual_seed(session.plan.seed)
+    course = getattr(importlib.import_module(module), name)(root, session)
+    try:
+        Trainer(course, session.plan, RunFolder(root / session.folder), team, advance).run()
+    except torch.OutOfMemoryError:
+        raise UserError("the GPU's memory ran out. Make batches smaller, and raise --accum-grad.") from None
+    team.close()  # not after a failure, when the others may be waiting for this one
 
 
-def _main() -> int:
+def _main() -> None:
     session, root, device, threads, worker = msgspec.json.decode(sys.argv[1], type=tuple[Session, str, str, int, int])
     end_with(worker)
 
@@ -47,9 +47,8 @@ def _main() -> int:
         run_session(session, Path(root), device, threads, advance, under_torchrun=True)
     except (UserError, OSError) as error:
         print(f"{FAILED}{explain_os_error(error) if isinstance(error, OSError) else error}", flush=True)
-        return 1
-    return 0
+        os._exit(1)
 
 
 if __name__ == "__main__":
-    sys.exit(_main())
+    _main()

@@ -38,11 +38,16 @@ def write_record(job: Job, folder: RunFolder, model: dict[str, Any]) -> None:
     )
 
 
-def require_same_settings(folder: RunFolder, settings: dict[str, Any]) -> None:
-    if not (record := read_record(folder)) or not folder.checkpoint("last").exists():
-        return
+def differences(folder: RunFolder, settings: dict[str, Any]) -> list[str]:
+    """From the settings that its weights were trained with."""
+    if not (record := read_record(folder)) or not folder.has_weights:
+        return []
     pairs = ((name, show(record.settings.get(name)), show(settings.get(name))) for name in record.settings | settings)
-    if changes := [f"{name} {old or 'none'} -> {new or 'none'}" for name, old, new in pairs if old != new]:
+    return [f"{name} {old or 'none'} -> {new or 'none'}" for name, old, new in pairs if old != new]
+
+
+def require_same_settings(folder: RunFolder, settings: dict[str, Any]) -> None:
+    if changes := differences(folder, settings):
         raise UserError(
             f"{folder.root} was trained with other settings ({', '.join(changes)}). "
             'Give another --tag, or --tag "" to name each run after its settings.'
@@ -51,7 +56,7 @@ def require_same_settings(folder: RunFolder, settings: dict[str, Any]) -> None:
 
 def record_to_keep(job: Job, folder: RunFolder) -> Record | None:
     """That of a run to go on with. Under --force, an earlier run moves to the first free numbered name."""
-    if not (folder.checkpoint("last").exists() or folder.epochs()):
+    if not folder.has_weights:
         return None
     if not job.context.force and (record := read_record(folder)):
         require_same_settings(folder, job.settings)

@@ -11,7 +11,7 @@ from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Stamp, Stamps
 from khumbu.errors import UserError
 from khumbu.features.index import Row
 from khumbu.manifests import Cut, Recording, num_frames
-from khumbu.paths import StateDir, is_manifest
+from khumbu.paths import StateDir, is_manifest, run_folder_of
 from khumbu.storage import jsonl
 from khumbu.storage.archives import stored_checksum
 from khumbu.storage.atomic import write_atomically
@@ -25,6 +25,9 @@ class Fault:
 
 
 def faults_of(state: StateDir, stamp: Stamp) -> list[Fault]:
+    runs = filter(None, map(run_folder_of, stamp.outputs))
+    if any(not (state.root / run).exists() for run in runs):
+        return []  # deleting an old experiment is no fault
     if stamp.version in VOID_VERSIONS:
         return [
             Fault(next(iter(stamp.outputs), "a result"), f"waits to be redone: {VOID_VERSIONS[stamp.version]}", False)
@@ -103,7 +106,7 @@ def _files_of(record: Cut | Recording) -> Iterator[str]:
 
 
 def _shape_problem(cut: Cut) -> str | None:
-    if features := cut.features:
+    if (features := cut.features) and features.are_of(cut):
         expected = num_frames(cut.num_samples, round(features.frame_shift * features.sampling_rate))
         if features.num_frames != expected:
             return f"it has {features.num_frames} frames, where its length makes {expected}"
