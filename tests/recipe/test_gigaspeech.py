@@ -140,7 +140,7 @@ def test_each_recording_is_decoded_once_in_order(recipe, monkeypatch):
         files.AudioFile, "mono", lambda self, count: decoded.append(count / self.samplerate) or mono(self, count)
     )
     monkeypatch.setattr(files.AudioFile, "jump", None)
-    cuts = list(jsonl.read(recipe.work / "state/interim/cuts/gigaspeech_XL.jsonl.gz", Cut))
+    cuts = sorted(jsonl.read(recipe.manifest("cuts", "XL"), Cut), key=lambda cut: cut.id)
     together = {clip.cut.id: np.concatenate(list(clip.blocks)) for clip in clips.clips(cuts, 16000)}
     assert len(together) == 18 and sum(decoded) == pytest.approx(2 * 20, abs=0.01)
     alone = {clip.cut.id: np.concatenate(list(clip.blocks)) for cut in cuts for clip in clips.clips([cut], 16000)}

@@ -21,7 +21,7 @@ from khumbu.text.normalize_stage import sets_with_text
 from khumbu.training.runs import read_record
 
 BEAM_SEARCH = "ctc_beam_search"
-_ALPHAS, _BETAS = (0.5, 1.0, 1.5, 2.0, 2.5, 3.5), (-2.0, 0.0, 1.0, 2.0, 4.0)
+_ALPHAS, _BETAS = (0.5, 1.0, 1.5, 2.0, 3.0), (-5.0, -3.5, -2.0, -0.5, 1.0, 3.0)
 _UNTUNED = {"alpha": 2.5, "beta": 0.3}
 _TUNING_SECONDS, _TUNING_BEAM = 3600, 32
 

@@ -22,6 +22,8 @@ ADVANCED, FAILED = "advanced: ", "failed: "
 def run_session(
     session: Session, root: Path, device: str, threads: int, advance: Callable[[float], None], under_torchrun: bool
 ) -> None:
+    # oneDNN would keep a kernel and its buffers for each of a thousand batch lengths, which takes gigabytes.
+    os.environ.update(ONEDNN_PRIMITIVE_CACHE_CAPACITY="64", LRU_CACHE_CAPACITY="64")
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # which slow a CPU many times over
     module, _, name = session.course.partition(":")
