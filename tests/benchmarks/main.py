@@ -21,7 +21,7 @@ from khumbu.distill.teacher import Teacher
 from khumbu.executors.machine import gpus
 from khumbu.features.fbank import Fbank
 from khumbu.hardware import worker_threads
-from khumbu.models.device import Device
+from khumbu.models.device import Device, fastest_precision
 from khumbu.quantizer.training import train_centres
 from khumbu.storage.lilcom_format import compress
 
@@ -83,7 +83,8 @@ def main():
     codec_model = given.codec_model and given.codec_model.resolve()
     inputs = Inputs(given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, codec_model)
 
-    peaks = (f"{2e-9 * limits.peak(kind, given.device):,.0f} in {kind}" for kind in ("float32", "bfloat16"))
+    kinds = dict.fromkeys(["float32", fastest_precision(given.device)])
+    peaks = (f"{2e-9 * limits.peak(kind, given.device):,.0f} in {kind}" for kind in kinds)
     print(f"{cpu_name()}, on {given.device}. Peak GFLOP/s: {', '.join(peaks)}.\n", flush=True)
     compile_kernels(inputs)
     holds = True

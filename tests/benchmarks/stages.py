@@ -13,7 +13,7 @@ from benchmarks.measuring import run_sh, script
 from benchmarks.table import Row, Side
 from khumbu.digests import file_digest
 from khumbu.manifests import Cut
-from khumbu.models.device import has_bfloat16
+from khumbu.models.device import fastest_precision
 from khumbu.quantizer.checkpoint import load_checkpoint
 from khumbu.quantizer.model import Quantizer
 from khumbu.storage import jsonl
@@ -163,7 +163,7 @@ def codebooks(inputs):
         frames, their_codes = (np.concatenate([file[name] for name in names]) for file in (exact, theirs))
     their_error = quantizer.relative_error(frames, their_codes)
 
-    for precision, aim in (("float32", 8), ("bfloat16", 15))[: 1 + has_bfloat16(inputs.device)]:
+    for precision in dict.fromkeys([fastest_precision(inputs.device), "float32"]):
         _ready_for_stage_9(inputs, work, checkpoint, "--teacher-precision", precision)
         ours, indexes = _stage(inputs, work, 9), Recipe(work).arrays(f"vq_fbank_layer{LAYER}_cb8")
         error = quantizer.relative_error(frames, np.concatenate([indexes[name] for name in names]))
@@ -173,7 +173,7 @@ def codebooks(inputs):
             "transformers and multi_quantization",
             Side.of(peer, sum(durations)),
             Side.of(ours, sum(durations)),
-            *(4, aim),
+            *(4, 15 if precision == "bfloat16" else 8),
             limits.peak(precision, inputs.device) / products,
             f"error {error:.4f} against {their_error:.4f}",
             error <= 1.01 * their_error,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from khumbu.models.device import has_bfloat16
+from khumbu.models.device import fastest_precision
 from support.driving import environment
 
 INDEXES = "vq_fbank_layer2_cb2"
@@ -10,7 +10,7 @@ INDEXES = "vq_fbank_layer2_cb2"
 
 def test_auto_takes_this_machines_precision_and_the_work_directory_keeps_it(recipe, tiny_teacher):
     teacher = "--teacher", tiny_teacher, "--embedding-layer", "2", "--num-utts", "3", "--dev-sets", ""
-    expected = f"teacher_precision={'bfloat16' if has_bfloat16('auto') else 'float32'}"
+    expected = f"teacher_precision={fastest_precision('auto')}"
     assert expected in recipe.run(*teacher, "--stop-stage", "7", "--skip-stages", "4 5 6")
     elsewhere = recipe.run(
         "--stage", "7", "--stop-stage", "7", "--teacher-precision", "auto", env=environment(KHUMBU_PLAIN_TORCH="1")

@@ -33,6 +33,24 @@ def test_products_equal_numpys_and_a_row_does_not_depend_on_the_others():
 
 
 @tuned
+def test_rounded_products_keep_twelve_bits_at_any_scale_and_never_overflow():
+    from khumbu.kernels.rounded import RoundedMatrix
+
+    chance = np.random.default_rng(0)
+    for _ in range(20):
+        rows, inputs, outputs = (int(chance.integers(4, most)) for most in (200, 160, 8))
+        x = (chance.normal(size=(rows, 32 * inputs)) * 10 ** chance.uniform(-6, 6, (rows, 1))).astype("f")
+        weights = chance.normal(size=(32 * inputs, 32 * outputs)) * 10 ** chance.uniform(-4, 4, 32 * outputs)
+        x[0], x[1], x[2, 1:] = 0, weights[:, 0], 0  # no sum, the largest sum, and the largest value
+        matrix, expected = RoundedMatrix(weights.astype("f")), x.astype(float) @ weights
+        lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(weights, axis=0))
+        y = matrix(x)
+        assert (np.abs(y - expected) <= 1e-4 * lengths).all()
+        np.testing.assert_array_equal(matrix(x[-1:]), y[-1:])
+        assert (np.abs(matrix(x, onto=y.copy()) - 2 * y) <= 1e-6 * lengths).all()
+
+
+@tuned
 def test_paired_products_are_as_exact_at_any_scale_and_a_row_does_not_depend_on_the_others():
     from khumbu.kernels.paired import PairedMatrix
 

@@ -126,7 +126,15 @@ def test_bfloat16_stays_close_with_or_without_the_hardware(architecture, native,
     assert 1e-7 < np.square(exact - rough).mean() / exact.var() < 0.01
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.skipif(not hardware.runs_tuned_code(), reason="this processor takes float32 for int16")
+@pytest.mark.parametrize("architecture", ["Wav2Vec2Model", "WavLMModel"])
+def test_int16_is_far_closer_than_bfloat16(architecture, samples, tmp_path):
+    folder = models.save_teacher(tmp_path, models.make_teacher(architecture))
+    exact, fine, rough = (Teacher(folder, 2, precision)(samples) for precision in ("float32", "int16", "bfloat16"))
+    assert 1e-11 < np.square(exact - fine).mean() < np.square(exact - rough).mean() / 50
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int16"])
 @pytest.mark.parametrize("device", [Device.cpu(), Device()], ids=["tuned", "torch"])
 def test_a_clip_is_the_same_in_any_batch(tiny_teacher, samples, precision, device):
     teacher = Teacher(tiny_teacher, 3, precision, device)

@@ -7,7 +7,7 @@ from khumbu.distill.teacher_config import TeacherConfig, read_teacher_config
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import Unavailable, UserError
-from khumbu.models.device import has_bfloat16
+from khumbu.models.device import fastest_precision
 from khumbu.models.store import Model, fetch_model, find_model
 from khumbu.paths import short_name
 
@@ -37,8 +37,7 @@ class DistillationStage(Stage):
         if self.run.memory[_FLAG]:
             raise Unavailable(self.run.memory[_FLAG])
         if self.settings.teacher_precision == "auto":
-            native = has_bfloat16(self.run.options.device)
-            self.run.configuration.choose(teacher_precision="bfloat16" if native else "float32")
+            self.run.configuration.choose(teacher_precision=fastest_precision(self.run.options.device))
         return []
 
     def _checked_config(self, folder: Path) -> TeacherConfig:

@@ -5,12 +5,13 @@ evaluated at five points, each point takes one matrix product, and the results a
 four outputs for five products instead of eight, or three for five instead of nine.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from khumbu.arrays import Array, Floats, aligned
 from khumbu.kernels.compiling import kernel
 from khumbu.kernels.matrix import Matrix
-from khumbu.kernels.paired import fastest_matrix
 from khumbu.kernels.simd import LANES, add_product, element, load, splat, store
 
 _POINTS = 5
@@ -60,8 +61,9 @@ def _powers(count: int) -> Array:
 class Convolution:
     """Unpadded. `kernel` is [outputs, inputs, width]. The rounding depends on where `x` starts and ends."""
 
-    def __init__(self, kernel: Floats, bias: Floats | None, stride: int, many_frames: bool = False) -> None:
-        matrix = fastest_matrix if many_frames else Matrix
+    def __init__(
+        self, kernel: Floats, bias: Floats | None, stride: int, matrix: Callable[..., Callable[..., Array]] = Matrix
+    ) -> None:
         self._outputs, inputs, self._width = kernel.shape
         self._stride, self._block = stride, stride * inputs
         weights = kernel.transpose(2, 1, 0).reshape(-1, self._outputs)

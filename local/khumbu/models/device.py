@@ -45,8 +45,10 @@ def device_for(job: Job, only_if_asked: bool = False) -> Device:
     return Device(f"cuda:{(int(os.environ.get('KHUMBU_WORKER', '1')) - 1) % count}")
 
 
-def has_bfloat16(wanted: str) -> bool:
-    """Whether what --device stands for on this machine multiplies in bfloat16 natively."""
-    if wanted == "cpu" or not (count := gpus()):
-        return Device.cpu().tuned and Device.cpu().has_bfloat16
-    return all(Device(f"cuda:{number}").has_bfloat16 for number in range(count))
+def fastest_precision(wanted: str) -> str:
+    """For the teacher, on what --device stands for on this machine."""
+    if wanted != "cpu" and (count := gpus()):
+        return "bfloat16" if all(Device(f"cuda:{number}").has_bfloat16 for number in range(count)) else "float32"
+    if not Device.cpu().tuned:
+        return "float32"
+    return "bfloat16" if Device.cpu().has_bfloat16 else "int16"

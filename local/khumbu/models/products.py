@@ -31,7 +31,9 @@ class Products:
 
     def __init__(self, device: Device, precision: str = "float32") -> None:
         self.device = device
-        self._rounded: torch.dtype = getattr(torch, precision)
+        # int16 is float32 to within a ten-thousandth, so a device without its kernels takes that.
+        self._in_integers = precision == "int16" and device.tuned
+        self._rounded: torch.dtype = torch.float32 if precision == "int16" else getattr(torch, precision)
         # torch's own emulation of bfloat16 is many times slower than rounding around a float32 product.
         self.dtype = self._rounded if precision == "bfloat16" and device.has_bfloat16 else torch.float32
         self.tile_rows = 4096 if device.is_gpu else 384
@@ -46,6 +48,11 @@ class Products:
     def dense(self, weight: Tensor, bias: Tensor | None, activation: str = "none") -> Layer:
         """[rows, inputs] to [rows, outputs]."""
         weight, bias = self.operand(weight), None if bias is None else self.operand(bias)
+        if self._in_integers:
+            from khumbu.kernels.rounded import rounded_matrix
+
+            matrix = rounded_matrix(weight.numpy().T, None if bias is None else bias.numpy())
+            return lambda x: ACTIVATIONS[activation](torch.from_numpy(matrix(x.numpy())))
         if self.device.tuned and self._rounded == torch.float32 and hardware.adds_while_multiplying():
             from khumbu.kernels.paired import PairedMatrix, pairing_pays
 
@@ -64,10 +71,11 @@ class Products:
         width = kernel.shape[2]
         if self.device.tuned and self._rounded == torch.float32 and width > stride and kernel.shape[1] > 1:
             from khumbu.kernels.convolution import Convolution
+            from khumbu.kernels.paired import fastest_matrix
+            from khumbu.kernels.rounded import rounded_matrix
 
-            fewer_products = Convolution(
-                kernel.numpy(), None if bias is None else bias.numpy(), stride, many_frames=True
-            )
+            matrix = rounded_matrix if self._in_integers else fastest_matrix
+            fewer_products = Convolution(kernel.numpy(), None if bias is None else bias.numpy(), stride, matrix)
             return lambda x: ACTIVATIONS[activation](torch.from_numpy(fewer_products(x.numpy())))
         dense = self.dense(as_dense(kernel), bias, activation)
         return lambda x: dense(windows(self.operand(x), width, stride).contiguous())

@@ -198,10 +198,10 @@ class Settings(StudentSettings):
     )
     teacher_precision: str = option(
         "auto",
-        v.Choice("auto", "float32", "bfloat16"),
+        v.Choice("auto", "float32", "bfloat16", "int16"),
         "Distillation",
         "teacher codebooks",
-        "auto keeps the work directory's precision, or else takes bfloat16 where this machine has it",
+        "auto keeps the work directory's, or else takes bfloat16 where this machine has it, and int16 on other x86",
     )
     scoring_rules: str = option(
         "general",
