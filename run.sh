@@ -76,7 +76,7 @@ if stage 9; then
 fi
 
 if stage 10; then
-  # data/kaldi/{set}/: Kaldi data directories
+  # data/kaldi/{set}/: Kaldi data directories; data/hubert/: fairseq's tsv, labels and dictionaries
   run export_data.py
 fi
 
@@ -93,4 +93,9 @@ fi
 if stage 13; then
   # exp/asr/{tag}/export/: the student as an ONNX model, which runs without khumbu
   run pack_student.py
+fi
+
+if stage 14; then
+  # exp/pretrain/{tag}/: a HuBERT/MERT model trained on data/hubert/, which can be a --teacher
+  run pretrain_hubert.py
 fi

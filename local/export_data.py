@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Stage 10: write each set as a Kaldi data directory, into data/kaldi/."""
+"""Stage 10: write Kaldi data directories into data/kaldi/, and fairseq's tables and labels into data/hubert/."""
 
 from khumbu.cli.main import run_stage
 

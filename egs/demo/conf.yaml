@@ -10,3 +10,5 @@ shard_seconds: 20
 codec: auto
 musan: false
 preset: demo
+pretrain_preset: demo
+sample_rate: 24000

@@ -7,9 +7,11 @@ __version__ = "0.1.0"
 
 # For use from other programs. They load on first use, as most of them import torch.
 _MODULE_OF = {
+    "DataOptions": "pretrain.options",
     "EncodecDecoder": "codec.decoder",
     "EncodecExtractor": "codec.lhotse_extractor",
     "EncodecExtractorConfig": "codec.lhotse_extractor",
+    "HubertDataset": "pretrain.dataset",
     "make_tokenizer": "text.phonemes",
     "teacher_indexes": "distill.indexes",
     "tokenize_prompt": "text.prompts",

@@ -26,9 +26,13 @@ def is_manifest(relative: str) -> bool:
     return relative.startswith("data/") and relative.endswith(".jsonl.gz")
 
 
+def is_table_of_rejects(relative: str) -> bool:
+    return relative.startswith("data/rejects/")
+
+
 def run_folder_of(relative: str) -> str | None:
     """The folder of the run of training that a result belongs to, if any."""
-    found = re.match(r"exp/asr/[^/]+(?=/)", relative)
+    found = re.match(r"exp/(asr|pretrain)/[^/]+(?=/)", relative)
     return found[0] if found else None
 
 
@@ -214,6 +218,16 @@ class WorkDir(StateDir):
     def kaldi_dir(self, set_name: str) -> Path:
         return self.root / "data/kaldi" / set_name
 
+    @property
+    def hubert(self) -> "HubertDir":
+        return HubertDir(self.root / "data/hubert")
+
+    def kmeans_model(self, variant: str) -> Path:
+        return self.root / "exp/kmeans" / f"{variant}.npz"
+
+    def pretrained(self, tag: str) -> "RunFolder":
+        return RunFolder(self.root / "exp/pretrain" / tag)
+
     def student(self, tag: str) -> "RunFolder":
         return RunFolder(self.root / "exp/asr" / tag)
 
@@ -226,6 +240,44 @@ class WorkDir(StateDir):
 
     def _manifest(self, folder: str, kind: str, set_name: str) -> Path:
         return self.root / "data" / folder / f"{self.prefix}_{kind}_{set_name}.jsonl.gz"
+
+
+@dataclass(frozen=True)
+class HubertDir:
+    """fairseq's layout. A split is train, valid, or a shard of train."""
+
+    root: Path
+
+    @staticmethod
+    def shard(number: int, count: int) -> str:
+        return f"train_{number}_{count}"
+
+    @property
+    def description(self) -> Path:
+        return self.root / "export.json"
+
+    def audio(self, key: str) -> Path:
+        return self.root / "audio" / key
+
+    def table(self, split: str) -> Path:
+        return self.root / f"{split}.tsv"
+
+    def splits(self) -> list[str]:
+        return sorted(path.stem for path in self.root.glob("[!.]*.tsv"))
+
+    def labels(self, split: str, name: str) -> Path:
+        return self.root / f"{split}.{name}"
+
+    def padded_labels(self, split: str, name: str) -> Path:
+        return self.root / f"{split}.{name}.npy"
+
+    def dictionary(self, name: str) -> Path:
+        return self.root / f"dict.{name}.txt"
+
+    def label_names(self) -> list[str]:
+        """Those that have a dictionary, with numbered ones in the order of their numbers."""
+        names = (path.name[5:-4] for path in self.root.glob("dict.?*.txt"))
+        return sorted(names, key=lambda name: (name.rstrip("0123456789"), len(name), name))
 
 
 @dataclass(frozen=True)

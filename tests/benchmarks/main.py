@@ -1,7 +1,7 @@
 """Times each stage beside the tool that users run today, on the same audio and cores.
 
 Without names it runs the main table, and fails if a ratio is under its floor or a result differs.
-`trainers`, `growth` and `decoding` are runs of their own. Nothing else should be running meanwhile.
+`trainers`, `growth`, `decoding`, `learning` and `loader` are runs of their own. Nothing else should be running meanwhile.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchmarks import limits, quantizers, stages
+from benchmarks import limits, pretraining, quantizers, stages
 from benchmarks.decoding import decoding
 from benchmarks.growth import growth
 from benchmarks.inputs import Inputs
@@ -35,7 +35,7 @@ ROWS = {
     "codebooks": stages.codebooks,
     "workers": stages.workers,
 }
-APART = "trainers", "growth", "decoding"
+APART = "trainers", "growth", "decoding", "learning", "loader"
 
 
 def compile_kernels(inputs):
@@ -86,17 +86,21 @@ def main():
     kinds = dict.fromkeys(["float32", fastest_precision(given.device)])
     peaks = (f"{2e-9 * limits.peak(kind, given.device):,.0f} in {kind}" for kind in kinds)
     print(f"{cpu_name()}, on {given.device}. Peak GFLOP/s: {', '.join(peaks)}.\n", flush=True)
-    compile_kernels(inputs)
     holds = True
     if chosen := [rows for name, rows in ROWS.items() if name in given.names or not given.names]:
+        compile_kernels(inputs)
         print(HEADER)
         for row in (row for rows in chosen for row in rows(inputs)):
             print(row, flush=True)
             holds &= row.holds
     if "trainers" in given.names:
+        compile_kernels(inputs)
         holds &= quantizers.trainers(inputs)
     if "growth" in given.names:
+        compile_kernels(inputs)
         holds &= growth(inputs, given.real_models)
+    for name in sorted({"learning", "loader"} & set(given.names)):
+        holds &= getattr(pretraining, name)(inputs)
     shutil.rmtree(inputs.folder / "scratch", ignore_errors=True)
     sys.exit(0 if holds else "not every floor and result check holds")
 

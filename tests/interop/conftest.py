@@ -22,3 +22,10 @@ def icefall():
 def kaldi():
     """A checkout's egs/wsj/s5, and the folder of its programs."""
     return named("KHUMBU_TEST_KALDI") / "egs/wsj/s5", named("KHUMBU_TEST_KALDI_BIN")
+
+
+@pytest.fixture(scope="session")
+def peers():
+    from support.hubert import Peers
+
+    return Peers(named("KHUMBU_TEST_FAIRSEQ"), named("KHUMBU_TEST_MERT"))

@@ -25,7 +25,7 @@ from khumbu.text.normalize import in_order
 from khumbu.text.tokens_stage import VocabularyStage
 from khumbu.training.plan import Plan
 from khumbu.training.runs import require_same_settings
-from khumbu.training.tasks import training_step
+from khumbu.training.tasks import describe_run, require_enough_jobs, training_step
 
 CODEBOOK_LOSS_SCALE = 0.1
 # Every run is named after these and the preset's, so a new one may join only where it is not at its default.
@@ -61,8 +61,7 @@ class TrainStage(Stage):
             raise UserError(
                 f"--distillation-layer {settings.distillation_layer}: the student has layers 1 to {layers}."
             )
-        if settings.num_nodes > (self.run.options.nj or settings.num_nodes):
-            raise UserError(f"--num-nodes {settings.num_nodes} needs as many jobs at once; raise --nj.")
+        require_enough_jobs(self)
         if self.train_sets and not self.run.options.force:
             with suppress(NotReady):
                 require_same_settings(self.folder, self.run_settings())
@@ -158,7 +157,7 @@ class TrainStage(Stage):
         seconds = self.stamps.of(packing["train"]).facts["seconds"]
         step = training_step(self, folder, "khumbu.asr.course:StudentCourse", plan, data, seconds)
         yield step
-        self._describe(folder, self.stamps.of(step.tasks[0]).facts)
+        self._findings += describe_run(self, folder, step, self._data_identity, "--num-epochs")
 
     @property
     def _data_identity(self) -> str:
@@ -199,17 +198,6 @@ class TrainStage(Stage):
                 "examples": self.work.relative(self.work.interim(self.info.name, name)),
             },
         )
-
-    def _describe(self, folder: RunFolder, facts: dict[str, Any]) -> None:
-        losses = [epoch.get("valid_loss", math.inf) for epoch in facts["history"]]
-        line = f"{self.work.relative(folder.root)} has {len(losses)} epochs"
-        if math.isfinite(best := min(losses)):
-            line += f"; its lowest validation loss is {best:.4g}, at epoch {losses.index(best) + 1}"
-        self._findings.append(line)
-        if facts["data"]["identity"] != self._data_identity:
-            self._findings.append(
-                "the data has changed since; more --num-epochs go on with it, and --force starts anew"
-            )
 
 
 class TrainedStudent(Stage):

@@ -27,6 +27,10 @@ _SELDOM_USED = (
     "scoring_rules",
     *("joint_codebook_loss", "lr_schedule", "accum_grad", "max_utterance", "sortagrad", "shuffle_method"),
     *("freeze_norm", "world_size", "num_nodes", "lm_unit", "cutoff_prob", "cutoff_top_n"),
+    *("export_window", "sharding_data", "kmeans_layer", "num_clusters", "labels", "normalize", "pad_audio"),
+    *("enable_padding", "random_crop", "store_labels", "numpy_memmap_label", "load_random_data_shard"),
+    *("dynamic_crops", "dynamic_crops_epoches", "inbatch_noise_augment_volume", "single_target", "fine_tuning"),
+    "do_valid_set_test",
 )
 
 

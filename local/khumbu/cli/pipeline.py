@@ -20,6 +20,7 @@ from khumbu.engine.stage import Run, Stage
 from khumbu.errors import UserError, did_you_mean
 from khumbu.export.stage import ExportStage
 from khumbu.features.fbank_stage import FbankStage
+from khumbu.pretrain.stage import PretrainStage
 from khumbu.settings.layers import configure
 from khumbu.settings.stages import LAST_STAGE
 from khumbu.text.normalize_stage import NormalizeStage
@@ -40,6 +41,7 @@ _CLASSES: tuple[type[Stage], ...] = (
     TrainStage,
     DecodeStage,
     PackStage,
+    PretrainStage,
 )
 STAGE_CLASSES = {stage.info.number: stage for stage in _CLASSES}
 

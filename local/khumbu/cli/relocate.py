@@ -33,6 +33,9 @@ _PLACES = (
     "word_list",
     "lm",
     "lm_text",
+    "data",
+    "label_dir",
+    "init_model",
 )
 
 

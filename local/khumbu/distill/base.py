@@ -25,9 +25,17 @@ class DistillationStage(Stage):
             raise UserError('--codebook-indexes and --quantizer each say where indexes come from; set one to "".')
         return "--codebook-indexes" if self.settings.codebook_indexes else "--quantizer" * bool(self.settings.quantizer)
 
+    @property
+    def layer(self) -> tuple[str, int]:
+        """The deepest that it reads, with the option that names it."""
+        return "--embedding-layer", self.settings.embedding_layer
+
     def prepare(self) -> list[str]:
-        if self.settings.codebook_indexes:
-            return []
+        if not self.settings.codebook_indexes:
+            self.fetch_teacher()
+        return []
+
+    def fetch_teacher(self) -> None:
         if _FLAG not in self.run.memory:  # the hub is asked once for all three stages
             try:
                 fetch_model(self.work, self.settings.teacher, _FLAG, check=self._checked_config)
@@ -38,13 +46,12 @@ class DistillationStage(Stage):
             raise Unavailable(self.run.memory[_FLAG])
         if self.settings.teacher_precision == "auto":
             self.run.configuration.choose(teacher_precision=fastest_precision(self.run.options.device))
-        return []
 
     def _checked_config(self, folder: Path) -> TeacherConfig:
-        name, layer = self.settings.teacher, self.settings.embedding_layer
+        name, (flag, layer) = self.settings.teacher, self.layer
         config = read_teacher_config(folder, name)
         if layer > config.num_hidden_layers:
-            raise UserError(f"--embedding-layer {layer}: {name} has layers 1 to {config.num_hidden_layers}.")
+            raise UserError(f"{flag} {layer}: {name} has layers 1 to {config.num_hidden_layers}.")
         return config
 
     def teacher(self) -> "TeacherInUse":

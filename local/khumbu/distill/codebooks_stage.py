@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from khumbu.cuts.shards import ShardedSet
 from khumbu.cuts.stage import order_settings
@@ -21,15 +21,35 @@ from khumbu.models.store import fetch_model, find_model
 from khumbu.settings.stages import STAGES
 
 
+class Published(NamedTuple):
+    plans: dict[str, SetPlan]
+    origin: dict[str, Any]  # what gives the indexes their meaning
+    frame_shift: float
+
+
 class CodebooksStage(DistillationStage):
     info = STAGES["codebooks"]
+    published: Published  # once its steps have been planned
 
     def needs(self) -> list[Stage]:
         if not self.settings.train_sets:
             return []
         if self.given_elsewhere:
             return [FbankStage(self.run, self.sets)]
-        return [FbankStage(self.run, self.sets), QuantizerStage(self.run, self.train_sets)]
+        return [FbankStage(self.run, self.sets), QuantizerStage(self.run, self._fitted_on)]
+
+    @property
+    def _covered(self) -> tuple[str, ...]:
+        """Pre-training on the indexes validates on them too."""
+        return self.settings.train_sets + (self.settings.dev_sets if "teacher" in self.settings.label_sets else ())
+
+    @property
+    def _indexed(self) -> tuple[str, ...]:
+        return tuple(name for name in self.sets if name in self._covered)
+
+    @property
+    def _fitted_on(self) -> tuple[str, ...]:
+        return self.train_sets or (self.settings.train_sets if self._indexed else ())
 
     def prepare(self) -> list[str]:
         notices = super().prepare()
@@ -65,10 +85,13 @@ class CodebooksStage(DistillationStage):
         return "layer{}_cb{}".format(*self._shape)
 
     def steps(self) -> Iterator[Step]:
-        if self.train_sets:
-            yield from self._index()
         if self.settings.train_sets:
-            yield Step([self._link_task()], on_driver=True)
+            yield from self._index() if self._indexed else ()
+            names = (
+                f"{self._variant}/{self.key(n)}/manifest" for n in self.settings.all_sets if n not in self._covered
+            )
+            former = tuple(name for name in names if self.stamps.find(self.info.name, name))
+            yield Step([self._link_task()], on_driver=True, withdrawn=former)
 
     def findings(self) -> list[str]:
         if not self.settings.train_sets:
@@ -121,10 +144,11 @@ class CodebooksStage(DistillationStage):
                 params=params,
                 archives=(self.work.vq_archives(*self._shape, name), ".h5"),
             )
-            for name in self.train_sets
+            for name in self._indexed
         ]
 
     def _publish(self, plans: list[SetPlan], origin: dict[str, Any], frame_shift: float) -> Iterator[Step]:
+        self.published = Published(dict(zip(self._indexed, plans, strict=True)), origin, frame_shift)
         clearing = self.task(
             f"{self._variant}/cleared",
             "other indexes",
@@ -134,7 +158,7 @@ class CodebooksStage(DistillationStage):
         )
         yield Step([clearing], on_driver=True)
 
-        fbank = FbankStage(self.run, self.train_sets)
+        fbank = FbankStage(self.run, self._indexed)
         manifest_of = partial(self.work.vq_cuts, *self._shape)
         joins = [
             plan.join_task(
@@ -148,7 +172,7 @@ class CodebooksStage(DistillationStage):
                     "variant": self._variant,
                 },
             )
-            for name, plan in zip(self.train_sets, plans, strict=True)
+            for name, plan in zip(self._indexed, plans, strict=True)
         ]
         yield Step(joins, on_driver=True)
         yield all_shuffled_step(self, self._variant, manifest_of)
@@ -156,7 +180,7 @@ class CodebooksStage(DistillationStage):
 
     def _link_task(self) -> Task:
         """Training cuts are never linked: a run would take them for cuts with indexes."""
-        indexed = (*self.settings.train_sets, ALL_SHUFFLED)
+        indexed = (*self._covered, ALL_SHUFFLED)
         taken = tuple(self.work.fbank_cuts(name).name for name in indexed)
         others = sorted(path.name for path in self.work.fbank.glob("*.jsonl.gz") if path.name not in taken)
         held_out = [self.work.fbank_cuts(name).name for name in self.settings.all_sets if name not in indexed]

@@ -59,9 +59,9 @@ def sweep(state: StateDir, stamps: Stamps, stage: str) -> None:
     results = [
         stamp for other in STAGES for name in stamps.names(other, shards=False) if (stamp := stamps.find(other, name))
     ]
-    used = {file for stamp in results for file in stamp.uses} | _named_in_manifests(
-        state, results, retired.keys() - live
-    )
+    live.update(file for stamp in results for file in stamp.links)  # a link may take another task's file's place
+    used = {file for stamp in results for file in stamp.uses}
+    used |= _named_in_manifests(state, results, retired.keys() - live)
     for file in retired.keys() - live - used:
         (state.root / file).unlink(missing_ok=True)
     _write_retired(state, stage, {file: retired[file] for file in sorted(retired.keys() & used - live)})

@@ -1,8 +1,15 @@
 """A bounded, seeded sample of a stream of frames."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from khumbu.arrays import Array
+from khumbu.cuts.sample import Sample
+from khumbu.engine.job import Job
+from khumbu.features.extraction import Extractor, extract
+from khumbu.features.index import Row
+from khumbu.manifests import Cut
 
 
 class FrameReservoir:
@@ -25,3 +32,17 @@ class FrameReservoir:
         """In random order, so that any first part is a sample too."""
         self._chance.shuffle(kept := self._kept[: self._seen])
         return kept
+
+
+def sampled_frames(job: Job, extractor: Extractor, capacity: int) -> Array:
+    """From the cuts of the task's sample."""
+    reservoir = FrameReservoir(capacity, job.settings["seed"])
+
+    def collect(cut: Cut, pieces: Iterable[Array]) -> Row:
+        for frames in pieces:
+            reservoir.add(frames)
+        return Row(cut.id)
+
+    for _ in extract(job.param("sample", Sample).cuts(job.work.root), extractor, collect, lambda seconds: None):
+        pass  # a faulty cut is rejected by its own shard
+    return reservoir.frames()

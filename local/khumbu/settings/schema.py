@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from khumbu.settings import values as v
 from khumbu.settings.option import option
+from khumbu.settings.pretraining import PretrainingSettings
 from khumbu.settings.stages import STAGES, stage_number
 from khumbu.settings.student import StudentSettings
 
@@ -54,7 +55,7 @@ class RunOptions:
         "auto",
         v.Choice("auto", "cpu", "cuda"),
         "where models run; fbank takes a GPU only with cuda",
-        "fbank codec teacher quantizer codebooks train decode",
+        "fbank codec teacher quantizer codebooks export train decode pretrain",
     )
     batch_duration: float = _per_run(
         200.0, v.number(0.01, 1e5), "the most seconds of audio in a batch", "fbank codec teacher codebooks decode"
@@ -70,7 +71,7 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class Settings(StudentSettings):
+class Settings(PretrainingSettings, StudentSettings):
     """What to make. The work directory remembers these."""
 
     recipe: str = option("demo", v.name, "Where", EVERY_STAGE, "a folder of egs/")
@@ -239,7 +240,11 @@ class Settings(StudentSettings):
     )
 
     exports: tuple[str, ...] | None = option(
-        None, v.ListOf(v.Choice("kaldi")), "Exports", "export", "what stage 10 makes; by default all that it can"
+        None,
+        v.ListOf(v.Choice("kaldi", "hubert")),
+        "Exports",
+        "export",
+        "what stage 10 makes; by default all that it can",
     )
     kaldi_feats: bool = option(False, v.boolean, "Exports", "export", "also write feats.scp and its archives")
 

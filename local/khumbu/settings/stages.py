@@ -28,10 +28,11 @@ STAGES = {
         StageInfo(7, "teacher", "score the teacher; save a sample of its embeddings"),
         StageInfo(8, "quantizer", "train the multi-codebook quantizer"),
         StageInfo(9, "codebooks", "codebook indexes for every training cut"),
-        StageInfo(10, "export", "Kaldi data directories"),
+        StageInfo(10, "export", "Kaldi data directories; tsv, labels and dictionaries for HuBERT"),
         StageInfo(11, "train", "train a DeepSpeech2 student, with or without the indexes"),
         StageInfo(12, "decode", "decode and score the dev and test sets"),
         StageInfo(13, "pack", "pack the student as an ONNX model"),
+        StageInfo(14, "pretrain", "pre-train a HuBERT/MERT model on those labels"),
     )
 }
 LAST_STAGE = max(info.number for info in STAGES.values())

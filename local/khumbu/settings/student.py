@@ -19,6 +19,10 @@ def _training(default: T, parse: Callable[[str], Any], about: str) -> T:
     return option(default, parse, "Training it (an option without a default takes the preset's value)", "train", about)
 
 
+def _any_training(default: T, parse: Callable[[str], Any], about: str) -> T:
+    return option(default, parse, "Hardware for training", "train pretrain", about)
+
+
 def _decoding(default: T, parse: Callable[[str], Any], about: str) -> T:
     return option(default, parse, "Decoding", "decode", about)
 
@@ -26,7 +30,7 @@ def _decoding(default: T, parse: Callable[[str], Any], about: str) -> T:
 @dataclass(frozen=True)
 class StudentSettings:
     tag: str | None = option(
-        None, v.name, "The student", "train decode pack", "its folder in exp/asr; by default named after its settings"
+        None, v.name, "The student", "train decode pack pretrain", "a run's folder; by default named after its settings"
     )
     model_type: str = _model("offline", v.Choice("offline", "online"), "bidirectional, or streaming")
     preset: str = _model("small", v.Choice("demo", "small", "base", "published"), "its size, and how to train that")
@@ -65,12 +69,12 @@ class StudentSettings:
     warp: float | None = _training(None, v.number(0, 0.3), "stretch time by up to this share, and frequency by half")
     musan_prob: float = _training(0.5, v.number(0, 1), "the share of utterances mixed with MUSAN, if stage 4 has it")
     freeze_norm: bool = _training(False, v.boolean, "keep batch normalisation's statistics as they are")
-    precision: str = _training(
+    precision: str = _any_training(
         "auto", v.Choice("auto", "float32", "bfloat16", "float16"), "auto is mixed where the hardware has it"
     )
     average_epochs: int = _training(5, v.integer(1, 1000), "the last epochs that are kept, and averaged")
-    world_size: int = _training(1, v.integer(1, 1024), "processes on a node, each with a GPU if there are any")
-    num_nodes: int = _training(1, v.integer(1, 1024), "jobs of that many processes")
+    world_size: int = _any_training(1, v.integer(1, 1024), "processes on a node, each with a GPU if there are any")
+    num_nodes: int = _any_training(1, v.integer(1, 1024), "jobs of that many processes")
 
     checkpoint: str = option(
         "averaged", v.Choice("averaged", "best", "last"), "Decoding", "decode pack", "which of the student's to use"

@@ -67,6 +67,20 @@ class ListOf:
         return tuple(dict.fromkeys(self.item(word) for word in text.replace(",", " ").split()))
 
 
+class Series(ListOf):
+    """Items whose order and repeats count. Brackets and quotes around them, as in fairseq's files, are passed over."""
+
+    def __init__(self, item: Callable[[str], object], length: int | None = None) -> None:
+        self.item, self._length = item, length
+
+    def __call__(self, text: str) -> tuple[object, ...]:
+        words = text.removeprefix("[").removesuffix("]").replace(",", " ").split()
+        items = tuple(self.item(word.strip("'\"")) for word in words)
+        if self._length not in (None, len(items)):
+            raise UserError(f"expected {self._length} values, not {text!r}.")
+        return items
+
+
 def name(text: str) -> str:
     """A word that is safe as part of a file name."""
     if not re.fullmatch(r"\w[\w.+-]{0,99}", text):

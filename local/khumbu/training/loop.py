@@ -76,13 +76,17 @@ class Trainer:
             resuming = f", going on from update {at.updates:,}" if at.updates else ""
             self._say(f"{size:,} parameters, on {where}{resuming}")
         try:
-            while (epoch := len(at.history) + 1) <= self._plan.num_epochs:
+            while (epoch := len(at.history) + 1) <= self._plan.num_epochs and (at.batches or self._may_update):
                 started = time.monotonic()
                 self._train_epoch(epoch)
                 self._finish_epoch(epoch, started)
         finally:
             if self._curves:
                 self._curves.close()
+
+    @property
+    def _may_update(self) -> bool:
+        return self._at.updates < (self._plan.max_updates or math.inf)
 
     def _train_epoch(self, epoch: int) -> None:
         at, team = self._at, self._team
@@ -91,7 +95,7 @@ class Trainer:
         seeds = [rank(f"{epoch} {place}", self._plan.seed) >> 32 for place in own]
         loaded = zip(seeds, self._loaded([batches[place] for place in own], seeds), strict=True)
         self._objective.train()
-        while at.batches < len(batches):
+        while at.batches < len(batches) and self._may_update:
             end, figures = min(len(batches), at.batches + group), Averages()
             for _ in range(at.batches + team.rank, end, team.size):
                 seed, batch = next(loaded)
@@ -169,7 +173,9 @@ class Trainer:
                 folder.epoch(old).unlink()
         told = "; ".join(f"{part} {_listed(means)}" for part, means in figures.items() if means)
         note = f"; {skipped:.1%} of updates skipped as not finite" if skipped else ""
-        self._say(f"epoch {epoch} of {self._plan.num_epochs}: {told}{note}; {clock(time.monotonic() - started)}")
+        most = self._plan.max_updates
+        reach = f", update {at.updates:,} of {most:,}" if most else f" of {self._plan.num_epochs}"
+        self._say(f"epoch {epoch}{reach}: {told}{note}; {clock(time.monotonic() - started)}")
 
     def _evaluate(self, batch: Batch) -> dict[str, Total]:
         device = self._team.device

@@ -19,6 +19,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     lr: float
     lr_schedule: str = "decay"
     lr_decay: float = 1.0
+    max_updates: int | None = None  # the run ends there, and after the warm-up the rate falls evenly towards it
     warmup_steps: int = 0
     weight_decay: float = 0.0
     betas: tuple[float, float] = (0.9, 0.98)
@@ -33,6 +34,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         """Both count from 1."""
         warmup = max(1, self.warmup_steps)
         fall = self.lr_decay ** (epoch - 1) if self.lr_schedule == "decay" else min(1, math.sqrt(warmup / update))
+        if self.max_updates and update > warmup:
+            fall = (self.max_updates - update + 1) / (self.max_updates - warmup)
         return self.lr * min(1, update / warmup) * fall
 
 

@@ -1,5 +1,6 @@
 """A run's training as a step: a task for each node, of which the first keeps the results."""
 
+import math
 import os
 from typing import Any
 
@@ -7,6 +8,7 @@ import msgspec
 
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import FOLLOW, Step
+from khumbu.errors import UserError
 from khumbu.paths import RunFolder
 from khumbu.training.plan import Plan
 
@@ -48,3 +50,20 @@ def training_step(
             for n in range(1, settings.num_nodes)
         ]
     return Step(tasks, uses_model=True, together=True)
+
+
+def require_enough_jobs(stage: Stage) -> None:
+    if (nodes := stage.settings.num_nodes) > (stage.run.options.nj or nodes):
+        raise UserError(f"--num-nodes {nodes} needs as many jobs at once; raise --nj.")
+
+
+def describe_run(stage: Stage, folder: RunFolder, step: Step, data_identity: str, epochs_flag: str) -> list[str]:
+    """Findings, once the step is done."""
+    facts = stage.stamps.of(step.tasks[0]).facts
+    losses = [epoch.get("valid_loss", math.inf) for epoch in facts["history"]]
+    lines = [f"{stage.work.relative(folder.root)} has {len(losses)} epochs"]
+    if math.isfinite(best := min(losses)):
+        lines[0] += f"; its lowest validation loss is {best:.4g}, at epoch {losses.index(best) + 1}"
+    if facts["data"]["identity"] != data_identity:
+        lines.append(f"the data has changed since; more {epochs_flag} go on with it, and --force starts anew")
+    return lines

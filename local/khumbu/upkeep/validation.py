@@ -11,7 +11,7 @@ from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Stamp, Stamps
 from khumbu.errors import UserError
 from khumbu.features.index import Row
 from khumbu.manifests import Cut, Recording, num_frames
-from khumbu.paths import StateDir, is_manifest, run_folder_of
+from khumbu.paths import StateDir, is_manifest, is_table_of_rejects, run_folder_of
 from khumbu.storage import jsonl
 from khumbu.storage.archives import stored_checksum
 from khumbu.storage.atomic import write_atomically
@@ -116,7 +116,7 @@ def _shape_problem(cut: Cut) -> str | None:
 def _accounts_faults(state: StateDir, stamp: Stamp) -> Iterator[Fault]:
     if not (counts := stamp.counts):
         return
-    tables = [name for name in stamp.outputs if name.endswith(".tsv")]
+    tables = [name for name in stamp.outputs if is_table_of_rejects(name)]
     named = sum((state.root / name).read_bytes().count(b"\n") for name in tables)
     if not counts.balanced or named != counts.rejected.utterances:
         yield Fault(

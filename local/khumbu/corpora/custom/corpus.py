@@ -47,7 +47,9 @@ class CustomCorpus(Corpus):
     @property
     def _given(self) -> Path:
         if self.settings.corpus_dir is None:
-            raise UserError("the custom recipe needs --corpus-dir: your corpus's folder, or its one table.")
+            raise UserError(
+                f"the {self.settings.recipe} recipe needs --corpus-dir: your corpus's folder, or its one table."
+            )
         if not self.settings.corpus_dir.exists():
             raise UserError(f"--corpus-dir {self.settings.corpus_dir} is not a folder or a file.")
         return self.settings.corpus_dir

@@ -1,0 +1,1 @@
+"""Stage 14: HuBERT/MERT pre-training, without fairseq."""

@@ -1,0 +1,48 @@
+"""The models' sizes, and how each is trained. Light enough for planning."""
+
+from typing import Any
+
+from khumbu.settings.pretraining import sample_rate_of
+from khumbu.settings.schema import Settings
+
+_COMMON = {
+    "mask_prob": 0.8,
+    "mask_length": 5,
+    "max_updates": None,
+    "pretrain_accum_grad": 1,
+    "augmentation_effects": (),
+    "inbatch_noise_augment_len_range": (8000, 24000),
+    "inbatch_noise_augment_number_range": (1, 3),
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "demo": _COMMON
+    | {"conv_size": 32, "width": 128, "layers": 2, "heads": 4, "positions": 16, "dropout": 0.0, "layerdrop": 0.0}
+    | {"conv_gradient": 1.0, "crop_seconds": 2, "least_seconds": 1, "cqt_loss_bin_dataloader": 84}
+    | {"pretrain_epochs": 10, "pretrain_lr": 2e-3, "pretrain_warmup_steps": 30, "pretrain_max_duration": 8.0},
+    "small": _COMMON
+    | {"conv_size": 128, "width": 256, "layers": 6, "heads": 4, "positions": 64, "dropout": 0.1, "layerdrop": 0.0}
+    | {"conv_gradient": 1.0, "crop_seconds": 5, "least_seconds": 2, "cqt_loss_bin_dataloader": 84}
+    | {"pretrain_epochs": 50, "pretrain_lr": 1e-3, "pretrain_warmup_steps": 500, "pretrain_max_duration": 40.0},
+    "mert-95m": _COMMON
+    | {"conv_size": 512, "width": 768, "layers": 12, "heads": 12, "positions": 128, "dropout": 0.1, "layerdrop": 0.05}
+    | {"conv_gradient": 0.1, "crop_seconds": 5, "least_seconds": 3, "cqt_loss_bin_dataloader": 336}
+    | {"pretrain_epochs": 10**6, "pretrain_lr": 5e-4, "pretrain_warmup_steps": 32_000, "pretrain_max_duration": 80.0}
+    | {"max_updates": 400_000, "augmentation_effects": ("inbatch_noise_augment",)}
+    | {"inbatch_noise_augment_len_range": (12000, 24001), "inbatch_noise_augment_number_range": (1, 4)},
+}
+_USUAL_CHANCE = 0.5
+
+
+def with_preset(settings: Settings) -> dict[str, Any]:
+    """The preset's values, under those that the user gave."""
+    values, rate = dict(PRESETS[settings.pretrain_preset]), sample_rate_of(settings)
+    values |= {
+        "max_sample_size": values.pop("crop_seconds") * rate,
+        "min_sample_size": values.pop("least_seconds") * rate,
+    }
+    if settings.fine_tuning:
+        values |= {"min_sample_size": 0, "mask_prob": 0.1, "cqt_loss_bin_dataloader": -1, "augmentation_effects": ()}
+    effects = values["augmentation_effects"] if settings.augmentation_effects is None else settings.augmentation_effects
+    values["augmentation_probs"] = (_USUAL_CHANCE,) * len(effects)
+    values |= {name: given for name in values if (given := getattr(settings, name, None)) is not None}
+    return values | {"sample_rate": rate}
