@@ -7,7 +7,7 @@ here=$(dirname "${BASH_SOURCE[0]}")
 # shellcheck source=path.sh
 . "$here/path.sh"
 # shellcheck source=cmd.sh
-. "$here/cmd.sh"
+. "${KHUMBU_SITE:-$here}/cmd.sh"
 export KHUMBU_RUN_SH=$$
 
 options=("$@")
@@ -24,6 +24,9 @@ done
 # Checks what the chosen stages need, and gives the numbers of those that have work to do.
 { planned=$(run plan_run.py 3>&1 1>&4); } 4>&1
 stage() { [[ " $planned " == *" $1 "* ]]; }
+# A stage that fails leaves a report too, with its rejects. One that is killed does not wait for it.
+trap 'if (($? == 1)) && stage report; then run make_report.py >/dev/null 2>&1 || true; fi' ERR
+set -o errtrace
 
 if stage 0; then
   # download/, or a check of --corpus-dir
@@ -98,4 +101,10 @@ fi
 if stage 14; then
   # exp/pretrain/{tag}/: a HuBERT/MERT model trained on data/hubert/, which can be a --teacher
   run pretrain_hubert.py
+fi
+
+trap - ERR
+if stage report; then
+  # exp/report/index.html: one page on all that the work directory holds
+  run make_report.py
 fi

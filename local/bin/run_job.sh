@@ -2,7 +2,7 @@
 # One job of an array: run_job.sh MODULE INTERPRETER FOLDER INDEX PATIENCE, with both paths percent-encoded.
 printf -v khumbu_python '%b' "${2//%/\\x}"
 printf -v khumbu_folder '%b' "${3//%/\\x}"
-khumbu_library=$PWD/local
+khumbu_library=$(CDPATH='' cd -P -- "${0%/*}/.." && pwd)
 khumbu_command=("$khumbu_python" -P -m "$1" "$khumbu_folder" "$4")
 
 # On a shared file system the folder may show late.

@@ -1,13 +1,34 @@
 """The name of every file, in the checkout and in a work directory."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+_PACKAGE = Path(__file__).resolve().parent
+LIBRARY = _PACKAGE.parent  # the folder that it is imported from
+# A wheel carries the checkout's scripts and recipes inside the package.
+IS_INSTALLED = (_PACKAGE / "checkout/run.sh").is_file()
+CHECKOUT = _PACKAGE / "checkout" if IS_INSTALLED else LIBRARY.parent
 RECIPES = CHECKOUT / "egs"
-LIBRARY = CHECKOUT / "local"
-LAUNCHERS = LIBRARY / "bin"
+SCRIPTS = CHECKOUT / "local"
+LAUNCHERS = SCRIPTS / "bin"
+RECIPE_DIRECTORY_FILES = ("run.sh", "path.sh", "cmd.sh", "conf.yaml")
+
+
+def site() -> Path:
+    """The folder of the path.sh, cmd.sh and conf/ in use: the checkout, or one that `khumbu init` laid out."""
+    return Path(os.environ.get("KHUMBU_SITE") or CHECKOUT)
+
+
+def is_recipe_directory(folder: Path) -> bool:
+    """One that `khumbu init` laid out, and not a checkout of ours or another toolkit's recipe."""
+    files = [folder / name for name in RECIPE_DIRECTORY_FILES]
+    return all(file.is_file() for file in files) and b"export KHUMBU_SITE\n" in (folder / "path.sh").read_bytes()
+
+
+def recipe_names() -> list[str]:
+    return sorted(folder.name for folder in RECIPES.iterdir() if recipe_conf(folder).is_file())
 
 
 def recipe_conf(recipe_dir: Path) -> Path:
@@ -97,6 +118,14 @@ class StateDir:
         """Where grid launchers keep their scripts."""
         return self.logs(stage) / "q"
 
+    @property
+    def report(self) -> Path:
+        return self.root / "exp/report/index.html"
+
+    @property
+    def report_players(self) -> Path:
+        return self.root / "state/report"
+
     def rejects(self, stage: str, name: str) -> Path:
         return self.root / "data/rejects" / f"{stage}_{name}.tsv"
 
@@ -136,9 +165,9 @@ class WorkDir(StateDir):
     def corpus_overview(self) -> Path:
         return self.root / "state/corpus_overview.json"
 
-    def packed_cuts(self, set_name: str) -> Path:
+    def packed_cuts(self, set_name: str, stage: str = "cuts") -> Path:
         """The cuts but for speed copies, in recording order, readable shard by shard."""
-        return self.interim("cuts", f"{self.prefix}_{set_name}")
+        return self.interim(stage, f"{self.prefix}_{set_name}")
 
     def normalized(self, set_name: str) -> Path:
         return self._manifest("normalized", "supervisions", set_name)
@@ -214,6 +243,13 @@ class WorkDir(StateDir):
 
     def vq_archives(self, layer: int, num_codebooks: int, set_name: str) -> Path:
         return self.vq_fbank(layer, num_codebooks) / f"{self.prefix}_codebook_indexes_{set_name}"
+
+    @property
+    def audit_table(self) -> Path:
+        return self.root / "exp/audit/ranked.tsv"
+
+    def audit_scores(self, set_name: str) -> Path:
+        return self.interim("audit", f"{self.prefix}_{set_name}/scores")
 
     def kaldi_dir(self, set_name: str) -> Path:
         return self.root / "data/kaldi" / set_name

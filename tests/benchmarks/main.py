@@ -1,7 +1,8 @@
 """Times each stage beside the tool that users run today, on the same audio and cores.
 
 Without names it runs the main table, and fails if a ratio is under its floor or a result differs.
-`trainers`, `growth`, `decoding`, `learning` and `loader` are runs of their own. Nothing else should be running meanwhile.
+`trainers`, `growth`, `decoding`, `learning`, `loader` and `audit` are runs of their own.
+Nothing else should be running meanwhile.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import limits, pretraining, quantizers, stages
+from benchmarks.audit import audit
 from benchmarks.decoding import decoding
 from benchmarks.growth import growth
 from benchmarks.inputs import Inputs
@@ -35,7 +37,8 @@ ROWS = {
     "codebooks": stages.codebooks,
     "workers": stages.workers,
 }
-APART = "trainers", "growth", "decoding", "learning", "loader"
+CHECKS = {"learning": pretraining.learning, "loader": pretraining.loader, "audit": audit}
+APART = "trainers", "growth", "decoding", *CHECKS
 
 
 def compile_kernels(inputs):
@@ -99,8 +102,8 @@ def main():
     if "growth" in given.names:
         compile_kernels(inputs)
         holds &= growth(inputs, given.real_models)
-    for name in sorted({"learning", "loader"} & set(given.names)):
-        holds &= getattr(pretraining, name)(inputs)
+    for name in sorted(CHECKS.keys() & given.names):
+        holds &= CHECKS[name](inputs)
     shutil.rmtree(inputs.folder / "scratch", ignore_errors=True)
     sys.exit(0 if holds else "not every floor and result check holds")
 

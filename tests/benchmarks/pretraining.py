@@ -7,12 +7,26 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import soundfile
+import soxr
 
 from benchmarks.measuring import run_sh, script
-from support import hubert
+from support import corpora, hubert
 
 MUSIC = Path("/usr/share/asterisk/moh")  # Debian's asterisk-moh-opsound-wav
-_TRAINING = "--pretrain-preset", "demo", "--max-updates", 1500, "--pretrain-epochs", 1000, "--nj", 1
+_TRAINING = (
+    "--pretrain-preset",
+    "demo",
+    "--max-updates",
+    3000,
+    "--pretrain-epochs",
+    1000,
+    "--max-sample-size",
+    24000,
+    "--nj",
+    1,
+)
+_HELD_OUT = "macroform-cold_day.wav", "manolo_camp-morning_coffee.wav"
 _BOOKS = tuple(f"mel_vq_{book}" for book in range(8))
 _LOADING = {
     "text labels": {},
@@ -23,13 +37,29 @@ _LOADING = {
 }
 
 
-def _exported(inputs, name, *options):
-    corpus = {
-        "speech": ("--recipe", "mini_librispeech", "--corpus-dir", inputs.corpora / "LibriSpeech"),
-        "music": ("--recipe", "music", "--corpus-dir", MUSIC, "--dev-fraction", 0.2),
-    }[name]
+def _remixed_music(folder):
+    """Three tracks are too few to learn from, so clips are drawn at other speeds and gains, and half of them mixed."""
+    (folder / "dev").mkdir()
+    for name in _HELD_OUT:
+        (folder / "dev" / name).symlink_to(MUSIC / name)
+    others = [soundfile.read(path)[0] for path in sorted(MUSIC.glob("*.wav")) if path.name not in _HELD_OUT]
+    music, chance = np.concatenate(others), np.random.default_rng(0)
+
+    def stretch():
+        rate = 8000 * 2 ** chance.uniform(-0.6, 0.6)
+        samples = music[chance.integers(len(music) - 40_000) :][:40_000]
+        return soxr.resample(samples, rate, 8000)[:24_000] * 10 ** chance.uniform(-0.5, 0.3)
+
+    for number in range(2500):
+        clip = stretch() + number % 2 * chance.uniform() * stretch()
+        corpora.write_audio(folder / f"train/{number}.wav", clip.clip(-1, 1), 8000)
+    return folder
+
+
+def _exported(inputs, recipe, folder, *options):
+    corpus = "--recipe", recipe, "--corpus-dir", folder
     stages = "--stop-stage", 10, "--skip-stages", "4 6 7 8 9", "--exports", "hubert", "--codec", "mel_vq"
-    run_sh(work := inputs.fresh(name), *corpus, *stages, "--sample-rate", 24000, *options)
+    run_sh(work := inputs.fresh(recipe), *corpus, *stages, "--sample-rate", 24000, *options)
     return work
 
 
@@ -47,8 +77,11 @@ def learning(inputs):
     """Gives whether accuracy is twice the commonest label's share with the true labels, and only with them."""
     holds = True
     print("| Audio | Labels | Masked accuracy | Commonest label |\n|-|-|-|-|")
-    for name, options in (("music", ("--export-window", 6)), ("speech", ())):
-        work = _exported(inputs, name, *options)
+    for name, recipe, corpus in (
+        ("music", "music", _remixed_music(inputs.fresh("remixed"))),
+        ("speech", "mini_librispeech", inputs.corpora / "LibriSpeech"),
+    ):
+        work = _exported(inputs, recipe, corpus, "--export-window", 2)
         for labels, folder in (("true", ""), ("shuffled", _shuffled(work / "data/hubert", inputs.fresh("labels")))):
             output = run_sh(work, "--stage", 14, *_TRAINING, "--label-dir", folder, "--tag", labels).output
             accuracy, commonest = map(float, re.search(r"_0 is (\S+)%, where .* has (\S+)%", output).groups())
@@ -61,7 +94,7 @@ def loader(inputs):
     """Gives whether ours is never the slower, and its memory stays flat as the mapped labels grow."""
     if not (os.environ.get("KHUMBU_TEST_FAIRSEQ") and os.environ.get("KHUMBU_TEST_MERT")):
         sys.exit("loader needs checkouts of fairseq and MERT, in KHUMBU_TEST_FAIRSEQ and KHUMBU_TEST_MERT")
-    folder, holds = _exported(inputs, "music") / "data/hubert", True
+    folder, holds = _exported(inputs, "music", MUSIC) / "data/hubert", True
     common = {
         "data": str(folder),
         "labels": _BOOKS,

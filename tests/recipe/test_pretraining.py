@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from khumbu.distill.teacher import Teacher
-from khumbu.pretrain.objective import encoder_config
+from khumbu.pretrain.encoder import encoder_config
 from khumbu.pretrain.presets import PRESETS
 from khumbu.training import checkpoints
 from khumbu.training.plan import Plan

@@ -32,9 +32,10 @@ class Recipe:
         """The first options are given until the work directory remembers them.
 
         One worker unless a test asks for more: tests run side by side, and each worker imports torch.
+        Nor is there a report unless it asks for one.
         """
         first = () if (self.work / "settings.yaml").exists() else self._first_options
-        words = (self.checkout / "run.sh", "--work-dir", self.work, "--nj", "1", *first, *options)
+        words = (self.checkout / "run.sh", "--work-dir", self.work, "--nj", "1", "--report", "false", *first, *options)
         return [str(word) for word in words]
 
     def attempt(self, *options, env=None, **keywords):
@@ -109,7 +110,7 @@ class Recipe:
             name = str(path.relative_to(self.work))
             if path.is_symlink():
                 found[name] = os.readlink(path)
-            elif path.is_file() and not name.startswith("exp/log/"):
+            elif path.is_file() and not name.startswith(("exp/log/", "exp/report/")):
                 data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
                 found[name] = hashlib.sha256(data.replace(os.fsencode(self.work), b"")).hexdigest()
         return found

@@ -198,7 +198,7 @@ class DecodeStage(Stage):
             },
         )
 
-    def _results_task(self) -> Task:
+    def all_scores(self) -> list[dict[str, Any]]:
         """Students without distillation come first, as the others are compared with the first."""
         rows = []
         for name in self.stamps.names(self.info.name, shards=False):
@@ -214,6 +214,8 @@ class DecodeStage(Stage):
                 counts = self.work.relative(score_file(folder.decoding, "counts", set_name, method))
                 row = {"set": set_name, "method": method, "tag": tag, "weights": weights, "counts": counts}
                 rows.append(row | stamp.facts | {"distilled": bool(record.settings["codebook_loss_scale"])})
-        rows.sort(key=lambda row: (row["set"], row["method"], row["distilled"], row["tag"]))
-        function = "khumbu.asr.scores:write_results"
+        return sorted(rows, key=lambda row: (row["set"], row["method"], row["distilled"], row["tag"]))
+
+    def _results_task(self) -> Task:
+        rows, function = self.all_scores(), "khumbu.asr.scores:write_results"
         return self.task("results", "RESULTS.md", function, inputs={"the scores": digest(rows)}, params={"rows": rows})

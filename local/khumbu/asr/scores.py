@@ -1,5 +1,6 @@
 """A set's score files, and the table of all the work directory's students."""
 
+import heapq
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from khumbu.arrays import Array
+from khumbu.digests import rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.counts import Amount
 from khumbu.engine.job import Job
@@ -16,6 +18,7 @@ from khumbu.paths import score_file
 from khumbu.text.scoring import SCORING_RULES, Score, characters, summary_lines, write_lines
 
 _RESAMPLINGS = 2000
+_EXAMPLES, _EXAMPLE_WORDS = 3, 80
 
 
 def score_set(job: Job) -> None:
@@ -55,6 +58,9 @@ def score_set(job: Job) -> None:
         files["counts"] = ("\t".join(map(str, row)) for row in counts)
         files |= {"recogs": by_word.recogs_lines(), "errs": by_word.errs_lines(), "cer-errs": by_character.errs_lines()}
         job.facts |= {"wer": by_word.wer, "cer": by_character.wer, "line": by_word.log_line(f"{name}-{method}")}
+        # The same few for every student, so that the report can set them side by side.
+        shown = heapq.nsmallest(_EXAMPLES, by_word.utterances, rank)
+        job.facts["examples"] = {each: by_word.utterances[each][:_EXAMPLE_WORDS] for each in shown}
     for kind, lines in files.items():
         write_lines(job.output(score_file(folder, kind, name, method)), lines)
 

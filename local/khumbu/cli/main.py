@@ -14,7 +14,7 @@ from khumbu import paths
 from khumbu.errors import UserError, explain_os_error
 from khumbu.settings.command_line import parse_command_line
 from khumbu.settings.schema import OPTIONS
-from khumbu.settings.stages import STAGES
+from khumbu.settings.stages import STAMPED
 
 # run.sh sets this to its process id.
 _RUN_SH = "KHUMBU_RUN_SH"
@@ -33,10 +33,9 @@ def run_stage(name: str, about: str | None) -> NoReturn:
         from khumbu.cli.one_stage import run_one_stage
         from khumbu.processes import end_with_parent
 
-        under_run_sh = os.environ.get(_RUN_SH) == str(os.getppid())
-        if under_run_sh:
+        if under_run_sh := _is_under_run_sh():
             end_with_parent(os.getppid())
-        run_one_stage(STAGES[name], command_line, under_run_sh)
+        run_one_stage(STAMPED[name], command_line, under_run_sh)
 
     _main(act)
 
@@ -53,7 +52,7 @@ def run_tool(name: str, about: str | None, flags: tuple[str, ...], arguments: st
     def act(command_line: dict[str, Any]) -> None:
         if arguments and not words:
             raise UserError(f"give at least one {arguments}; --help says more.")
-        for other in command_line.keys() - {option.name for option in options}:
+        for other in () if _is_under_run_sh() else command_line.keys() - {option.name for option in options}:
             raise UserError(f"{OPTIONS[other].flag} is not an option of this script; it takes {', '.join(flags)}.")
         getattr(importlib.import_module(f"khumbu.cli.{name}"), name)(command_line, *[words] if arguments else [])
 
@@ -61,22 +60,26 @@ def run_tool(name: str, about: str | None, flags: tuple[str, ...], arguments: st
 
 
 def plan_run() -> NoReturn:
-    """Under run.sh, the numbers of the stages to start go to file descriptor 3."""
+    """Under run.sh, the numbers of the stages to start, and the word report, go to file descriptor 3."""
     if _wants_help():
         from khumbu.settings.help import recipe_help
 
-        _exit_with(recipe_help(folder.name for folder in paths.RECIPES.iterdir() if paths.recipe_conf(folder).exists()))
+        _exit_with(recipe_help(paths.recipe_names()))
 
     def act(command_line: dict[str, Any]) -> None:
         from khumbu.cli import planner
 
-        numbers = " ".join(map(str, planner.plan_run(command_line)))
+        planned = " ".join(planner.plan_run(command_line))
         if _RUN_SH in os.environ:
-            os.write(3, numbers.encode())
+            os.write(3, planned.encode())
         else:
-            print(f"stages to start: {numbers or 'none'}")
+            print(f"to start: {planned or 'nothing'}")
 
     _main(act)
+
+
+def _is_under_run_sh() -> bool:
+    return os.environ.get(_RUN_SH) == str(os.getppid())
 
 
 def _wants_help() -> bool:

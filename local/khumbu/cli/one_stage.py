@@ -5,19 +5,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from khumbu.cli import display, preflight
+from khumbu.cli.make_report import make_report
 from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
 from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.runner import StageRunner, summary
+from khumbu.engine.stamps import NotReady
 from khumbu.errors import UserError
 from khumbu.executors.base import Workplace
 from khumbu.executors.choice import ChosenExecutor
 from khumbu.settings.schema import OPTIONS
-from khumbu.settings.stages import StageInfo
+from khumbu.settings.stages import AUDIT, StageInfo
 
 
 def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh: bool) -> None:
     if "TORCHELASTIC_RUN_ID" in os.environ:
         raise UserError("khumbu starts torchrun itself; give it --world-size and --num-nodes.")
+    if info == AUDIT and "teacher" in command_line:  # it is not meant for stages 7 to 9
+        command_line = {"audit_teacher" if name == "teacher" else name: value for name, value in command_line.items()}
     run = start_run(command_line)
     options = run.options
     stage = make_stage(run, info.number)
@@ -42,6 +46,13 @@ def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh
             print(notice)
     if idle:
         print(*stage.findings(), summary(stage, stage.verdict(), "up to date"), sep="\n")
-        return
-    runner = StageRunner(stage, lambda context: ChosenExecutor(Workplace(context, run.work, info.name, options)), force)
-    runner.run(check_inputs=lambda: preflight.require_inputs(stage))
+    else:
+        runner = StageRunner(
+            stage, lambda context: ChosenExecutor(Workplace(context, run.work, info.name, options)), force
+        )
+        try:
+            runner.run(check_inputs=lambda: preflight.require_inputs(stage))
+        except NotReady as waiting:
+            raise UserError(f"{info} cannot go on: {waiting}") from None
+    if options.report and not under_run_sh:
+        make_report({"work_dir": run.work.root})

@@ -7,6 +7,7 @@ from typing import Any
 from khumbu.asr.decode_stage import DecodeStage
 from khumbu.asr.pack_stage import PackStage
 from khumbu.asr.train_stage import TrainStage
+from khumbu.audit.stage import AuditStage
 from khumbu.cli import with_musan
 from khumbu.codec.stage import CodecStage
 from khumbu.corpora.download_stage import DownloadStage
@@ -85,6 +86,8 @@ def _settle_sets(run: Run) -> None:
 
 
 def make_stage(run: Run, number: int) -> Stage:
+    if number == AuditStage.info.number:
+        return AuditStage(run, run.sets)
     stage = STAGE_CLASSES[number](run, run.sets)
     return with_musan.WithMusan(stage) if number <= with_musan.LAST_STAGE else stage
 

@@ -12,10 +12,21 @@ from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.runner import summary
 from khumbu.engine.stage import Run, Stage
 from khumbu.models.store import record_folders
+from khumbu.report.freshness import is_current
 
 
-def plan_run(command_line: Mapping[str, Any]) -> list[int]:
+def plan_run(command_line: Mapping[str, Any]) -> list[str]:
     run = start_run(command_line)
+    numbers, options = list(map(str, _stages_to_start(run))), run.options
+    if not options.report or options.status or options.dry_run:
+        return numbers
+    if numbers or not is_current(run.work):
+        return [*numbers, "report"]
+    print(f"report: {run.work.report}")
+    return []
+
+
+def _stages_to_start(run: Run) -> list[int]:
     options, self_sufficient = run.options, run.configuration.recipe.self_sufficient
     chosen = chosen_stages(run)
     display.print_heading(run)

@@ -19,7 +19,7 @@ from khumbu.errors import UserError
 from khumbu.models.store import record_folders
 from khumbu.paths import StateDir
 from khumbu.settings.layers import configure
-from khumbu.settings.stages import STAGES
+from khumbu.settings.stages import STAMPED
 from khumbu.upkeep.relocation import carry_times_over, moved, repair_other_manifests
 
 _PLACES = (
@@ -36,6 +36,8 @@ _PLACES = (
     "data",
     "label_dir",
     "init_model",
+    "exclude_ids",
+    "audit_teacher",
 )
 
 
@@ -54,7 +56,7 @@ class _NoWorkers:
 def relocate(command_line: Mapping[str, Any]) -> None:
     run = start_run(_with_moved_settings(command_line))
     display.print_heading(run)
-    for info in STAGES.values():
+    for info in STAMPED.values():
         require_free(run.work, info)
     corpus_moves: dict[str, str] = {}
     for each in (run, *([musan_run(run)] if wants_musan(run.settings) else [])):
@@ -70,7 +72,7 @@ def relocate(command_line: Mapping[str, Any]) -> None:
     record_folders(run.work)
     run.forget()
     with ExitStack() as stack:
-        for info in STAGES.values():
+        for info in STAMPED.values():
             stack.enter_context(stage_lock(run.work, info, holder=info))
         others = repair_other_manifests(run.work, run.stamps, corpus_moves, current)
     print(f"relocate: all paths are repaired{f', also in {others} manifests of other settings' if others else ''}")

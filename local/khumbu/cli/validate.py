@@ -11,7 +11,7 @@ from khumbu.errors import UserError
 from khumbu.executors.machine import cores
 from khumbu.paths import StateDir
 from khumbu.settings.layers import configure
-from khumbu.settings.stages import STAGES
+from khumbu.settings.stages import STAMPED
 from khumbu.upkeep.validation import faults_of, mark_for_redo
 
 
@@ -21,7 +21,7 @@ def validate(command_line: Mapping[str, Any]) -> None:
     stamps = Stamps(state)
     files = bad = marked = 0
     with ThreadPoolExecutor(options.nj or cores()) as threads:
-        for info in STAGES.values():
+        for info in STAMPED.values():
             if not (names := [name for name in stamps.names(info.name) if stamps.find(info.name, name)]):
                 continue
             with ExitStack() as stack:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections import deque
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import BinaryIO, NamedTuple
@@ -9,6 +10,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from khumbu.arrays import Array
+from khumbu.cuts.exclusion import Exclusion
+from khumbu.cuts.profile import Profile
 from khumbu.cuts.publish import write_cuts
 from khumbu.cuts.shards import SPEEDS, CutShard, Selection, identified_recordings
 from khumbu.cuts.table import Cuts, CutTable
@@ -33,9 +36,11 @@ class _Supervised(NamedTuple):
 
 
 def cut_set(job: Job) -> None:
-    name, taken = job.param("set", str), job.param("taken", Amount)
+    """For another stage than cuts, it writes the shards alone."""
+    name, taken, profile = job.param("set", str), job.param("taken", Amount), Profile()
     job.facts["shards"] = []
-    with Accounts(job, name, taken) as accounts, job.output(job.work.packed_cuts(name)).open("wb") as pack:
+    packed = job.output(job.work.packed_cuts(name, job.task.stage))
+    with Accounts(job, name, taken) as accounts, packed.open("wb") as pack:
         shards = into_shards(
             _recordings(job, name, accounts),
             key=lambda item: item.recording.id,
@@ -43,20 +48,26 @@ def cut_set(job: Job) -> None:
             limit=job.settings["shard_seconds"],
         )
         expected = taken.utterances * (1 + len(SPEEDS) * job.settings["perturb_speed"])
-        write_cuts(job, job.work.cuts(name), (_cut_shard(job, *shard, accounts, pack) for shard in shards), expected)
+        batches = (_cut_shard(job, *shard, accounts, pack, profile) for shard in shards)
+        if job.task.stage == "cuts":
+            write_cuts(job, job.work.cuts(name), batches, expected)
+        deque(batches, 0)
+    job.facts["profile"] = profile.facts()
     if not accounts.counts.kept.utterances and "windows" not in job.settings:
-        raise UserError(f"{job.task}: no utterance is left in this set; the earlier stages' logs say why.")
+        why = ", ".join(accounts.counts.notes) or "the earlier stages' logs say why"
+        raise UserError(f"{job.task}: no utterance is left in this set; {why}.")
 
 
 def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised]:
-    recordings = identified_recordings(job.work, name)
+    recordings, exclusion = identified_recordings(job.work, name), Exclusion(job, name)
     supervisions = jsonl.read(job.work.normalized(name), Supervision)
     # Both manifests are in the same order, though stage 2 may have dropped all of a recording's text.
     for recording_id, group in itertools.groupby(supervisions, key=attrgetter("recording_id")):
         recording, identity = next((pair for pair in recordings if pair[0].id == recording_id), (None, ""))
         if recording is None:
             raise UserError(f"{job.work.normalized(name)} has been edited by hand; rerun stage 2 with --force.")
-        kept = list(group)
+        if not (kept := exclusion.kept(list(group), accounts)):
+            continue
         durations = [each.duration for each in kept]
         job.advance(sum(durations))
         if "windows" in job.settings or min(durations) < MIN_SECONDS:
@@ -103,7 +114,9 @@ def _context(job: Job, supervisions: list[Supervision]) -> Array | None:
     return np.stack([extra * share, extra * (1 - share)], 1)
 
 
-def _cut_shard(job: Job, name: str, items: list[_Supervised], accounts: Accounts, pack: BinaryIO) -> KeyedLines:
+def _cut_shard(
+    job: Job, name: str, items: list[_Supervised], accounts: Accounts, pack: BinaryIO, profile: Profile
+) -> KeyedLines:
     """Write the shard, and note it in the stamp."""
     supervisions = [each for item in items for each in item.supervisions]
     by_recording = [(item.recording, item.supervisions) for item in items]
@@ -128,6 +141,7 @@ def _cut_shard(job: Job, name: str, items: list[_Supervised], accounts: Accounts
         return Selection(utterances, seconds, digest([audio, SPEEDS[: len(chosen) - 1]]))
 
     texts = [each.spoken_text if each.custom else each.text for each in supervisions]
+    profile.add(supervisions, texts)
     text = digest([speeds[0].ids, texts])
     extent = packs.append(pack, jsonl.as_text(speeds[0].lines))
     job.facts["shards"].append(CutShard(name, extent, selection(speeds), selection(speeds[:1]), text))

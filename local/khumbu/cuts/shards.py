@@ -73,10 +73,10 @@ def cuts_of(job: Job) -> list[Cut]:
 class ShardedSet:
     """A set's cuts as stage 3 last wrote them, with or without the speed copies."""
 
-    def __init__(self, stage: Stage, name: str, copies: bool) -> None:
-        stamp = stage.stamps.get("cuts", stage.key(name))
+    def __init__(self, stage: Stage, name: str, copies: bool, made_by: str = "cuts") -> None:
+        stamp = stage.stamps.get(made_by, stage.key(name))
         self.name, self.copies = name, copies and stamp.settings["perturb_speed"]
-        self._pack = stage.work.relative(stage.work.packed_cuts(name))
+        self._pack = stage.work.relative(stage.work.packed_cuts(name, made_by))
         self.digest = stamp.outputs[self._pack].checksum + " and copies" * self.copies
         self.shards = msgspec.convert(stamp.facts["shards"], list[CutShard])
 

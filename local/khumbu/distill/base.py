@@ -1,4 +1,4 @@
-"""What the three distillation stages share: the teacher."""
+"""What the stages that run a teacher share."""
 
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,10 @@ class DistillationStage(Stage):
         return "--codebook-indexes" if self.settings.codebook_indexes else "--quantizer" * bool(self.settings.quantizer)
 
     @property
+    def teacher_source(self) -> str:
+        return self.settings.teacher
+
+    @property
     def layer(self) -> tuple[str, int]:
         """The deepest that it reads, with the option that names it."""
         return "--embedding-layer", self.settings.embedding_layer
@@ -44,18 +48,21 @@ class DistillationStage(Stage):
                 self.run.memory[_FLAG] = f'{error} Give --teacher FOLDER, or --skip-stages "7 8 9".'
         if self.run.memory[_FLAG]:
             raise Unavailable(self.run.memory[_FLAG])
+        self.settle_precision()
+
+    def settle_precision(self) -> None:
         if self.settings.teacher_precision == "auto":
             self.run.configuration.choose(teacher_precision=fastest_precision(self.run.options.device))
 
     def _checked_config(self, folder: Path) -> TeacherConfig:
-        name, (flag, layer) = self.settings.teacher, self.layer
+        name, (flag, layer) = self.teacher_source, self.layer
         config = read_teacher_config(folder, name)
         if layer > config.num_hidden_layers:
             raise UserError(f"{flag} {layer}: {name} has layers 1 to {config.num_hidden_layers}.")
         return config
 
     def teacher(self) -> "TeacherInUse":
-        model = find_model(self.work, self.settings.teacher, _FLAG)
+        model = find_model(self.work, self.teacher_source, _FLAG)
         config = self._checked_config(Path(model.folder))
         if self.settings.teacher_precision == "auto":
             raise NotReady("the teacher's precision has not been chosen yet")
@@ -63,7 +70,7 @@ class DistillationStage(Stage):
 
     @property
     def teacher_name(self) -> str:
-        return short_name(self.settings.teacher)
+        return short_name(self.teacher_source)
 
     @property
     def sample_group(self) -> str:

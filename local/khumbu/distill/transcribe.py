@@ -29,6 +29,11 @@ class CtcVocabulary:
             if number != blank and token not in ("<s>", "</s>", "<pad>", "[PAD]")
         }
 
+    @property
+    def ids(self) -> dict[str, int]:
+        """Of the tokens that are text. A space stands for the one between words."""
+        return {token: number for number, token in self._text.items()}
+
     def words(self, logits: Iterable[Array]) -> list[str]:
         best = itertools.chain.from_iterable(piece.argmax(1).tolist() for piece in logits)
         return "".join(self._text.get(number, "") for number, _ in itertools.groupby(best)).split()

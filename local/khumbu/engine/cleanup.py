@@ -9,7 +9,7 @@ from khumbu.engine.stamps import Stamp, Stamps
 from khumbu.engine.task import Task
 from khumbu.errors import UserError
 from khumbu.paths import StateDir, is_manifest
-from khumbu.settings.stages import STAGES
+from khumbu.settings.stages import STAMPED
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import write_atomically
 
@@ -57,7 +57,7 @@ def sweep(state: StateDir, stamps: Stamps, stage: str) -> None:
         if stamp := stamps.find(stage, name):
             live.update(stamp.outputs, stamp.links)
     results = [
-        stamp for other in STAGES for name in stamps.names(other, shards=False) if (stamp := stamps.find(other, name))
+        stamp for other in STAMPED for name in stamps.names(other, shards=False) if (stamp := stamps.find(other, name))
     ]
     live.update(file for stamp in results for file in stamp.links)  # a link may take another task's file's place
     used = {file for stamp in results for file in stamp.uses}

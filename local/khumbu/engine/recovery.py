@@ -8,12 +8,12 @@ from khumbu.engine.locks import stage_lock
 from khumbu.engine.stamps import Stamps
 from khumbu.errors import UserError
 from khumbu.paths import StateDir
-from khumbu.settings.stages import STAGES
+from khumbu.settings.stages import STAMPED
 
 
 def recover_from_dead_runs(state: StateDir) -> None:
     """In every stage, since a dead run's jobs may be reading what this run is about to change."""
-    for name, info in STAGES.items():
+    for name, info in STAMPED.items():
         if state.jobs(name).exists():
             with suppress(UserError), stage_lock(state, info, holder=info, patience=0):  # if not, its run lives
                 take_over(state, name)

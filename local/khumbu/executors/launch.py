@@ -51,8 +51,12 @@ class Launcher:
 
     def check(self, work_dir: Path) -> None:
         """Find out before the first stage what would otherwise stop a later one."""
+        if odd := re.search(r"[^\w./+=@-]", _job_script()):
+            raise UserError(
+                f"launchers would hand the {odd[0]!r} in {paths.LAUNCHERS} to a shell. Install khumbu elsewhere."
+            )
         if not self.is_ours:
-            for folder in (work_dir, paths.CHECKOUT):
+            for folder in (work_dir, paths.site()):
                 if odd := re.search(r"[^\w./+=-]", str(folder)):
                     raise UserError(
                         f"{self.program} would hand the {odd[0]!r} in {folder} to a shell. "
@@ -63,7 +67,7 @@ class Launcher:
             from khumbu.launchers.grid_engine import GridEngine
             from khumbu.launchers.slurm import Slurm
 
-            with contextlib.chdir(paths.CHECKOUT):
+            with contextlib.chdir(paths.site()):
                 check_options(Slurm() if self.program.resolve().name == Slurm.launcher else GridEngine(), self.options)
 
 
@@ -93,7 +97,7 @@ class Launch:
         exports = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
         (self.folder / "prologue.sh").write_text("\n".join([*exports, prologue, ""]), encoding="utf-8")
         # Launchers hand their arguments to bash, so paths travel percent-encoded.
-        command = [str((paths.LAUNCHERS / "run_job.sh").relative_to(paths.CHECKOUT)), module]
+        command = [_job_script(), module]
         command += [quote(os.fsencode(path)).replace("~", "%7E") for path in (sys.executable, self.folder)]
         index = "JOB"  # it is replaced wherever it occurs, so it must occur nowhere else
         while index in " ".join([*command, str(self._logs)]):
@@ -104,7 +108,7 @@ class Launch:
         with self._output.open("wb") as file:
             self._process = subprocess.Popen(
                 [*self._launcher.words, f"{index}=1:{self._count}", log, *command, index, patience],
-                cwd=paths.CHECKOUT,  # where launchers look for path.sh and conf/
+                cwd=paths.site(),  # where launchers look for path.sh and conf/
                 env=machine.worker_environment(threads),
                 stdin=subprocess.DEVNULL,
                 stdout=file,
@@ -166,6 +170,11 @@ class Launch:
             if process.returncode < 0 or (process.returncode and not self._launcher.is_ours):
                 strays.cancel_jobs_running([self._files.script])
             self._process = None
+
+
+def _job_script() -> str:
+    """From where jobs start."""
+    return os.path.relpath(paths.LAUNCHERS / "run_job.sh", paths.site().resolve())
 
 
 def _terminate_on_parent_death() -> Callable[[], object] | None:

@@ -54,7 +54,7 @@ def default_workers(step: Step, device: str) -> int:
 
 def worker_environment(threads: int) -> dict[str, str]:
     """Libraries get one thread each: a result must not depend on how many there were."""
-    search_path = [str(paths.LIBRARY), *filter(None, [os.environ.get("PYTHONPATH")])]
+    search_path = [str(paths.SCRIPTS), *filter(None, [os.environ.get("PYTHONPATH")])]
     return os.environ | {"PYTHONPATH": os.pathsep.join(search_path), "KHUMBU_THREADS": str(threads)} | WORKER_VARIABLES
 
 

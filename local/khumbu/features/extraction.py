@@ -16,6 +16,7 @@ from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.features.index import Row
 from khumbu.features.plan import ShardFiles
+from khumbu.features.usage import Usage
 from khumbu.hardware import thread_count
 from khumbu.manifests import Cut
 from khumbu.models.device import Device
@@ -63,9 +64,20 @@ class Converted(Extractor):
 
 
 def extract_to_archive(job: Job, extractor: Extractor, archive_class: type[Archive]) -> None:
-    files = job.param("files", ShardFiles)
+    files, usage = job.param("files", ShardFiles), Usage()
+
+    def counted(pieces: Iterable[Array]) -> Iterator[Array]:
+        for piece in pieces:
+            if piece.dtype.kind != "f":
+                usage.count(piece)
+            yield piece
+
     with closing(archive_class(job.output(job.work.root / str(files.archive)))) as archive:
-        extract_shard(job, cuts_of(job), extractor, lambda cut, pieces: Row(cut.id, *archive.write(cut.id, pieces)))
+        extract_shard(
+            job, cuts_of(job), extractor, lambda cut, pieces: Row(cut.id, *archive.write(cut.id, counted(pieces)))
+        )
+    if usage.counts.size:
+        usage.save(job.output(job.work.root / files.usage))
 
 
 def extract_shard(job: Job, cuts: Iterable[Cut], extractor: Extractor, store: Store) -> None:

@@ -120,6 +120,15 @@ def write_joined(job: Job, path: Path, joiner_for: Callable[[int], Callable[[Cut
     taken = job.param("taken", Amount)
     with Accounts(job, table + job.param("set", str), taken) as accounts:
         write_cuts(job, path, keyed(joined(job, accounts, joiner_for)), taken.utterances)
+    counted = (
+        (job.work.root / files.usage for files in job.param("files", list[ShardFiles]))
+        if "files" in job.task.params
+        else ()
+    )
+    if paths := [path for path in counted if path.exists()]:
+        from khumbu.features.usage import summed
+
+        job.facts["usage"] = summed(paths)
 
 
 def join_features(job: Job) -> None:

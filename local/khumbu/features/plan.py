@@ -26,6 +26,11 @@ class ShardFiles(msgspec.Struct):
     index: str
     archive: str | None = None
 
+    @property
+    def usage(self) -> str:
+        """Written only where the arrays are codes."""
+        return self.index.removesuffix(".jsonl.gz") + ".usage.npy"
+
 
 class SetPlan:
     """One set's shard tasks in one stage."""

@@ -15,7 +15,8 @@ from khumbu.arrays import Array
 from khumbu.export.hubert.tables import PAD
 from khumbu.paths import HubertDir, RunFolder
 from khumbu.pretrain.dataset import HubertDataset
-from khumbu.pretrain.objective import MaskedPrediction, Transcription, load_encoder
+from khumbu.pretrain.encoder import load_encoder, new_encoder
+from khumbu.pretrain.objective import MaskedPrediction, Transcription
 from khumbu.pretrain.options import HOP, RECEPTIVE_FIELD, DataOptions
 from khumbu.training.batching import Batcher
 from khumbu.training.plan import Batch
@@ -63,12 +64,14 @@ class PretrainingCourse:
         self._commonest = 0  # not yet counted
         config, start = transformers.HubertConfig.from_dict(record.model["encoder"]), session.data["init_model"]
         is_new = not folder.checkpoint("last").exists()
-        hubert = load_encoder(Path(start), config) if start and is_new else transformers.HubertModel(config)
+        hubert = load_encoder(Path(start), config) if start and is_new else new_encoder(config, options.sample_rate)
         gradient, sizes = record.settings["conv_gradient"], record.model["dictionary_sizes"]
         self.objective: torch.nn.Module = (
             Transcription(hubert, gradient, sizes[0])
             if options.fine_tuning
-            else MaskedPrediction(hubert, gradient, sizes, options.cqt_loss_bin_dataloader)
+            else MaskedPrediction(
+                hubert, gradient, record.settings["feature_penalty"], sizes, options.cqt_loss_bin_dataloader
+            )
         )
 
     def _batcher(self, data: HubertDataset, rows: Array, crop: int | None) -> Batcher:

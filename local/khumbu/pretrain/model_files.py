@@ -9,7 +9,7 @@ import transformers
 from khumbu.engine.job import Job
 from khumbu.export.hubert.tables import SPECIAL_SYMBOLS, read_dictionary
 from khumbu.paths import HubertDir, RunFolder
-from khumbu.pretrain.objective import encoder_config
+from khumbu.pretrain.encoder import encoder_config
 from khumbu.training import checkpoints
 from khumbu.training.runs import read_record, record_to_keep, write_record
 

@@ -1,46 +1,15 @@
-"""transformers' HuBERT encoder, with the heads that train it."""
+"""The heads that train the encoder, and their losses."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-import transformers
 from torch import Tensor, nn
 
-from khumbu.errors import UserError
 from khumbu.export.hubert.tables import FIRST_ID, PAD
 from khumbu.training.plan import Batch, Total
 
-_PROJECTION, _TEMPERATURE, _FEATURE_PENALTY = 64, 0.1, 10.0
-
-
-def encoder_config(settings: dict[str, Any]) -> Any:
-    """A preset's. Whatever it leaves unsaid is HuBERT Base's."""
-    return transformers.HubertConfig(
-        conv_dim=(settings["conv_size"],) * 7,
-        hidden_size=settings["width"],
-        intermediate_size=4 * settings["width"],
-        num_hidden_layers=settings["layers"],
-        num_attention_heads=settings["heads"],
-        num_conv_pos_embeddings=settings["positions"],
-        layerdrop=settings["layerdrop"],
-        activation_dropout=0.0,
-        **dict.fromkeys(("hidden_dropout", "attention_dropout", "feat_proj_dropout"), settings["dropout"]),
-    )
-
-
-def load_encoder(folder: Path, config: Any = None) -> Any:
-    transformers.logging.disable_progress_bar()
-    try:
-        encoder, found = transformers.HubertModel.from_pretrained(
-            folder, config=config, output_loading_info=True, dtype=torch.float32
-        )
-    except Exception as error:  # transformers raises many kinds
-        raise UserError(f"--init-model {folder} cannot be loaded: {str(error).splitlines()[0]}") from None
-    if missing := set(found["missing_keys"]) - {"masked_spec_embed"}:
-        raise UserError(f"--init-model {folder} lacks {min(missing)}, which its architecture calls for.")
-    return encoder
+_PROJECTION, _TEMPERATURE = 64, 0.1
 
 
 class _Encoded(nn.Module):
@@ -68,9 +37,9 @@ class _Encoded(nn.Module):
 class MaskedPrediction(_Encoded):
     """For each masked frame: each codebook's cross-entropy, a penalty on the convolutions, and the CQT's error."""
 
-    def __init__(self, hubert: Any, conv_gradient: float, sizes: list[int], cqt_bins: int) -> None:
+    def __init__(self, hubert: Any, conv_gradient: float, penalty: float, sizes: list[int], cqt_bins: int) -> None:
         super().__init__(hubert, conv_gradient)
-        width = hubert.config.hidden_size
+        width, self._penalty = hubert.config.hidden_size, penalty
         self.projections = nn.Linear(width, _PROJECTION * len(sizes))
         self.embeddings = nn.ParameterList(torch.randn(size, _PROJECTION) / _PROJECTION**0.5 for size in sizes)
         self.cqt_head = nn.Linear(width, cqt_bins) if cqt_bins > 0 else None
@@ -80,7 +49,7 @@ class MaskedPrediction(_Encoded):
         chosen = batch["mask"] & (batch["labels"] != PAD).all(-1)
         hidden, labels = hidden[chosen], batch["labels"][chosen] - FIRST_ID
         count, totals = len(labels), {}
-        loss = _FEATURE_PENALTY * mean_square * count
+        loss = self._penalty * mean_square * count
         projected = F.normalize(self.projections(hidden).float().unflatten(1, (-1, _PROJECTION)), dim=-1) / _TEMPERATURE
         for book, (guess, embeddings) in enumerate(zip(projected.unbind(1), self.embeddings, strict=True)):
             logits = (guess @ F.normalize(embeddings, dim=-1).T).float()

@@ -14,18 +14,21 @@ _COMMON = {
     "inbatch_noise_augment_len_range": (8000, 24000),
     "inbatch_noise_augment_number_range": (1, 3),
 }
+# Seven convolutions from random weights take many hours to learn a spectrum. The smaller models start with one.
+_FILTERBANK = _COMMON | {"front": "filterbank", "conv_gradient": 1.0, "feature_penalty": 0.0, "layerdrop": 0.0}
 PRESETS: dict[str, dict[str, Any]] = {
-    "demo": _COMMON
-    | {"conv_size": 32, "width": 128, "layers": 2, "heads": 4, "positions": 16, "dropout": 0.0, "layerdrop": 0.0}
-    | {"conv_gradient": 1.0, "crop_seconds": 2, "least_seconds": 1, "cqt_loss_bin_dataloader": 84}
-    | {"pretrain_epochs": 10, "pretrain_lr": 2e-3, "pretrain_warmup_steps": 30, "pretrain_max_duration": 8.0},
-    "small": _COMMON
-    | {"conv_size": 128, "width": 256, "layers": 6, "heads": 4, "positions": 64, "dropout": 0.1, "layerdrop": 0.0}
-    | {"conv_gradient": 1.0, "crop_seconds": 5, "least_seconds": 2, "cqt_loss_bin_dataloader": 84}
+    "demo": _FILTERBANK
+    | {"width": 128, "layers": 2, "heads": 4, "positions": 16, "dropout": 0.0}
+    | {"crop_seconds": 2, "least_seconds": 1, "cqt_loss_bin_dataloader": 84}
+    | {"pretrain_epochs": 12, "pretrain_lr": 2e-3, "pretrain_warmup_steps": 100, "pretrain_max_duration": 8.0},
+    "small": _FILTERBANK
+    | {"width": 256, "layers": 6, "heads": 4, "positions": 64, "dropout": 0.1}
+    | {"crop_seconds": 5, "least_seconds": 2, "cqt_loss_bin_dataloader": 84}
     | {"pretrain_epochs": 50, "pretrain_lr": 1e-3, "pretrain_warmup_steps": 500, "pretrain_max_duration": 40.0},
     "mert-95m": _COMMON
-    | {"conv_size": 512, "width": 768, "layers": 12, "heads": 12, "positions": 128, "dropout": 0.1, "layerdrop": 0.05}
-    | {"conv_gradient": 0.1, "crop_seconds": 5, "least_seconds": 3, "cqt_loss_bin_dataloader": 336}
+    | {"front": "hubert", "conv_gradient": 0.1, "feature_penalty": 10.0, "layerdrop": 0.05}
+    | {"width": 768, "layers": 12, "heads": 12, "positions": 128, "dropout": 0.1}
+    | {"crop_seconds": 5, "least_seconds": 3, "cqt_loss_bin_dataloader": 336}
     | {"pretrain_epochs": 10**6, "pretrain_lr": 5e-4, "pretrain_warmup_steps": 32_000, "pretrain_max_duration": 80.0}
     | {"max_updates": 400_000, "augmentation_effects": ("inbatch_noise_augment",)}
     | {"inbatch_noise_augment_len_range": (12000, 24001), "inbatch_noise_augment_number_range": (1, 4)},

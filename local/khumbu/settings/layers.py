@@ -47,12 +47,17 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     if given.get("musan_dir"):
         given.setdefault("musan", True)
 
-    work_dir = (given.get("work_dir") or _recipe_dir(given.get("recipe", Settings.recipe))).resolve()
+    own = next(filter(paths.is_recipe_directory, filter(None, [given.get("work_dir"), paths.site()])), None)
+    if paths.IS_INSTALLED and not (own or given.get("work_dir")):
+        raise UserError("give --work-dir, or work in a folder that `khumbu init` has laid out.")
+    work_dir = (given.get("work_dir") or own or recipe_dir(given.get("recipe", Settings.recipe))).resolve()
     if work_dir.exists() and not work_dir.is_dir():
         raise UserError(f"--work-dir {work_dir} is a file, not a folder.")
     remembered = _remembered(work_dir)
     name = given.get("recipe") or remembered.get("recipe", Settings.recipe)
-    conf = read_settings_file(paths.recipe_conf(_recipe_dir(name)), OPTIONS | RECIPE_KEYS)
+    conf = read_settings_file(paths.recipe_conf(own or recipe_dir(name)), OPTIONS | RECIPE_KEYS)
+    if own and given.get("recipe", name := conf.get("recipe", name)) != name:
+        raise UserError(f"{own} belongs to the {name} recipe. Lay out another folder for {given['recipe']}.")
     if remembered.get("recipe", name) != name:
         raise UserError(f"{work_dir} belongs to the {remembered['recipe']} recipe. Give {name} another --work-dir.")
 
@@ -83,9 +88,8 @@ def _site_folders(corpus: str, work_dir: Path, stated: Mapping[str, Any]) -> dic
     }
 
 
-def _recipe_dir(name: str) -> Path:
-    recipes = [folder.name for folder in paths.RECIPES.iterdir() if paths.recipe_conf(folder).is_file()]
-    if name not in recipes:
+def recipe_dir(name: str) -> Path:
+    if name not in (recipes := paths.recipe_names()):
         raise UserError(f"there is no recipe {name!r} in {paths.RECIPES}.{did_you_mean(name, recipes)}")
     return paths.RECIPES / name
 

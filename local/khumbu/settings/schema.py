@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 from khumbu.settings import values as v
 from khumbu.settings.option import option
 from khumbu.settings.pretraining import PretrainingSettings
-from khumbu.settings.stages import STAGES, stage_number
+from khumbu.settings.stages import STAMPED, stage_number
 from khumbu.settings.student import StudentSettings
 
 T = TypeVar("T")
-EVERY_STAGE = " ".join(STAGES)
+EVERY_STAGE = " ".join(STAMPED)
 
 
 def _per_run(default: T, parse: Callable[[str], Any], about: str, stages: str = EVERY_STAGE) -> T:
@@ -55,7 +55,7 @@ class RunOptions:
         "auto",
         v.Choice("auto", "cpu", "cuda"),
         "where models run; fbank takes a GPU only with cuda",
-        "fbank codec teacher quantizer codebooks export train decode pretrain",
+        "fbank codec teacher quantizer codebooks export train decode pretrain audit",
     )
     batch_duration: float = _per_run(
         200.0, v.number(0.01, 1e5), "the most seconds of audio in a batch", "fbank codec teacher codebooks decode"
@@ -63,11 +63,14 @@ class RunOptions:
     force: bool = _per_run(False, v.boolean, "redo the chosen stages, and refit what they fitted")
     dry_run: bool = _per_run(False, v.boolean, "say what would be done and why; change nothing")
     status: bool = _per_run(False, v.boolean, "say what is done and what is not; change nothing")
+    report: bool = _per_run(True, v.boolean, "bring exp/report/index.html up to date at the end")
     redo: bool = _per_run(False, v.boolean, "validate.py: mark damaged results for run.sh to redo", "")
     output: Path | None = _per_run(None, v.path, "decode_codes.py: the WAV file to write", "")
     model: Path | None = _per_run(None, v.path, "transcribe.py: a folder that stage 13 packed", "")
     config: Path | None = _per_run(None, v.path, "a YAML file of options; the command line overrides it")
-    work_dir: Path | None = option(None, v.path, "Where", EVERY_STAGE, "where results go; by default egs/<recipe>")
+    work_dir: Path | None = option(
+        None, v.path, "Where", EVERY_STAGE, "where results go; by default the recipe's folder"
+    )
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,13 @@ class Settings(PretrainingSettings, StudentSettings):
     context_direction: str = option(
         "center", v.Choice("left", "right", "center", "random"), "Data", "cuts", "the side that context is taken from"
     )
+    exclude_ids: Path | None = option(
+        None, v.path, "The audit", "cuts", "leave out the utterances that this file's lines start with"
+    )
+    max_audit_score: float | None = option(
+        None, v.number(0, 1e6), "The audit", "cuts", "leave out training utterances that the audit scored higher"
+    )
+    audit_teacher: str | None = option(None, v.model, "The audit", "audit", "a CTC model; by default --teacher")
     shuffle: bool = option(False, v.boolean, "Data", "cuts fbank codebooks", "shuffle the training manifests")
     seed: int = option(0, v.integer(0), "Data", EVERY_STAGE, "seeds every shuffle, sample and fit")
     precomputed_features: bool = option(
@@ -151,7 +161,7 @@ class Settings(PretrainingSettings, StudentSettings):
         (), v.ListOf(v.name), "Data", "fbank codebooks", "training sets whose manifests are also written in pieces"
     )
     shard_seconds: float = option(
-        600.0, v.number(0.01, 1e6), "Data", "cuts", "the most audio in a shard, speed copies aside"
+        600.0, v.number(0.01, 1e6), "Data", "cuts audit", "the most audio in a shard, speed copies aside"
     )
     max_reject_rate: float = option(
         0.05, v.number(0, 1), "Data", EVERY_STAGE, "a stage fails when it rejects more of a set's utterances"
@@ -201,7 +211,7 @@ class Settings(PretrainingSettings, StudentSettings):
         "auto",
         v.Choice("auto", "float32", "bfloat16", "int16"),
         "Distillation",
-        "teacher codebooks",
+        "teacher codebooks audit",
         "auto keeps the work directory's, or else takes bfloat16 where this machine has it, and int16 on other x86",
     )
     scoring_rules: str = option(

@@ -12,7 +12,7 @@ class StageInfo(NamedTuple):
     summary: str
 
     def __str__(self) -> str:
-        return f"stage {self.number} ({self.name})"
+        return f"stage {self.number} ({self.name})" if self.number >= 0 else f"the {self.name}"
 
 
 STAGES = {
@@ -36,6 +36,9 @@ STAGES = {
     )
 }
 LAST_STAGE = max(info.number for info in STAGES.values())
+# The engine runs it like a stage, but run.sh never does.
+AUDIT = StageInfo(-1, "audit", "score the transcripts against their audio")
+STAMPED = STAGES | {AUDIT.name: AUDIT}
 
 
 def stage_number(word: str) -> int:

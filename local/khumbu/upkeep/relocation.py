@@ -12,7 +12,7 @@ from khumbu.corpora.listing import FormerTimes, ListedAudio, file_status
 from khumbu.digests import file_digest
 from khumbu.engine.stamps import Output, Stamps
 from khumbu.paths import WorkDir, is_manifest
-from khumbu.settings.stages import STAGES
+from khumbu.settings.stages import STAMPED
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import replacing, write_atomically
 
@@ -54,7 +54,7 @@ def repair_other_manifests(
 ) -> int:
     """Edit the paths in manifests that the settings in force do not make, such as another layer's, and count them."""
     repaired = 0
-    for stage in STAGES:
+    for stage in STAMPED:
         for name in list(stamps.names(stage, shards=False)):
             stamp = stamps.find(stage, name)
             if stamp is None or (stage, name) in current:

@@ -157,7 +157,7 @@ class Slots:
             report_seconds=report_seconds(len(self._slots)),
             remote=self._remote,
         )
-        variables = machine.WORKER_VARIABLES | {"PYTHONPATH": str(paths.LIBRARY)}
+        variables = machine.WORKER_VARIABLES | {"PYTHONPATH": str(paths.SCRIPTS)}
         orders = (self._topic, slot.lease.name, msgspec.json.encode(assignment))
         # Bound here, so that Dask does not search the arguments for its own keys.
         call = functools.partial(self._relay, *orders, sys.executable, variables, str(slot.log))

@@ -1,0 +1,1 @@
+"""Finding wrong transcripts, bad audio, and overlap between the sets."""

@@ -1,0 +1,12 @@
+"""What the audit finds of one utterance by itself."""
+
+import msgspec
+
+
+class Finding(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    score: float | None = None
+    heard: str = ""
+    flags: list[str] = []
+    fingerprint: str = ""
+    fault: str | None = None

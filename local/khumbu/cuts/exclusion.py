@@ -1,0 +1,54 @@
+"""The utterances that the user asks to leave out: by a list of ids, or by the audit's score."""
+
+import re
+from pathlib import Path
+
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.job import Job
+from khumbu.manifests import Supervision
+from khumbu.storage import jsonl
+from khumbu.storage.text_files import TextFiles
+
+_FIRST_CELL = re.compile(r'"((?:[^"]|"")*)"|([^\t,;|]*)')
+_COPY = re.compile(r"_sp(0\.9|1\.1)$")
+
+
+def listed_ids(path: Path) -> tuple[dict[str, int], int]:
+    """Each id that a line may start with, as a word or a table's cell, with that line; and the count of lines."""
+    ids: dict[str, int] = {}
+    count = 0
+    for line in map(str.strip, TextFiles().lines(path)):
+        found = _FIRST_CELL.match(line)
+        cell = "_".join((found[1] or found[2] or "").split()) if found else ""
+        if cell and not line.startswith("# ") and cell.lower() != "id" and cell not in ids:
+            # The audit's table puts ' before what a spreadsheet would take for a formula.
+            for name in (cell, line.split()[0]):
+                ids |= dict.fromkeys((name, _COPY.sub("", name.removeprefix("'"))), count)
+            count += 1
+    return ids, count
+
+
+class Exclusion:
+    def __init__(self, job: Job, set_name: str) -> None:
+        self._job, self._matched = job, set[int]()
+        self._listed, lines = listed_ids(job.path("exclude_ids")) if "exclude_ids" in job.task.params else ({}, 0)
+        self._suspects = set[str]()
+        if (most := job.settings.get("max_audit_score")) is not None:
+            scores = jsonl.read(job.work.audit_scores(set_name), tuple[str, float])
+            self._suspects = {name for name, score in scores if score > most}
+        job.facts |= {"listed": lines, "matched": 0}
+
+    def kept(self, supervisions: list[Supervision], accounts: Accounts) -> list[Supervision]:
+        if not (self._listed or self._suspects):
+            return supervisions
+        kept = []
+        for each in supervisions:
+            if each.id in self._listed:
+                self._matched.add(self._listed[each.id])
+                accounts.drop(each.duration, "named in --exclude-ids")
+            elif each.id in self._suspects:
+                accounts.drop(each.duration, "over --max-audit-score")
+            else:
+                kept.append(each)
+        self._job.facts["matched"] = len(self._matched)
+        return kept

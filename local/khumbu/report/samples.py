@@ -1,0 +1,84 @@
+"""A few utterances with all that was made of them, read from one shard of each set."""
+
+import itertools
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from khumbu.arrays import Array
+from khumbu.cuts.shards import ShardedSet
+from khumbu.digests import rank
+from khumbu.errors import UserError
+from khumbu.features.index import Row
+from khumbu.manifests import Cut
+from khumbu.report.media import SHOWN_SECONDS, Players, picture
+from khumbu.report.stages import StageView
+from khumbu.storage import jsonl
+
+_SAMPLES, _MOST_PHONEMES, _LILCOM_CHUNKS = 3, 400, 4
+
+
+@dataclass
+class Sample:
+    set_name: str
+    cut: Cut
+    audio: str | None
+    phonemes: str = ""
+    pictures: list[tuple[str, str, str]] = field(default_factory=list)  # the stage, a caption and a URL
+
+
+def samples(views: dict[str, StageView], players: Players) -> list[Sample]:
+    if "cuts" not in views:
+        return []
+    stage = views["cuts"].stage
+    by_set = []
+    for task, _ in views["cuts"].with_fact("shards"):
+        cuts = ShardedSet(stage, task.label, copies=False)
+        shard = min(cuts.shards, key=lambda shard: rank(shard.name))
+        chosen = sorted(
+            cuts.source(shard).read(stage.work.root), key=lambda cut: (cut.duration > SHOWN_SECONDS, rank(cut.id))
+        )
+        by_set.append([(task.label, shard.name, cut) for cut in chosen[:_SAMPLES]])
+    found = []
+    for name, shard_name, cut in itertools.islice(
+        filter(None, itertools.chain(*itertools.zip_longest(*by_set))), _SAMPLES
+    ):
+        found.append(sample := Sample(name, cut, players(cut)))
+        for view in (views[each] for each in ("fbank", "codec", "tokens", "codebooks") if each in views):
+            with suppress(UserError, OSError, KeyError, ValueError):  # damage is for validate.py to name
+                _add(sample, view, f"{stage.key(name)}/shards/{shard_name}")
+    return found
+
+
+def _add(sample: Sample, view: StageView, shard: str) -> None:
+    work, name = view.stage.work, view.stage.info.name
+    for files in (task.params["files"] for task, _ in view.done if f"/{task.name}".endswith(f"/{shard}")):
+        for row in (row for row in jsonl.read(work.root / files.index, Row) if row.id == sample.cut.id):
+            sample.phonemes = sample.phonemes or " ".join(row.tokens[:_MOST_PHONEMES])
+            if files.archive and row.shape[0]:
+                frames = _first_frames(
+                    work.root / files.archive, row, round(row.shape[0] * SHOWN_SECONDS / sample.cut.duration)
+                )
+                what = {"codec": f"{view.stage.settings.codec} codes", "codebooks": "the teacher's indexes"}.get(
+                    name, name
+                )
+                sample.pictures.append((name, f"{what}, {row.shape[0]:,} \u00d7 {row.shape[1]}", picture(frames)))
+
+
+def _first_frames(archive: Path, row: Row, count: int) -> Array:
+    """Without lhotse, which takes seconds to import."""
+    import lilcom
+
+    if archive.suffix == ".lca":
+        offset, *sizes = map(int, row.key.split(","))
+        with archive.open("rb") as file:
+            file.seek(offset)
+            return np.concatenate([lilcom.decompress(file.read(size)) for size in sizes[:_LILCOM_CHUNKS]])[:count]
+    import h5py
+
+    with h5py.File(archive, locking=False) as hdf5:
+        stored = hdf5[row.key]
+        frames: Array = stored[:count] if stored.shape else lilcom.decompress(stored[()].tobytes())[:count]
+    return frames
