@@ -14,18 +14,8 @@ from benchmarks.measuring import run_sh, script
 from support import corpora, hubert
 
 MUSIC = Path("/usr/share/asterisk/moh")  # Debian's asterisk-moh-opsound-wav
-_TRAINING = (
-    "--pretrain-preset",
-    "demo",
-    "--max-updates",
-    3000,
-    "--pretrain-epochs",
-    1000,
-    "--max-sample-size",
-    24000,
-    "--nj",
-    1,
-)
+_MODEL = "--pretrain-preset", "demo", "--single-target", "--max-sample-size", 24000
+_TRAINING = *_MODEL, "--max-updates", 5000, "--nj", 1
 _HELD_OUT = "macroform-cold_day.wav", "manolo_camp-morning_coffee.wav"
 _BOOKS = tuple(f"mel_vq_{book}" for book in range(8))
 _LOADING = {

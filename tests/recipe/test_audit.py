@@ -68,6 +68,12 @@ def test_flags_ranks_and_drops_only_when_asked(recipe, corpus, tiny_teacher, tmp
     }
     assert "up to date" in recipe.script("audit_transcripts.py").stdout and recipe.script("validate.py").returncode == 0
 
+    assert f"{DEV} lacks 1 utterances" in output
+    assert "up to date" in recipe.script("audit_transcripts.py", "--only-sets", DEV).stdout and ranked(recipe) == rows
+    corpus = corpus.rename(tmp_path / "moved")
+    assert recipe.script("relocate.py", "--corpus-dir", corpus).returncode == 0
+    assert recipe.run("--stop-stage", "4").count("up to date") == 5 and "/moved/" in ranked(recipe)["7-1-copy"]["audio"]
+
     corpora.remove_utterance(corpus, "7-1-foreign")
     assert "older than the text or audio" in recipe.fail("--stop-stage", "3")
     assert recipe.script("audit_transcripts.py").returncode == 0

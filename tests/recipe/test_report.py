@@ -89,6 +89,9 @@ def test_synthetic_speech_and_mel_vq_are_named_and_looking_changes_nothing(tmp_p
     demo = Recipe(tmp_path / "work")
     demo.run("--status", "--report")
     assert not demo.snapshot()
+    demo.run("--stop-stage", "4", "--only-sets", "dev", "--report")
+    page = (demo.work / "exp/report/index.html").read_text()
+    assert "done for all sets but train test" in page and 'class="fbank"' in page
     demo.run("--stage", "5", "--stop-stage", "5", "--demo-utterances", "4", "--codec", "mel_vq", "--report")
     page = (demo.work / "exp/report/index.html").read_text()
     assert "<b>synthetic speech</b>" in page and "<b>mel_vq</b>" in page

@@ -18,7 +18,7 @@ from khumbu.paths import score_file
 from khumbu.text.scoring import SCORING_RULES, Score, characters, summary_lines, write_lines
 
 _RESAMPLINGS = 2000
-_EXAMPLES, _EXAMPLE_WORDS = 3, 80
+_EXAMPLES, _EXAMPLE_WORDS = 12, 80
 
 
 def score_set(job: Job) -> None:

@@ -85,10 +85,10 @@ def _settle_sets(run: Run) -> None:
             raise UserError(f"--only-sets: {name} is not among this work directory's sets.{did_you_mean(name, known)}")
 
 
-def make_stage(run: Run, number: int) -> Stage:
+def make_stage(run: Run, number: int, sets: tuple[str, ...] | None = None) -> Stage:
     if number == AuditStage.info.number:
-        return AuditStage(run, run.sets)
-    stage = STAGE_CLASSES[number](run, run.sets)
+        return AuditStage(run, sets or run.sets)
+    stage = STAGE_CLASSES[number](run, sets or run.sets)
     return with_musan.WithMusan(stage) if number <= with_musan.LAST_STAGE else stage
 
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from khumbu.audit.stage import audited_sets
 from khumbu.cli import display, preflight
 from khumbu.cli.pipeline import STAGE_CLASSES, make_stage, start_run
 from khumbu.cli.with_musan import musan_run, wants_musan
@@ -19,7 +20,7 @@ from khumbu.errors import UserError
 from khumbu.models.store import record_folders
 from khumbu.paths import StateDir
 from khumbu.settings.layers import configure
-from khumbu.settings.stages import STAMPED
+from khumbu.settings.stages import AUDIT, STAMPED
 from khumbu.upkeep.relocation import carry_times_over, moved, repair_other_manifests
 
 _PLACES = (
@@ -64,9 +65,12 @@ def relocate(command_line: Mapping[str, Any]) -> None:
     run.configuration.remember()
 
     current: set[tuple[str, str]] = set()
-    for number in STAGE_CLASSES:
+    numbers, audited = list(STAGE_CLASSES), audited_sets(run)
+    if audited:
+        numbers.insert(STAMPED["cuts"].number, AUDIT.number)  # which may read it
+    for number in numbers:
         run.forget()
-        stage = make_stage(run, number)
+        stage = make_stage(run, number, audited if number == AUDIT.number else None)
         if stage.verdict().begun and _write_again(stage):
             current |= {(task.stage, task.name) for step in stage.steps() for task in step.tasks}
     record_folders(run.work)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
+from khumbu.errors import UserError
 from khumbu.manifests import Supervision
 from khumbu.storage import jsonl
 from khumbu.storage.text_files import TextFiles
@@ -19,7 +20,9 @@ def listed_ids(path: Path) -> tuple[dict[str, int], int]:
     count = 0
     for line in map(str.strip, TextFiles().lines(path)):
         found = _FIRST_CELL.match(line)
-        cell = "_".join((found[1] or found[2] or "").split()) if found else ""
+        words = (found[1] or found[2] or "").split() if found else []
+        # Stage 1 makes an id's spaces underscores. Outside a table, a space ends the id.
+        cell = "_".join(words if line.startswith('"') or "\t" in line else words[:1])
         if cell and not line.startswith("# ") and cell.lower() != "id" and cell not in ids:
             # The audit's table puts ' before what a spreadsheet would take for a formula.
             for name in (cell, line.split()[0]):
@@ -30,7 +33,7 @@ def listed_ids(path: Path) -> tuple[dict[str, int], int]:
 
 class Exclusion:
     def __init__(self, job: Job, set_name: str) -> None:
-        self._job, self._matched = job, set[int]()
+        self._job, self._matched = job, dict[int, str]()
         self._listed, lines = listed_ids(job.path("exclude_ids")) if "exclude_ids" in job.task.params else ({}, 0)
         self._suspects = set[str]()
         if (most := job.settings.get("max_audit_score")) is not None:
@@ -44,7 +47,10 @@ class Exclusion:
         kept = []
         for each in supervisions:
             if each.id in self._listed:
-                self._matched.add(self._listed[each.id])
+                if (other := self._matched.setdefault(self._listed[each.id], each.id)) != each.id:
+                    raise UserError(
+                        f"a line of --exclude-ids may mean {other} or {each.id}. Put the id in double quotes."
+                    )
                 accounts.drop(each.duration, "named in --exclude-ids")
             elif each.id in self._suspects:
                 accounts.drop(each.duration, "over --max-audit-score")

@@ -59,6 +59,11 @@ class CutsStage(Stage):
     def steps(self) -> Iterator[Step]:
         self._findings = []
         yield Step(tasks := [self._task(name) for name in self.sets], on_driver=True)
+        for task in tasks:
+            if task.label not in self.train_sets and (count := self.stamps.of(task).facts.get("matched")):
+                self._findings.append(
+                    f"{task.label} lacks {count:,} utterances of --exclude-ids, which changes its scores"
+                )
         if self.settings.exclude_ids and self.sets == self.settings.all_sets:
             facts = [self.stamps.of(task).facts for task in tasks]
             if (unknown := facts[0]["listed"] - sum(each["matched"] for each in facts)) > 0:

@@ -48,6 +48,7 @@ class DistillationStage(Stage):
                 self.run.memory[_FLAG] = f'{error} Give --teacher FOLDER, or --skip-stages "7 8 9".'
         if self.run.memory[_FLAG]:
             raise Unavailable(self.run.memory[_FLAG])
+        self._checked_config(Path(find_model(self.work, self.teacher_source, _FLAG).folder))  # for this stage's layer
         self.settle_precision()
 
     def settle_precision(self) -> None:

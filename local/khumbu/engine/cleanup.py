@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
+from khumbu.engine.lease import remove
 from khumbu.engine.stamps import Stamp, Stamps
 from khumbu.engine.task import Task
 from khumbu.errors import UserError
@@ -63,7 +64,7 @@ def sweep(state: StateDir, stamps: Stamps, stage: str) -> None:
     used = {file for stamp in results for file in stamp.uses}
     used |= _named_in_manifests(state, results, retired.keys() - live)
     for file in retired.keys() - live - used:
-        (state.root / file).unlink(missing_ok=True)
+        remove(state.root / file)
     _write_retired(state, stage, {file: retired[file] for file in sorted(retired.keys() & used - live)})
 
 

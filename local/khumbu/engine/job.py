@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from khumbu.digests import file_digest
 from khumbu.engine.counts import Counts
 from khumbu.engine.lease import Lease, remove
 from khumbu.engine.stamps import INTERRUPTED, Output, Stamp, Stamps, changed_settings
@@ -69,7 +68,7 @@ class Job:
         return None if stamp is None or self.context.force or changed_settings(stamp, self.task) else stamp
 
     def output(self, path: Path) -> Path:
-        """The name to write under. It becomes `path` when the function returns."""
+        """The name to write under. It becomes `path` when the function returns, and may be made a flat folder."""
         self._outputs[path] = self.scratch(path)
         return self._outputs[path]
 
@@ -120,14 +119,17 @@ class Job:
             if temporary.is_symlink():
                 stamp.links.append(self.work.relative(path))
             else:
-                sync(temporary)
-                stamp.outputs[self.work.relative(path)] = Output(temporary.stat().st_size, file_digest(temporary))
+                for file in temporary.iterdir() if temporary.is_dir() else [temporary]:
+                    sync(file)
+                stamp.outputs[self.work.relative(path)] = Output.of(temporary)
         stamp_path = self.stamps.path(self.task.stage, self.task.name)
         stamp_path.parent.mkdir(parents=True, exist_ok=True)
         new_stamp = self._draft(stamp)
         # After a kill among the renames, the old stamp must not vouch for new files of the same size.
         self._void(stamp_path)
         for path, temporary in self._outputs.items():
+            if temporary.is_dir() and not temporary.is_symlink():
+                remove(path)  # a rename replaces no folder
             temporary.replace(path)
         new_stamp.replace(stamp_path)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from khumbu.digests import digest
+from khumbu.digests import digest, file_digest
 from khumbu.engine.counts import Amount, Counts
 from khumbu.engine.task import SHARDS, Task
 from khumbu.errors import UserError
@@ -21,9 +21,17 @@ INTERRUPTED, DAMAGED = 0, -1
 VOID_VERSIONS = {INTERRUPTED: "it was interrupted", DAMAGED: "validation found it damaged"}
 
 
-class Output(msgspec.Struct, array_like=True):
+class Output(msgspec.Struct, array_like=True, omit_defaults=True):
     size: int
     checksum: str
+    files: int = 0  # in a folder, which stands for more files than a stamp should list or a run should stat
+
+    @staticmethod
+    def of(path: Path) -> "Output":
+        if not path.is_dir():
+            return Output(path.stat().st_size, file_digest(path))
+        files = {file.name: Output.of(file) for file in path.iterdir()}
+        return Output(sum(each.size for each in files.values()), digest(files), len(files))
 
 
 class Stamp(msgspec.Struct, kw_only=True):
@@ -128,11 +136,12 @@ class Stamps:
         root = self._state.root
         for name, output in stamp.outputs.items():
             try:
-                size = os.stat(os.path.join(root, name)).st_size
+                path = os.path.join(root, name)
+                size = len(os.listdir(path)) if output.files else os.stat(path).st_size
             except (FileNotFoundError, NotADirectoryError):
                 return f"{name} is missing"
-            if size != output.size:
-                return f"{name} has {size} bytes instead of {output.size}"
+            if size != (expected := output.files or output.size):
+                return f"{name} has {size} {'files' if output.files else 'bytes'} instead of {expected}"
         missing = [name for name in stamp.links if not (root / name).is_symlink()]
         missing += [name for name in stamp.folders if not (root / name).is_dir()]
         return f"{missing[0]} is missing" if missing else None

@@ -1,7 +1,8 @@
 """A shard's index: what became of each of its cuts. And joining indexes back onto cuts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -13,6 +14,8 @@ from khumbu.engine.job import Job
 from khumbu.features.plan import ShardFiles
 from khumbu.manifests import Cut, Features, resampled
 from khumbu.storage import jsonl
+
+T = TypeVar("T")
 
 
 class Row(msgspec.Struct, omit_defaults=True, gc=False):
@@ -99,20 +102,23 @@ def own_index(job: Job) -> Callable[[int], ShardIndex]:
     return lambda shard: ShardIndex(job, files[shard])
 
 
+def accounted(cuts: Iterable[Cut], accounts: Accounts, join: Callable[[Cut], T]) -> Iterator[T]:
+    for cut in cuts:
+        try:
+            result = join(cut)
+        except Dropped as rule:
+            accounts.drop(cut.duration, str(rule))
+        except Rejected as reason:
+            accounts.reject(cut.id, cut.duration, str(reason))
+        else:
+            accounts.keep(cut.duration)
+            yield result
+
+
 def joined(job: Job, accounts: Accounts, joiner_for: Callable[[int], Callable[[Cut], Cut]]) -> Iterator[Cut]:
     """The set's cuts, each passed through its shard's joiner, and each accounted for."""
     for shard, source in enumerate(job.param("sources", list[CutSource])):
-        join = joiner_for(shard)
-        for cut in source.read(job.work.root):
-            try:
-                result = join(cut)
-            except Dropped as rule:
-                accounts.drop(cut.duration, str(rule))
-            except Rejected as reason:
-                accounts.reject(cut.id, cut.duration, str(reason))
-            else:
-                accounts.keep(cut.duration)
-                yield result
+        yield from accounted(source.read(job.work.root), accounts, joiner_for(shard))
 
 
 def write_joined(job: Job, path: Path, joiner_for: Callable[[int], Callable[[Cut], Cut]], table: str = "") -> None:

@@ -37,7 +37,8 @@ class Rows:
     def __init__(self, options: DataOptions, split: str) -> None:
         self.options, folder = options, HubertDir(Path(options.data))
         self.table = table = Table(folder.table(split))
-        rates = read_description(folder).sample_rate or np.array([table.rate(row) for row in range(len(table))])
+        self._rate = read_description(folder).sample_rate if options.audio_rate is None else options.audio_rate
+        rates = self._rate or np.array([table.rate(row) for row in range(len(table))])
         self.sizes: Array = table.lengths * options.sample_rate // rates
         self.too_short = self.sizes < max(RECEPTIVE_FIELD, options.min_sample_size or 0)
         self.too_long = ~self.too_short & (self.sizes > (options.max_keep_size or math.inf))
@@ -47,7 +48,10 @@ class Rows:
         """Mono, at the rate asked for. A clip that cannot be read is an error, and never swapped for another."""
         wanted, whole = self.options.sample_rate, self.options.normalize
         with self.table.open(row) as file:
-            rate = file.samplerate
+            if (rate := file.samplerate) != (self._rate or rate):
+                raise UserError(
+                    f"{self.table.where(row)} is at {rate} Hz, and its folder was said to be at {self._rate}."
+                )
             # Both rates have a sample at each multiple of the unit.
             unit, margin = wanted // math.gcd(wanted, rate), _RESAMPLING_MARGIN * (rate != wanted)
             start = 0 if whole or not file.seeks_exactly else max(0, first - margin) // unit * unit

@@ -23,6 +23,7 @@ class DataOptions(msgspec.Struct, frozen=True, kw_only=True):
     label_dir: str | None = None
     label_rate: float | None = None
     sample_rate: int = 16000
+    audio_rate: int | None = None  # of all the files, or 0 to ask each; by default as export.json says
     normalize: bool = False
     min_sample_size: int | None = None
     max_keep_size: int | None = None

@@ -5,6 +5,7 @@ from typing import Any
 from khumbu.settings.pretraining import sample_rate_of
 from khumbu.settings.schema import Settings
 
+_ENDLESS = 10**6  # epochs, for a run that ends by its updates
 _COMMON = {
     "mask_prob": 0.8,
     "mask_length": 5,
@@ -29,7 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"front": "hubert", "conv_gradient": 0.1, "feature_penalty": 10.0, "layerdrop": 0.05}
     | {"width": 768, "layers": 12, "heads": 12, "positions": 128, "dropout": 0.1}
     | {"crop_seconds": 5, "least_seconds": 3, "cqt_loss_bin_dataloader": 336}
-    | {"pretrain_epochs": 10**6, "pretrain_lr": 5e-4, "pretrain_warmup_steps": 32_000, "pretrain_max_duration": 80.0}
+    | {"pretrain_epochs": _ENDLESS, "pretrain_lr": 5e-4, "pretrain_warmup_steps": 32_000, "pretrain_max_duration": 80.0}
     | {"max_updates": 400_000, "augmentation_effects": ("inbatch_noise_augment",)}
     | {"inbatch_noise_augment_len_range": (12000, 24001), "inbatch_noise_augment_number_range": (1, 4)},
 }
@@ -43,6 +44,8 @@ def with_preset(settings: Settings) -> dict[str, Any]:
         "max_sample_size": values.pop("crop_seconds") * rate,
         "min_sample_size": values.pop("least_seconds") * rate,
     }
+    if settings.max_updates:
+        values["pretrain_epochs"] = _ENDLESS
     if settings.fine_tuning:
         values |= {"min_sample_size": 0, "mask_prob": 0.1, "cqt_loss_bin_dataloader": -1, "augmentation_effects": ()}
     effects = values["augmentation_effects"] if settings.augmentation_effects is None else settings.augmentation_effects

@@ -16,7 +16,7 @@ from khumbu.errors import UserError, did_you_mean
 from khumbu.export.hubert.description import SEQUENCE, Description
 from khumbu.export.hubert.plan import FOLDER_TASK, HubertExport
 from khumbu.models.store import find_model
-from khumbu.paths import RunFolder
+from khumbu.paths import HubertDir, RunFolder
 from khumbu.pretrain.options import HOP, RECEPTIVE_FIELD, DataOptions
 from khumbu.pretrain.presets import with_preset
 from khumbu.settings.stages import STAGES
@@ -25,7 +25,15 @@ from khumbu.training.runs import require_same_settings
 from khumbu.training.tasks import describe_run, require_enough_jobs, training_step
 
 # A run may go on after these change: they say where the data is, or how it is held.
-_NOT_OF_A_RUN = ("data", "label_dir", "label_rate", "store_labels", "numpy_memmap_label", "pretrain_epochs")
+_NOT_OF_A_RUN = (
+    "data",
+    "label_dir",
+    "label_rate",
+    "audio_rate",
+    "store_labels",
+    "numpy_memmap_label",
+    "pretrain_epochs",
+)
 _OF_THE_COUNT = (
     *("sample_rate", "min_sample_size", "max_keep_size", "max_sample_size", "dynamic_crops"),
     *("sharding_data", "do_valid_set_test", "fine_tuning"),
@@ -78,8 +86,8 @@ class PretrainStage(Stage):
             wanted = f"--sample-rate {config.sampling_rate} --normalize {str(config.do_normalize).lower()}"
             raise UserError(f"--init-model {folder} was trained on other input; give {wanted}.")
 
-    def _options(self, labels: tuple[str, ...]) -> DataOptions:
-        values = self.pick(*DataOptions.__struct_fields__) | with_preset(self.settings)
+    def _options(self, labels: tuple[str, ...], audio_rate: int = 0) -> DataOptions:
+        values = vars(self.settings) | with_preset(self.settings) | {"audio_rate": audio_rate}
         values |= {"data": str(self._data), "label_dir": str(self._label_dir), "labels": labels}
         return DataOptions(**{name: values[name] for name in DataOptions.__struct_fields__})
 
@@ -88,7 +96,8 @@ class PretrainStage(Stage):
             if not folder.is_dir():
                 raise UserError(f"{flag} {folder} is not a folder.")
         files = (path for folder in {self._data, self._label_dir} for path in folder.iterdir() if path.is_file())
-        return digest(sorted(map(file_state, files)))
+        starts = ("dict.", "export.json", *(f"{split}." for split in HubertDir(self._data).splits()))
+        return digest(sorted(file_state(path) for path in files if path.name.startswith(starts)))
 
     def _checking(self) -> Step:
         """Stage 10's own folder is right by construction."""
@@ -109,7 +118,7 @@ class PretrainStage(Stage):
         stamp = self.stamps.of(checks[0]) if checks else self.stamps.get("export", FOLDER_TASK)
         description = msgspec.convert(stamp.facts["description"], Description)
         suitable = tuple(name for name, each in description.labels.items() if (each.rate == SEQUENCE) == fine_tuning)
-        options = self._options(self.settings.labels or suitable)
+        options = self._options(self.settings.labels or suitable, description.sample_rate or 0)
         for name in options.targets:
             if name not in description.labels:
                 raise UserError(f"--labels: {self._label_dir} has no {name}.{did_you_mean(name, description.labels)}")
@@ -132,6 +141,14 @@ class PretrainStage(Stage):
         )
         return {name: value for name, value in values.items() if name not in _NOT_OF_A_RUN}
 
+    def _identity_of(self, options: DataOptions) -> str:
+        """Of the data. It is free of paths, so that it outlasts a move."""
+        for check in self._checking().tasks:
+            return str(self.stamps.of(check).facts["contents"])
+        export = self.stamps.get("export", FOLDER_TASK)
+        files = (self.work.hubert.labels(split, name) for split in export.facts["rows"] for name in options.targets)
+        return digest([export.inputs["the audio"], [export.outputs[self.work.relative(file)] for file in files]])
+
     def _folder(self, values: dict[str, Any]) -> RunFolder:
         words = self.settings.pretrain_preset, values["labels"][0].removesuffix("_0"), digest(values)[:6]
         return self.work.pretrained(self.settings.tag or "-".join(words))
@@ -143,9 +160,7 @@ class PretrainStage(Stage):
             return
         yield self._checking()
         options, description = self._chosen_labels()
-        export = None if self.settings.data else self.stamps.get("export", FOLDER_TASK)
-        # Free of paths, so that it outlasts a move.
-        identity = digest([export.inputs["the audio"], export.facts["rows"]]) if export else self._files_state()
+        identity = self._identity_of(options)
         counting = self.task(
             "rows",
             "rows",
@@ -167,7 +182,7 @@ class PretrainStage(Stage):
         yield (step := training_step(self, folder, "khumbu.pretrain.course:PretrainingCourse", plan, data, seconds))
         weights = {"the weights": self.stamps.of(step.tasks[0]).digest}
         yield Step([saving := self._run_task(folder, "model", "save_model", {}, inputs=weights)])
-        self._findings += describe_run(self, folder, step, identity, "--pretrain-epochs")
+        self._findings += describe_run(self, folder, step, identity, None if plan.max_updates else "--pretrain-epochs")
         if "valid_accuracy" in (last := self.stamps.of(step.tasks[0]).facts["history"][-1]):
             self._findings.append(
                 f"masked accuracy on the valid set's {options.targets[0]} is {last['valid_accuracy']:.1%}, "
@@ -188,6 +203,7 @@ class PretrainStage(Stage):
             max_updates=values["max_updates"],
             warmup_steps=values["pretrain_warmup_steps"],
             weight_decay=0.01,
+            flags="--pretrain-",
             eps=1e-6,
             grad_clip=10.0,
             accum_grad=values["pretrain_accum_grad"],

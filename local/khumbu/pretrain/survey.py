@@ -19,7 +19,11 @@ def check_folder(job: Job) -> None:
     check = Check(data, label_dir, tuple(job.settings["labels"]), job.settings["label_rate"])
     if check.faults:
         raise UserError("\n  ".join([f"{label_dir.root} would be misread:", *check.faults]))
-    job.facts["description"] = Description(labels=check.label_sets)
+    rate = check.sample_rates.pop() if len(check.sample_rates) == 1 else None
+    job.facts |= {
+        "description": Description(sample_rate=rate, labels=check.label_sets),
+        "contents": check.contents.hex(),
+    }
 
 
 def count_rows(job: Job) -> None:

@@ -11,8 +11,11 @@ from khumbu.features.usage import Usage
 from khumbu.report.plots import Plot, curves
 from khumbu.report.stages import StageView
 
-_RUNS_SHOWN, _STUDENTS_ALIGNED = 6, 4
-_LOSSES, _ACCURACIES = ("train_loss", "valid_loss"), ("train_accuracy", "valid_accuracy", "valid_commonest")
+_RUNS_SHOWN, _STUDENTS_ALIGNED, _EXAMPLES_SHOWN = 6, 4, 3
+_LOSSES, _ACCURACIES = (
+    ("train_loss", "valid_loss", "train_ctc"),
+    ("train_accuracy", "valid_accuracy", "valid_commonest"),
+)
 
 
 class Codebooks(NamedTuple):
@@ -69,4 +72,6 @@ def students(run: Run) -> Students:
     for score in itertools.islice((score for score in scores if score["set"] == shown), _STUDENTS_ALIGNED):
         for utterance, pairs in score.get("examples", {}).items():
             examples.setdefault(f"{shown} {utterance}", []).append((f"{score['tag']}, {score['method']}", pairs))
+    telling = sorted(examples, key=lambda name: all(a == b for _, pairs in examples[name] for a, b in pairs))
+    examples = {name: examples[name] for name in telling[:_EXAMPLES_SHOWN]}
     return Students(list(dict.fromkeys((score["set"], score["method"]) for score in scores)), rows, examples)

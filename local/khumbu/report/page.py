@@ -11,20 +11,20 @@ import msgspec
 from khumbu.audit.stage import SUSPECT_SCORE
 from khumbu.engine.counts import Amount, hours
 from khumbu.engine.progress import clock
-from khumbu.engine.stage import Run, Stage
+from khumbu.engine.stage import Run
 from khumbu.manifests import Cut
 from khumbu.report import models, provenance
 from khumbu.report.media import SHOWN_SECONDS, Players
 from khumbu.report.plots import profile_plots
 from khumbu.report.samples import samples
-from khumbu.report.stages import StageView, look_at, reject_reasons
+from khumbu.report.stages import StageView, reject_reasons
 from khumbu.storage.atomic import write_atomically
 
 _ABANDONED_AFTER_SECONDS = 60
 
 
-def write_page(run: Run, stages: list[Stage], state: str) -> None:
-    views, players = {stage.info.name: look_at(stage) for stage in stages}, Players(run.work.report_players)
+def write_page(run: Run, stages: list[StageView], state: str) -> None:
+    views, players = {view.stage.info.name: view for view in stages}, Players(run.work.report_players)
     profiles = _facts(views, "cuts", "profile")
     furthest = next((views[name] for name in ("cuts", "normalize", "manifests", "download") if name in views), None)
     content = {
@@ -47,7 +47,7 @@ def write_page(run: Run, stages: list[Stage], state: str) -> None:
         "quantizers": _facts(views, "quantizer", "error"),
         "curves": models.training_plots(run),
         "students": models.students(run),
-        "command": provenance.command(run, [stage.info.number for stage in stages]),
+        "command": provenance.command(run, [view.stage.info.number for view in stages]),
         "in_force": provenance.settings_in_force(run, list(views)),
         "versions": provenance.versions(run),
     }

@@ -41,7 +41,7 @@ def profile_plots(profiles: dict[str, dict[str, Any]]) -> dict[str, list[Plot]]:
             most, count = max(speakers[0][1], 0.1), profile["speakers"]
             bars = [(seconds / most, f"{speaker[:80]}: {clock(seconds)}") for speaker, seconds in speakers]
             plots[name].append(
-                Plot(f"Audio of each of {count:,} speakers", ("0", clock(most)), [(0, "most"), (1, "least")], bars)
+                Plot(f"Audio by speaker, of {count:,}", ("0", clock(most)), [(0, "most"), (1, "least")], bars)
             )
     return plots
 

@@ -20,12 +20,20 @@ _PACKAGES = ("torch", "transformers", "lhotse", "numpy", "numba", "soundfile", "
 def command(run: Run, numbers: list[int]) -> str:
     """`numbers` are the stages that have been run."""
     chosen = read_settings_file(paths.settings_file(run.work.root), OPTIONS)
-    words = [(OPTIONS[name].flag, show(value)) for name, value in chosen.items()]
-    last = max([0, *numbers])
-    words += [("--work-dir", str(run.work.root)), ("--stop-stage", str(last))]
+    work, last = ("--work-dir", str(run.work.root)), max([0, *numbers])
+    threshold = chosen.pop("max_audit_score", None)
+    words, first = [work, *((OPTIONS[name].flag, show(value)) for name, value in chosen.items())], ""
+    if threshold is not None:
+        first = _typed("./run.sh", [*words, ("--stop-stage", "2")]) + _typed("local/audit_transcripts.py", [work])
+        words = [work, ("--max-audit-score", show(threshold))]
+    words.append(("--stop-stage", str(last)))
     if skipped := [number for number in range(last) if number not in numbers]:
         words.append(("--skip-stages", show(skipped)))
-    return " \\\n  ".join(["./run.sh", *map(shlex.join, words)])
+    return first + _typed("./run.sh", words)
+
+
+def _typed(program: str, options: list[tuple[str, str]]) -> str:
+    return " \\\n  ".join([program, *map(shlex.join, options)]) + "\n"
 
 
 def settings_in_force(run: Run, stages: list[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -58,7 +59,19 @@ class StageView:
         ]
 
 
-def look_at(stage: Stage) -> StageView:
+def look_at(stage_on: Callable[[tuple[str, ...]], Stage], sets: tuple[str, ...]) -> StageView:
+    view = _view_of(stage_on(sets))
+    if view.problems and len(sets) > 1:  # one set that is behind must not hide the others
+        by_set = {name: _view_of(stage_on((name,))) for name in sets}
+        view.done = list(
+            {task.name: (task, stamp) for each in (view, *by_set.values()) for task, stamp in each.done}.values()
+        )
+        if 0 < len(behind := [name for name, each in by_set.items() if each.problems]) < len(sets):
+            view.problems.insert(0, f"It is done for all sets but {' '.join(behind)}.")
+    return view
+
+
+def _view_of(stage: Stage) -> StageView:
     view = StageView(stage)
     try:
         for step in stage.steps():

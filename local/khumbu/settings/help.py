@@ -31,12 +31,14 @@ def _groups(options: Iterable[Option]) -> list[str]:
     return [line for group in lines.values() for line in group]
 
 
-def _entry(option: Option) -> str:
-    about = option.about
+def described(option: Option) -> str:
     parse = option.parse.item if isinstance(option.parse, values.ListOf) else option.parse
-    if isinstance(parse, values.Choice):
-        about += f" ({' | '.join(parse.by_word)})"
+    return option.about + (f" ({' | '.join(parse.by_word)})" if isinstance(parse, values.Choice) else "")
+
+
+def _entry(option: Option) -> str:
+    about = described(option)
     if default := values.show(option.default):
         about += f" [{default}]"
-    flag = f"  {option.flag}".ljust(_COLUMN)
+    flag = f"  {option.flag} ".ljust(_COLUMN)
     return textwrap.fill(about, 100, initial_indent=flag, subsequent_indent=" " * _COLUMN, break_on_hyphens=False)

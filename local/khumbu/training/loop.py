@@ -146,7 +146,10 @@ class Trainer:
         for totals in team.gather(figures.totals):
             together.add(totals)
         if len(batches) and not math.isfinite(together.means.get("loss", math.nan)):
-            raise UserError("the validation loss is not finite for any utterance. Try a lower --lr, or other dev sets.")
+            raise UserError(
+                f"the validation loss is not finite for any utterance. "
+                f"Try a lower {self._plan.flags}lr, or other dev sets."
+            )
         return together.means
 
     def _finish_epoch(self, epoch: int, started: float) -> None:
@@ -154,7 +157,8 @@ class Trainer:
         trained = at.so_far.means
         if (skipped := trained.pop("skipped", 1.0)) == 1:
             raise UserError(
-                f"no update of epoch {epoch} had a finite gradient. Try a lower --lr, or --precision float32."
+                f"no update of epoch {epoch} had a finite gradient. "
+                f"Try a lower {self._plan.flags}lr, or --precision float32."
             )
         self._team.follow_leader(self._objective.buffers())
         figures = {"train": trained, "valid": self.validate()}

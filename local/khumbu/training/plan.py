@@ -29,6 +29,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     precision: str = "auto"
     average_epochs: int = 1
     seed: int = 0
+    flags: str = "--"  # how the options that set these start, for messages
 
     def learning_rate(self, epoch: int, update: int) -> float:
         """Both count from 1."""

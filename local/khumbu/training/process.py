@@ -33,7 +33,9 @@ def run_session(
     try:
         Trainer(course, session.plan, RunFolder(root / session.folder), team, advance).run()
     except torch.OutOfMemoryError:
-        raise UserError("the GPU's memory ran out. Make batches smaller, and raise --accum-grad.") from None
+        raise UserError(
+            f"the GPU's memory ran out. Make batches smaller, and raise {session.plan.flags}accum-grad."
+        ) from None
     team.close()  # not after a failure, when the others may be waiting for this one
 
 

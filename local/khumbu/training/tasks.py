@@ -57,7 +57,7 @@ def require_enough_jobs(stage: Stage) -> None:
         raise UserError(f"--num-nodes {nodes} needs as many jobs at once; raise --nj.")
 
 
-def describe_run(stage: Stage, folder: RunFolder, step: Step, data_identity: str, epochs_flag: str) -> list[str]:
+def describe_run(stage: Stage, folder: RunFolder, step: Step, data_identity: str, epochs_flag: str | None) -> list[str]:
     """Findings, once the step is done."""
     facts = stage.stamps.of(step.tasks[0]).facts
     losses = [epoch.get("valid_loss", math.inf) for epoch in facts["history"]]
@@ -65,5 +65,6 @@ def describe_run(stage: Stage, folder: RunFolder, step: Step, data_identity: str
     if math.isfinite(best := min(losses)):
         lines[0] += f"; its lowest validation loss is {best:.4g}, at epoch {losses.index(best) + 1}"
     if facts["data"]["identity"] != data_identity:
-        lines.append(f"the data has changed since; more {epochs_flag} go on with it, and --force starts anew")
+        going_on = f"more {epochs_flag} go on with it, and " if epochs_flag else ""
+        lines.append(f"the data has changed since; {going_on}--force starts anew")
     return lines

@@ -9,7 +9,6 @@ import msgspec
 
 from khumbu.corpora.corpus import Entry
 from khumbu.corpora.listing import FormerTimes, ListedAudio, file_status
-from khumbu.digests import file_digest
 from khumbu.engine.stamps import Output, Stamps
 from khumbu.paths import WorkDir, is_manifest
 from khumbu.settings.stages import STAMPED
@@ -64,7 +63,7 @@ def repair_other_manifests(
             for file in manifests if moves else ():
                 path = work.root / file
                 _replace(path, (jsonl.encode(_repaired(record, moves)) for record in jsonl.read(path, dict[str, Any])))
-                stamp.outputs[file] = Output(path.stat().st_size, file_digest(path))
+                stamp.outputs[file] = Output.of(path)
                 stamp.work_dir = str(work.root)
                 repaired += 1
             if moves and manifests:

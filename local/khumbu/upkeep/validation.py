@@ -6,8 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from khumbu.digests import file_digest
-from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Stamp, Stamps
+from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Output, Stamp, Stamps
 from khumbu.errors import UserError
 from khumbu.features.index import Row
 from khumbu.manifests import Cut, Recording, num_frames
@@ -43,9 +42,10 @@ def faults_of(state: StateDir, stamp: Stamp) -> list[Fault]:
 
 def _changed_bytes(state: StateDir, stamp: Stamp, name: str) -> Iterator[Fault]:
     path, expected = state.root / name, stamp.outputs[name]
-    if not path.is_file():
+    if not path.exists():
         yield Fault(name, "it is missing")
-    elif (size := path.stat().st_size) != expected.size or file_digest(path) != expected.checksum:
+    elif (found := Output.of(path)) != expected:
+        size = found.size
         change = "its checksum is wrong" if size == expected.size else f"it has {size} bytes instead of {expected.size}"
         cuts = list(_damaged_cuts(state, stamp, path)) if path.suffix in (".lca", ".h5") else []
         yield Fault(name, change + (f"; damaged cuts: {', '.join(cuts)}" if cuts else ""))

@@ -48,13 +48,17 @@ def spans(length: int, rate: int, window: int) -> list[tuple[int, int]]:
 
 def write_audio(job: Job) -> None:
     index = job.output(job.work.root / job.param("files", ShardFiles).index)
+    folder = job.path("audio") / job.task.file_stem
+    (staging := job.output(folder)).mkdir()
     with jsonl.Writer(index) as rows, closing(clips(cuts_of(job), job.settings["sample_rate"])) as decoded:
         for place, clip in enumerate(decoded):
-            rows.write(_pieces_of(job, clip, place))
+            rows.write(_pieces_of(job, clip, place, folder, staging))
             job.advance(clip.cut.duration)
+    if not any(staging.iterdir()):
+        job.withdraw(folder)
 
 
-def _pieces_of(job: Job, clip: Clip, place: int) -> Pieces:
+def _pieces_of(job: Job, clip: Clip, place: int, folder: Path, staging: Path) -> Pieces:
     cut, rate = clip.cut, job.settings["sample_rate"]
     source, wanted = cut.recording.sources[0].source, spans(clip.num_samples, rate, job.settings["export_window"])
     is_whole = cut.recording.sampling_rate == rate and wanted == [(0, cut.recording.num_samples)]
@@ -64,16 +68,15 @@ def _pieces_of(job: Job, clip: Clip, place: int) -> Pieces:
             for _ in clip.blocks:
                 pass  # damage shows only in decoding
             return Pieces(cut.id, [Piece(None, 0, clip.num_samples)])
-        shard, _, mark = job.task.file_stem.rpartition("-")
         stem, seconds = re.sub(r"[^A-Za-z0-9_-]", "_", cut.id)[-100:], in_pieces(clip.blocks, rate)
         for number, (first, length) in enumerate(wanted):
-            path = job.path("audio") / shard / f"{stem}-{mark}-{place}-{number}.flac"
+            path = folder / f"{stem}-{place}-{number}.flac"
             written.append(Piece(job.work.relative(path), first, length))
-            _write_flac(job.output(path), (next(seconds) for _ in range(0, length, rate)), rate)
+            _write_flac(staging / path.name, (next(seconds) for _ in range(0, length, rate)), rate)
         return Pieces(cut.id, written)
     except BadAudio as fault:
         for piece in written:
-            job.withdraw(job.work.root / str(piece.file))
+            (staging / os.path.basename(str(piece.file))).unlink(missing_ok=True)
         return Pieces(cut.id, fault=f"{os.path.basename(source)}: {fault}")
 
 

@@ -9,11 +9,11 @@ from functools import partial
 import numpy as np
 
 from khumbu.arrays import Array
-from khumbu.digests import digest, file_digest
+from khumbu.digests import Digest, digest, file_digest
 from khumbu.errors import UserError
 from khumbu.export.hubert.description import SEQUENCE, LabelSet, read_description
 from khumbu.export.hubert.labels import Labels, MappedLabels, TextLabels, measured_rate, require_same_rows
-from khumbu.export.hubert.tables import Table, read_dictionary
+from khumbu.export.hubert.tables import Table, plain_lines, read_dictionary
 from khumbu.paths import HubertDir
 
 TOLERANCE_SECONDS = 0.1  # fairseq's
@@ -31,6 +31,7 @@ class Check:
         self.label_sets: dict[str, LabelSet] = {}
         self.seconds: dict[str, Array] = {}  # of each split's rows
         self.sample_rates: set[int] = set()
+        self.contents = Digest()  # of the rows and their labels, wherever they lie
         self._data, self._label_dir, self._rate = data, label_dir, rate
         self._recorded, self._times = read_description(label_dir).labels, Counter[str]()
         if not (splits := data.splits()):
@@ -68,6 +69,7 @@ class Check:
 
     def _check_split(self, split: str, dictionaries: dict[str, dict[bytes, int]]) -> None:
         table = Table(self._data.table(split))
+        self.contents.add([split, table.lengths.tobytes()])
         seconds = self.seconds[split] = np.zeros(len(table))
         for row in range(len(table)):
             with self._noting(table.path.name):
@@ -80,6 +82,7 @@ class Check:
                 forms: list[Labels] = [TextLabels(text, ids), *([MappedLabels(padded, ids)] if padded.exists() else [])]
                 for form in forms:
                     require_same_rows(form, table)
+                self.contents.add(file_digest(text))
                 if name not in self.label_sets:
                     self.label_sets[name] = self._label_set(name, forms[0], seconds)
                 for row in range(len(table)):
@@ -89,7 +92,9 @@ class Check:
     def _label_set(self, name: str, labels: Labels, seconds: Array) -> LabelSet:
         recorded = self._recorded.get(name)
         rate = self._rate or (recorded.rate if recorded else measured_rate(name, labels, seconds))
-        return LabelSet(rate, digest([recorded and recorded.origin, file_digest(self._label_dir.dictionary(name))]))
+        # Another clustering has the same dictionary, but shows in any row.
+        origin = recorded.origin if recorded else "" if rate == SEQUENCE else next(plain_lines(labels.path))
+        return LabelSet(rate, digest([origin, file_digest(self._label_dir.dictionary(name))]))
 
     def _check_shards(self, splits: list[str]) -> None:
         for count in sorted(

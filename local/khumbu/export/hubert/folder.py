@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
@@ -22,12 +23,13 @@ from khumbu.export.hubert.description import SEQUENCE, Description, LabelSet
 from khumbu.export.hubert.plan import TEXT_LABELS, Family, Shard
 from khumbu.export.hubert.tables import SPECIAL_SYMBOLS
 from khumbu.export.hubert.writing import LabelWriter
-from khumbu.features.index import Dropped, Rejected, ShardIndex
+from khumbu.features.index import Dropped, Rejected, ShardIndex, accounted
 from khumbu.manifests import Cut
 from khumbu.paths import HubertDir
 from khumbu.storage import jsonl
 
 _WORD_END = "|"
+_MANY_CELLS, _MOST_PADDING = 10**9, 30
 
 
 class _Row(msgspec.Struct, array_like=True, gc=False):
@@ -45,38 +47,38 @@ class _Split:
         self._job, self.name, self._shards = job, name, shards
         self._families, self._listing = job.param("families", list[Family]), job.scratch(job.work.hubert.table(name))
         self._text_labels = [name for name in TEXT_LABELS if name in job.settings["label_sets"]]
+        self._samples, self._longest_row = 0, (0, "")
         self.size, self._root, self._longest = 0, "", Counter[str]()
 
     def list_rows(self, accounts: Accounts, uses: dict[str, Counter[str]]) -> None:
         with jsonl.Writer(self._listing) as listing:
             for row in self._rows(accounts):
                 listing.write(row)
-                self.size += 1
+                self.size, self._samples = self.size + 1, self._samples + row.length
+                self._longest_row = max(self._longest_row, (row.length, row.file))
                 if not row.file.startswith(f"{self._root}/") or not self._root:
                     self._root = os.path.commonpath([self._root or row.file, os.path.dirname(row.file)])
                 lengths = {f.prefix: end - first for f, (_, first, end) in zip(self._families, row.frames, strict=True)}
                 self._longest |= Counter(lengths | {name: len(tokens) for name, tokens in row.tokens.items()})
                 for name, tokens in row.tokens.items():
                     uses[name].update(tokens)
+        (length, file), cells = self._longest_row, self.size * max(self._longest.values(), default=0)
+        if cells > _MANY_CELLS and self.size * length > _MOST_PADDING * self._samples:
+            raise UserError(
+                f"{file} is over {_MOST_PADDING} times the average row, and each .npy file would be padded to it. "
+                "Leave it out with --exclude-ids, or export without ltr and wrd, so that it is cut into windows."
+            )
 
     def _rows(self, accounts: Accounts) -> Iterator[_Row]:
         root = self._job.work.root
         for number, shard in enumerate(self._shards):
             audio = {row.id: row for row in jsonl.read(root / shard.audio.index, Pieces)}
             indexes = [ShardIndex(self._job, files) for files in shard.labels]
-            for cut in shard.cuts.read(root):
-                try:
-                    rows = self._rows_of(cut, number, audio[cut.id], indexes)
-                except Dropped as rule:
-                    accounts.drop(cut.duration, str(rule))
-                except Rejected as reason:
-                    accounts.reject(cut.id, cut.duration, str(reason))
-                else:
-                    accounts.keep(cut.duration)
-                    yield from rows
+            for rows in accounted(shard.cuts.read(root), accounts, partial(self._rows_of, number, audio, indexes)):
+                yield from rows
 
-    def _rows_of(self, cut: Cut, shard: int, audio: Pieces, indexes: list[ShardIndex]) -> list[_Row]:
-        if audio.fault:
+    def _rows_of(self, shard: int, audio_of: dict[str, Pieces], indexes: list[ShardIndex], cut: Cut) -> list[_Row]:
+        if (audio := audio_of[cut.id]).fault:
             raise Rejected(audio.fault)
         stored, tokens = [index.row(cut) for index in indexes], {n: _tokens(n, cut.text) for n in self._text_labels}
         rows, rate = [], self._job.settings["sample_rate"]

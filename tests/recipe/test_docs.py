@@ -1,0 +1,103 @@
+"""The manual, as it is written."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import lhotse
+
+from khumbu.settings.command_line import parse_command_line
+from khumbu.settings.reference import reference
+from support import corpora, models, tts_corpora
+from support.driving import ROOT, Recipe, copy_of_checkout, environment
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("egs/*/README.md"))]
+# In the order of a reader, since later ones use the first one's work directory.
+WITH_COMMANDS = (
+    "README",
+    *(f"docs/{name}" for name in ("student", "running", "audit", "custom", "tts", "pretraining")),
+)
+
+
+def blocks(page, kind):
+    return [
+        text for own, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S) if kind in (own, None)
+    ]
+
+
+def in_hub_cache(home, name, folder):
+    entry = home / "hub" / f"models--{name.replace('/', '--')}"
+    shutil.copytree(folder, entry / "snapshots" / ("0" * 40))
+    (entry / "refs").mkdir()
+    (entry / "refs/main").write_text("0" * 40)
+
+
+def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec):
+    assert {page for page in PAGES if blocks(page, "sh")} == {ROOT / f"{name}.md" for name in WITH_COMMANDS}
+    in_hub_cache(tmp_path, "facebook/encodec_24khz", tiny_encodec)
+    teacher = models.save_teacher(tmp_path / "teacher", models.make_teacher(num_hidden_layers=9))
+    in_hub_cache(tmp_path, "facebook/wav2vec2-base-960h", teacher)
+    (tmp_path / "LibriSpeech").symlink_to(spoken_corpus)
+    tts_corpora.ljspeech(tmp_path)
+    for number, samples in enumerate(corpora.speech(spoken_corpus, 16000, 9).reshape(3, -1)):
+        for name in (f"recordings/anna/{number}.wav", f"music/{number}.flac", "talk.mp3"):
+            corpora.write_audio(tmp_path / name, samples)
+        (tmp_path / f"recordings/anna/{number}.txt").write_text("Good morning.")
+    variables = environment(HOME=str(tmp_path), HF_HUB_CACHE=str(tmp_path / "hub"))
+    for block in (block for name in WITH_COMMANDS for block in blocks(ROOT / f"{name}.md", "sh")):
+        result = subprocess.run(["bash", "-exc", block], cwd=ROOT, env=variables, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+    assert "named in --exclude-ids: 2" in (tmp_path / "work/exp/log/cuts/stage.log").read_text()
+
+
+def test_the_other_commands_have_real_options():
+    lines = [line for page in PAGES for block in blocks(page, None) for line in block.splitlines()]
+    commands = [found for line in lines if (found := re.search(r"(?:\./run\.sh|(local/\w+\.py))( .*)", line))]
+    assert len(commands) > 30
+    for script, words in (found.groups() for found in commands):
+        assert not script or (ROOT / script).exists()
+        parse_command_line(
+            [word for word in shlex.split(words, comments=True) if word[:1] != "$"], [] if script else None
+        )
+
+
+def test_links_lead_somewhere_and_the_options_page_is_current():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+    assert (ROOT / "docs/options.md").read_text() == reference()
+
+
+def test_adding_a_corpus_and_a_feature(tmp_path):
+    checkout = copy_of_checkout(tmp_path / "checkout")
+    library, (corpus, feature) = checkout / "local/khumbu", blocks(ROOT / "docs/architecture.md", "python")
+    (library / "corpora/calls.py").write_text(corpus)
+    (library / "features/loudness.py").write_text(feature)
+    (checkout / "egs/calls").mkdir()
+    (checkout / "egs/calls/conf.yaml").write_text("corpus: calls\ntrain_sets: train\nmusan: false\n")
+    (checkout / "local/loudness.py").write_text(
+        (checkout / "local/compute_fbank.py").read_text().replace("fbank", "loudness")
+    )
+    for file, before, added in (
+        ("corpora/registry.py", "from khumbu.errors", "from khumbu.corpora.calls import Calls\n"),
+        ("corpora/registry.py", "        Baker,", "Calls,"),
+        ("settings/stages.py", "StageInfo(14,", 'StageInfo(15, "loudness", ""), '),
+        ("cli/pipeline.py", "from khumbu.errors", "from khumbu.features.loudness import LoudnessStage\n"),
+        ("cli/pipeline.py", "    PackStage,", "LoudnessStage,"),
+    ):
+        (library / file).write_text((library / file).read_text().replace(before, added + before))
+    corpora.write_audio(tmp_path / "calls/train/anna/good-morning.wav", corpora.noise(16100))
+    recipe = Recipe(tmp_path / "work", "--recipe", "calls", "--corpus-dir", tmp_path / "calls")
+    recipe.checkout = checkout
+    recipe.run("--stop-stage", "3")
+    subprocess.check_call(
+        [sys.executable, checkout / "local/loudness.py", "--work-dir", recipe.work], env=environment()
+    )
+    lhotse.validate(cuts := lhotse.load_manifest(recipe.work / "data/loudness/cuts_train.jsonl.gz"), read_data=True)
+    (cut,) = cuts
+    assert cut.supervisions[0].text == "good morning" and abs(cut.load_features().mean() - 0.01) < 0.001
