@@ -87,7 +87,7 @@ class PretrainStage(Stage):
             raise UserError(f"--init-model {folder} was trained on other input; give {wanted}.")
 
     def _options(self, labels: tuple[str, ...], audio_rate: int = 0) -> DataOptions:
-        values = vars(self.settings) | with_preset(self.settings) | {"audio_rate": audio_rate}
+        values: dict[str, Any] = vars(self.settings) | with_preset(self.settings) | {"audio_rate": audio_rate}
         values |= {"data": str(self._data), "label_dir": str(self._label_dir), "labels": labels}
         return DataOptions(**{name: values[name] for name in DataOptions.__struct_fields__})
 
