@@ -105,6 +105,7 @@ def test_text_is_spelt_in_the_teachers_letters():
     "data",
     [
         b"a-1\n=b\n",
+        b'score,ID\n"1,5",a-1\n2,=b\n',
         "a-1 SOME, WORDS\r\n\r\n=b_sp0.9 MORE".encode("utf-16"),
         b"id\tset\tscore\na-1\ttrain\t9\n'=b\ttrain\t8\n",
         b'\xef\xbb\xbf"id";"why"\n# checked\n"a-1";"noise; loud"\n  =b;wrong\n;\n',

@@ -12,7 +12,7 @@ from khumbu.settings import values
 
 
 def check_hubert_data(command_line: Mapping[str, Any], folders: list[str]) -> None:
-    faults = 0
+    faults: list[str] = []
     for folder in map(values.path, folders):
         label_dir = HubertDir(command_line.get("label_dir") or folder)
         check = Check(HubertDir(folder), label_dir, command_line.get("labels", ()), command_line.get("label_rate"))
@@ -22,7 +22,7 @@ def check_hubert_data(command_line: Mapping[str, Any], folders: list[str]) -> No
             print(f"{name}: {'sequences' if labels.rate == SEQUENCE else f'{labels.rate:g} a second'}")
         note = "; fairseq needs one rate, and stage 14 resamples" if len(check.sample_rates) > 1 else ""
         print(f"audio: {', '.join(map(str, sorted(check.sample_rates))) or 'no'} Hz{note}", *check.faults, sep="\n")
-        faults += len(check.faults)
+        faults += check.faults
     if faults:
-        raise UserError("fairseq would fail on these files, or misread them.")
+        raise UserError(f"fairseq would fail on these files, or misread them. The first fault is {faults[0]}")
     print("check_hubert_data: all is sound")

@@ -1,7 +1,10 @@
 """The utterances that the user asks to leave out: by a list of ids, or by the audit's score."""
 
+import csv
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from unicodedata import normalize
 
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
@@ -14,11 +17,24 @@ _FIRST_CELL = re.compile(r'"((?:[^"]|"")*)"|([^\t,;|]*)')
 _COPY = re.compile(r"_sp(0\.9|1\.1)$")
 
 
+def _from_the_id_on(lines: Iterator[str]) -> Iterator[str]:
+    """Below a header that has `id` in a later column, each line is that cell."""
+    for line in lines:
+        for separator in "\t,;":
+            if "id" in (header := [cell.strip('" ').lower() for cell in line.split(separator)])[1:]:
+                rows, place = csv.reader(lines, delimiter=separator), header.index("id")
+                yield from (f'"{row[place]}"' for row in rows if len(row) > place)
+                return
+        yield line
+        break
+    yield from lines
+
+
 def listed_ids(path: Path) -> tuple[dict[str, int], int]:
     """Each id that a line may start with, as a word or a table's cell, with that line; and the count of lines."""
     ids: dict[str, int] = {}
     count = 0
-    for line in map(str.strip, TextFiles().lines(path)):
+    for line in _from_the_id_on(map(str.strip, TextFiles().lines(path))):
         found = _FIRST_CELL.match(line)
         words = (found[1] or found[2] or "").split() if found else []
         # Stage 1 makes an id's spaces underscores. Outside a table, a space ends the id.
@@ -26,7 +42,8 @@ def listed_ids(path: Path) -> tuple[dict[str, int], int]:
         if cell and not line.startswith("# ") and cell.lower() != "id" and cell not in ids:
             # The audit's table puts ' before what a spreadsheet would take for a formula.
             for name in (cell, line.split()[0]):
-                ids |= dict.fromkeys((name, _COPY.sub("", name.removeprefix("'"))), count)
+                bare = _COPY.sub("", name.removeprefix("'"))
+                ids |= dict.fromkeys((name, bare, normalize("NFC", bare), normalize("NFD", bare)), count)
             count += 1
     return ids, count
 
