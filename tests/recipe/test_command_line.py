@@ -49,8 +49,9 @@ def test_a_layer_that_the_teacher_lacks_is_refused_before_any_work(recipe, tiny_
 
 def test_without_a_network_the_demo_says_what_it_leaves_out(tmp_path):
     demo, offline = Recipe(tmp_path / "work"), environment(HF_HOME=str(tmp_path / "empty"))
-    output = demo.run("--demo-utterances", "8", env=offline)
+    output = demo.run("--demo-utterances", "8", "--num-epochs", "2", "--pretrain-epochs", "1", env=offline)
     assert "taking mel_vq" in output and "leaving out stages 7 (teacher), 8 (quantizer), 9 (codebooks)" in output
+    assert "stage 14 (pretrain): utterances in 16 " in output
     assert "synthetic" in output and "codec: mel_vq" in (demo.work / "settings.yaml").read_text()
     assert all(
         cut.features.type == "mel_vq" and cut.supervisions[0].synthetic for cut in demo.cuts("tokenized", "test")

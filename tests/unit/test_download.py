@@ -127,7 +127,7 @@ def test_stage_0_downloads_once(stage_0, server, tmp_path, monkeypatch, capsys):
     assert {path: path.stat().st_mtime for path in unpacked.rglob("*.flac")} == times
     (tmp_path / "download/dev-clean-2.tar.gz").unlink()
     stage_0()
-    assert capsys.readouterr().out.endswith("up to date\n") and not server.requests
+    assert capsys.readouterr().out.splitlines()[-2].endswith("up to date") and not server.requests
 
 
 def test_a_missing_archive_stops_the_run_before_it_starts(stage_0, tmp_path):

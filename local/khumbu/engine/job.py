@@ -122,6 +122,8 @@ class Job:
                 for file in temporary.iterdir() if temporary.is_dir() else [temporary]:
                     sync(file)
                 stamp.outputs[self.work.relative(path)] = Output.of(temporary)
+                if temporary.is_dir():
+                    stamp.file_counts[self.work.relative(path)] = len(os.listdir(temporary))
         stamp_path = self.stamps.path(self.task.stage, self.task.name)
         stamp_path.parent.mkdir(parents=True, exist_ok=True)
         new_stamp = self._draft(stamp)

@@ -21,17 +21,16 @@ INTERRUPTED, DAMAGED = 0, -1
 VOID_VERSIONS = {INTERRUPTED: "it was interrupted", DAMAGED: "validation found it damaged"}
 
 
-class Output(msgspec.Struct, array_like=True, omit_defaults=True):
+class Output(msgspec.Struct, array_like=True):
     size: int
     checksum: str
-    files: int = 0  # in a folder, which stands for more files than a stamp should list or a run should stat
 
     @staticmethod
     def of(path: Path) -> "Output":
         if not path.is_dir():
             return Output(path.stat().st_size, file_digest(path))
         files = {file.name: Output.of(file) for file in path.iterdir()}
-        return Output(sum(each.size for each in files.values()), digest(files), len(files))
+        return Output(sum(each.size for each in files.values()), digest(files))
 
 
 class Stamp(msgspec.Struct, kw_only=True):
@@ -43,6 +42,7 @@ class Stamp(msgspec.Struct, kw_only=True):
     inputs: dict[str, str]
     work_dir: str  # where it lay when the outputs were written
     outputs: dict[str, Output]
+    file_counts: dict[str, int] = {}  # of outputs that are folders, with more files than a run should stat
     links: list[str] = []
     folders: list[str] = []  # put in place whole; only their presence is checked
     uses: list[str] = []  # other tasks' outputs that these point into, and which must outlive them
@@ -136,12 +136,12 @@ class Stamps:
         root = self._state.root
         for name, output in stamp.outputs.items():
             try:
-                path = os.path.join(root, name)
-                size = len(os.listdir(path)) if output.files else os.stat(path).st_size
+                path, files = os.path.join(root, name), stamp.file_counts.get(name)
+                size = len(os.listdir(path)) if files else os.stat(path).st_size
             except (FileNotFoundError, NotADirectoryError):
                 return f"{name} is missing"
-            if size != (expected := output.files or output.size):
-                return f"{name} has {size} {'files' if output.files else 'bytes'} instead of {expected}"
+            if size != (expected := files or output.size):
+                return f"{name} has {size} {'files' if files else 'bytes'} instead of {expected}"
         missing = [name for name in stamp.links if not (root / name).is_symlink()]
         missing += [name for name in stamp.folders if not (root / name).is_dir()]
         return f"{missing[0]} is missing" if missing else None

@@ -26,7 +26,14 @@ _ABANDONED_AFTER_SECONDS = 60
 def write_page(run: Run, stages: list[StageView], state: str) -> None:
     views, players = {view.stage.info.name: view for view in stages}, Players(run.work.report_players)
     profiles = _facts(views, "cuts", "profile")
-    furthest = next((views[name] for name in ("cuts", "normalize", "manifests", "download") if name in views), None)
+    furthest = next(
+        (
+            views[name]
+            for name in ("cuts", "normalize", "manifests", "download")
+            if name in views and views[name].counts
+        ),
+        None,
+    )
     content = {
         "state": state,
         "made": time.strftime("%Y-%m-%d %H:%M"),
