@@ -5,6 +5,7 @@ The work directory records the revision that it first took from the hub, and kee
 
 import fnmatch
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -107,7 +108,8 @@ def _download(name: str, revision: str | None, flag: str, check: Callable[[Path]
 
     class PassingBar(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"leave": False, "delay": 1})  # type: ignore[no-untyped-call]
+            passing = {"leave": False, "delay": 1, "disable": not sys.stderr.isatty()}
+            super().__init__(*arguments, **options | passing)  # type: ignore[no-untyped-call]
 
     def snapshot(patterns: list[str], revision: str | None) -> Path:
         try:
