@@ -21,7 +21,7 @@ from khumbu.asr.vocabulary import Vocabulary
 from khumbu.lm.files import MARKERS, words_of
 from khumbu.text.scoring import Score
 
-_OUR_BEAMS, _THEIR_BEAMS = (4, 8, 16, 32, 100), (8, 32, 100)
+_OUR_BEAMS, _THEIR_BEAMS = (8, 16, 24, 32, 50, 70, 100, 200), (8, 32, 100)
 
 
 def _direct(vocabulary, lm_path, alpha, beta, beam):
@@ -29,7 +29,7 @@ def _direct(vocabulary, lm_path, alpha, beta, beam):
     lm, space, size = KenLM(str(lm_path), Dictionary([*words, "<unk>"])), vocabulary.space, len(vocabulary.tokens)
     trie = flashlight.Trie(size, space)
     for number, word in enumerate(words):
-        trie.insert([*vocabulary.encode(word), space], number, lm.score(lm.start(False), number)[1])
+        trie.insert([*vocabulary.encode(word), space], number, lm.score(lm.start(True), number)[1])
     trie.smear(flashlight.SmearingMode.MAX)
     weights = alpha, beta, -np.inf, 0.0
     options = flashlight.LexiconDecoderOptions(beam, size, BEAM_THRESHOLD, *weights, True, flashlight.CriterionType.CTC)
@@ -54,7 +54,7 @@ def _pyctcdecode(vocabulary, lm_path, alpha, beta):
 
 
 def decoding(student):
-    """Gives whether ours is within 10% of flashlight's time, and no slower than pyctcdecode at each of its WERs."""
+    """Gives whether ours reaches flashlight's WER in 1.1 times its time, and each of pyctcdecode's in its time."""
     work, runs = student.parents[2], f"decode/{student.name}/averaged"
     stamp = max(
         work.glob(f"state/stamps/{runs}/ctc_beam_search/*/manifest.json"), key=lambda path: path.stat().st_mtime
@@ -80,8 +80,8 @@ def decoding(student):
     vocabulary, lm = Vocabulary(student), student / "decode/lm.arpa"
     search = partial(BeamSearch(vocabulary, lm), alpha=alpha, beta=beta, cutoff_top_n=40)
     ours = [measure("khumbu", beam, partial(search, beam_size=beam), 2) for beam in _OUR_BEAMS]
-    direct = measure("flashlight-text", _OUR_BEAMS[-1], _direct(vocabulary, lm, alpha, beta, _OUR_BEAMS[-1]), 2)
+    direct = measure("flashlight-text", _THEIR_BEAMS[-1], _direct(vocabulary, lm, alpha, beta, _THEIR_BEAMS[-1]), 2)
     other = _pyctcdecode(vocabulary, lm, alpha, beta)
     theirs = [measure("pyctcdecode", beam, partial(other, beam=beam)) for beam in _THEIR_BEAMS]
-    matches = all(any(wer <= their_wer and seconds <= limit for wer, seconds in ours) for their_wer, limit in theirs)
-    return matches and ours[-1][0] <= direct[0] + 0.05 and ours[-1][1] <= 1.1 * direct[1]
+    targets = [*theirs, (direct[0], 1.1 * direct[1])]
+    return all(any(wer <= their_wer and seconds <= limit for wer, seconds in ours) for their_wer, limit in targets)

@@ -4,6 +4,8 @@ import gzip
 import itertools
 import math
 import random
+import shutil
+import subprocess
 from collections import defaultdict
 
 import jiwer
@@ -12,6 +14,7 @@ import pytest
 from flashlight.lib.text.decoder.kenlm import KenLM
 from flashlight.lib.text.dictionary import Dictionary
 
+from khumbu.asr import beam_search
 from khumbu.asr.beam_search import BeamSearch
 from khumbu.asr.runtime import greedy_words
 from khumbu.asr.scores import relative_change_interval
@@ -19,6 +22,7 @@ from khumbu.asr.vocabulary import Vocabulary
 from khumbu.errors import UserError
 from khumbu.lm import files
 from khumbu.lm.kneser_ney import estimate
+from khumbu.lm.recombining import RecombiningLM
 from khumbu.text.scoring import Score, characters, write_lines
 from khumbu.text.symbols import write_symbols
 from khumbu.text.vocabulary import train_bpe
@@ -54,6 +58,32 @@ def test_the_arpa_file_loads_in_kenlm_and_sums_to_one(tmp_path, order, count):
     words = set(files.words_of(tmp_path / "lm.arpa")) - {"<s>"}
     for history in [[], ["<unk>"], *(each[:end] for each in text[:8] for end in (1, 3, 6)), text[0][::-1]]:
         assert sum(10 ** log10(history, word) for word in words) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("order", [2, 3, 6])
+def test_histories_that_end_alike_share_a_state_and_keep_their_scores(tmp_path, order):
+    text = sentences(["A", "B", "C"], 400)
+    log10, words = lm_of(path := tmp_path / "lm.arpa", text, order), files.words_of(path)
+    lm = RecombiningLM(KenLM(str(path), Dictionary(words)), files.order_of(path))
+    start, chance, endings = lm.start(False), random.Random(0), defaultdict(set)
+    for sentence in (chance.choices("ABC", k=9) for _ in range(200)):
+        state = start
+        for place, word in enumerate(sentence):
+            state, score = lm.score(state, words.index(word))
+            assert score == log10(sentence[:place], word)
+        endings[tuple(sentence[1 - order :])].add(state)
+    assert len(endings) < 200 and all(len(states) == 1 for states in endings.values())
+
+
+@pytest.mark.skipif(not shutil.which("build_binary"), reason="needs KenLM's build_binary")
+@pytest.mark.parametrize(("form", "order"), [("probing", 3), ("trie", 5)])
+def test_a_binary_lm_equals_its_arpa_file(letters, tmp_path, form, order):
+    lm_of(arpa := tmp_path / "lm.arpa", sentences(["A", "B", "AB"], 200), order)
+    subprocess.run(["build_binary", form, arpa, binary := tmp_path / "lm.bin"], check=True, capture_output=True)
+    assert files.order_of(binary) == order
+    log_probs = posterior(0, 60, [0, 3, 4, 5])
+    said = [BeamSearch(letters, lm)(log_probs, 1, 1, 100, 40) for lm in (arpa, binary)]
+    assert said[0] == said[1] and len(said[0]) > 5
 
 
 def test_a_word_that_follows_only_one_other_is_unlikely_elsewhere(tmp_path):
@@ -104,17 +134,40 @@ def test_a_wide_beam_equals_brute_force(letters):
     assert unlike_greedy > 10
 
 
-def test_with_an_lm_too(letters, tmp_path):
-    words = ["a", "b", "ab", "ba", "aab"]
-    log10 = lm_of(tmp_path / "lm.arpa", sentences(words, 50), 3)
-    search, alpha, beta = BeamSearch(letters, tmp_path / "lm.arpa"), 0.8, 1.5
-    for seed in range(40):
+@pytest.mark.parametrize("cost", [0.5, beam_search.UNKNOWN_COST])
+def test_with_an_lm_too(letters, tmp_path, monkeypatch, cost):
+    """One search serves all, so a word that stayed in its trie from an earlier utterance would show."""
+    monkeypatch.setattr(beam_search, "UNKNOWN_COST", cost)
+    words = ["A", "BA", "AAB"]
+    log10 = lm_of(tmp_path / "lm.arpa", sentences([word.lower() for word in words], 50), 3)
+    search, alpha, beta, unknown_won = BeamSearch(letters, tmp_path / "lm.arpa"), 0.4, 0.5, 0
+    for seed in range(100):
         log_probs, scores = posterior(seed, 5, used := [0, 3, 4, 5]), {}
+        allowed = {*words, *greedy_words(log_probs.argmax(1), letters.tokens)}
         for said, probability in brute_force(log_probs, used, letters.tokens).items():
-            if set(lower := [word.lower() for word in said]) <= set(words):
-                by_lm = sum(log10(lower[:place], word) for place, word in enumerate([*lower, "</s>"]))
-                scores[said] = math.log(probability) + alpha * by_lm + beta * len(said)
-        assert search(log_probs, alpha, beta, **WIDE) == list(max(scores, key=scores.get))
+            if set(said) <= allowed:
+                seen = [word.lower() if word in words else "<unk>" for word in said]
+                by_lm = sum(log10(seen[:place], word) for place, word in enumerate([*seen, "</s>"]))
+                scores[said] = math.log(probability) + alpha * (by_lm - cost * seen.count("<unk>")) + beta * len(said)
+        best = max(scores, key=scores.get)
+        assert search(log_probs, alpha, beta, **WIDE) == list(best)
+        unknown_won += not set(best) <= set(words)
+    assert unknown_won > 5 or cost > 1
+
+
+@pytest.mark.parametrize("unit", ["pieces", "characters"])
+def test_a_clear_word_that_the_lm_lacks_survives(unit, letters, tmp_path):
+    text, vocabulary = ["AB BA AB"] * 30 + ["AB AB"] * 5, letters
+    if unit == "pieces":
+        (tmp_path / "bpe.model").write_bytes(train_bpe([*text, "BB"], 9))
+        vocabulary = Vocabulary(tmp_path)
+    lm_of(tmp_path / "lm.arpa", [line.split() for line in text], 3)
+    search = BeamSearch(vocabulary, tmp_path / "lm.arpa")
+    for said in ("AB BBAAB AB", "AB ABA", "AB BA"):
+        tokens = [token for each in vocabulary.encode(said) for token in (each, 0)]
+        log_probs = np.full((len(tokens), len(vocabulary.tokens)), -15.0)
+        log_probs[np.arange(len(tokens)), tokens] = 0
+        assert search(log_probs, 1.0, 0.0, 50, 40) == said.split()
 
 
 @pytest.mark.parametrize("unit", ["pieces", "char"])

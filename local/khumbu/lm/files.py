@@ -10,6 +10,7 @@ from khumbu.storage.text_files import TextFiles
 
 MARKERS = UNKNOWN, START, END = "<unk>", "<s>", "</s>"
 _BINARY_MAGIC = b"mmap lm http://kheafield.com/code"
+_BINARY_ORDER_OFFSET = 88
 
 
 def is_binary(path: Path) -> bool:
@@ -36,6 +37,14 @@ def arpa_lines(path: Path) -> Iterator[str]:
         else:
             yield f"{line}\n"
     raise UserError(f"{path} is cut short: it does not end with \\end\\.")
+
+
+def order_of(path: Path) -> int:
+    if not is_binary(path):
+        header = itertools.takewhile(lambda line: not line.startswith("\n"), arpa_lines(path))
+        return sum(line.startswith("ngram ") for line in header)
+    with path.open("rb") as file:
+        return file.read(_BINARY_ORDER_OFFSET + 1)[-1]
 
 
 def words_of(path: Path) -> list[str]:
