@@ -1,5 +1,7 @@
-"""Tying a process's life to its parent's."""
+"""How a process ends: with its parent, and without delay."""
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -32,6 +34,11 @@ def _end_unless(goes_on: Callable[[], bool]) -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def skip_last_collection() -> None:
+    """At its exit Python would search every object for cycles, which takes up to a second once torch is loaded."""
+    atexit.register(gc.freeze)
 
 
 def describe_exit(code: int) -> str:

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from khumbu import paths
 from khumbu.errors import UserError, explain_os_error
+from khumbu.processes import end_with_parent, skip_last_collection
 from khumbu.settings.command_line import parse_command_line
 from khumbu.settings.schema import OPTIONS
 from khumbu.settings.stages import STAMPED
@@ -31,7 +32,6 @@ def run_stage(name: str, about: str | None) -> NoReturn:
 
     def act(command_line: dict[str, Any]) -> None:
         from khumbu.cli.one_stage import run_one_stage
-        from khumbu.processes import end_with_parent
 
         if under_run_sh := _is_under_run_sh():
             end_with_parent(os.getppid())
@@ -102,6 +102,7 @@ def _terminate(number: int, frame: FrameType | None) -> None:
 
 
 def _main(act: Callable[[dict[str, Any]], None], words: list[str] | None = None) -> NoReturn:
+    skip_last_collection()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

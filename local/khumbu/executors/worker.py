@@ -19,7 +19,7 @@ from khumbu.errors import UserError, explain_os_error
 from khumbu.executors.messages import TASK_FAILED, Assignment, Event, decode_assignment
 from khumbu.launchers import late_files
 from khumbu.paths import StateDir
-from khumbu.processes import end_with_parent
+from khumbu.processes import end_with_parent, skip_last_collection
 
 _LEASE_CHECK_SECONDS = 2.0
 # A cluster that outlives a killed driver would otherwise hold its model for ever.
@@ -139,6 +139,7 @@ def _serve_file(assignment: Path) -> int:
 
 
 if __name__ == "__main__":
+    skip_last_collection()
     if sys.argv[1] == "pipe":
         sys.exit(_serve_pipe(int(sys.argv[2]), int(sys.argv[3])))
     sys.exit(_serve_file(Path(sys.argv[1], f"{sys.argv[2]}.json")))

@@ -11,7 +11,7 @@ import torch
 
 from khumbu.errors import UserError, explain_os_error
 from khumbu.paths import RunFolder
-from khumbu.processes import end_with
+from khumbu.processes import end_with, skip_last_collection
 from khumbu.training.loop import Trainer
 from khumbu.training.tasks import Session
 from khumbu.training.team import Team
@@ -42,6 +42,7 @@ def run_session(
 def _main() -> None:
     session, root, device, threads, worker = msgspec.json.decode(sys.argv[1], type=tuple[Session, str, str, int, int])
     end_with(worker)
+    skip_last_collection()
 
     def advance(seconds: float) -> None:
         if os.environ["RANK"] == "0":
