@@ -355,6 +355,10 @@ class RunFolder:
         return self.root / "training_text.txt.gz"
 
     @property
+    def centres(self) -> Path:
+        return self.root / "centres.npy"
+
+    @property
     def decoding(self) -> Path:
         return self.root / "decode"
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import jiwer
+import numpy as np
 import pytest
 import torch
 
@@ -123,6 +124,20 @@ def test_an_online_student_of_pieces_distils_and_decodes_with_its_training_data_
     shutil.copyfile(folder / "decode/lm.arpa", tmp_path / "given.arpa")
     assert "tuned" not in finished.run("--stage", "12", "--lm", tmp_path / "given.arpa", "--alpha", "1")
     assert posteriors and finished.snapshot("state/interim/decode/*/*/posteriors/**/*") == posteriors
+
+
+def test_a_student_distils_from_the_centres_and_keeps_its_own(finished):
+    assert " codebook " in finished.run("--stage", "9", "--stop-stage", "11", *TINY)
+    (folder,) = finished.work.glob("exp/asr/offline-demo-*-distilled-*")
+    np.save(folder / "centres.npy", flipped := -np.load(folder / "centres.npy"))
+    assert "epoch 3 of 3" in finished.run("--stage", "11", "--num-epochs", "3")
+    np.testing.assert_array_equal(np.load(folder / "centres.npy"), flipped)
+
+    message = finished.fail("--stage", "11", "--tag", folder.name, "--distillation-target", "indexes")
+    assert "other settings (distillation_target centres -> none)" in message
+    assert "does not go with" in finished.fail(
+        "--stage", "11", "--distillation-target", "centres", "--joint-codebook-loss"
+    )
 
 
 def test_hello_needs_six_frames_and_spectrograms_need_no_stage_4(tmp_path):

@@ -10,10 +10,12 @@ import torch
 from khumbu.asr import augmentation, runtime
 from khumbu.asr.architecture import Architecture
 from khumbu.asr.course import aligned_indexes
+from khumbu.asr.distillation import NO_INDEX, CentresHead, CodebookHead, target_centres
 from khumbu.asr.layers import NormalisedLayer
 from khumbu.asr.model import DeepSpeech2
-from khumbu.asr.objective import CodebookHead, StudentObjective
+from khumbu.asr.objective import StudentObjective
 from khumbu.asr.onnx_graph import state_shape, to_onnx
+from khumbu.quantizer.model import Quantizer
 from support import corpora, students
 
 SHAPES = ["offline narrow lstm", "offline narrow gru", "offline wide rnn", "offline wide gru"]
@@ -116,6 +118,31 @@ def test_a_joint_head_sees_only_the_earlier_indexes():
     assert (moved > 0).tolist() == [False, False, True, True]
     indexes[0] = -100
     assert head(frames, indexes).size == 8
+
+
+@pytest.mark.parametrize(("books", "dimensions"), [(1, 12), (4, 40), (2, 300)])
+def test_the_target_is_the_decoded_frame_half_whitened(books, dimensions):
+    chance = np.random.default_rng(books)
+    centres = (5 + chance.normal(size=(books, 256, dimensions)) * np.geomspace(9, 0.1, dimensions)).astype("f")
+    codes = chance.integers(256, size=(20_000, books))
+    frames, targets = (Quantizer(each).decode(codes).astype("d") for each in (centres, target_centres(centres)))
+    assert targets.shape[1] == min(dimensions, 256) and np.square(targets).mean() == pytest.approx(1, abs=0.03)
+    centred = np.c_[frames, np.ones(len(frames))]
+    np.testing.assert_allclose(centred @ np.linalg.lstsq(centred, targets)[0], targets, atol=0.01)
+    spreads = np.sqrt(np.linalg.eigvalsh(np.cov(frames.T))[::-1][: targets.shape[1]])
+    assert np.ptp(np.log(targets.var(0) / spreads)) < 0.2
+
+
+def test_the_centres_head_scores_each_teacher_frame_that_is_there():
+    chance = np.random.default_rng(0)
+    centres, codes = target_centres(chance.normal(size=(4, 256, 10))), chance.integers(256, size=(2000, 2, 4))
+    meant = torch.tensor(Quantizer(centres).decode(codes.reshape(-1, 4))).view(2000, 20)
+    head, indexes = CentresHead(20, 2, centres), torch.tensor(codes).flatten(1)
+    head.norm = head.output = torch.nn.Identity()
+    indexes[:500, 4:], meant[:500, 10:] = NO_INDEX, 99
+    right, blind = head(meant, indexes), head(0 * meant, indexes)
+    assert right.size == 3500 * 4 and right.sum < 1e-3
+    assert float(blind.sum / blind.size) == pytest.approx(np.log(256), rel=0.03)
 
 
 def test_noise_is_mixed_at_10_to_20_decibels():

@@ -11,9 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 from khumbu.arrays import Array
 from khumbu.asr import augmentation, runtime
 from khumbu.asr.architecture import Architecture
+from khumbu.asr.distillation import NO_INDEX, CentresHead, CodebookHead
 from khumbu.asr.examples import Examples
 from khumbu.asr.layers import BatchNorm
-from khumbu.asr.objective import NO_INDEX, CodebookHead, StudentObjective
+from khumbu.asr.objective import StudentObjective
 from khumbu.asr.student import Student, computed_features
 from khumbu.asr.vocabulary import Vocabulary, least_frames
 from khumbu.audio.files import BadAudio
@@ -76,15 +77,20 @@ class StudentCourse:
         self._batchers = {role: Batcher(each.seconds, *limits) for role, each in self._examples.items()}
         self._noises = list(jsonl.read(root / data["musan"], Cut)) if settings["musan_prob"] else []
 
-        model, head = self._student.build(settings["dropout"]), None
+        model = self._student.build(settings["dropout"])
         for norm in model.modules():
             if isinstance(norm, BatchNorm):
                 norm.frozen = settings["freeze_norm"]
-        if scale := settings["codebook_loss_scale"]:
-            stored = _stored_indexes(self._examples["train"][0])
-            targets = stored.num_features * frames_a_frame(self._student.architecture, stored.frame_shift)
-            head = CodebookHead(model.width, targets, settings["joint_codebook_loss"])
+        scale = settings["codebook_loss_scale"]
+        head = self._head(folder, model.width) if scale else None
         self.objective: torch.nn.Module = StudentObjective(model, head, settings.get("distillation_layer", 0), scale)
+
+    def _head(self, folder: RunFolder, width: int) -> torch.nn.Module:
+        stored = _stored_indexes(self._examples["train"][0])
+        frames = frames_a_frame(self._student.architecture, stored.frame_shift)
+        if self._settings.get("distillation_target") == "centres":
+            return CentresHead(width, frames, np.load(folder.centres))
+        return CodebookHead(width, frames * stored.num_features, self._settings["joint_codebook_loss"])
 
     def training_batches(self, epoch: int) -> list[tuple[str, Array]]:
         settings, batcher = self._settings, self._batchers["train"]

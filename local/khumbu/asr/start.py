@@ -7,6 +7,7 @@ import numpy as np
 
 from khumbu.asr.architecture import Architecture
 from khumbu.asr.course import features_of
+from khumbu.asr.distillation import target_centres
 from khumbu.asr.examples import Examples
 from khumbu.asr.student import Student
 from khumbu.asr.vocabulary import Vocabulary
@@ -14,6 +15,7 @@ from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.manifests import Supervision
 from khumbu.paths import RunFolder
+from khumbu.quantizer.checkpoint import load_checkpoint
 from khumbu.storage import jsonl
 from khumbu.text.symbols import write_symbols
 from khumbu.training.runs import differences, record_to_keep, write_record
@@ -37,11 +39,22 @@ def start_run(job: Job) -> None:
     tokens = tokens[: record.model["tokens"]] if record else tokens  # the characters' table only grows
     write_symbols(job.output(folder.root / "tokens.txt"), tokens)
     write_record(job, folder, record.model if record else msgspec.to_builtins(_student(job, len(tokens))))
+    if job.settings.get("distillation_target") == "centres":
+        _write_centres(job, folder, keep=bool(record))
     with jsonl.Writer(job.output(folder.training_text)) as text:
         for name in job.settings["train_sets"]:
             for supervision in jsonl.read(job.work.normalized(name), Supervision):
                 if supervision.text:
                     text.write_line(supervision.text.encode())
+
+
+def _write_centres(job: Job, folder: RunFolder, keep: bool) -> None:
+    """A run keeps its own, as another machine may find the same directions with other signs."""
+    if keep and folder.centres.is_file():
+        shutil.copyfile(folder.centres, job.output(folder.centres))
+        return
+    with job.output(folder.centres).open("wb") as file:
+        np.save(file, target_centres(load_checkpoint(job.path("quantizer"))[0]))
 
 
 def _name_unfinished_runs(job: Job) -> None:

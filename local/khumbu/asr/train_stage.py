@@ -61,6 +61,14 @@ class TrainStage(Stage):
             raise UserError(
                 f"--distillation-layer {settings.distillation_layer}: the student has layers 1 to {layers}."
             )
+        if settings.distillation_target == "centres" and settings.joint_codebook_loss:
+            raise UserError(
+                "--joint-codebook-loss predicts indexes, so it does not go with --distillation-target centres."
+            )
+        if settings.distillation_target == "centres" and settings.codebook_indexes:
+            raise UserError(
+                "--distillation-target centres needs stage 9's own indexes; --codebook-indexes has no centres."
+            )
         require_enough_jobs(self)
         if self.train_sets and not self.run.options.force:
             with suppress(NotReady):
@@ -98,6 +106,8 @@ class TrainStage(Stage):
             values["distillation_layer"] = settings.distillation_layer or math.ceil(values["num_rnn_layers"] * 2 / 3)
             origin = self.stamps.get("codebooks", f"{self._indexes_variant}/cleared").settings
             values |= self.pick("joint_codebook_loss") | {"indexes": digest([origin, self._indexes_variant])}
+            if "quantizer" in origin and settings.distillation_target != "indexes" and not settings.joint_codebook_loss:
+                values["distillation_target"] = "centres"
         return values
 
     @property
@@ -143,6 +153,7 @@ class TrainStage(Stage):
                 "folder": self.work.relative(folder.root),
                 "vocabulary": self._vocabulary_folder,
                 "examples": examples["train"],
+                "quantizer": CodebooksStage(self.run, ()).quantizer()[2] if "distillation_target" in values else "",
             },
         )
         yield Step([start], on_driver=True)

@@ -43,7 +43,10 @@ class StudentSettings:
         None, v.number(0, 1000), "the weight of distillation; by default 0.1 once stage 9 has run, and otherwise 0"
     )
     distillation_layer: int | None = _model(
-        None, v.integer(1, 64), "the layer that predicts the indexes, from 1; by default two thirds of the way up"
+        None, v.integer(1, 64), "the layer that learns from the teacher, from 1; by default two thirds of the way up"
+    )
+    distillation_target: str | None = _model(
+        None, v.Choice("centres", "indexes"), "what it predicts; by default centres, where stage 9 had a quantizer"
     )
     joint_codebook_loss: bool = _model(False, v.boolean, "predict each index from the earlier codebooks' too")
 
