@@ -7,6 +7,8 @@ import torch
 
 from khumbu import hardware
 from khumbu.features.fbank import Fbank
+from khumbu.models.device import Device
+from khumbu.models.products import Products
 from khumbu.storage.lilcom_format import compress
 from support import corpora
 
@@ -110,6 +112,18 @@ def test_attention_equals_torchs(frames, width):
     operands = 3 * torch.randn(3, 2, frames, width, generator=torch.Generator().manual_seed(0))
     expected = torch.nn.functional.scaled_dot_product_attention(*operands.double())
     np.testing.assert_allclose(attend(*operands.numpy()), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("taps", [16, 65, 128])
+def test_the_grouped_convolution_equals_torchs_for_each_clip_alone(taps):
+    torch.manual_seed(taps)
+    kernel, bias = torch.randn(24, 6, taps) / taps**0.5, torch.randn(24)
+    clips = [torch.randn(frames, 24) for frames in (1, 64, 128, 129, 130, 700)]
+    conv = Products(Device.cpu()).grouped_conv(kernel, bias, 4)
+    for clip, result in zip(clips, conv(clips), strict=True):
+        expected = torch.conv1d(clip.T.double(), kernel.double(), bias.double(), padding=taps // 2, groups=4)
+        np.testing.assert_allclose(result, expected.T[: len(clip)], atol=2e-5)
+        assert torch.equal(result, conv([clip])[0])
 
 
 def test_lilcom_reads_exactly_the_rounded_values():

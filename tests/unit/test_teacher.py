@@ -18,7 +18,7 @@ VARIANTS = {
     "wav2vec2 group norm": ("Wav2Vec2ForCTC", {}),
     "wav2vec2 layer norm": ("Wav2Vec2ForCTC", models.LAYER_NORM),
     "wav2vec2 for pre-training": ("Wav2Vec2ForPreTraining", {"conv_bias": True, "num_conv_pos_embeddings": 15}),
-    "wav2vec2 with wide convolutions": ("Wav2Vec2Model", {"conv_dim": (64,) * 7}),
+    "wav2vec2 with wide convolutions": ("Wav2Vec2Model", {"conv_dim": (64,) * 7, "num_conv_pos_embeddings": 128}),
     "MMS": ("Wav2Vec2ForCTC", models.LAYER_NORM | {"adapter_attn_dim": 8}),
     "HuBERT group norm": ("HubertModel", {"feat_proj_layer_norm": False, "hidden_act": "relu"}),
     "HuBERT layer norm": ("HubertForCTC", models.LAYER_NORM),

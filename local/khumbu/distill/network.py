@@ -4,7 +4,6 @@ A batch's frames lie end to end, with no padding. What looks along time takes on
 and the rest takes rows in tiles, so a clip's result is the same in any batch.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 
@@ -25,7 +24,6 @@ class _PositionEncoder:
         module = "encoder.pos_conv_embed"
         kernel, groups = layers.kernel(f"{module}.conv"), config.num_conv_pos_embedding_groups
         self._conv = layers.products.grouped_conv(kernel, layers.bias(f"{module}.conv"), groups)
-        self._gap = kernel.new_zeros(kernel.shape[-1] // 2, len(kernel))
         self._activation = ACTIVATIONS[config.feat_extract_activation]
         self._norm = _UNCHANGED
         if f"{module}.batch_norm.weight" in layers:
@@ -34,10 +32,7 @@ class _PositionEncoder:
             self._norm = lambda x: F.batch_norm(x, mean, variance, gain, shift)
 
     def __call__(self, x: Tensor, lengths: list[int]) -> Tensor:
-        """The zeros between two clips pad both."""
-        y = self._conv(torch.cat([self._gap, *(p for clip in self._norm(x).split(lengths) for p in (clip, self._gap))]))
-        starts = itertools.accumulate((length + len(self._gap) for length in lengths), initial=0)
-        return x + torch.cat([self._activation(y[at : at + n]) for at, n in zip(starts, lengths, strict=False)])
+        return x + torch.cat([self._activation(y) for y in self._conv(list(self._norm(x).split(lengths)))])
 
 
 class _RelativePositions:

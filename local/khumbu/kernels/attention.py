@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from khumbu.arrays import Floats
+from khumbu.arrays import Floats, aligned
 from khumbu.kernels.activations import exponentiate
 from khumbu.kernels.matrix import TILE_ROWS, Matrix
 
@@ -12,14 +12,19 @@ _QUERIES_A_BLOCK = 24 * TILE_ROWS
 def attend(query: Floats, key: Floats, value: Floats) -> Floats:
     """For one clip, all [heads, frames, width]."""
     heads, frames, width = query.shape
-    mixed, totals = np.empty((frames, heads, width), np.float32), np.empty((heads, frames), np.float32)
+    scoring, mixing = Matrix(key[0].T), Matrix(value[0])
+    queries, totals = np.empty((frames, width), np.float32), np.empty((heads, frames), np.float32)
+    held = aligned((_QUERIES_A_BLOCK, scoring.columns), np.float32)
+    mixed = aligned((heads, frames, mixing.columns), np.float32)
     for head in range(heads):
-        scoring, mixing = Matrix(key[head].T), Matrix(value[head])
-        queries = query[head] * np.float32(width**-0.5)
+        if head:
+            scoring.refill(key[head].T)
+            mixing.refill(value[head])
+        np.multiply(query[head], np.float32(width**-0.5), out=queries)
         for first in range(0, frames, _QUERIES_A_BLOCK):
-            block = slice(first, first + _QUERIES_A_BLOCK)
-            scores = scoring.padded(queries[block])
+            block, scores = slice(first, first + _QUERIES_A_BLOCK), held[: frames - first]
+            scoring.into(queries[block], scores)
             exponentiate(scores, frames, totals[head, block])
-            mixed[block, head] = mixing(scores, scores.shape[1])
-    mixed /= totals.T[..., None]
-    return mixed.transpose(1, 0, 2)
+            mixing.into(scores, mixed[head, block])
+    mixed /= totals[..., None]
+    return mixed[..., :width]

@@ -68,14 +68,25 @@ class Matrix:
         self.inputs, self.outputs = weights.shape
         self.dtype: np.dtype[Any] = weights.dtype
         width = min(_WIDEST, max(LANES, 1 << (self.outputs - 1).bit_length()))
-        self._columns = self.outputs + -self.outputs % width
-        self._panels = aligned((self._columns // width, self.inputs, width), self.dtype)
+        self.columns = self.outputs + -self.outputs % width
+        self._panels = aligned((self.columns // width, self.inputs, width), self.dtype)
         self._panels[-1] = 0
-        for first, panel in zip(range(0, self.outputs, width), self._panels, strict=True):
-            panel[:, : self.outputs - first] = weights[:, first : first + width]
-        self._bias = np.zeros((1, self._columns), self.dtype)
+        self.refill(weights)
+        self._bias = np.zeros((1, self.columns), self.dtype)
         self._bias[0, : self.outputs] = 0 if bias is None else bias
         self._multiply = _kernel(width)
+
+    def refill(self, weights: Array) -> None:
+        """With other weights of the same shape."""
+        width = self._panels.shape[2]
+        full, rest = divmod(self.outputs, width)
+        self._panels[:full] = weights[:, : full * width].reshape(self.inputs, full, width).transpose(1, 0, 2)
+        self._panels[full:, :, :rest] = weights[:, full * width :]
+
+    def into(self, x: Array, out: Array) -> None:
+        """For a loop that keeps its arrays in the cache. Both are contiguous, and `out` has `columns` columns."""
+        assert x.shape[1] >= self.inputs and out.shape == (len(x), self.columns)
+        self._multiply(x, x.shape[1], len(x), self._panels, self._bias, 0, out)
 
     def __call__(self, x: Array, stride: int = 0, onto: Array | None = None) -> Array:
         """A row of inputs starts every `stride` elements of `x`. `onto` takes the bias's place, and may be reused."""
@@ -85,13 +96,13 @@ class Matrix:
         """The same in contiguous rows, which may end in some more columns."""
         x, stride = np.ascontiguousarray(x, self.dtype), stride or self.inputs
         rows = (x.size - self.inputs) // stride + 1
-        if self._columns != self.outputs and onto is not None:
-            onto = np.pad(onto, ((0, 0), (0, self._columns - self.outputs)))
+        if self.columns != self.outputs and onto is not None:
+            onto = np.pad(onto, ((0, 0), (0, self.columns - self.outputs)))
         if onto is None:
-            out = aligned((rows, self._columns), self.dtype)
+            out = aligned((rows, self.columns), self.dtype)
             self._multiply(x, stride, rows, self._panels, self._bias, 0, out)
         else:
             out = np.ascontiguousarray(onto, self.dtype)
-            assert out.shape == (rows, self._columns)
-            self._multiply(x, stride, rows, self._panels, out, self._columns, out)
+            assert out.shape == (rows, self.columns)
+            self._multiply(x, stride, rows, self._panels, out, self.columns, out)
         return out

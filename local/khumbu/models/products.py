@@ -1,5 +1,6 @@
 """A network's matrix products, by the fastest means that a device has for a precision."""
 
+import itertools
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from khumbu import hardware
 from khumbu.models.device import Device
+from khumbu.models.spectral import SpectralConvolution
 
 Layer = Callable[[Tensor], Tensor]
 
@@ -24,6 +26,7 @@ ACTIVATIONS: dict[str, Layer] = {
 }
 _FUSED: dict[str, tuple[str, list[float], str]] = {"none": ("none", [], ""), "gelu": ("gelu", [], "none")}
 _LEAST_FRAMES_BY_HEAD, _FRAMES_A_SHAPE = 200, 32
+_LEAST_TAPS_BY_SPECTRA = 64
 
 
 class Products:
@@ -102,8 +105,23 @@ class Products:
             query[head] = scores.softmax(1) @ value[head]
         return query[:, :frames]
 
-    def grouped_conv(self, kernel: Tensor, bias: Tensor | None, groups: int) -> Layer:
-        """Unpadded, from [frames, channels] to the same."""
+    def grouped_conv(self, kernel: Tensor, bias: Tensor | None, groups: int) -> Callable[[list[Tensor]], list[Tensor]]:
+        """From clips of [frames, channels] to the same, each padded with half the kernel's width of zeros."""
+        gap = kernel.new_zeros(kernel.shape[2] // 2, len(kernel))
+        if self.device.tuned and self._rounded == torch.float32 and kernel.shape[2] >= _LEAST_TAPS_BY_SPECTRA:
+            spectral = SpectralConvolution(kernel, bias, groups)
+            return lambda clips: [spectral(torch.cat([gap, clip, gap]))[: len(clip)] for clip in clips]
+        conv = self._direct_grouped_conv(kernel, bias, groups)
+
+        def end_to_end(clips: list[Tensor]) -> list[Tensor]:
+            """The zeros between two clips pad both."""
+            y = conv(torch.cat([gap, *(part for clip in clips for part in (clip, gap))]))
+            starts = itertools.accumulate((len(clip) + len(gap) for clip in clips), initial=0)
+            return [y[at : at + len(clip)] for at, clip in zip(starts, clips, strict=False)]
+
+        return end_to_end
+
+    def _direct_grouped_conv(self, kernel: Tensor, bias: Tensor | None, groups: int) -> Layer:
         kernel = self.operand(kernel)[:, :, None].contiguous(memory_format=torch.channels_last)
         bias, halo = None if bias is None else self.operand(bias), kernel.shape[-1] - 1
         layout = [0, 0], [1, 1], [1, 1], groups  # padding, stride, dilation
