@@ -89,12 +89,17 @@ def test_convolutions_equal_torchs(width, stride, channels):
 
 @tuned
 def test_activations_are_right_to_float32():
-    from khumbu.kernels.activations import elu, lstm_step
+    from khumbu.kernels.activations import elu, gelu, lstm_step
 
     x = np.concatenate([np.geomspace(1e-20, 1e20, 2000), np.linspace(0, 30, 2002)]).astype("f")
     x = np.random.default_rng(0).permutation(np.concatenate([x, -x]))
     elu(x, out := np.empty_like(x))
     np.testing.assert_allclose(out, torch.nn.functional.elu(torch.tensor(x).double()), rtol=1e-6)
+
+    gelu(out := x.copy())
+    np.testing.assert_allclose(out, torch.nn.functional.gelu(torch.tensor(x).double()), rtol=2e-7, atol=2e-7)
+    gelu(out := np.full(40, np.nan, "f"))
+    assert np.isnan(out).all()
 
     cells, hidden = np.full((3, 667), 0.5, "f"), np.empty((3, 667), "f")
     lstm_step(x.reshape(3, -1), cells, hidden)

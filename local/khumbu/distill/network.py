@@ -1,7 +1,7 @@
 """The forward pass of wav2vec2, HuBERT and WavLM, stopped at a layer.
 
 A batch's frames lie end to end, with no padding. What looks along time takes one clip at a time,
-and the rest takes rows in tiles, so a clip's result is the same in any batch.
+and the rest takes single rows, so a clip's result is the same in any batch.
 """
 
 import math
@@ -14,7 +14,7 @@ from torch import Tensor
 from khumbu.distill.layers import Layers
 from khumbu.distill.teacher_config import TeacherConfig
 from khumbu.distill.waveform import WaveformEncoder
-from khumbu.models.products import ACTIVATIONS, Layer, in_tiles
+from khumbu.models.products import ACTIVATIONS, Layer
 
 _UNCHANGED = ACTIVATIONS["none"]
 
@@ -77,10 +77,9 @@ class _Block:
             self._adapter = lambda x: up(down(norm(x)))
 
     def __call__(self, x: Tensor, lengths: list[int]) -> Tensor:
-        rows = self._products.tile_rows
-        projected = in_tiles(lambda tile: self._project(self._norm_before[0](tile)), rows, x)
+        projected = self._products.by_rows(lambda rows: self._project(self._norm_before[0](rows)), x)
         mixed = torch.cat(list(map(self._attend, projected.split(lengths), x.split(lengths))))
-        return in_tiles(self._finish, rows, x, mixed)
+        return self._products.by_rows(self._finish, x, mixed)
 
     def _attend(self, projected: Tensor, x: Tensor) -> Tensor:
         bias = None
@@ -102,7 +101,7 @@ class Network:
     """Samples in; out, in float32, what block number `layer` gives, or with None the CTC head."""
 
     def __init__(self, config: TeacherConfig, layers: Layers, layer: int | None) -> None:
-        self._config, self._tile_rows = config, layers.products.tile_rows
+        self._config, self._products = config, layers.products
         self._waveform_encoder = WaveformEncoder(config, layers)
         self._projection = [layers.linear("feature_projection.projection")]
         if "feature_projection.layer_norm.weight" in layers:
@@ -133,4 +132,4 @@ class Network:
                 tile = layer(tile)
             return tile.float()
 
-        return in_tiles(apply, self._tile_rows, x)
+        return self._products.by_rows(apply, x)

@@ -23,12 +23,11 @@ from khumbu.models.weights import Weights
 # of which the outer seconds only give context.
 WHOLE_SECONDS = 60
 CONTEXT_SECONDS = 5
+_SECONDS_IN_CACHE = 20
 
 
 class Teacher(Extractor):
     """Embeddings from one layer (counted from 1), or with `layer=None` the CTC head's logits."""
-
-    batch_seconds = math.inf  # only a batch's last tile of rows is partly empty
 
     def __init__(
         self, folder: Path, layer: int | None, precision: str = "float32", device: Device | None = None
@@ -37,7 +36,10 @@ class Teacher(Extractor):
         self.sampling_rate, self.min_samples = config.sampling_rate, config.receptive_field
         self.device = device or Device.cpu()
         weights = Weights(folder, prefix=f"{config.model_type}.")
-        self._network = Network(config, Layers(weights, Products(self.device, precision)), layer)
+        products = Products(self.device, precision)
+        # Libraries take rows in tiles, and only a batch's last one is partly empty.
+        self.batch_seconds = _SECONDS_IN_CACHE if products.own_kernels else math.inf
+        self._network = Network(config, Layers(weights, products), layer)
 
     def batch(self, waves: list[Floats]) -> list[Array]:
         whole = [len(wave) <= WHOLE_SECONDS * self.sampling_rate for wave in waves]

@@ -12,6 +12,11 @@ _ZERO, _HALF, _ONE, _TWO = map(np.float32, (0, 0.5, 1, 2))
 _FLOOR, _LOG2_E, _MINUS_LN_2 = map(np.float32, (-30, 1 / math.log(2), -math.log(2)))
 _ROUNDER = np.float32(1.5 * 2**23 + 127)  # adding it leaves a whole number, plus 127, in the last bits
 _SERIES = tuple(np.float32(1 / math.factorial(n)) for n in range(2, 7))
+# The logarithm of the normal distribution's tail, as a polynomial fitted up to _FAR for the least error of GELU.
+_TAIL = tuple(
+    map(np.float32, (-0.693146732, -0.797907148, -0.31813367, -0.03684152, 0.005487185, -4.9941035e-4, 1.9175581e-5))
+)
+_FAR = np.float32(6)
 
 
 @inlined
@@ -45,6 +50,17 @@ def elu(x: Array, out: Array) -> None:
         value = x[i]
         negative = _exp_less(value, _ONE)
         out[i] = value if value > _ZERO else negative
+
+
+@kernel
+def gelu(x: Array) -> None:
+    """In place, and flat."""
+    for i in range(len(x)):
+        value = x[i]
+        size = abs(value) if abs(value) < _FAR else _FAR
+        upper = fma(fma(fma(_TAIL[6], size, _TAIL[5]), size, _TAIL[4]), size, _TAIL[3])
+        tail = _exp_less(fma(fma(fma(upper, size, _TAIL[2]), size, _TAIL[1]), size, _TAIL[0]), _ZERO)
+        x[i] = fma(-size, tail, _ZERO if value < _ZERO else value)
 
 
 @kernel

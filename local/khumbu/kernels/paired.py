@@ -28,7 +28,7 @@ from khumbu.kernels.simd import (
 _TILE_ROWS = 12
 _GROUP = 3 * LANES  # inputs: the firsts of the pairs, their seconds, and the single ones
 _DEPTH = 1056 // _GROUP * _GROUP
-_ROWS_HELD = 12 * _TILE_ROWS  # in the second-level cache
+_ROWS_HELD = 16 * _TILE_ROWS  # in the second-level cache
 _LEAST_SIZE = 384  # with fewer inputs or outputs, packing the rows costs what is saved
 _ZERO = np.float32(0)
 
@@ -60,8 +60,11 @@ def _multiply(
     (rows, columns), depth = out.shape, panels.shape[1] * _GROUP
     start_stride = columns if len(start) > 1 else 0
     row, of_rows = np.zeros(depth, np.float32), np.empty((_ROWS_HELD, 2), np.float32)
-    for top in range(0, rows, _ROWS_HELD):
-        held = min(_ROWS_HELD, rows - top)
+    tiles = -(-rows // _TILE_ROWS)
+    block = -(-tiles // -(-rows // _ROWS_HELD)) * _TILE_ROWS  # of equal sizes, as each reads all the weights
+    for top in range(0, rows, block):
+        held = min(block, rows - top)
+        lines = min(12, -(-_GROUP // -(-held // _TILE_ROWS)))  # so that the tiles fetch the next panel between them
         for r in range(held):
             place = (r - r % _TILE_ROWS) * depth + r % _TILE_ROWS * _GROUP
             of_rows[r, 0], of_rows[r, 1] = _pack(x, (top + r) * stride, inputs, row, packed, place)
@@ -73,7 +76,7 @@ def _multiply(
                 for r in range(_TILE_ROWS):
                     prefetch(out, (top + tile + r) * columns + left)
                 for k in range(0, depth, _GROUP):
-                    for _ in range(4):
+                    for _ in range(lines):
                         prefetch(panels, ahead)
                         ahead += 16
                     at, weights = tile * depth + k * _TILE_ROWS, left * depth + k * LANES
@@ -85,15 +88,25 @@ def _multiply(
                     store(out, (top + tile + r) * columns + left, add_product(begun, of_rows[tile + r, 0], scaled))
 
 
-def _packed(weights: Array) -> tuple[Array, Array]:
-    scales = np.sqrt(np.einsum("ij,ij->j", weights, weights) / len(weights))
-    scaled = np.zeros((len(weights) + -len(weights) % _GROUP, weights.shape[1]), np.float32)
-    np.divide(weights, np.where(scales > 0, scales, 1), out=scaled[: len(weights)])
-    groups = scaled.reshape(-1, 3, LANES, weights.shape[1] // LANES, LANES)
-    panels = aligned((groups.shape[3], len(groups), LANES, 3, LANES), np.float32)
-    panels[:] = groups.transpose(3, 0, 2, 1, 4)
-    pairs = np.einsum("gkpl,gkpl->pl", groups[:, 0], groups[:, 1])
-    return panels, np.array([scales, pairs.ravel()], np.float32)
+@kernel
+def _pack_columns(columns: Array, near: int, inputs: int, panels: Array, of_columns: Array) -> None:
+    """Each is scaled as a row is, and a vector's worth of them are then turned to lie side by side."""
+    depth = panels.shape[1] * _GROUP
+    row, packed = np.zeros(depth, np.float32), np.empty((panels.shape[1], _TILE_ROWS, 3, LANES), np.float32)
+    for column in range(len(columns)):
+        at = column * columns.shape[1] + near
+        of_columns[0, column], of_columns[1, column] = _pack(columns, at, inputs, row, packed, 0)
+        panel = panels[column // LANES]
+        for group in range(len(panel)):
+            for lane in range(LANES):
+                for part in range(3):
+                    panel[group, lane, part, column % LANES] = packed[group, 0, part, lane]
+
+
+def _packed(columns: Array, near: int, inputs: int) -> tuple[Array, Array]:
+    panels = aligned((len(columns) // LANES, -(-inputs // _GROUP), LANES, 3, LANES), np.float32)
+    _pack_columns(columns, near, inputs, panels, of_columns := np.empty((2, len(columns)), np.float32))
+    return panels, of_columns
 
 
 class PairedMatrix:
@@ -103,7 +116,8 @@ class PairedMatrix:
         self.inputs, self.outputs = weights.shape
         groups = -(-self.inputs // _GROUP)
         self._depth = -(-groups // -(-self.inputs // _DEPTH)) * _GROUP
-        self._parts = [_packed(weights[near : near + self._depth]) for near in range(0, self.inputs, self._depth)]
+        columns, starts = np.ascontiguousarray(weights.T, np.float32), range(0, self.inputs, self._depth)
+        self._parts = [_packed(columns, near, min(self._depth, self.inputs - near)) for near in starts]
         self._bias = np.zeros((1, self.outputs), np.float32)
         self._bias[0] = 0 if bias is None else bias
 

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from khumbu import hardware
+from khumbu.arrays import Array
 from khumbu.models.device import Device
 from khumbu.models.spectral import SpectralConvolution
 
@@ -40,6 +41,9 @@ class Products:
         # torch's own emulation of bfloat16 is many times slower than rounding around a float32 product.
         self.dtype = self._rounded if precision == "bfloat16" and device.has_bfloat16 else torch.float32
         self.tile_rows = 4096 if device.is_gpu else 384
+        in_floats = device.tuned and self._rounded == torch.float32
+        # Elsewhere oneDNN's float32 products are as fast as our own.
+        self.own_kernels = self._in_integers or (in_floats and hardware.adds_while_multiplying())
         self._packs = device.tuned and _onednn_works(self.dtype)
 
     def exact(self) -> "Products":
@@ -48,20 +52,15 @@ class Products:
     def operand(self, x: Tensor) -> Tensor:
         return x.to(self._rounded).to(self.dtype)
 
+    def by_rows(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        """A function of single rows, made of these layers. Our own kernels round a row alike among any others."""
+        return function(*inputs) if self.own_kernels else in_tiles(function, self.tile_rows, *inputs)
+
     def dense(self, weight: Tensor, bias: Tensor | None, activation: str = "none") -> Layer:
         """[rows, inputs] to [rows, outputs]."""
         weight, bias = self.operand(weight), None if bias is None else self.operand(bias)
-        if self._in_integers:
-            from khumbu.kernels.rounded import rounded_matrix
-
-            matrix = rounded_matrix(weight.numpy().T, None if bias is None else bias.numpy())
-            return lambda x: ACTIVATIONS[activation](torch.from_numpy(matrix(x.numpy())))
-        if self.device.tuned and self._rounded == torch.float32 and hardware.adds_while_multiplying():
-            from khumbu.kernels.paired import PairedMatrix, pairing_pays
-
-            if pairing_pays(*weight.T.shape):
-                paired = PairedMatrix(weight.numpy().T, None if bias is None else bias.numpy())
-                return lambda x: ACTIVATIONS[activation](torch.from_numpy(paired(x.numpy())))
+        if self.own_kernels:
+            return _compiled(self._matrix(weight.numpy().T, None if bias is None else bias.numpy()), activation)
         if not self._packs:
             return lambda x: ACTIVATIONS[activation](F.linear(self.operand(x), weight, bias))
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), self.tile_rows)
@@ -72,16 +71,19 @@ class Products:
     def conv(self, kernel: Tensor, bias: Tensor | None, stride: int, activation: str = "none") -> Layer:
         """Unpadded, from one clip's [frames, channels] to the same."""
         width = kernel.shape[2]
-        if self.device.tuned and self._rounded == torch.float32 and width > stride and kernel.shape[1] > 1:
+        if self.device.tuned and self._rounded == torch.float32 and width > stride:
             from khumbu.kernels.convolution import Convolution
-            from khumbu.kernels.paired import fastest_matrix
-            from khumbu.kernels.rounded import rounded_matrix
 
-            matrix = rounded_matrix if self._in_integers else fastest_matrix
-            fewer_products = Convolution(kernel.numpy(), None if bias is None else bias.numpy(), stride, matrix)
-            return lambda x: ACTIVATIONS[activation](torch.from_numpy(fewer_products(x.numpy())))
+            arrays = kernel.float().numpy(), None if bias is None else bias.float().numpy()
+            return _compiled(Convolution(*arrays, stride, self._matrix), activation)
         dense = self.dense(as_dense(kernel), bias, activation)
         return lambda x: dense(windows(self.operand(x), width, stride).contiguous())
+
+    def _matrix(self, weights: Array, bias: Array | None = None) -> Callable[..., Array]:
+        from khumbu.kernels.paired import fastest_matrix
+        from khumbu.kernels.rounded import rounded_matrix
+
+        return (rounded_matrix if self._in_integers else fastest_matrix)(weights, bias)
 
     def attention(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         """For one clip, all [heads, frames, width]."""
@@ -138,6 +140,19 @@ class Products:
             return y[0, :, 0].T
 
         return lambda x: in_tiles(conv, self.tile_rows, x, halo=halo)
+
+
+def _compiled(product: Callable[[Array], Array], activation: str) -> Layer:
+    if ACTIVATIONS[activation] is not F.gelu:
+        return lambda x: ACTIVATIONS[activation](torch.from_numpy(product(x.numpy())))
+    from khumbu.kernels.activations import gelu
+
+    def with_gelu(x: Tensor) -> Tensor:
+        y = torch.from_numpy(product(x.numpy())).contiguous()
+        gelu(y.numpy().ravel())
+        return y
+
+    return with_gelu
 
 
 @cache
