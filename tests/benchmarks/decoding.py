@@ -21,7 +21,8 @@ from khumbu.asr.vocabulary import Vocabulary
 from khumbu.lm.files import MARKERS, words_of
 from khumbu.text.scoring import Score
 
-_OUR_BEAMS, _THEIR_BEAMS = (8, 16, 24, 32, 50, 70, 100, 200), (8, 32, 100)
+# Our widest takes about as long as pyctcdecode's.
+_OUR_BEAMS, _THEIR_BEAMS = (8, 16, 24, 32, 50, 70, 100, 200, 300), (8, 32, 100)
 
 
 def _direct(vocabulary, lm_path, alpha, beta, beam):
