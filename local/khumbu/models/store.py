@@ -101,7 +101,7 @@ def _measure(folder: Path, revision: str | None) -> Model:
 
 
 def _download(name: str, revision: str | None, flag: str, check: Callable[[Path], object]) -> Path:
-    from huggingface_hub import logging, snapshot_download
+    from huggingface_hub import hf_hub_download, logging, snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
     logging.set_verbosity_error()
@@ -111,18 +111,19 @@ def _download(name: str, revision: str | None, flag: str, check: Callable[[Path]
             passing = {"leave": False, "delay": 1, "disable": not sys.stderr.isatty()}
             super().__init__(*arguments, **options | passing)  # type: ignore[no-untyped-call]
 
-    def snapshot(patterns: list[str], revision: str | None) -> Path:
+    def get(download: Callable[..., object], revision: str | None, **what: object) -> Path:
         try:
-            return Path(str(snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=PassingBar)))
+            return Path(str(download(name, revision=revision, tqdm_class=PassingBar, **what)))
         except Exception as error:  # the hub's client has no common base for its errors
             if isinstance(error, OSError) and error.errno:
                 raise
             raise Unavailable(f"{flag} {name} is no folder, and the hub does not give it ({_cause(error)}).") from None
 
-    folder = snapshot(list(DESCRIPTION_FILES), revision)
-    check(folder)
+    # The revision is that of a file that came: a mirror may name a newer one than it holds.
+    folder = get(hf_hub_download, revision, filename="config.json").parent
+    check(get(snapshot_download, folder.name, allow_patterns=list(DESCRIPTION_FILES)))
     for pattern in WEIGHT_PATTERNS:
-        if fnmatch.filter(os.listdir(snapshot([pattern], folder.name)), pattern):
+        if fnmatch.filter(os.listdir(get(snapshot_download, folder.name, allow_patterns=[pattern])), pattern):
             return folder
     raise Unavailable(f"{flag} {name}: its weights are neither on the hub nor in the hub's cache.")
 
