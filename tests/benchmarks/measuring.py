@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import time
@@ -57,6 +58,20 @@ def run_sh(work, *options, cores=0):
 
 def script(name, *arguments, cores=0):
     return timed(sys.executable, ROOT / "tests/benchmarks/scripts" / f"{name}.py", *arguments, cores=cores)
+
+
+def in_turns(ours, peers, rounds=1):
+    """Each side's mean timing, by its name. Both are dicts of functions that give a timing.
+
+    A shared host's speed drifts within minutes, so ours, the shorter, runs before and after every run of a peer.
+    """
+    runs = {}
+    for name in [*ours, *(name for peer in [*peers] * rounds for name in (peer, *ours))]:
+        runs.setdefault(name, []).append((ours | peers)[name]())
+    return {
+        name: Timing(statistics.mean(run.seconds for run in own), max(run.megabytes for run in own), own[-1].output)
+        for name, own in runs.items()
+    }
 
 
 def best_seconds(function, repeats=5):

@@ -1,9 +1,11 @@
 """The codebook search and the trainer, beside multi_quantization and faiss. A frame counts as 20 ms."""
 
+from functools import partial
+
 import numpy as np
 
 from benchmarks import limits
-from benchmarks.measuring import run_sh, script
+from benchmarks.measuring import in_turns, run_sh, script
 from benchmarks.table import Row, Side
 from khumbu.distill.quantizer_stage import DEFAULT_STEPS
 from khumbu.quantizer.checkpoint import load_checkpoint
@@ -19,12 +21,16 @@ def _searches(inputs, checkpoint, held_out, search):
     """multi_quantization's and ours on the same frames: their speeds, and their errors."""
     frames, out = np.load(held_out)[::4], inputs.fresh("search")
     np.save(out / "frames.npy", frames := frames[: max(200, round(len(frames) * inputs.scale))])
-    quantizer, sides, errors = Quantizer(load_checkpoint(checkpoint)[0]), [], []
-    for way in ("multi_quantization", search):
-        timing = script("search", checkpoint, out / "frames.npy", way, inputs.device, out / "codes.npy", cores=1)
-        sides.append(Side(timing.report / _FRAME_RATE, timing.megabytes))
-        errors.append(quantizer.relative_error(frames, np.load(out / "codes.npy")))
-    return sides, errors
+    quantizer, ways = Quantizer(load_checkpoint(checkpoint)[0]), ("multi_quantization", search)
+
+    def run(way):
+        timing = script("search", checkpoint, out / "frames.npy", way, inputs.device, out / f"{way}.npy", cores=1)
+        return timing._replace(seconds=len(frames) / timing.report)
+
+    theirs, ours = ({way: partial(run, way)} for way in ways)
+    timings = in_turns(ours, theirs)
+    sides = [Side.of(timings[way], len(frames) / _FRAME_RATE) for way in ways]
+    return sides, [quantizer.relative_error(frames, np.load(out / f"{way}.npy")) for way in ways]
 
 
 def search(inputs):

@@ -1,6 +1,7 @@
 """Whole stages, as a user runs them, beside the tools that do the same today."""
 
 import shutil
+from functools import partial
 
 import h5py
 import lhotse
@@ -9,7 +10,7 @@ import numpy as np
 
 from benchmarks import gigaspeech_scale, limits
 from benchmarks.inputs import LAYER, NO_HELD_OUT, TRAIN
-from benchmarks.measuring import run_sh, script
+from benchmarks.measuring import in_turns, run_sh, script
 from benchmarks.table import Row, Side
 from khumbu.digests import file_digest
 from khumbu.manifests import Cut
@@ -33,13 +34,11 @@ def _stage(inputs, work, number, *options, cores=None):
     return run_sh(work, "--stage", number, "--stop-stage", number, "--device", inputs.device, *options, cores=cores)
 
 
-def _typical(run):
-    """A run of seconds is at the mercy of whatever else the host does, so the middle one of three counts."""
-    return sorted(run() for _ in range(3))[1]
-
-
-def _fastest(peers):
-    return min(peers.items(), key=lambda item: item[1].seconds)
+def _beside_the_fastest(run, peers, rounds=1):
+    """Our timing, and the name and timing of the peer's best way."""
+    timings = in_turns({"khumbu": run}, peers, rounds)
+    name = min(peers, key=lambda name: timings[name].seconds)
+    return timings["khumbu"], name, timings[name]
 
 
 def manifests(inputs):
@@ -48,8 +47,10 @@ def manifests(inputs):
     run_sh(
         work, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--train-sets", "XL", *NO_HELD_OUT, "--stop-stage", 0
     )
-    ours = _typical(lambda: run_sh(work, "--stage", 1, "--stop-stage", 3, "--force", cores=1))
-    peer = script("lhotse_cuts", corpus, out, cores=1)
+    ours, name, peer = _beside_the_fastest(
+        partial(run_sh, work, "--stage", 1, "--stop-stage", 3, "--force", cores=1),
+        {"lhotse": partial(script, "lhotse_cuts", corpus, out, cores=1)},
+    )
 
     def summary(path):
         cuts = (msgspec.json.decode(line, type=Cut) for line in jsonl.read_lines(path))
@@ -60,7 +61,7 @@ def manifests(inputs):
     seconds = sum(samples for *_, samples in mine.values()) / 16000
     yield Row(
         f"GigaSpeech JSON to {len(mine):,} shuffled cuts",
-        "lhotse",
+        name,
         Side.of(peer, seconds),
         Side.of(ours, seconds),
         *(15, 40),
@@ -70,15 +71,15 @@ def manifests(inputs):
     )
 
 
-def _fbank_row(inputs, name, work, set_name, targets, paths, check):
+def _fbank_row(inputs, name, work, set_name, targets, paths, check, rounds=1):
     manifest = Recipe(work).manifest("cuts", set_name)
-    seconds, ours = sum(_durations(manifest)), _typical(lambda: _stage(inputs, work, 4, "--force"))
-    way, peer = _fastest(
-        {
-            way: script("lhotse_fbank", manifest, way, inputs.device, inputs.fresh("peer"), cores=inputs.cores)
-            for way in ("per-cut", "batch")
-        }
-    )
+    seconds = sum(_durations(manifest))
+
+    def theirs(way):
+        return script("lhotse_fbank", manifest, way, inputs.device, inputs.fresh("peer"), cores=inputs.cores)
+
+    peers = {way: partial(theirs, way) for way in ("per-cut", "batch")}
+    ours, way, peer = _beside_the_fastest(partial(_stage, inputs, work, 4, "--force"), peers, rounds)
     sample = Recipe(work).cuts("fbank", set_name).subset(first=60).to_eager()
     sides = Side.of(peer, seconds), Side.of(ours, seconds)
     limit = limits.decoding_speed(paths) * (1 + 1 / 0.9 + 1 / 1.1)
@@ -109,30 +110,26 @@ def fbank_opus(inputs):
         run_sh(work, "--recipe", "gigaspeech", *corpus, *NO_HELD_OUT, "--stop-stage", 3)
         recordings = Recipe(work).records("manifests", subset, "recordings").values()
         paths = [recording["sources"][0]["source"] for recording in recordings]
-        yield _fbank_row(inputs, f"fbank, {name}, 3 speeds", work, subset, targets, paths[:8], check)
+        yield _fbank_row(inputs, f"fbank, {name}, 3 speeds", work, subset, targets, paths[:8], check, rounds=2)
 
 
 def encodec(inputs):
     model = inputs.encodec()
     work = inputs.cut_librispeech(9, "--codec-model", model)
     manifest = Recipe(work).manifest("cuts")
-    seconds, ours = sum(_durations(manifest)), _typical(lambda: _stage(inputs, work, 5, "--force"))
-    codes, out = Recipe(work).arrays("codec"), inputs.fresh("peer")
+    seconds, out = sum(_durations(manifest)), inputs.fresh("peer")
     ways = {
         "transformers": ("transformers", 1),
         "encodec": ("encodec", 1),
         "transformers, batched": ("transformers", 4),
     }
-    name, peer = _fastest(
-        {
-            name: script("peer_encodec", manifest, model, *way, inputs.device, out / f"{name}.h5", cores=inputs.cores)
-            for name, way in ways.items()
-        }
-    )
-    equal = []
+    theirs = partial(script, "peer_encodec", manifest, model, cores=inputs.cores)
+    peers = {name: partial(theirs, *way, inputs.device, out / f"{name}.h5") for name, way in ways.items()}
+    ours, name, peer = _beside_the_fastest(partial(_stage, inputs, work, 5, "--force"), peers)
+    codes, equal = Recipe(work).arrays("codec"), []
     for reference in ("transformers", "encodec"):
-        with h5py.File(out / f"{reference}.h5") as theirs:
-            equal.append(np.concatenate([mine == theirs[key][: len(mine)] for key, mine in codes.items()]).mean())
+        with h5py.File(out / f"{reference}.h5") as file:
+            equal.append(np.concatenate([mine == file[key][: len(mine)] for key, mine in codes.items()]).mean())
     yield Row(
         f"EnCodec, {seconds / 60:.0f} min",
         name,
@@ -157,22 +154,30 @@ def codebooks(inputs):
     work, out = inputs.cut_librispeech(12), inputs.fresh("peer")
     manifest, quantizer = Recipe(work).manifest("cuts"), Quantizer(load_checkpoint(checkpoint)[0])
     durations = _durations(manifest)
-    peer = script("peer_codebooks", manifest, teacher, LAYER, checkpoint, inputs.device, out, cores=inputs.cores)
+    indexes = {}
+
+    def extract(precision):
+        _ready_for_stage_9(inputs, work, checkpoint, "--teacher-precision", precision)
+        timing = _stage(inputs, work, 9, "--force")
+        indexes[precision] = Recipe(work).arrays(f"vq_fbank_layer{LAYER}_cb8")
+        return timing
+
+    ours = {precision: partial(extract, precision) for precision in (fastest_precision(inputs.device), "float32")}
+    peer = partial(script, "peer_codebooks", manifest, teacher, LAYER, checkpoint, inputs.device, out)
+    timings = in_turns(ours, {"peer": partial(peer, cores=inputs.cores)})
     with h5py.File(out / "exact.h5") as exact, h5py.File(out / "indexes.h5") as theirs:
         names = list(exact)
         frames, their_codes = (np.concatenate([file[name] for name in names]) for file in (exact, theirs))
     their_error = quantizer.relative_error(frames, their_codes)
 
-    for precision in dict.fromkeys([fastest_precision(inputs.device), "float32"]):
-        _ready_for_stage_9(inputs, work, checkpoint, "--teacher-precision", precision)
-        ours, indexes = _stage(inputs, work, 9), Recipe(work).arrays(f"vq_fbank_layer{LAYER}_cb8")
-        error = quantizer.relative_error(frames, np.concatenate([indexes[name] for name in names]))
+    for precision in ours:
+        error = quantizer.relative_error(frames, np.concatenate([indexes[precision][name] for name in names]))
         products = limits.teacher_products(teacher, LAYER, durations) + 50 * quantizer.centres.size
         yield Row(
             f"Stage 9 in {precision}, {sum(durations) / 60:.0f} min",
             "transformers and multi_quantization",
-            Side.of(peer, sum(durations)),
-            Side.of(ours, sum(durations)),
+            Side.of(timings["peer"], sum(durations)),
+            Side.of(timings[precision], sum(durations)),
             *(4, 15 if precision == "bfloat16" else 8),
             limits.peak(precision, inputs.device) / products,
             f"error {error:.4f} against {their_error:.4f}",
@@ -188,11 +193,19 @@ def workers(inputs):
         work = inputs.cut_librispeech(minutes, *options)
         if number == 9:
             _ready_for_stage_9(inputs, work, inputs.our_quantizer())
-        seconds, sides, written = sum(_durations(Recipe(work).manifest("cuts"))), [], []
-        for count in (1, 2):
-            sides.append(Side.of(_stage(inputs, work, number, "--nj", count, "--force", cores=count), seconds))
-            files = (path for path in (work / "data" / folder).rglob("*") if path.is_file())
-            written.append({path: file_digest(path) for path in files})
-        name = f"Stage {number} with 2 workers, {seconds / 3600:.1f} h"
-        same = len(written[0]) > 2 and written[0] == written[1]
-        yield Row(name, "1 worker", *sides, 1.8, 1.95, 2 * sides[0].speed, "identical files", same)
+        yield _workers_row(inputs, work, number, work / "data" / folder)
+
+
+def _workers_row(inputs, work, number, outputs):
+    seconds, written = sum(_durations(Recipe(work).manifest("cuts"))), []
+
+    def run(count):
+        timing = _stage(inputs, work, number, "--nj", count, "--force", cores=count)
+        written.append({path: file_digest(path) for path in outputs.rglob("*") if path.is_file()})
+        return timing
+
+    timings = in_turns({2: partial(run, 2)}, {1: partial(run, 1)})
+    sides = [Side.of(timings[count], seconds) for count in (1, 2)]
+    name = f"Stage {number} with 2 workers, {seconds / 3600:.1f} h"
+    same = len(written[0]) > 2 and all(files == written[0] for files in written)
+    return Row(name, "1 worker", *sides, 1.8, 1.95, 2 * sides[0].speed, "identical files", same)
