@@ -110,7 +110,9 @@ def fbank_opus(inputs):
         run_sh(work, "--recipe", "gigaspeech", *corpus, *NO_HELD_OUT, "--stop-stage", 3)
         recordings = Recipe(work).records("manifests", subset, "recordings").values()
         paths = [recording["sources"][0]["source"] for recording in recordings]
-        yield _fbank_row(inputs, f"fbank, {name}, 3 speeds", work, subset, targets, paths[:8], check, rounds=2)
+        yield _fbank_row(
+            inputs, f"fbank, {name}, 3 speeds", work, subset, targets, paths[:8], check, 2 if targets[0] else 1
+        )
 
 
 def encodec(inputs):

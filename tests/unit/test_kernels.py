@@ -21,7 +21,7 @@ def test_products_equal_numpys_and_a_row_does_not_depend_on_the_others():
 
     chance = np.random.default_rng(0)
     for _ in range(60):
-        rows, inputs, outputs = (int(chance.integers(1, most)) for most in (220, 1200, 150))
+        rows, inputs, outputs = (int(chance.integers(1, most)) for most in (400, 1800, 150))
         x, weights, bias = (
             chance.normal(size=size).astype("f") for size in ((rows, inputs), (inputs, outputs), outputs)
         )

@@ -11,53 +11,94 @@ from typing import Any
 import numpy as np
 
 from khumbu.arrays import Array, aligned
-from khumbu.kernels.compiling import kernel
+from khumbu.kernels.compiling import inlined, kernel
 from khumbu.kernels.simd import LANES, REGISTERS, add_product, element, load, prefetch, store
 
 TILE_ROWS = 6
 _WIDEST = LANES * REGISTERS // 8  # six such sums and one row of weights fit the registers
-_DEPTH = 512  # of the part of a panel that stays in the second-level cache
-_INPUTS_HELD = 96 << 10  # as do this many inputs
+_DEPTH = 768  # of the part of a panel that stays in the second-level cache
+_INPUTS_HELD = 96 * _DEPTH  # as do this many inputs
+_LINE = 16  # values in a cache line
+_UNROLLED = 4
+_LEAST_TO_PREFETCH = 128
+
+
+@inlined
+def _add_products(sums: Any, x: Array, rows: Any, k: int, weights: Any) -> Any:
+    return (
+        add_product(sums[0], element(x, rows[0] + k), weights),
+        add_product(sums[1], element(x, rows[1] + k), weights),
+        add_product(sums[2], element(x, rows[2] + k), weights),
+        add_product(sums[3], element(x, rows[3] + k), weights),
+        add_product(sums[4], element(x, rows[4] + k), weights),
+        add_product(sums[5], element(x, rows[5] + k), weights),
+    )
+
+
+@inlined
+def _offsets(row: int, last: int, stride: int, column: int) -> Any:
+    """Of a tile's rows. One that is short of rows repeats the last."""
+    first, end = row * stride + column, last * stride + column
+    b, c, d = min(end, first + stride), min(end, first + 2 * stride), min(end, first + 3 * stride)
+    return first, b, c, d, min(end, first + 4 * stride), min(end, first + 5 * stride)
 
 
 @cache
-def _kernel(width: int) -> Callable[..., None]:
+def _kernel(width: int, in_floats: bool) -> Callable[..., None]:
     def multiply(x: Array, stride: int, rows: int, panels: Array, start: Array, start_stride: int, out: Array) -> None:
-        """out = start + x @ panels. A tile that is short of rows repeats the last one."""
+        """out = start + x @ panels."""
         depth, columns = panels.shape[1], len(panels) * width
-        block = max(16, _INPUTS_HELD // min(stride, depth) // TILE_ROWS) * TILE_ROWS
-        for top in range(0, rows, block):
-            last = min(rows, top + block) - 1
-            for panel in range(len(panels)):
-                for near in range(0, depth, _DEPTH):
-                    far, left = min(depth, near + _DEPTH), panel * width
-                    sums, step = (out, columns) if near else (start, start_stride)
-                    ahead = (panel * depth + far) * width
-                    for a in range(top, last + 1, TILE_ROWS):
-                        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-                        e, f = min(a + 4, last), min(a + 5, last)
-                        sum_a, sum_b = load(sums, a * step + left, width), load(sums, b * step + left, width)
-                        sum_c, sum_d = load(sums, c * step + left, width), load(sums, d * step + left, width)
-                        sum_e, sum_f = load(sums, e * step + left, width), load(sums, f * step + left, width)
-                        for k in range(near, far):
-                            weights = load(panels, (panel * depth + k) * width, width)
+        part = -(-depth // (-(-depth // _DEPTH) * _LINE)) * _LINE
+        # Blocks are of equal sizes, as each reads all the weights.
+        blocks = max(1, round(rows * min(stride, part) / _INPUTS_HELD))
+        tiles = max(1, -(-rows // (blocks * TILE_ROWS)))
+        lines = min(_LINE, -(-width // tiles))  # so that the tiles fetch the next panel between them
+        for top in range(0, rows, tiles * TILE_ROWS):
+            last = min(rows, top + tiles * TILE_ROWS) - 1
+            for near in range(0, depth, part):
+                count = min(part, depth - near)
+                begun, step = (out, columns) if near else (start, start_stride)
+                for left in range(0, columns, width):
+                    panel = left * depth + near * width
+                    ahead = panel + depth * width if left + width < columns else (near + count) % depth * width
+                    for row in range(top, last + 1, TILE_ROWS):
+                        a, b, c, d, e, f = _offsets(row, last, step, left)
+                        sums = (
+                            load(begun, a, width),
+                            load(begun, b, width),
+                            load(begun, c, width),
+                            load(begun, d, width),
+                            load(begun, e, width),
+                            load(begun, f, width),
+                        )
+                        inputs = _offsets(row, last, stride, near)
+                        if width == _WIDEST and count >= _LEAST_TO_PREFETCH:
+                            for below in range(row + TILE_ROWS, row + 2 * TILE_ROWS):
+                                for column in range(left, left + width, _LINE):
+                                    prefetch(out, below * columns + column)
+                        for first in range(0, count, _LINE):
                             if width == _WIDEST:
-                                prefetch(panels, ahead + (k - near) * 16)
-                            sum_a = add_product(sum_a, element(x, a * stride + k), weights)
-                            sum_b = add_product(sum_b, element(x, b * stride + k), weights)
-                            sum_c = add_product(sum_c, element(x, c * stride + k), weights)
-                            sum_d = add_product(sum_d, element(x, d * stride + k), weights)
-                            sum_e = add_product(sum_e, element(x, e * stride + k), weights)
-                            sum_f = add_product(sum_f, element(x, f * stride + k), weights)
-                        ahead = min(ahead + (far - near) * 16, (panel * depth + 2 * far - near) * width)
-                        store(out, a * columns + left, sum_a)
-                        store(out, b * columns + left, sum_b)
-                        store(out, c * columns + left, sum_c)
-                        store(out, d * columns + left, sum_d)
-                        store(out, e * columns + left, sum_e)
-                        store(out, f * columns + left, sum_f)
+                                for _ in range(lines):
+                                    prefetch(panels, ahead)
+                                    ahead += _LINE
+                            # Unrolled integer sums would be reordered by LLVM, at a third of their speed.
+                            if in_floats and first + _LINE <= count:
+                                for group in range(_LINE // _UNROLLED):
+                                    for place in range(_UNROLLED):
+                                        k = first + group * _UNROLLED + place
+                                        sums = _add_products(sums, x, inputs, k, load(panels, panel + k * width, width))
+                            else:
+                                for k in range(first, min(count, first + _LINE)):
+                                    sums = _add_products(sums, x, inputs, k, load(panels, panel + k * width, width))
+                        a, b, c, d, e, f = _offsets(row, last, columns, left)
+                        store(out, a, sums[0])
+                        store(out, b, sums[1])
+                        store(out, c, sums[2])
+                        store(out, d, sums[3])
+                        store(out, e, sums[4])
+                        store(out, f, sums[5])
 
-    multiply.__qualname__ = f"multiply_{width}"
+    multiply.__qualname__ = f"multiply_{width}_{in_floats}"
     return kernel(multiply)
 
 
@@ -74,7 +115,7 @@ class Matrix:
         self.refill(weights)
         self._bias = np.zeros((1, self.columns), self.dtype)
         self._bias[0, : self.outputs] = 0 if bias is None else bias
-        self._multiply = _kernel(width)
+        self._multiply = _kernel(width, self.dtype.kind == "f")
 
     def refill(self, weights: Array) -> None:
         """With other weights of the same shape."""
