@@ -28,6 +28,7 @@ ACTIVATIONS: dict[str, Layer] = {
 _FUSED: dict[str, tuple[str, list[float], str]] = {"none": ("none", [], ""), "gelu": ("gelu", [], "none")}
 _LEAST_FRAMES_BY_HEAD, _FRAMES_A_SHAPE = 200, 32
 _LEAST_TAPS_BY_SPECTRA = 64
+_CHANNELS_A_TILE = 16
 
 
 class Products:
@@ -41,9 +42,7 @@ class Products:
         # torch's own emulation of bfloat16 is many times slower than rounding around a float32 product.
         self.dtype = self._rounded if precision == "bfloat16" and device.has_bfloat16 else torch.float32
         self.tile_rows = 4096 if device.is_gpu else 384
-        in_floats = device.tuned and self._rounded == torch.float32
-        # Elsewhere oneDNN's float32 products are as fast as our own.
-        self.own_kernels = self._in_integers or (in_floats and hardware.adds_while_multiplying())
+        self.own_kernels = device.tuned and self._rounded == torch.float32
         self._packs = device.tuned and _onednn_works(self.dtype)
 
     def exact(self) -> "Products":
@@ -109,6 +108,9 @@ class Products:
 
     def grouped_conv(self, kernel: Tensor, bias: Tensor | None, groups: int) -> Callable[[list[Tensor]], list[Tensor]]:
         """From clips of [frames, channels] to the same, each padded with half the kernel's width of zeros."""
+        if self.dtype == torch.bfloat16 and not self.device.is_gpu and kernel.shape[1] % _CHANNELS_A_TILE:
+            # On a processor with AMX, oneDNN gets narrow groups wholly wrong in bfloat16.
+            return self.exact().grouped_conv(kernel, bias, groups)
         gap = kernel.new_zeros(kernel.shape[2] // 2, len(kernel))
         if self.device.tuned and self._rounded == torch.float32 and kernel.shape[2] >= _LEAST_TAPS_BY_SPECTRA:
             spectral = SpectralConvolution(kernel, bias, groups)
