@@ -37,6 +37,11 @@ def cpu_has_bfloat16() -> bool:
     return "avx512bf16" in cpu_features()
 
 
+def bfloat16_suits_groups_of(channels: int) -> bool:
+    """On a processor with AMX, oneDNN gets a convolution of narrow groups wholly wrong in bfloat16."""
+    return channels % 16 == 0
+
+
 def thread_count() -> int:
     """As many threads as the executor or the scheduler gave this worker."""
     counts = (os.environ.get(name, "") for name in ("NSLOTS", "SLURM_CPUS_PER_TASK", "KHUMBU_THREADS"))

@@ -28,7 +28,6 @@ ACTIVATIONS: dict[str, Layer] = {
 _FUSED: dict[str, tuple[str, list[float], str]] = {"none": ("none", [], ""), "gelu": ("gelu", [], "none")}
 _LEAST_FRAMES_BY_HEAD, _FRAMES_A_SHAPE = 200, 32
 _LEAST_TAPS_BY_SPECTRA = 64
-_CHANNELS_A_TILE = 16
 
 
 class Products:
@@ -108,8 +107,8 @@ class Products:
 
     def grouped_conv(self, kernel: Tensor, bias: Tensor | None, groups: int) -> Callable[[list[Tensor]], list[Tensor]]:
         """From clips of [frames, channels] to the same, each padded with half the kernel's width of zeros."""
-        if self.dtype == torch.bfloat16 and not self.device.is_gpu and kernel.shape[1] % _CHANNELS_A_TILE:
-            # On a processor with AMX, oneDNN gets narrow groups wholly wrong in bfloat16.
+        on_cpu_in_bfloat16 = self.dtype == torch.bfloat16 and not self.device.is_gpu
+        if on_cpu_in_bfloat16 and not hardware.bfloat16_suits_groups_of(kernel.shape[1]):
             return self.exact().grouped_conv(kernel, bias, groups)
         gap = kernel.new_zeros(kernel.shape[2] // 2, len(kernel))
         if self.device.tuned and self._rounded == torch.float32 and kernel.shape[2] >= _LEAST_TAPS_BY_SPECTRA:

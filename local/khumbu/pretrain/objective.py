@@ -6,10 +6,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from khumbu import hardware
 from khumbu.export.hubert.tables import FIRST_ID, PAD
 from khumbu.training.plan import Batch, Total
 
 _PROJECTION, _TEMPERATURE = 64, 0.1
+
+
+def _keep_in_float32_on_cpu(module: Any) -> None:
+    forward = module.forward
+
+    def exact(x: Tensor) -> Any:
+        with torch.autocast("cpu", enabled=False):
+            return forward(x.float() if x.is_cpu else x)
+
+    module.forward = exact
 
 
 class _Encoded(nn.Module):
@@ -17,6 +28,9 @@ class _Encoded(nn.Module):
         super().__init__()
         self.hubert, self._conv_gradient = hubert, conv_gradient
         hubert.feature_extractor._requires_grad = False  # of the audio, which only gradient checkpointing needs
+        positions = hubert.encoder.pos_conv_embed.conv
+        if not hardware.bfloat16_suits_groups_of(positions.in_channels // positions.groups):
+            _keep_in_float32_on_cpu(positions)
 
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The last layer's output, and the convolutions' mean square."""
