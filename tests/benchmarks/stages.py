@@ -190,7 +190,8 @@ def codebooks(inputs):
 def workers(inputs):
     if inputs.device != "cpu":
         return
-    for number, minutes, folder in ((4, 800, "fbank"), (5, 30, "codec"), (9, 20, f"vq_fbank_layer{LAYER}_cb8")):
+    # Every worker loads the model, which for the teacher takes as long as a minute of audio. That must not decide.
+    for number, minutes, folder in ((4, 800, "fbank"), (5, 60, "codec"), (9, 60, f"vq_fbank_layer{LAYER}_cb8")):
         options = ("--perturb-speed",) if number == 4 else (*_SMALL_SHARDS, "--codec-model", inputs.encodec())
         work = inputs.cut_librispeech(minutes, *options)
         if number == 9:
