@@ -18,9 +18,10 @@ ROOT = Path(__file__).resolve().parents[2]
 _WATCHER = """
 import json, os, sys, time
 if hasattr(os, "sched_setaffinity") and int(sys.argv[1]):
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
+    cores, first = sorted(os.sched_getaffinity(0)), int(sys.argv[2])
+    os.sched_setaffinity(0, (cores[first:] + cores[:first])[: int(sys.argv[1])])
 started = time.monotonic()
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[3], sys.argv[3:], os.environ), 0)
 print(json.dumps([status, time.monotonic() - started, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)]))
 """
 
@@ -36,14 +37,13 @@ class Timing(NamedTuple):
         return json.loads(self.output.splitlines()[-1])
 
 
-def timed(*command, cores=0):
+def timed(*command, cores=0, first_core=0):
     """With `cores` 0, it may use them all."""
     words = list(map(str, command))
     print("+", *words, file=sys.stderr, flush=True)
     environment = os.environ | WORKER_VARIABLES | {"KHUMBU_PYTHON": sys.executable}
-    result = subprocess.run(
-        [sys.executable, "-S", "-c", _WATCHER, str(cores), *words], capture_output=True, text=True, env=environment
-    )
+    watcher = sys.executable, "-S", "-c", _WATCHER, str(cores), str(first_core)
+    result = subprocess.run([*watcher, *words], capture_output=True, text=True, env=environment)
     output, _, last = result.stdout.rstrip("\n").rpartition("\n")
     if result.returncode or json.loads(last)[0]:
         sys.exit(f"that failed:\n{output}\n{result.stderr}")
@@ -52,8 +52,8 @@ def timed(*command, cores=0):
     return timing
 
 
-def run_sh(work, *options, cores=0):
-    return timed(ROOT / "run.sh", "--work-dir", work, *options, cores=cores)
+def run_sh(work, *options, cores=0, first_core=0):
+    return timed(ROOT / "run.sh", "--work-dir", work, *options, cores=cores, first_core=first_core)
 
 
 def script(name, *arguments, cores=0):

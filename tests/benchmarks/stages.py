@@ -1,5 +1,6 @@
 """Whole stages, as a user runs them, beside the tools that do the same today."""
 
+import itertools
 import shutil
 from functools import partial
 
@@ -29,9 +30,10 @@ def _durations(manifest):
     return [cut.duration for cut in jsonl.read(manifest, Cut)]
 
 
-def _stage(inputs, work, number, *options, cores=None):
+def _stage(inputs, work, number, *options, cores=None, first_core=0):
     cores = inputs.cores if cores is None else cores
-    return run_sh(work, "--stage", number, "--stop-stage", number, "--device", inputs.device, *options, cores=cores)
+    stage = "--stage", number, "--stop-stage", number, "--device", inputs.device
+    return run_sh(work, *stage, *options, cores=cores, first_core=first_core)
 
 
 def _beside_the_fastest(run, peers, rounds=1):
@@ -191,23 +193,26 @@ def workers(inputs):
     if inputs.device != "cpu":
         return
     # Every worker loads the model, which for the teacher takes as long as a minute of audio. That must not decide.
-    for number, minutes, folder in ((4, 800, "fbank"), (5, 60, "codec"), (9, 60, f"vq_fbank_layer{LAYER}_cb8")):
+    # Where loading is quick, short runs in more rounds cancel more of the host's drift.
+    rows = (4, 400, 4, "fbank"), (5, 30, 4, "codec"), (9, 60, 2, f"vq_fbank_layer{LAYER}_cb8")
+    for number, minutes, rounds, folder in rows:
         options = ("--perturb-speed",) if number == 4 else (*_SMALL_SHARDS, "--codec-model", inputs.encodec())
         work = inputs.cut_librispeech(minutes, *options)
         if number == 9:
             _ready_for_stage_9(inputs, work, inputs.our_quantizer())
-        yield _workers_row(inputs, work, number, work / "data" / folder)
+        yield _workers_row(inputs, work, number, work / "data" / folder, rounds)
 
 
-def _workers_row(inputs, work, number, outputs):
+def _workers_row(inputs, work, number, outputs, rounds):
     seconds, written = sum(_durations(Recipe(work).manifest("cuts"))), []
 
-    def run(count):
-        timing = _stage(inputs, work, number, "--nj", count, "--force", cores=count)
+    def run(count, first_core=0):
+        timing = _stage(inputs, work, number, "--nj", count, "--force", cores=count, first_core=first_core)
         written.append({path: file_digest(path) for path in outputs.rglob("*") if path.is_file()})
         return timing
 
-    timings = in_turns({2: partial(run, 2)}, {1: partial(run, 1)})
+    either_core = itertools.cycle((0, 1))  # a virtual machine's cores need not be equally fast
+    timings = in_turns({2: partial(run, 2)}, {1: lambda: run(1, next(either_core))}, rounds)
     sides = [Side.of(timings[count], seconds) for count in (1, 2)]
     name = f"Stage {number} with 2 workers, {seconds / 3600:.1f} h"
     same = len(written[0]) > 2 and all(files == written[0] for files in written)
