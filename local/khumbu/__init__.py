@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # For use from other programs. They load on first use, as most of them import torch.
 _MODULE_OF = {

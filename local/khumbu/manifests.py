@@ -4,6 +4,7 @@ Writing the JSON from these is many times faster than building lhotse's objects,
 """
 
 import math
+import re
 from typing import Any
 
 import msgspec
@@ -11,6 +12,8 @@ from msgspec.structs import replace
 
 AlignmentItem = tuple[str, float, float, float | None]  # symbol, start, duration, score
 Alignment = dict[str, list[AlignmentItem]]
+SILENT = "the audio is digital silence, though it has a text"
+_LIKE_A_COPY = re.compile(r"_sp(0\.9|1\.1)(_orig)*$")
 
 
 class _Record(msgspec.Struct, omit_defaults=True, kw_only=True, gc=False):
@@ -137,6 +140,11 @@ def mono_recording(name: str, path: str, sampling_rate: int, num_samples: int) -
         duration=num_samples / sampling_rate,
         channel_ids=[0],
     )
+
+
+def apart_from_copies(name: str) -> str:
+    """An id that no speed copy has, and that no other id is given."""
+    return f"{name}_orig" if "_sp" in name and _LIKE_A_COPY.search(name) else name
 
 
 def samples_at_speed(samples: Any, factor: float) -> Any:

@@ -51,6 +51,12 @@ def is_table_of_rejects(relative: str) -> bool:
     return relative.startswith("data/rejects/")
 
 
+def may_be_edited(relative: str) -> bool:
+    """Manifests, tables and other text, as against arrays, models and audio."""
+    is_binary = relative.endswith((".lca", ".h5", ".ark", ".npy", ".npz", ".pt", ".model", ".onnx", ".flac", ".wav"))
+    return relative.startswith(("data/", "exp/")) and not is_binary and not is_table_of_rejects(relative)
+
+
 def run_folder_of(relative: str) -> str | None:
     """The folder of the run of training that a result belongs to, if any."""
     found = re.match(r"exp/(asr|pretrain)/[^/]+(?=/)", relative)
@@ -83,6 +89,12 @@ class StateDir:
 
     def retired(self, stage: str) -> Path:
         return self.root / "state/retired" / f"{stage}.json"
+
+    def shelf(self, stage: str) -> Path:
+        return self.root / "state/shelf" / stage
+
+    def edited(self, relative: str, checksum: str) -> Path:
+        return self.root / "exp/edited" / checksum[:8] / relative
 
     def jobs(self, stage: str) -> Path:
         return self.root / "state/jobs" / stage
@@ -141,7 +153,7 @@ class WorkDir(StateDir):
         return download_dir(self.root)
 
     def converted_audio(self, set_name: str) -> Path:
-        return self.converted / f"{self.prefix}_{set_name}"
+        return self.converted / f"{self.prefix}_{set_name}".removesuffix("_")
 
     def recordings(self, set_name: str) -> Path:
         return self._manifest("manifests", "recordings", set_name)
@@ -158,8 +170,19 @@ class WorkDir(StateDir):
         return self.interim("manifests", f"{self.prefix}_{set_name}/identities")
 
     def former_times(self, set_name: str) -> Path:
-        """For audio files that were copied to a new place, the times by which the stamps know them."""
+        """For audio files that were copied to a new place, the times by which version 0.1.0's stamps know them."""
         return self.interim("manifests", f"{self.prefix}_{set_name}/former_times")
+
+    def released_identities(self, set_name: str) -> Path:
+        return self.lookup_table("manifests", f"{self.prefix}_{set_name}/released_identities")
+
+    def division(self, key: str) -> Path:
+        """The set of every utterance that the corpus has ever had."""
+        return self.root / "state/divisions" / f"{self.prefix}-{key}.npz"
+
+    @property
+    def fates(self) -> Path:
+        return self.interim_folder("manifests") / f"{self.prefix}_/fates"
 
     @property
     def corpus_overview(self) -> Path:

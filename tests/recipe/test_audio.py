@@ -65,7 +65,7 @@ def test_truncation_damage_and_shortness_in_every_format(corpus):
     recipe.run("--stop-stage", "4")
     rejects = {name[4:]: (stage, reason) for name, stage, reason in recipe.rejects()}
     assert all("truncated" in rejects.pop(suffix)[1] for suffix in ("wav", "aiff", "ogg", "mp3"))
-    stages = {"text": "manifests", "short": "cuts", "nan": "fbank", "middle": "fbank"}
+    stages = {"text": "manifests", "short": "cuts", "nan": "manifests", "middle": "fbank"}
     assert {name: stage for name, (stage, _) in rejects.items()} == stages
     assert list(recipe.arrays("fbank")) == ["1-1-sound"]
 

@@ -109,6 +109,7 @@ def test_many_shards_and_many_workers_give_the_same_output(tmp_path):
     recipe.run("--stop-stage", "4", "--shard-seconds", "15", "--nj", "8")
     few, expected = len(recipe.snapshot("**/*.lca")), recipe.arrays("fbank")
     recipe.run("--stop-stage", "4", "--shard-seconds", "0.1")
+    recipe.clean()
     assert few <= 4 and len(recipe.snapshot("**/*.lca")) == 200
     assert_same_arrays(recipe.arrays("fbank"), expected)
     assert list(recipe.records("fbank")) == list(expected)

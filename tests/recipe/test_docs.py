@@ -39,6 +39,8 @@ def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec):
     in_hub_cache(tmp_path, "facebook/encodec_24khz", tiny_encodec)
     teacher = models.save_teacher(tmp_path / "teacher", models.make_teacher(num_hidden_layers=9))
     in_hub_cache(tmp_path, "facebook/wav2vec2-base-960h", teacher)
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/settings.yaml").write_text("max_teacher_wer: 1000\n")  # that teacher has seeded weights
     (tmp_path / "LibriSpeech").symlink_to(spoken_corpus)
     tts_corpora.ljspeech(tmp_path)
     for number, samples in enumerate(corpora.speech(spoken_corpus, 16000, 9).reshape(3, -1)):

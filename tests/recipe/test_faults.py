@@ -46,6 +46,7 @@ def test_the_old_result_stays_whole_until_the_new_one_is(recipe):
     assert_same_arrays(recipe.arrays("fbank"), old)
     assert "(3 of 5 shards)" in recipe.run(*FBANK)
     assert {array.shape[1] for array in recipe.arrays("fbank").values()} == {40}
+    recipe.clean()
     assert len(recipe.snapshot("**/*.lca")) == 5
 
 

@@ -185,6 +185,7 @@ def test_storage_choices_and_pieces(recipe, monkeypatch):
     recipe.run()
     expected = recipe.arrays("fbank", "XL")
     assert "storage_type lilcom_chunky -> lilcom_hdf5" in recipe.run("--storage-type", "lilcom_hdf5")
+    recipe.clean()
     assert not list(recipe.work.rglob("*.lca"))
     for name, features in recipe.arrays("fbank", "XL").items():
         np.testing.assert_allclose(features, expected[name], atol=2**-5 + 1e-4)

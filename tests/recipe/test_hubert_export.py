@@ -51,6 +51,7 @@ def test_bad_clips_are_in_no_file_and_line_i_is_row_i(tmp_path, tiny_encodec):
     next(folder.rglob("*.flac")).unlink()
     assert "has 0 files instead of 1" in recipe.run("--stage", "10")
     recipe.run("--stage", "10", "--sample-rate", "8000")
+    recipe.clean()
     assert len(list(folder.rglob("*.flac"))) == 10 and not recipe.leftovers()
     (folder / "train.encodec_3").write_text("1 2\n")
     assert check(folder).returncode == 1 and "train.encodec_3 has 4 bytes" in recipe.run("--stage", "10")

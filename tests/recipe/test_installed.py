@@ -55,6 +55,7 @@ def test_init_lays_out_a_recipe_that_runs(source, tmp_path, spoken_corpus, tiny_
     with (mine / "conf.yaml").open("a") as conf, (mine / "cmd.sh").open("a") as cmd:
         conf.write(
             f"teacher: {tiny_teacher}\nembedding_layer: 2\nnum_codebooks: 1\nquantizer_steps: 2\nbandwidth: 1.5\n"
+            "max_teacher_wer: 1000\n"
         )
         cmd.write("export cuda_cmd=run.pl\n")
     assert "exists" in run(khumbu, "init", mine, cwd=tmp_path, code=1)

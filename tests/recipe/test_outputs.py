@@ -116,7 +116,6 @@ def test_score_files(finished_once):
     wer = re.search(r"%WER ([\d.]+)% \[\d+ / 48,", finished_once.output)[1]
     assert len(recogs.splitlines()) == 16 and errs.startswith(f"%WER = {wer}\n")
     assert summary == f"settings\tWER\nctc_greedy_search\t{wer}\n"
-    assert "does not suit the data" in finished_once.output
 
 
 def test_saved_embeddings_equal_hidden_states(finished_once, tiny_teacher):

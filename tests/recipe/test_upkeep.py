@@ -76,7 +76,7 @@ def test_a_copy_with_new_times_is_repaired_without_recomputing(finished, corpus,
         shutil.rmtree(folder)
 
     moved = Recipe(new / "work")
-    computed = moved.snapshot("state/stamps/**/shards/*") | moved.snapshot("exp/vq/**/*.pt")
+    computed = moved.snapshot("state/stamps/[!m]*/**/shards/*") | moved.snapshot("exp/vq/**/*.pt")
     assert "is not a folder" in moved.script("relocate.py").stderr
     assert "does not hold the audio" in moved.script("relocate.py", "--corpus-dir", _other_corpus(tmp_path)).stderr
     result = moved.script("relocate.py", "--corpus-dir", new / "corpus")
@@ -89,7 +89,7 @@ def test_a_copy_with_new_times_is_repaired_without_recomputing(finished, corpus,
         assert text.count(str(tmp_path)) == text.count(str(new))
     assert_same_arrays(moved.arrays(VQ), expected)
     assert moved.run().count("up to date") == 10 and moved.script("validate.py").returncode == 0
-    assert moved.snapshot("state/stamps/**/shards/*") | moved.snapshot("exp/vq/**/*.pt") == computed
+    assert moved.snapshot("state/stamps/[!m]*/**/shards/*") | moved.snapshot("exp/vq/**/*.pt") == computed
 
     # A file that really changes is still noticed.
     corpora.add_utterance(new / "corpus", "9-1-stereo", stereo[::-1], None, set_name=DEV)

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
+ANY_WER = "--max-teacher-wer", "1000"
 
 
 def environment(**extra):
@@ -32,9 +33,12 @@ class Recipe:
         """The first options are given until the work directory remembers them.
 
         One worker unless a test asks for more: tests run side by side, and each worker imports torch.
-        Nor is there a report unless it asks for one.
+        Nor is there a report unless it asks for one. A teacher with seeded weights gets every word wrong.
         """
         first = () if (self.work / "settings.yaml").exists() else self._first_options
+        for flag in {"--corpus-dir", "--train-sets", "--dev-sets"} & set(first) & set(options):  # may not come twice
+            first = first[: first.index(flag)] + first[first.index(flag) + 2 :]
+        first = (*ANY_WER, *first) if "--teacher" in (*first, *options) else first
         words = (self.checkout / "run.sh", "--work-dir", self.work, "--nj", "1", "--report", "false", *first, *options)
         return [str(word) for word in words]
 
@@ -69,6 +73,10 @@ class Recipe:
     def script(self, name, *options):
         command = [sys.executable, ROOT / "local" / name, "--work-dir", self.work, *options]
         return subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=900)
+
+    def clean(self):
+        result = self.script("clean.py")
+        assert result.returncode == 0, result.stderr
 
     def manifest(self, folder, set_name="train-clean-5", kind="cuts"):
         (path,) = (self.work / "data" / folder).glob(f"*_{kind}_{set_name}.jsonl.gz")

@@ -27,7 +27,8 @@ def corpus_of(tmp_path):
 
 
 def segments(corpus, set_name="train"):
-    return [(entry, segment) for entry in corpus.entries(set_name) for segment in entry.segments]
+    (part,) = corpus.parts((set_name,))
+    return [(entry, segment) for entry in corpus.entries(part) for segment in entry.segments]
 
 
 def texts(corpus):
@@ -160,24 +161,11 @@ def test_sets_come_from_folders_files_or_a_column(corpus_of, tmp_path):
         "valid": ["valid-1"],
         "test-other": ["test-other-1"],
     }
-    assert corpus.found_sets(False) == {"train_sets": ("train",), "dev_sets": ("valid",), "test_sets": ("test-other",)}
+    assert corpus.found_sets() == {"train_sets": ("train",), "dev_sets": ("valid",), "test_sets": ("test-other",)}
     rows = "".join(f'{{"file_name": "{name}", "text": "x"}}\n' for name in files)
     assert sets(corpus_of({"metadata.jsonl": rows})) == sets(corpus)
     table = "path,text,split\nvalid/1.wav,x,train\ntrain/x/1.wav,x,test\n"
     assert sets(corpus_of({"m.csv": table}, "m.csv")) == {"train": ["valid-1"], "test": ["train-x-1"]}
-
-
-def test_the_dev_fraction_is_seeded_and_keeps_speakers_apart(corpus_of):
-    def dev(count, **settings):
-        table = "path,text,speaker\n" + "".join(f"{n}.wav,x,s{n % 40}\n" for n in range(count))
-        corpus = corpus_of({"t.csv": table}, dev_fraction=0.1, **settings)
-        speakers = [{segment.speaker for _, segment in segments(corpus, name)} for name in ("train", "dev")]
-        assert not speakers[0] & speakers[1]
-        return speakers[1]
-
-    assert len(dev(400)) == 4 and dev(400) == dev(401) != dev(400, seed=1)
-    alone = corpus_of({"t.csv": "path,text,speaker\n" + "".join(f"{n}.wav,x,s\n" for n in range(50))}, dev_fraction=0.1)
-    assert len(sets(alone)["dev"]) == 5
 
 
 def test_transcripts_beside_or_parallel_to_their_audio(corpus_of):
@@ -281,10 +269,11 @@ def test_lhotse_supervisions_name_their_sets(corpus_of):
 def test_kaldi_directories_of_any_name_can_be_chosen_and_missing_files_are_awaited(corpus_of, tmp_path):
     (tmp_path / "work").mkdir()
     corpus = corpus_of({"data/train/wav.scp": "a wavs/a.wav", "data/callhome/wav.scp": "b wavs/b.wav"}, "data")
-    assert corpus.found_sets(True)["train_sets"] == ("train",) and "callhome" in corpus.sets_on_disk()
-    before = corpus.fingerprint("train")
+    corpus.remember()
+    assert corpus.found_sets()["train_sets"] == ("train",) and "callhome" in corpus.sets_on_disk()
+    before = corpus.state("train")
     mended = corpus_of(AUDIO, "data")
-    assert mended.fingerprint("train") != before and texts(mended) == {str(tmp_path / "corpus/wavs/a.wav"): None}
+    assert mended.state("train") != before and texts(mended) == {str(tmp_path / "corpus/wavs/a.wav"): None}
 
 
 def test_a_copied_corpus_uses_its_own_files_but_not_namesakes(corpus_of, tmp_path):

@@ -22,24 +22,23 @@ def read(tmp_path, data, encoding=None):
         ("It’s “quoted” – Größe\n", "Windows-1252"),
         ("a.wav,我用iPhone，很好。\n", "GB18030"),
         ("你好", "GB18030"),
+        ("one\nпривет, как дела\n", "Windows-1251"),
         ("x\n" * 700_000 + "今天 天气 好\n", "GB18030"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_legacy_encodings_are_worked_out_with_a_notice(tmp_path, text, encoding):
     found, (notice,) = read(tmp_path, text.encode(encoding))
-    assert found == text and encoding in notice and "--text-encoding" in notice
+    assert found == text and encoding.lower() in notice and "--text-encoding" in notice
     for unicode in ("utf-8", "utf-8-sig", "utf-16"):
         assert read(tmp_path, text.encode(unicode)) == (text, [])
 
 
-def test_an_encoding_that_cannot_be_told_is_not_guessed(tmp_path):
-    russian = "one\nпривет, как дела\n"
-    with pytest.raises(UserError, match=r"a.txt:2: .*--text-encoding"):
-        read(tmp_path, russian.encode("cp1251"))
-    assert read(tmp_path, russian.encode("cp1251"), "cp1251") == (russian, [])
-    with pytest.raises(UserError, match=r"a\.txt:2: the text is not UTF-8"):
-        read(tmp_path, "café\n".encode() + "café\n".encode("cp1252"))
+def test_a_named_encoding_is_for_files_that_are_not_unicode(tmp_path):
+    assert read(tmp_path, "да".encode("koi8-r"), "koi8-r") == ("да", [])
+    assert read(tmp_path, "да".encode(), "koi8-r") == ("да", [])
+    with pytest.raises(UserError, match=r"a\.txt is not valid utf-8.*--text-encoding"):
+        read(tmp_path, "café\n".encode() * 2000 + "café\n".encode("cp1252"))
 
 
 def test_the_limit_on_a_line(tmp_path):
@@ -66,7 +65,7 @@ def test_streamed_items_equal_jsons_whatever_the_block_size(tmp_path, monkeypatc
         for key, value in (("audios", document), (None, items)):
             text = json.dumps(value, indent=chance.choice([None, 1]), ensure_ascii=False)
             path.write_text(text, encoding=chance.choice(["utf-8", "utf-8-sig", "utf-16"]))
-            assert [json.loads(item) for item in json_stream.array_items(path, key)] == items
+            assert [json.loads(item) for item in json_stream.array_items(path, key, TextFiles())] == items
             path.write_text(text[: chance.randrange(len(text))], encoding="utf-8")
             with pytest.raises(UserError, match="not valid JSON"):
                 list(json_stream.array_items(path, key))

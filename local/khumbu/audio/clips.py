@@ -6,10 +6,9 @@ from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
-import soxr
 
 from khumbu.arrays import Floats
-from khumbu.audio.files import BLOCK_SAMPLES, BadAudio, SkippingFile
+from khumbu.audio.files import BLOCK_SAMPLES, BadAudio, SkippingFile, at_rate
 from khumbu.manifests import Cut, resampled, to_samples
 
 # A longer cut is streamed, and decoded again for each speed, so that memory stays flat.
@@ -31,24 +30,14 @@ def clips(cuts: Iterable[Cut], rate: int) -> Generator[Clip]:
             for cut in sorted(group, key=_span):
                 length = resampled(cut, rate).num_samples
                 blocks = reader.span(*_span(cut), keep=cut.duration <= LONGEST_HELD_SECONDS)
-                source_rate = cut.recording.sampling_rate * cut.speed
-                yield Clip(cut, length, _exactly(length, _resample(blocks, source_rate, rate)))
+                source_rate = cut.recording.sampling_rate * cut.speed  # so speed and rate change in one pass
+                yield Clip(cut, length, _exactly(length, at_rate(blocks, source_rate, rate)))
 
 
 def _span(cut: Cut) -> tuple[int, int]:
     """Where the cut lies in its file."""
     first = round(to_samples(cut.start, cut.recording.sampling_rate) * cut.speed)
     return first, first + round(cut.num_samples * cut.speed)
-
-
-def _resample(blocks: Iterator[Floats], source_rate: float, rate: int) -> Iterator[Floats]:
-    """A change of speed and one of rate are a single pass."""
-    if source_rate == rate:
-        yield from blocks
-        return
-    stream = soxr.ResampleStream(source_rate, rate, 1, dtype="float32")
-    yield from map(stream.resample_chunk, blocks)
-    yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def _exactly(length: int, blocks: Iterator[Floats]) -> Iterator[Floats]:

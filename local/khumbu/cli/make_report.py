@@ -19,11 +19,12 @@ def make_report(command_line: Mapping[str, Any]) -> None:
         raise UserError(f"{state.root} holds no results to report on. Is --work-dir right?")
     if not is_current(state):
         from khumbu.report.page import write_page
-        from khumbu.report.stages import look_at
+        from khumbu.report.stages import look_at, with_recount
 
         before, run = state_of(state), start_run({"work_dir": state.root})
         begun = (
             info for info in STAMPED.values() if state.stamps(info.name).exists() or state.activity(info.name).exists()
         )
-        write_page(run, [look_at(partial(make_stage, run, info.number), run.sets) for info in begun], before)
+        views = [look_at(partial(make_stage, run, info.number), run.sets) for info in begun]
+        write_page(run, with_recount(views), before)
     print(f"report: {state.report}")

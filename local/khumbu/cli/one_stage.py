@@ -7,12 +7,11 @@ from typing import Any
 from khumbu.cli import display, preflight
 from khumbu.cli.make_report import make_report
 from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
+from khumbu.cli.recheck import recheck, run_stage
 from khumbu.engine.recovery import recover_from_dead_runs
-from khumbu.engine.runner import StageRunner, summary
+from khumbu.engine.runner import summary
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import UserError
-from khumbu.executors.base import Workplace
-from khumbu.executors.choice import ChosenExecutor
 from khumbu.settings.schema import OPTIONS
 from khumbu.settings.stages import AUDIT, StageInfo
 
@@ -31,10 +30,12 @@ def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh
         for name in command_line.keys() & {"stage", "stop_stage", "skip_stages"}:
             raise UserError(f"{OPTIONS[name].flag} belongs to run.sh; this script runs {info} alone.")
         display.print_heading(run)
+        if not (options.status or options.dry_run):
+            recover_from_dead_runs(run.work)
+        recheck(run, [stage])
         if options.status or options.dry_run:
             display.print_state(stage, stage.unfinished_upstream(), force, options.dry_run)
             return
-        recover_from_dead_runs(run.work)
 
     preflight.require_inputs(stage)
     idle = not force and stage.verdict().done
@@ -47,11 +48,8 @@ def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh
     if idle:
         print(*stage.findings(), summary(stage, stage.verdict(), "up to date"), sep="\n")
     else:
-        runner = StageRunner(
-            stage, lambda context: ChosenExecutor(Workplace(context, run.work, info.name, options)), force
-        )
         try:
-            runner.run(check_inputs=lambda: preflight.require_inputs(stage))
+            run_stage(stage, force)
         except NotReady as waiting:
             raise UserError(f"{info} cannot go on: {waiting}") from None
     if options.report and not under_run_sh:

@@ -6,13 +6,17 @@ Stages that are done are reported here and never started, which keeps an idle re
 from collections.abc import Mapping
 from typing import Any
 
+from khumbu.audit.stage import audited_sets
 from khumbu.cli import display, preflight
 from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
+from khumbu.cli.recheck import recheck
 from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.runner import summary
 from khumbu.engine.stage import Run, Stage
+from khumbu.errors import UserError
 from khumbu.models.store import record_folders
 from khumbu.report.freshness import is_current
+from khumbu.settings.stages import AUDIT, STAMPED, StageInfo
 
 
 def plan_run(command_line: Mapping[str, Any]) -> list[str]:
@@ -33,6 +37,7 @@ def _stages_to_start(run: Run) -> list[int]:
     if not (options.status or options.dry_run):
         recover_from_dead_runs(run.work)
     stages = {number: make_stage(run, number) for number in chosen}
+    recheck(run, list(stages.values()))
     if self_sufficient or run.settings.fbank_dir:  # with that, the earlier stages only read
         stages = _with_missing_inputs(run, stages)
 
@@ -45,6 +50,9 @@ def _stages_to_start(run: Run) -> list[int]:
             after = [other for other in stage.upstream(optional=True) if other.info.number in working]
             after = after or stage.unfinished_upstream()
             display.print_state(stage, after, options.force and number in chosen, options.dry_run)
+        for info in STAMPED.values() if options.status else ():
+            if info.number not in stages and any(run.stamps.names(info.name)):
+                _print_state_beyond(run, info)
         return []
 
     _require_inputs(stages)
@@ -68,6 +76,15 @@ def _stages_to_start(run: Run) -> list[int]:
         for line in (*stage.findings(), summary(stage, stage.verdict(), "up to date")):
             print(line)
     return []
+
+
+def _print_state_beyond(run: Run, info: StageInfo) -> None:
+    """Of a stage that has run, though this command does not ask for it."""
+    try:
+        stage = make_stage(run, info.number, audited_sets(run) if info == AUDIT else None)
+        display.print_state(stage, stage.unfinished_upstream(), forced=False, dry_run=False)
+    except UserError as why:
+        print(f"{info}: cannot be checked: {why}")
 
 
 def _with_missing_inputs(run: Run, stages: dict[int, Stage]) -> dict[int, Stage]:

@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from khumbu.audit.stage import audited_sets
 from khumbu.cli import display, preflight
 from khumbu.cli.pipeline import STAGE_CLASSES, make_stage, start_run
+from khumbu.cli.recheck import run_stage
 from khumbu.cli.with_musan import musan_run, wants_musan
+from khumbu.corpora.manifests_stage import ManifestsStage
+from khumbu.corpora.musan import Musan
 from khumbu.corpora.registry import corpus_of
+from khumbu.corpora.released import carry_times_over, released_stamp
+from khumbu.corpora.sameness import require_same_corpus
 from khumbu.engine.ledger import Ledger
 from khumbu.engine.locks import require_free, stage_lock
 from khumbu.engine.runner import StageRunner
@@ -21,7 +25,7 @@ from khumbu.models.store import record_folders
 from khumbu.paths import StateDir
 from khumbu.settings.layers import configure
 from khumbu.settings.stages import AUDIT, STAMPED
-from khumbu.upkeep.relocation import carry_times_over, moved, repair_other_manifests
+from khumbu.upkeep.relocation import moved, repair_other_manifests
 
 _PLACES = (
     "corpus_dir",
@@ -102,15 +106,17 @@ def _follow_corpus(run: Run) -> dict[str, str]:
     corpus, moves = corpus_of(run), {}
     if run.settings.corpus_dir:
         corpus.check_on_disk(run.sets)
+    if run.work.prefix == Musan.prefix:  # a run checks only its own corpus as it starts
+        require_same_corpus(run)
     for key in run.stamps.names("manifests", shards=False):  # also sets that the settings no longer name
         stamp, name = run.stamps.find("manifests", key), key.removeprefix(f"{run.work.prefix}_").partition("/")[0]
-        if stamp and key == f"{run.work.prefix}_{name}/manifests" and (listing := run.work.listing(name)).is_file():
-            same, different = carry_times_over(run.work, listing, Path(corpus.folder), name)
-            if different > same and name in run.sets:
-                raise UserError(
-                    f"{corpus.folder} does not hold the audio of {name} that this work directory was made from."
-                )
+        if stamp and key == f"{run.work.prefix}_{name}/manifests":
             moves[stamp.facts["folder"]] = str(corpus.folder)
+            is_released = released_stamp(run.work, run.stamps, name) and run.work.listing(name).is_file()
+            if is_released and (count := carry_times_over(run.work, stamp, corpus.folder, name)):
+                print(
+                    f"relocate: khumbu 0.1.0 noted no contents, so {count:,} files of {name} are taken by their sizes"
+                )
     return moves
 
 
@@ -118,6 +124,9 @@ def _write_again(stage: Stage) -> bool:
     if stage.unfinished_upstream():
         return False
     if stage.verdict().done:
+        return True
+    if stage.info == ManifestsStage.info:  # only reading the audio tells whether it is the same
+        run_stage(stage)
         return True
     try:
         StageRunner(stage, lambda context: _NoWorkers(), force=False).run(lambda: preflight.require_inputs(stage))

@@ -1,6 +1,7 @@
 """local/transcribe.py."""
 
-import shutil
+import itertools
+import os
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -9,8 +10,9 @@ from typing import Any
 
 from khumbu.asr.runtime import Recognizer
 from khumbu.asr.train_stage import TrainStage
-from khumbu.audio import convert
-from khumbu.audio.files import AudioFile, BadAudio, UnknownFormat
+from khumbu.audio.files import BadAudio
+from khumbu.audio.intake import Intake
+from khumbu.audio.layout import layout_of
 from khumbu.corpora.registry import corpus_class
 from khumbu.engine.stage import Run
 from khumbu.engine.stamps import NotReady
@@ -50,13 +52,8 @@ def _packed_student(command_line: Mapping[str, Any]) -> Path:
     raise UserError(f"{run.work.root} has no such packed student; {way_on}.")
 
 
-def _text_of(name: str, recognizer: Recognizer, may_convert: bool = True) -> str:
-    try:
-        with AudioFile(name) as file:
-            return recognizer.transcribe(file.mono_blocks(), file.samplerate)
-    except UnknownFormat:
-        if not (may_convert and shutil.which("ffmpeg")):
-            raise
-    with tempfile.TemporaryDirectory() as folder:
-        convert.decode_with_ffmpeg(str(Path(name).absolute()), readable := Path(folder, "audio"))
-        return _text_of(str(readable), recognizer, may_convert=False)
+def _text_of(name: str, recognizer: Recognizer) -> str:
+    path, numbers = os.path.abspath(name), itertools.count()
+    with tempfile.TemporaryDirectory() as folder, Intake(None, lambda: Path(folder, str(next(numbers)))) as audio:
+        audio.take(path, layout_of(path))
+        return recognizer.transcribe(audio.blocks(), audio.sampling_rate)

@@ -1,5 +1,7 @@
 """local/validate.py."""
 
+import itertools
+import operator
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -12,7 +14,7 @@ from khumbu.executors.machine import cores
 from khumbu.paths import StateDir
 from khumbu.settings.layers import configure
 from khumbu.settings.stages import STAMPED
-from khumbu.upkeep.validation import faults_of, mark_for_redo
+from khumbu.upkeep.validation import changed_audio, faults_of, mark_for_redo
 
 
 def validate(command_line: Mapping[str, Any]) -> None:
@@ -36,6 +38,9 @@ def validate(command_line: Mapping[str, Any]) -> None:
                     if options.redo and any(fault.is_output for fault in faults):
                         mark_for_redo(stamps, info.name, name)
                         marked += 1
+        for fault in itertools.chain.from_iterable(threads.map(operator.call, changed_audio(state, stamps))):
+            print(f"{STAMPED['manifests']}: {fault.file}: {fault.problem}", flush=True)
+            bad += 1
     if not files:
         raise UserError(f"{state.root} holds no results to check. Is --work-dir right?")
     if marked:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from khumbu.corpora.musan import PARTS, Musan
 from khumbu.engine.counts import Counts
-from khumbu.engine.stage import Run, Stage
+from khumbu.engine.stage import Run, Stage, Verdict
 from khumbu.engine.task import Step, Task
 from khumbu.errors import Unavailable
 from khumbu.features.fbank_stage import FbankStage
@@ -54,7 +54,7 @@ class WithMusan(Stage):
         only = self.run.options.only_sets
         return wants_musan(self.settings) and (not only or NAME in only)
 
-    def _parts(self) -> list[Stage]:
+    def parts(self) -> list[Stage]:
         parts = [self._own] if self._own.sets else []
         if self._wanted:
             run = musan_run(self.run)
@@ -62,14 +62,14 @@ class WithMusan(Stage):
         return parts
 
     def needs(self) -> list[Stage]:
-        return [need for part in self._parts() for need in part.needs()]
+        return [need for part in self.parts() for need in part.needs()]
 
     def modules(self) -> tuple[str, ...]:
         return self._own.modules()
 
     def prepare(self) -> list[str]:
         notices = []
-        for part in self._parts():
+        for part in self.parts():
             try:
                 notices += part.prepare()
             except Unavailable as error:
@@ -84,7 +84,7 @@ class WithMusan(Stage):
 
     def steps(self) -> Iterator[Step]:
         self._counts = Counts()
-        for part in self._parts():
+        for part in self.parts():
             if part is self._own:
                 yield from part.steps()
                 continue
@@ -93,6 +93,10 @@ class WithMusan(Stage):
                 self._counts = sum((self.stamps.of(task).counts or Counts() for task in step.tasks), self._counts)
             if isinstance(part, FbankStage):
                 yield Step([_combining_task(part)], on_driver=True)
+
+    def verdict(self) -> Verdict:
+        verdict = super().verdict()
+        return verdict if verdict.done or not self._own.sets or self._own.verdict().done else self._own.verdict()
 
     def findings(self) -> list[str]:
         lines = self._own.findings()

@@ -137,7 +137,7 @@ class CodecStage(Stage):
         )
         yield Step([drawing], on_driver=True)
         sample = Sample.of(self.stamps.of(drawing))
-        fitting = self.task(
+        fitting = self.lasting_task(
             self._fit_name,
             "mel_vq",
             "khumbu.codec.mel_vq:fit",

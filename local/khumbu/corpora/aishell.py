@@ -1,12 +1,12 @@
 """AISHELL-1: `wav/{set}/{speaker}/`, and one transcript of words for all the sets."""
 
-import os
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from khumbu.corpora.archives import Archive, chosen
-from khumbu.corpora.corpus import Corpus, Entry, Segment, is_audio, walk
+from khumbu.corpora.corpus import Corpus, Entry, Segment
+from khumbu.corpora.files import File, is_audio, walk
 from khumbu.corpora.pairing import Line, paired
 from khumbu.errors import UserError
 
@@ -35,7 +35,7 @@ class Aishell(Corpus):
         chosen(dict.fromkeys(("train", "dev", "test"), ARCHIVE), sets, "AISHELL")
         return {self.prefix: ARCHIVE}
 
-    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    def files(self, set_name: str) -> Iterator[File]:
         yield _TRANSCRIPT, (self.folder / _TRANSCRIPT).stat()
         yield from walk(self.folder, f"{_AUDIO}/{set_name}")
 

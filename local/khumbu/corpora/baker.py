@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from khumbu.corpora.archives import Archive
 from khumbu.corpora.corpus import Segment
-from khumbu.corpora.division import OneTranscript
 from khumbu.corpora.pairing import Line
+from khumbu.corpora.undivided import OneTranscript
 from khumbu.errors import UserError
 from khumbu.text.normalize import strip_prosody
 

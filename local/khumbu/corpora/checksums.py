@@ -2,7 +2,8 @@
 
 from khumbu.corpora.corpus import ListedShard
 from khumbu.corpora.download import checksum_of
-from khumbu.corpora.listing import BYTES_A_SHARD, known_status, read_former_times
+from khumbu.corpora.files import file_status
+from khumbu.corpora.listing import BYTES_A_SHARD
 from khumbu.corpora.registry import corpus_in
 from khumbu.digests import digest
 from khumbu.engine.job import Job
@@ -13,8 +14,8 @@ from khumbu.storage import jsonl, packs
 
 def list_checksums(job: Job) -> None:
     corpus, set_name = corpus_in(job), job.param("set", str)
-    folder, former = str(corpus.folder), read_former_times(job.work, set_name)
-    stated = ((path, md5, *(known_status(folder, path, former) or (0, 0))) for path, md5 in corpus.checksums(set_name))
+    found = ((path, md5, file_status(str(corpus.folder / path))) for path, md5 in corpus.checksums(set_name))
+    stated = ((path, md5, *((s.st_size, s.st_ctime_ns) if s else (0, 0))) for path, md5, s in found)
     with job.output(job.path("listing")).open("wb") as pack:
         job.facts["shards"] = [
             ListedShard(name, packs.append(pack, jsonl.encode_all(files)), digest(files))

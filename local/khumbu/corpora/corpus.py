@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,7 +10,7 @@ import msgspec
 
 from khumbu.corpora import archives
 from khumbu.corpora.archives import Archive
-from khumbu.digests import Digest
+from khumbu.corpora.files import File, FilesState, is_audio, state_of, walk
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Step
 from khumbu.errors import UserError, did_you_mean
@@ -23,9 +23,25 @@ from khumbu.storage.text_files import TextFiles
 if TYPE_CHECKING:
     from khumbu.engine.stage import Stage
 
-AUDIO_SUFFIXES = frozenset(
-    ".flac .wav .mp3 .ogg .oga .opus .aif .aiff .au .caf .sph .w64 .rf64 .m4a .aac .mp4 .wma .webm .amr".split()  # noqa: SIM905
-)
+# All that a reader needs comes from here.
+__all__ = [
+    "DIVISION",
+    "POOL",
+    "SETS",
+    "Corpus",
+    "Division",
+    "Entry",
+    "ListedShard",
+    "Part",
+    "Quota",
+    "Segment",
+    "is_audio",
+    "walk",
+]
+
+SETS = "train", "dev", "test"  # of a corpus that khumbu divides
+POOL = ""  # in place of a set's name: all of such a corpus
+DIVISION = "division"
 
 
 class Segment(msgspec.Struct, omit_defaults=True, gc=False):
@@ -74,15 +90,47 @@ class ListedShard(msgspec.Struct, array_like=True):
         return msgspec.convert(stamp.facts["shards"], list[ListedShard])
 
 
+class Part(msgspec.Struct):
+    """What stage 1 lists and checks as one: a set, or the pool."""
+
+    name: str
+    listing: str
+    shards: list[tuple[Extent, str]]  # each one's place in the listing, and the file of its results
+    digest: str
+
+
+class Quota(msgspec.Struct, frozen=True):
+    """A share to hold out, from one end of a seeded order."""
+
+    fraction: float
+    from_the_end: bool = False
+    at_least: int = 0
+
+    def size(self, total: int) -> float:
+        return (
+            max(self.at_least, round(self.fraction * total))
+            if self.at_least and self.fraction
+            else self.fraction * total
+        )
+
+
+class Division(msgspec.Struct, frozen=True):
+    """How to divide a corpus that names no sets."""
+
+    quotas: tuple[Quota, ...]  # for dev, and maybe test
+    by_utterance: bool  # or else by speaker or folder
+
+
 class Corpus(ABC):
     prefix: ClassVar[str]
+    may_hold_copies: ClassVar[bool] = False  # a published corpus is taken to have been checked for them
     # To make cuts of windows without supervisions: their length, and the length that a kept one exceeds.
     windows: ClassVar[tuple[float, float] | None] = None
 
     def __init__(self, settings: Settings, work: WorkDir) -> None:
         self.settings, self.work = settings, work
         self.texts = TextFiles(settings.text_encoding)
-        self._fingerprints: dict[str, str] = {}
+        self._states: dict[str, FilesState] = {}
 
     @property
     @abstractmethod
@@ -93,7 +141,7 @@ class Corpus(ABC):
     def sets_on_disk(self) -> list[str]: ...
 
     @abstractmethod
-    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    def files(self, set_name: str) -> Iterator[File]:
         """Every file that bears on the set, in a stable order. Each run asks, so it must be quick."""
 
     @abstractmethod
@@ -108,7 +156,18 @@ class Corpus(ABC):
         """Those of them that decide which set an utterance is in."""
         return {}
 
-    def found_sets(self, may_write: bool) -> dict[str, tuple[str, ...]]:
+    def division(self) -> Division | None:
+        """If there is one, `files` and `entries` are asked for the `POOL`, and stage 1 divides that."""
+        return None
+
+    def parts(self, sets: tuple[str, ...]) -> tuple[str, ...]:
+        return (POOL,) if sets and self.division() else sets
+
+    def remember(self) -> None:
+        """Keep what the next run need not find out again."""
+        return
+
+    def found_sets(self) -> dict[str, tuple[str, ...]]:
         """Values for train_sets, dev_sets and test_sets, where only the corpus itself can tell them."""
         return {}
 
@@ -168,56 +227,11 @@ class Corpus(ABC):
                 hint = did_you_mean(name, found) or " Is --corpus-dir the corpus's top folder?"
                 raise UserError(f"there is no set {name} in {self.folder}.{hint}{_how_to_name_sets(found)}")
 
-    def fingerprint(self, set_name: str) -> str:
-        if set_name not in self._fingerprints:
-            self._fingerprints[set_name] = fingerprint_of(self.files(set_name))
-        return self._fingerprints[set_name]
-
-
-def fingerprint_of(files: Iterable[tuple[str, os.stat_result | None]]) -> str:
-    result = Digest()
-    for name, status in files:
-        result.add((os.fsencode(name), status and (status.st_size, status.st_mtime_ns)))
-    return result.hex()
+    def state(self, set_name: str) -> FilesState:
+        if set_name not in self._states:
+            self._states[set_name] = state_of(self.files(set_name))
+        return self._states[set_name]
 
 
 def _how_to_name_sets(found: list[str]) -> str:
     return ' Sets are named by --train-sets, --dev-sets and --test-sets, any of which may be "".' if found else ""
-
-
-def walk(folder: Path, below: str = "") -> Iterator[tuple[str, os.stat_result | None]]:
-    """Files under `folder/below` by relative path, in order; a broken link has no status.
-
-    Links are followed, but not in circles. Hidden files, such as macOS's `._x`, are passed over.
-    """
-    pending: list[tuple[str, frozenset[tuple[int, int]]]] = [(below, frozenset())]
-    while pending:
-        current, above = pending.pop()
-        status = os.stat(folder / current)
-        if (identity := (status.st_dev, status.st_ino)) in above:
-            continue
-        with os.scandir(folder / current) as scan:
-            found = sorted((entry for entry in scan if not entry.name.startswith((".", "__MACOSX"))), key=_name)
-        subfolders = []
-        for entry in found:
-            name = f"{current}/{entry.name}" if current else entry.name
-            if entry.is_dir():
-                subfolders.append((name, above | {identity}))
-            elif entry.is_file():
-                yield name, entry.stat()
-            elif entry.is_symlink():
-                yield name, None
-        pending += reversed(subfolders)
-
-
-def _name(entry: os.DirEntry[str]) -> str:
-    return entry.name
-
-
-def is_audio(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in AUDIO_SUFFIXES
-
-
-def printable(name: str) -> str:
-    """A file name that can go into JSON, whatever its bytes."""
-    return os.fsencode(name).decode(errors="backslashreplace")

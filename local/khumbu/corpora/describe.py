@@ -3,14 +3,18 @@
 import os
 from collections.abc import Iterator
 
-from khumbu.corpora.checking import Checked
-from khumbu.corpora.corpus import Segment
+import numpy as np
+from msgspec.structs import replace
+
+from khumbu.corpora import released
+from khumbu.corpora.checking import Checked, checked_entries
+from khumbu.corpora.corpus import Part, Segment
 from khumbu.corpora.listing import Listed
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.counts import Amount
 from khumbu.engine.job import Job
-from khumbu.manifests import Supervision, mono_recording
-from khumbu.storage import jsonl, packs
+from khumbu.manifests import SILENT, Supervision, apart_from_copies, mono_recording
+from khumbu.storage import jsonl
 
 # A stated time this far past the audio's end is rounding, and is repaired; further is a fault.
 MAX_OVERRUN_SECONDS = 0.5
@@ -18,28 +22,44 @@ MAX_OVERRUN_SECONDS = 0.5
 
 def write_manifests(job: Job) -> None:
     name, folder = job.param("set", str), job.param("folder", str)
-    job.facts["folder"] = folder
+    part = job.param("part", Part)
+    job.facts |= {"folder": folder, "part": part, released.BY_CONTENTS: True}
     with (
         Accounts(job, name, Amount()) as accounts,
         jsonl.Writer(job.output(job.work.recordings(name))) as recordings,
         jsonl.Writer(job.output(job.work.supervisions(name))) as supervisions,
         jsonl.Writer(job.output(job.work.audio_identities(name))) as identities,
+        released.identities(job, name, job.work.root / part.listing) as identity_of,
     ):
-        for entry, audio in _checked_entries(job):
+        for entry, audio in _own_entries(job, part):
             kept = _supervisions(entry, audio, accounts)
             if kept:
                 path = job.work.root / audio.converted if audio.converted else os.path.join(folder, entry.path or "")
                 recordings.write(mono_recording(entry.id, str(path), audio.sampling_rate, audio.num_samples))
-                identities.write(audio.identity)
+                identities.write(identity_of(entry, audio))
                 if audio.note:
                     accounts.note(audio.note)
                 supervisions.write_all(kept)
+                ids = [entry.id, *(each.id for each in kept)]
+                if "_sp" in "".join(ids) and any(apart_from_copies(each) != each for each in ids):
+                    job.facts["ids_like_copies"] = True
 
 
-def _checked_entries(job: Job) -> Iterator[tuple[Listed, Checked]]:
-    for extent, results in job.param("shards", list[tuple[packs.Extent, str]]):
-        entries = packs.read(job.path("listing"), extent, Listed)
-        yield from zip(entries, jsonl.read(job.work.root / results, Checked), strict=True)
+def _own_entries(job: Job, part: Part) -> Iterator[tuple[Listed, Checked]]:
+    """With only the segments that the division, if there is one, gives to this set."""
+    entries = checked_entries(job.work.root, part.listing, part.shards)
+    if not job.task.params["fates"]:
+        yield from entries
+        return
+    first, own = job.param("fates", tuple[int, int])
+    fates = np.fromfile(job.work.fates, "<i2")
+    is_training = job.param("is_training", bool)
+    why = "copies of audio in a dev or test set" if is_training else "new copies of audio that is in training"
+    for entry, audio in entries:
+        paired = zip(entry.segments, fates[first : (first := first + len(entry.segments))].tolist(), strict=True)
+        entry.segments = [s if fate == own else replace(s, dropped=why) for s, fate in paired if fate in (own, ~own)]
+        if entry.segments:
+            yield entry, audio
 
 
 def _supervisions(entry: Listed, audio: Checked, accounts: Accounts) -> list[Supervision]:
@@ -51,6 +71,8 @@ def _supervisions(entry: Listed, audio: Checked, accounts: Accounts) -> list[Sup
     kept = []
     for segment in entry.segments:
         start, end, reason = segment.start, whole if segment.end is None else segment.end, segment.fault or fault
+        if audio.is_silent and segment.text and not reason:
+            reason = f"{entry.path}: {SILENT}"
         if not (reason or 0 <= start < end <= length or (reason := _span_fault(segment, end, length))):
             end = length
             accounts.note("segments clipped to the end of their audio")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from khumbu.corpora.corpus import Corpus, ListedShard
+from khumbu.corpora.corpus import POOL, Corpus, ListedShard
 from khumbu.corpora.registry import corpus_of, corpus_params
 from khumbu.engine.stage import Stage
-from khumbu.engine.task import SHARDS, Step
+from khumbu.engine.task import SHARDS, Step, Task
 from khumbu.settings.stages import STAGES
 
 
@@ -29,21 +29,34 @@ class DownloadStage(Stage):
             for step in corpus.getting_steps(self.sets, self):
                 yield step
                 made |= {task.label: self.stamps.of(task).digest for task in step.tasks}
-        surveys = [
-            self.task(
-                self.key(name),
-                name,
-                "khumbu.corpora.survey:survey_set",
-                inputs={"the corpus's folder": self.work.relative(corpus.folder), "the corpus": made.get(name, "")},
-                params={"set": name} | corpus_params(self.run),
-                settings=corpus.division_settings(),
-            )
-            for name in self.sets
-        ]
-        # Stage 1 notices later changes to the corpus, so counts that were taken once may not be shown again.
-        yield Step(surveys, on_driver=True, in_summary=bool(self.stale_tasks(Step(surveys))) or self.run.options.force)
+        surveys = (self._survey(corpus, part, made) for part in corpus.parts(self.sets))
+        yield Step([task for task in surveys if self._is_worth_counting(task)], on_driver=True)
         if self.settings.check_md5:
             yield from self._check_md5(corpus)
+
+    def _survey(self, corpus: Corpus, part: str, made: dict[str, str]) -> Task:
+        return self.task(
+            self.key(part),
+            part or "corpus",
+            "khumbu.corpora.survey:survey_set",
+            inputs={
+                "the corpus's folder": self.work.relative(corpus.folder),
+                "the corpus": made.get(part, ""),
+                "the corpus's files": corpus.state(part).times,
+            },
+            params={"set": part} | corpus_params(self.run),
+            settings=corpus.reading_settings(),
+        )
+
+    def _is_worth_counting(self, survey: Task) -> bool:
+        """Stage 1 counts a corpus that has changed, so this stage does it again only for a run that ends here."""
+        if not self.stale_tasks(Step([survey])):
+            return True
+        return self.run.options.stop_stage == 0 or not self.has_counted(survey.params["set"])
+
+    def has_counted(self, part: str) -> bool:
+        """Whether the part has ever been found on disk."""
+        return any(self.stamps.find(self.info.name, self.key(name)) for name in (part, *self.sets * (part == POOL)))
 
     def _check_md5(self, corpus: Corpus) -> Iterator[Step]:
         listings = [
@@ -51,7 +64,7 @@ class DownloadStage(Stage):
                 f"{self.key(name)}/checksums",
                 name,
                 "khumbu.corpora.checksums:list_checksums",
-                inputs={"the corpus's files": corpus.fingerprint(name)},
+                inputs={"the corpus's files": corpus.state(name).times},
                 params={"set": name, "listing": self.work.relative(self.work.interim(self.info.name, self.key(name)))}
                 | corpus_params(self.run),
             )

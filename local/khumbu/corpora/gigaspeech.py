@@ -1,13 +1,13 @@
 """GigaSpeech: `GigaSpeech.json` and the long Opus recordings that it divides into segments."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from khumbu.corpora.corpus import Corpus, Entry, Segment, walk
+from khumbu.corpora.corpus import Corpus, Entry, Segment
+from khumbu.corpora.files import File, FilesState, walk
 from khumbu.engine.task import Step
 from khumbu.errors import UserError, did_you_mean
 
@@ -64,14 +64,14 @@ class GigaSpeech(Corpus):
             if name not in SUBSETS:
                 raise UserError(f"GigaSpeech has no subset {name}.{did_you_mean(name.upper(), SUBSETS)}")
 
-    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    def files(self, set_name: str) -> Iterator[File]:
         """All of them: which belong to the subset could be told only by reading the whole JSON."""
         yield METADATA, (self.folder / METADATA).stat()
         if (self.folder / "audio").is_dir():
             yield from walk(self.folder, "audio")
 
-    def fingerprint(self, set_name: str) -> str:
-        return super().fingerprint("")
+    def state(self, set_name: str) -> FilesState:
+        return super().state("")
 
     def utterance_seconds(self, set_name: str) -> Iterator[float]:
         for audio in self._audios(set_name):

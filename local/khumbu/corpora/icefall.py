@@ -1,6 +1,5 @@
 """The corpus that a folder of icefall's fbank manifests describes, for --fbank-dir without --corpus-dir."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,8 +7,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from khumbu.corpora.corpus import Corpus, Entry
+from khumbu.corpora.files import File
 from khumbu.engine.task import Step
 from khumbu.foreign.manifests import manifests_of_set, sets_in
+from khumbu.settings.schema import Settings
 
 if TYPE_CHECKING:
     from khumbu.engine.stage import Stage
@@ -31,7 +32,7 @@ class IcefallManifests(Corpus):
             manifests_of_set(self.folder, self.work.prefix, name)
         return iter(())
 
-    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    def files(self, set_name: str) -> Iterator[File]:
         for path in manifests_of_set(self.folder, self.work.prefix, set_name):
             yield str(path.relative_to(self.folder)), path.stat()
 
@@ -43,8 +44,8 @@ class IcefallManifests(Corpus):
     def entries(self, set_name: str) -> Iterator[Entry]:
         from khumbu.corpora.custom.catalogue import Catalogue
         from khumbu.corpora.custom.lhotse_manifests import LhotseManifests
-        from khumbu.corpora.custom.locating import Locator
+        from khumbu.corpora.custom.reading import Reading
 
         names = [name for name, _ in self.files(set_name)]
-        rows = LhotseManifests(self.folder, names, None, self.texts, Locator(self.folder)).rows()
+        rows = LhotseManifests(Reading(self.folder, Settings(sets_by_name=False), self.texts), names, None).rows()
         return Catalogue(replace(row, set=set_name) for row in rows).entries(set_name)

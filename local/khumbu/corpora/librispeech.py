@@ -1,12 +1,12 @@
 """LibriSpeech and mini LibriSpeech: `{set}/{speaker}/{chapter}/` with audio and a `.trans.txt` file."""
 
 import itertools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from khumbu.corpora.archives import Archive, chosen
-from khumbu.corpora.corpus import Corpus, Entry, Segment, is_audio, printable, walk
+from khumbu.corpora.corpus import Corpus, Entry, Segment
+from khumbu.corpora.files import File, is_audio, printable, walk
 from khumbu.corpora.pairing import Line, paired
 from khumbu.errors import UserError
 from khumbu.manifests import AlignmentItem
@@ -42,7 +42,7 @@ class LibriSpeech(Corpus):
     def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
         return chosen(ARCHIVES, sets, TOP_FOLDER)
 
-    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    def files(self, set_name: str) -> Iterator[File]:
         for name, status in walk(self.folder, set_name):
             if is_audio(name) or name.lower().endswith((".trans.txt", ".alignment.txt")):
                 yield name, status

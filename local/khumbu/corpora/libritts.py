@@ -1,13 +1,13 @@
 """LibriTTS and LibriTTS-R: `{set}/{speaker}/{chapter}/` with audio, a `.trans.tsv` and a `.book.tsv`."""
 
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
 from khumbu.corpora.archives import Archive, chosen
-from khumbu.corpora.corpus import Corpus, Entry, Segment, is_audio, printable, walk
+from khumbu.corpora.corpus import Corpus, Entry, Segment
+from khumbu.corpora.files import File, is_audio, printable, walk
 from khumbu.corpora.pairing import Line, paired
 
 _TRANSCRIPT, _BOOK, _SPEAKERS = ".trans.tsv", ".book.tsv", "SPEAKERS.txt"
@@ -39,7 +39,7 @@ class LibriTts(Corpus):
     def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
         return chosen(self.all_archives, sets, self.top_folder)
 
-    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    def files(self, set_name: str) -> Iterator[File]:
         if (self.folder / _SPEAKERS).is_file():
             yield _SPEAKERS, (self.folder / _SPEAKERS).stat()
         for name, status in walk(self.folder, set_name):

@@ -1,28 +1,26 @@
-"""Stage 1's first step: read a set's transcripts once, into shards that workers can take."""
+"""Stage 1's first step: read a corpus's transcripts once, into shards that workers can take."""
 
 import os
-import stat
 
 import msgspec
 
 from khumbu.corpora.corpus import Entry, ListedShard, Segment
+from khumbu.corpora.files import file_status
 from khumbu.corpora.registry import corpus_in
 from khumbu.digests import digest
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
-from khumbu.paths import WorkDir
 from khumbu.storage import jsonl, packs
 
 BYTES_A_SHARD = 2 << 30
 _FILES_A_SHARD = 2000
 _SEGMENTS_A_SHARD = 50_000
 
-# path -> its size and time now, and the time by which the stamps know it
-FormerTimes = dict[str, tuple[int, int, int]]
+Span = tuple[float, float | None]
 
 
 class ListedAudio(msgspec.Struct, omit_defaults=True, gc=False):
-    """All that decides a recording's samples."""
+    """Where a recording's samples come from, and what the file system says of that."""
 
     id: str
     path: str | None
@@ -30,56 +28,49 @@ class ListedAudio(msgspec.Struct, omit_defaults=True, gc=False):
     modified: int = 0
     channel: int | None = None
     command: str | None = None
+    inode: int = 0
+    changed: int = 0
+
+    @property
+    def state(self) -> str:
+        """While it stays the same, so do the samples."""
+        return digest([getattr(self, name) for name in ListedAudio.__struct_fields__])
+
+    def files(self, folder: str) -> list[str]:
+        return Entry(self.id, self.path, [], command=self.command).files(folder)
 
 
 class Listed(ListedAudio, omit_defaults=True, gc=False):
     segments: list[Segment] = []
     declared_seconds: float | None = None
 
+    @property
+    def spans(self) -> list[Span]:
+        """Of its segments; none if each is the whole recording."""
+        spans = [(segment.start, segment.end) for segment in self.segments]
+        return spans if any(start or end is not None for start, end in spans) else []
 
-def read_former_times(work: WorkDir, set_name: str) -> FormerTimes:
-    path = work.former_times(set_name)
-    return dict(jsonl.read(path, tuple[str, tuple[int, int, int]])) if path.exists() else {}
 
-
-def list_set(job: Job) -> None:
-    corpus, set_name = corpus_in(job), job.param("set", str)
-    folder, former = str(corpus.folder), read_former_times(job.work, set_name)
-    listed = (_with_status(entry, folder, former) for entry in corpus.entries(set_name))
+def list_part(job: Job) -> None:
+    corpus = corpus_in(job)
+    folder = str(corpus.folder)
+    listed = (_with_status(entry, folder) for entry in corpus.entries(job.param("set", str)))
     shards = []
     with job.output(job.path("listing")).open("wb") as pack:
         for name, items in into_shards(listed, lambda item: item.id, _share_of_a_shard, 1.0):
-            audio = digest(
-                [(item.id, item.path, item.size, item.modified, item.channel, item.command) for item in items]
-            )
+            audio = digest([(item.state, corpus.may_hold_copies and item.spans) for item in items])
             shards.append(ListedShard(name, packs.append(pack, jsonl.encode_all(items)), audio))
     job.facts |= {"shards": shards, "notices": corpus.reading_notices()}
 
 
-def _with_status(entry: Entry, folder: str, former: FormerTimes) -> Listed:
-    item = Listed(entry.id, entry.path, None, 0, entry.channel, entry.command, entry.segments, entry.declared_seconds)
+def _with_status(entry: Entry, folder: str) -> Listed:
+    item = Listed(entry.id, entry.path, channel=entry.channel, command=entry.command)
+    item.segments, item.declared_seconds = entry.segments, entry.declared_seconds
     for path in entry.files(folder):
-        if status := known_status(folder, path, former):
-            item.size, item.modified = (item.size or 0) + status[0], max(item.modified, status[1])
+        if status := file_status(os.path.join(folder, path)):
+            item.size, item.inode = (item.size or 0) + status.st_size, item.inode ^ status.st_ino
+            item.modified, item.changed = max(item.modified, status.st_mtime_ns), max(item.changed, status.st_ctime_ns)
     return item
-
-
-def known_status(folder: str, path: str, former: FormerTimes) -> tuple[int, int] | None:
-    """A file's size and time as the stamps know them, which a relocated copy keeps."""
-    status = file_status(os.path.join(folder, path))
-    size, now, before = former.get(path, (0, 0, 0))
-    return (size, before) if path in former and (size, now) == status else status
-
-
-def file_status(path: str) -> tuple[int, int] | None:
-    """A plain file's size and time."""
-    try:
-        status = os.stat(path)
-    except PermissionError:
-        raise
-    except (OSError, ValueError):  # missing, or a name that no file can have
-        return None
-    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
 def _share_of_a_shard(item: Listed) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from khumbu.corpora.archives import Archive
 from khumbu.corpora.corpus import Segment
-from khumbu.corpora.division import OneTranscript
 from khumbu.corpora.pairing import Line
+from khumbu.corpora.undivided import OneTranscript
 
 
 class LjSpeech(OneTranscript):

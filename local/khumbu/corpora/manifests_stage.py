@@ -1,101 +1,215 @@
-"""Stage 1: list each set, check its audio in shards, and write recordings and supervisions."""
+"""Stage 1: list the corpus, check its audio in shards, settle the sets, and write recordings and supervisions."""
 
 from collections.abc import Iterator
 
-from khumbu.corpora.corpus import ListedShard
+from khumbu.corpora import released
+from khumbu.corpora.corpus import DIVISION, POOL, Corpus, ListedShard, Part
 from khumbu.corpora.download_stage import DownloadStage
 from khumbu.corpora.registry import corpus_of, corpus_params
-from khumbu.digests import digest, file_digest
-from khumbu.engine.stage import Stage
+from khumbu.digests import digest
+from khumbu.engine.stage import Run, Stage, Verdict
+from khumbu.engine.stamps import NEW, NotReady
 from khumbu.engine.task import SHARDS, Step, Task
+from khumbu.errors import UserError
 from khumbu.settings.stages import STAGES
+
+_VERSION = 2
+_INODES = "the files that those names stand for"
 
 
 class ManifestsStage(Stage):
     info = STAGES["manifests"]
 
+    def __init__(self, run: Run, sets: tuple[str, ...], upgrades: bool = False) -> None:
+        """Unless it `upgrades` them, results that version 0.1.0 held to be done count as done."""
+        super().__init__(run, sets)
+        self._upgrades = upgrades
+
     def needs(self) -> list[Stage]:
         return [DownloadStage(self.run, self.sets)]
 
     def modules(self) -> tuple[str, ...]:
-        return ("soundfile", "numpy")
+        return ("soundfile", "soxr", "numpy", "scipy", "xxhash", "chardet")
+
+    @property
+    def _corpus(self) -> Corpus:
+        return corpus_of(self.run)
+
+    @property
+    def _compares_sets(self) -> bool:
+        """Whether there is held-out audio that training may hold a copy of."""
+        if division := self._corpus.division():
+            return any(quota.fraction for quota in division.quotas)
+        train = self.settings.train_sets
+        return self._corpus.may_hold_copies and 0 < len(train) < len(self.settings.all_sets)
+
+    @property
+    def _parts(self) -> tuple[str, ...]:
+        return self._corpus.parts(self.settings.all_sets if self._compares_sets else self.sets)
+
+    def upgrading(self) -> "ManifestsStage":
+        return ManifestsStage(self.run, self.sets, upgrades=True)
+
+    def is_as_released(self) -> bool:
+        return released.step_as_released(self, self._corpus) is not None
+
+    def files_were_only_moved(self) -> bool:
+        """Names, sizes and times are as they were, so only reading the files can tell whether any differs."""
+        reasons = {reason for _, reason in self.stale_tasks(Step([self._listing(part) for part in self._parts]))}
+        return reasons == {f"{_INODES} changed"}
+
+    def verdict(self) -> Verdict:
+        verdict = super().verdict()
+        if not verdict.done and any(released.released_stamp(self.work, self.stamps, name) for name in self.sets):
+            return Verdict([f"{self.info.name}: the corpus or its settings changed since khumbu 0.1.0 read it"], True)
+        return verdict
 
     def steps(self) -> Iterator[Step]:
-        corpus = corpus_of(self.run)
-        for name in self.sets:
-            self.stamps.get("download", self.key(name))
-        listings = {
-            name: self.task(
-                f"{self.key(name)}/listing",
-                name,
-                "khumbu.corpora.listing:list_set",
-                settings=corpus.reading_settings(),
-                inputs={"the corpus's files": digest([corpus.fingerprint(name), self._former_times(name)])},
-                params={"set": name, "listing": self._listing(name)} | corpus_params(self.run),
-            )
-            for name in self.sets
-        }
+        corpus, self._findings = self._corpus, []
+        if not all(map(DownloadStage(self.run, self.sets).has_counted, corpus.parts(self.sets))):
+            raise NotReady(NEW)
+        if not (self._upgrades or self.run.options.force) and (step := released.step_as_released(self, corpus)):
+            yield step
+            return
+        if corpus.division() and released.released_stamp(self.work, self.stamps, "train"):
+            recording = self.task(f"{self.key(POOL)}/released", "sets", "khumbu.corpora.released:record_division")
+            yield Step([recording], on_driver=True)
+        listings = {part: self._listing(part) for part in self._parts}
         yield Step(list(listings.values()), on_driver=True)
 
         notices = (notice for listing in listings.values() for notice in self.stamps.of(listing).facts["notices"])
         self._findings = list(dict.fromkeys(notices))
-        if former := self._former_sets():
-            self._findings.append(
-                f"the results for {' '.join(former)} are left from earlier runs, and not kept up to date"
-            )
-        folder = str(corpus.folder)
-        listed = {name: ListedShard.all_in(self.stamps.of(listing)) for name, listing in listings.items()}
-        checks = {name: [self._check_task(name, shard, folder) for shard in listed[name]] for name in self.sets}
+        checks = {
+            part: [self._check_task(part, shard) for shard in ListedShard.all_in(self.stamps.of(listing))]
+            for part, listing in listings.items()
+        }
         yield Step([task for tasks in checks.values() for task in tasks])
 
+        parts = [
+            Part(
+                part,
+                listing.params["listing"],
+                [(task.params["extent"], task.params["results"]) for task in checks[part]],
+                digest([self.stamps.of(task).digest for task in (listing, *checks[part])]),
+            )
+            for part, listing in listings.items()
+        ]
+        division = self._division(parts) if self._compares_sets else None
+        yield Step([division] if division else [], on_driver=True)
+
+        sets, former = self._sets_to_write(division), self._former_sets()
+        on_disk = self._sets_on_disk(division)
+        gone = [name for name in former if name not in on_disk] + [name for name in self.sets if name not in sets]
+        if left := [name for name in former if name in on_disk]:
+            self._findings.append(
+                f"the results for {' '.join(left)} are left from earlier runs, and not kept up to date"
+            )
         yield Step(
-            [
-                self.task(
-                    f"{self.key(name)}/manifests",
-                    name,
-                    "khumbu.corpora.describe:write_manifests",
-                    inputs={
-                        "the corpus": digest([self.stamps.of(task).digest for task in (listings[name], *checks[name])]),
-                        "the corpus's or the work directory's path": digest([folder, str(self.work.root)]),
-                    },
-                    params={
-                        "set": name,
-                        "folder": folder,
-                        "listing": self._listing(name),
-                        "shards": [(task.params["extent"], task.params["results"]) for task in checks[name]],
-                    },
-                )
-                for name in self.sets
-            ],
+            [self._manifests(name, parts, division) for name in sets],
             on_driver=True,
+            withdrawn=self._former_parts(gone),
+            gone=tuple(group for name in gone for group in (self.key(name), f"joined/{name}")),
         )
 
-    def _former_times(self, set_name: str) -> str:
-        path = self.work.former_times(set_name)
-        return file_digest(path) if path.exists() else ""
-
-    def _former_sets(self) -> list[str]:
-        prefix = self.key("")
-        keys = {name.partition("/")[0] for name in self.stamps.names(self.info.name, shards=False)}
-        return sorted(
-            {key.removeprefix(prefix) for key in keys if key.startswith(prefix)} - set(self.settings.all_sets)
+    def _listing(self, part: str) -> Task:
+        state = self._corpus.state(part)
+        return self.task(
+            f"{self.key(part)}/listing",
+            part or "corpus",
+            "khumbu.corpora.listing:list_part",
+            settings=self._corpus.reading_settings(),
+            inputs={"the corpus's files": state.times, _INODES: state.inodes},
+            params={"set": part, "listing": self.work.relative(self.work.listing(part))} | corpus_params(self.run),
+            version=_VERSION,
         )
 
-    def _listing(self, set_name: str) -> str:
-        return self.work.relative(self.work.listing(set_name))
-
-    def _check_task(self, set_name: str, shard: ListedShard, folder: str) -> Task:
-        name = f"{self.key(set_name)}/{SHARDS}/{shard.name}"
+    def _check_task(self, part: str, shard: ListedShard) -> Task:
+        name = f"{self.key(part)}/{SHARDS}/{shard.name}"
         return self.task(
             name,
-            set_name,
+            part or "corpus",
             "khumbu.corpora.checking:check_shard",
-            inputs={"the audio": shard.audio},
+            settings={"listens": self._compares_sets and self._corpus.may_hold_copies},
+            inputs={"the audio files": shard.audio},
             params={
-                "set": set_name,
-                "folder": folder,
-                "listing": self._listing(set_name),
+                "set": part,
+                "folder": str(self._corpus.folder),
+                "listing": self.work.relative(self.work.listing(part)),
                 "extent": shard.extent,
                 "results": self.work.relative(self.work.interim(self.info.name, name)),
             },
+            version=_VERSION,
         )
+
+    def _division(self, parts: list[Part]) -> Task:
+        division = self._corpus.division()
+        return self.task(
+            f"{self.key(POOL)}/{DIVISION}",
+            "sets",
+            "khumbu.corpora.sets.division:divide",
+            settings=self._corpus.division_settings() if division else self.pick("train_sets"),
+            inputs={"the corpus": digest([(part.name, part.digest) for part in parts])},
+            params={"parts": parts, "division": division, "files": self._corpus.state(POOL).times},
+        )
+
+    def _sets_to_write(self, division: Task | None) -> list[str]:
+        """A dev set that nobody asked for by name is left out if nothing can be held out."""
+        facts = self.stamps.of(division).facts if division else {}
+        if "held_out" not in facts:
+            return list(self.sets)
+        held, groups, unit = facts["held_out"]
+        outcome = f"{held:,} of its {groups:,} {unit} are held out" if held else f"none of its {unit} can be held out"
+        self._findings.append(f"the corpus names no sets; {outcome}")
+        empty = [name for name in self.sets if name != "train" and not facts["sets"][name]]
+        for name in empty if facts["sets"]["train"] else ():
+            if f"{name}_sets" in self.run.configuration.stated:
+                raise UserError(
+                    f'nothing in the corpus can be held out as {name}. Add to it, or give --{name}-sets "".'
+                )
+        return [name for name in self.sets if name not in empty]
+
+    def _sets_on_disk(self, division: Task | None) -> list[str]:
+        """The old manifests of a set that is divided off may hold what is now in another."""
+        if self._corpus.division():
+            return [name for name in self.settings.all_sets if division or name == "train"]
+        return self._corpus.sets_on_disk() if self._corpus.may_hold_copies else self._former_sets()
+
+    def _manifests(self, name: str, parts: list[Part], division: Task | None) -> Task:
+        place = 0 if self._corpus.division() else [part.name for part in parts].index(name)
+        folder, fates = str(self._corpus.folder), None
+        inputs = {
+            "the corpus": parts[place].digest,
+            "the corpus's or the work directory's path": digest([folder, str(self.work.root)]),
+        }
+        if division:
+            stamp = self.stamps.of(division)
+            inputs["the sets"] = stamp.digest
+            fates = stamp.facts["firsts"][place], list(stamp.facts["sets"]).index(name)
+        elif parts[place].name == POOL and name != "train":
+            raise UserError(f'--{name}-fraction 0 leaves {name} empty. Raise it, or give --{name}-sets "".')
+        return self.task(
+            f"{self.key(name)}/manifests",
+            name,
+            "khumbu.corpora.describe:write_manifests",
+            inputs=inputs,
+            params={"set": name, "folder": folder, "part": parts[place], "fates": fates}
+            | {"is_training": name in self.settings.train_sets},
+            version=_VERSION,
+        )
+
+    def _stamped(self, shards: bool) -> Iterator[tuple[str, str]]:
+        """The part or set, and the name, of each of this corpus's stamps."""
+        prefix = self.key("")
+        for name in self.stamps.names(self.info.name, shards=shards):
+            if name.startswith(prefix):
+                yield name.removeprefix(prefix).partition("/")[0], name
+
+    def _former_sets(self) -> list[str]:
+        written = {owner for owner, name in self._stamped(shards=False) if name.endswith("/manifests")}
+        return sorted(name for name in written - set(self.settings.all_sets) if self.work.recordings(name).exists())
+
+    def _former_parts(self, gone: list[str]) -> tuple[str, ...]:
+        """Listings and checks that are made no more, since the corpus names its sets now or has ceased to."""
+        former = {*gone, *self.settings.all_sets} if self._corpus.division() else {*gone, POOL}
+        names = (name for owner, name in self._stamped(shards=True) if owner in former)
+        return tuple(name for name in names if not name.endswith(("/manifests", f"/{DIVISION}")))

@@ -1,11 +1,11 @@
 """MUSAN: music, speech and noise to mix into training batches. It goes through stages 0 to 4 beside the corpus."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from khumbu.corpora.archives import Archive
-from khumbu.corpora.corpus import Corpus, Entry, Segment, is_audio, printable, walk
+from khumbu.corpora.corpus import Corpus, Entry, Segment
+from khumbu.corpora.files import File, is_audio, printable, walk
 from khumbu.errors import UserError
 
 PARTS = ("music", "speech", "noise")
@@ -31,7 +31,7 @@ class Musan(Corpus):
     def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
         return {self.prefix: ARCHIVE}
 
-    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    def files(self, set_name: str) -> Iterator[File]:
         return (file for file in walk(self.folder, set_name) if is_audio(file[0]) or file[0].endswith(_ANNOTATIONS))
 
     def entries(self, set_name: str) -> Iterator[Entry]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
-from khumbu.corpora.corpus import Entry, Segment, is_audio, printable
+from khumbu.corpora.corpus import Entry, Segment
+from khumbu.corpora.files import is_audio, printable
 
 Line = tuple[str, Segment]  # with the file and line number that state it
 

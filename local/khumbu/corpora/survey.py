@@ -20,7 +20,7 @@ def survey_set(job: Job) -> None:
     for seconds in corpus.utterance_seconds(name):
         found.add(seconds)
     if not found.utterances:
-        raise UserError(f"{corpus.folder} holds nothing for the set {name}.")
+        raise UserError(f"{corpus.folder} holds nothing{f' for the set {name}' if name else ' that can be used'}.")
     job.advance(found.seconds)
     job.counts = Counts(taken=found, kept=found)
 

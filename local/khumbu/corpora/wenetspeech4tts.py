@@ -1,12 +1,12 @@
 """WenetSpeech4TTS: a list of files in three tiers of quality, each with a text file and a DNSMOS score."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from khumbu.corpora.corpus import Entry, Segment, walk
-from khumbu.corpora.division import UndividedCorpus
+from khumbu.corpora.corpus import Entry, Segment
+from khumbu.corpora.files import File, walk
+from khumbu.corpora.undivided import UndividedCorpus
 from khumbu.errors import UserError
 from khumbu.storage.database import database
 
@@ -45,7 +45,7 @@ class WenetSpeech4Tts(UndividedCorpus):
     def division_settings(self) -> dict[str, Any]:
         return super().division_settings() | {"tier": self.settings.tier}
 
-    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    def files(self, set_name: str) -> Iterator[File]:
         for name in (_LIST, self._scores, *self._tiers):
             if (self.folder / name).is_dir():
                 yield from walk(self.folder, name)
@@ -68,12 +68,6 @@ class WenetSpeech4Tts(UndividedCorpus):
             if tier in self._tiers:
                 yield name, path, source
 
-    def ids(self) -> Iterator[str]:
-        return (name for name, _, _ in self._listed())
-
-    def all_entries(self) -> Iterator[Entry]:
-        return self.entries("")
-
     def entries(self, set_name: str) -> Iterator[Entry]:
         """Through a temporary database, as the lists have millions of lines."""
         with database() as db:
@@ -83,8 +77,6 @@ class WenetSpeech4Tts(UndividedCorpus):
                 scores = (row[:2] for row in self._pairs(self._scores))
                 db.executemany("INSERT OR REPLACE INTO scores VALUES (?, ?)", scores)
             for name, path, source in self._listed():
-                if set_name and self.set_of(name) != set_name:
-                    continue
                 if db.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (name, source)).rowcount:
                     score = db.execute("SELECT score FROM scores WHERE id = ?", (name,)).fetchone()
                     yield Entry(name, path, [self._segment(name, PurePosixPath(path), score and score[0])])

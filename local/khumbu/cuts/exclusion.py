@@ -14,7 +14,7 @@ from khumbu.storage import jsonl
 from khumbu.storage.text_files import TextFiles
 
 _FIRST_CELL = re.compile(r'"((?:[^"]|"")*)"|([^\t,;|]*)')
-_COPY = re.compile(r"_sp(0\.9|1\.1)$")
+_COPY = re.compile(r"(?<=_sp[01]\.[19])_orig(_sp(0\.9|1\.1))?$|_sp(0\.9|1\.1)$")
 
 
 def _from_the_id_on(lines: Iterator[str]) -> Iterator[str]:

@@ -21,7 +21,7 @@ from khumbu.engine.counts import Amount
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
 from khumbu.errors import UserError
-from khumbu.manifests import Recording, Supervision, to_samples
+from khumbu.manifests import Recording, Supervision, apart_from_copies, to_samples
 from khumbu.storage import jsonl, packs
 from khumbu.storage.shuffle import KeyedLines
 
@@ -68,6 +68,10 @@ def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised
             raise UserError(f"{job.work.normalized(name)} has been edited by hand; rerun stage 2 with --force.")
         if not (kept := exclusion.kept(list(group), accounts)):
             continue
+        if job.settings.get("ids_like_copies"):
+            recording.id = apart_from_copies(recording.id)
+            for each in kept:
+                each.id, each.recording_id = apart_from_copies(each.id), recording.id
         durations = [each.duration for each in kept]
         job.advance(sum(durations))
         if "windows" in job.settings or min(durations) < MIN_SECONDS:

@@ -20,7 +20,7 @@ from khumbu.engine.sharding import into_shards
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Task
-from khumbu.manifests import Cut
+from khumbu.manifests import Cut, apart_from_copies
 from khumbu.storage import jsonl, packs
 
 DRAW = "the sample"  # its name among a fit's inputs
@@ -57,6 +57,7 @@ def sample_task(
         "sample",
         "khumbu.cuts.sample:draw_sample",
         settings=settings,
+        choice=stage.choice(settings),
         inputs={
             "the training cuts": digest(
                 [(each.digest, [shard.originals.audio for shard in each.shards]) for each in sharded]
@@ -93,7 +94,8 @@ def draw_sample(job: Job) -> None:
     sample.shards = []
     wanted = {cut.recording.id for cut in present.values()}
     recordings = (pair for name in job.param("sets", list[str]) for pair in identified_recordings(job.work, name))
-    identities = {recording.id: identity for recording, identity in recordings if recording.id in wanted}
+    named = ((name, identity) for each, identity in recordings for name in {each.id, apart_from_copies(each.id)})
+    identities = {name: identity for name, identity in named if name in wanted}
     with job.output(path).open("wb") as pack:
         for name, marks in sample.members.items():
             cuts = [present[mark] for mark in marks if mark in present]

@@ -77,6 +77,9 @@ class CutsStage(Stage):
     def _task(self, name: str) -> Task:
         settings = self.pick("context_window", "shard_seconds") | order_settings(self, name)
         settings["perturb_speed"] = self.settings.perturb_speed and name in self.settings.train_sets
+        manifests = self.stamps.get("manifests", f"{self.key(name)}/manifests")
+        if settings["perturb_speed"] and manifests.facts.get("ids_like_copies"):
+            settings["ids_like_copies"] = "renamed"
         if windows := corpus_of(self.run).windows:
             settings["windows"] = windows
         if self.settings.context_window:

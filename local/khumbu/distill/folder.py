@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from khumbu.engine import cleanup
+from khumbu.engine.cleanup import Cleanup
 from khumbu.engine.job import Job
 from khumbu.engine.stamps import Stamp
 from khumbu.features.index import StoredFeatures, own_index, write_joined
@@ -42,10 +42,10 @@ def withdraw_other_indexes(job: Job) -> None:
     others = {
         name: stamp for name, stamp in _indexed_manifests(job) if not job.settings.items() <= stamp.settings.items()
     }
+    Cleanup(job.work, job.stamps, job.task.stage).discard(list(others))
     for stamp in others.values():
         for file in stamp.outputs:
             (job.work.root / file).unlink(missing_ok=True)
-    cleanup.discard(job.work, job.stamps, job.task.stage, list(others))
 
 
 def link_other_manifests(job: Job) -> None:

@@ -30,7 +30,7 @@ class QuantizerStage(DistillationStage):
         embeddings = self.stamps.get("teacher", f"{self.sample_group}/embeddings")
         trainer = self.settings.quantizer_trainer
         steps = {"quantizer_steps": self.settings.quantizer_steps or DEFAULT_STEPS[trainer]}
-        task = self.task(
+        task = self.lasting_task(
             self.quantizer_name,
             f"{self.settings.num_codebooks} x 256",
             "khumbu.distill.fit:train_quantizer",

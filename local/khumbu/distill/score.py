@@ -12,6 +12,7 @@ from khumbu.paths import score_file
 from khumbu.text.scoring import SCORING_RULES, Score, summary_lines, write_lines
 
 METHOD = "ctc_greedy_search"
+MAX_WER = 50.0  # unless the user gives another
 
 
 def score_set(job: Job) -> None:
@@ -38,13 +39,12 @@ def score_set(job: Job) -> None:
         ("wer-summary", summary_lines({METHOD: score.wer})),
     ):
         write_lines(job.output(score_file(job.path("folder"), kind, name, METHOD)), lines)
-    job.facts |= {"wer": score.wer, "line": score.log_line(f"{name}-{METHOD}")}
+    job.facts |= {"wer": score.wer, "line": score.log_line(f"{name}-{METHOD}"), "default_limit": MAX_WER}
 
 
-def accept_teacher(job: Job) -> None:
+def refuse_teacher(job: Job) -> None:
     wer, limit = job.param("wer", float), job.settings["max_teacher_wer"]
-    if wer > limit:
-        raise UserError(
-            f"the teacher's WER on {job.task.label} is {wer:.2f}%, above --max-teacher-wer {limit:g}. "
-            f"Its errors are in {job.path('folder')}. Choose another --teacher, or raise the limit."
-        )
+    raise UserError(
+        f"the teacher's WER on {job.task.label} is {wer:.2f}%, above --max-teacher-wer {limit:g}, so it may not suit "
+        f"this data. Its errors are in {job.path('folder')}. Choose another --teacher, or raise the limit."
+    )

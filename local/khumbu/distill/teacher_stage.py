@@ -14,8 +14,6 @@ from khumbu.features.plan import SetPlan, with_files
 from khumbu.settings.stages import STAGES
 from khumbu.text.normalize_stage import sets_with_text
 
-SUSPECT_WER = 50
-
 
 class TeacherStage(DistillationStage):
     info = STAGES["teacher"]
@@ -69,23 +67,22 @@ class TeacherStage(DistillationStage):
         ]
         yield Step(scores, on_driver=True)
 
-        results = {task.label: self.stamps.of(task).facts for task in scores}
-        self._findings += [facts["line"] for facts in results.values()]
-        if max(facts["wer"] for facts in results.values()) > SUSPECT_WER:
-            self._findings.append(f"a WER over {SUSPECT_WER}% suggests that this teacher does not suit the data")
-        if self.settings.max_teacher_wer is not None:
-            gates = [
-                self.task(
-                    f"{plan.group}/accepted",
-                    name,
-                    "khumbu.distill.score:accept_teacher",
-                    settings=self.pick("max_teacher_wer"),
+        for task in scores:
+            facts = self.stamps.of(task).facts
+            self._findings.append(facts["line"])
+            # Version 0.1.0 stated no default limit, so a teacher that it went on with stays accepted.
+            limit = self.settings.max_teacher_wer
+            limit = facts.get("default_limit", facts["wer"]) if limit is None else limit
+            if facts["wer"] > limit:
+                refusal = self.task(
+                    f"{task.group}/accepted",
+                    task.label,
+                    "khumbu.distill.score:refuse_teacher",
+                    settings={"max_teacher_wer": limit},
                     inputs={"the teacher's WER": facts["line"]},
                     params={"wer": facts["wer"], "folder": folder},
                 )
-                for plan, (name, facts) in zip(plans, results.items(), strict=True)
-            ]
-            yield Step(gates, on_driver=True)
+                yield Step([refusal], on_driver=True)
 
     def _embed(self, teacher: TeacherInUse) -> Iterator[Step]:
         group = self.sample_group
@@ -104,6 +101,7 @@ class TeacherStage(DistillationStage):
                 inputs=inputs | {"the audio or its cuts": shard.audio},
                 params={"cuts": shard.cuts} | teacher.params,
                 seconds=shard.amount.seconds,
+                choice=self.choice(settings, inputs),
             )
             for shard in sample.shards
         ]

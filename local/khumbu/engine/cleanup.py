@@ -1,11 +1,14 @@
 """Removing results that nothing points to any more. Only files that a stamp named are ever removed."""
 
 import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import msgspec
 
+from khumbu.engine.edits import keep_edits
 from khumbu.engine.lease import remove
+from khumbu.engine.shelf import Shelf
 from khumbu.engine.stamps import Stamp, Stamps
 from khumbu.engine.task import Task
 from khumbu.errors import UserError
@@ -20,52 +23,102 @@ class _Retired(msgspec.Struct):
     groups: dict[str, str] = {}  # a file -> the folder of the stamp that named it
 
 
-def retire(state: StateDir, stamps: Stamps, stage: str, names: list[str]) -> None:
-    """Note these tasks' outputs before their stamps are replaced or removed."""
-    files = {
-        file: name.rpartition("/")[0]
-        for name in names
-        if (stamp := stamps.find(stage, name))
-        for file in (*stamp.outputs, *stamp.links)
-    }
-    if files:
-        _write_retired(state, stage, _read_retired(state, stage) | files)
+class Cleanup:
+    """Of one stage, under its lock. `say` tells the user of hand edits that were kept."""
+
+    def __init__(self, state: StateDir, stamps: Stamps, stage: str, say: Callable[[str], None] = print) -> None:
+        self._state, self._stamps, self._stage, self._say = state, stamps, stage, say
+        self.shelf = Shelf(state, stamps, stage)
+
+    def make_way(self, tasks: list[Task]) -> None:
+        """Before these tasks' stamps are replaced."""
+        for task in tasks:
+            self.shelf.put(task.name, task.choice)
+        self.retire(self._stamped(task.name for task in tasks))
+
+    def retire(self, results: Iterable[tuple[str, Stamp]]) -> None:
+        """Their files go at the next sweep that finds them unused."""
+        files: dict[str, str] = {}
+        for name, stamp in results:
+            for line in keep_edits(self._state, stamp):
+                self._say(f"{self._stage}: {line}")
+            files |= dict.fromkeys((*stamp.outputs, *stamp.links), name.rpartition("/")[0])
+        if files:
+            self._write_retired(self._read_retired() | files)
+
+    def discard(self, names: list[str]) -> None:
+        self.retire(self._stamped(names))
+        for name in names:
+            self._stamps.path(self._stage, name).unlink()
+        if names:
+            self._stamps.forget()
+
+    def discard_former_shards(self, tasks: list[Task]) -> None:
+        current, former = {task.name for task in tasks}, []
+        for group, choice in sorted({task.group: task.choice for task in tasks if task.is_shard}.items()):
+            for name in self._stamps.names(self._stage, group):
+                if name not in current:
+                    self.shelf.put(name, choice)
+                    former.append(name)
+        self.discard(former)
+
+    def sweep(self) -> None:
+        """Remove the retired files, but for those that a manifest of any stage still points into."""
+        if not (retired := self._read_retired()):
+            return
+        live = {file for _, stamp in self._stamped(self._stamps.names(self._stage)) for file in stamp.outputs}
+        results = [stamp for _, _, stamp in all_results(self._stamps)]
+        live.update(file for stamp in results for file in stamp.links)  # a link may take another task's file's place
+        if retired.keys() - live:
+            live |= self.shelf.files_in_place()
+        used = {file for stamp in results for file in stamp.uses}
+        used |= _named_in_manifests(self._state, results, retired.keys() - live)
+        for file in retired.keys() - live - used:
+            remove(self._state.root / file)
+        self._write_retired({file: retired[file] for file in sorted(retired.keys() & used - live)})
+
+    def _stamped(self, names: Iterable[str]) -> list[tuple[str, Stamp]]:
+        return [(name, stamp) for name in names if (stamp := self._stamps.find(self._stage, name))]
+
+    def _read_retired(self) -> dict[str, str]:
+        try:
+            return msgspec.json.decode(self._state.retired(self._stage).read_bytes(), type=_Retired).groups
+        except (FileNotFoundError, msgspec.DecodeError):
+            return {}
+
+    def _write_retired(self, groups: dict[str, str]) -> None:
+        if groups:
+            write_atomically(self._state.retired(self._stage), msgspec.json.encode(_Retired(groups=groups)))
+        else:
+            self._state.retired(self._stage).unlink(missing_ok=True)
 
 
-def discard(state: StateDir, stamps: Stamps, stage: str, names: list[str]) -> None:
-    """Give up these tasks' results. Their files go at the next sweep that finds them unused."""
-    retire(state, stamps, stage, names)
-    for name in names:
-        stamps.path(stage, name).unlink()
-    if names:
-        stamps.forget()
+def all_results(stamps: Stamps) -> list[tuple[str, str, Stamp]]:
+    """(stage, name, stamp) of all but the shards."""
+    names = ((stage, name) for stage in STAMPED for name in stamps.names(stage, shards=False))
+    return [(stage, name, stamp) for stage, name in names if (stamp := stamps.find(stage, name))]
 
 
-def discard_former_shards(state: StateDir, stamps: Stamps, stage: str, tasks: list[Task]) -> None:
-    current = {task.name for task in tasks}
-    groups = {task.group for task in tasks if task.is_shard}
-    former = [name for group in sorted(groups) for name in stamps.names(stage, group) if name not in current]
-    discard(state, stamps, stage, former)
+def withdraw_everywhere(state: StateDir, stamps: Stamps, groups: tuple[str, ...], say: Callable[[str], None]) -> None:
+    """Remove what any stage has put in data/ for these groups of tasks, but for its shards.
 
-
-def sweep(state: StateDir, stamps: Stamps, stage: str) -> None:
-    """Remove the stage's retired files, but for those that a manifest of any stage still points into."""
-    retired = _read_retired(state, stage)
-    if not retired:
-        return
-    live: set[str] = set()
-    for name in {name for group in set(retired.values()) for name in stamps.names(stage, group)}:
-        if stamp := stamps.find(stage, name):
-            live.update(stamp.outputs, stamp.links)
-    results = [
-        stamp for other in STAMPED for name in stamps.names(other, shards=False) if (stamp := stamps.find(other, name))
-    ]
-    live.update(file for stamp in results for file in stamp.links)  # a link may take another task's file's place
-    used = {file for stamp in results for file in stamp.uses}
-    used |= _named_in_manifests(state, results, retired.keys() - live)
-    for file in retired.keys() - live - used:
-        remove(state.root / file)
-    _write_retired(state, stage, {file: retired[file] for file in sorted(retired.keys() & used - live)})
+    It needs the lock of a stage that all those stages read.
+    """
+    found: dict[str, list[str]] = {}
+    for stage, name, stamp in all_results(stamps):
+        if any(f"/{group}/" in f"/{name}/" for group in groups) and any(f.startswith("data/") for f in stamp.outputs):
+            found.setdefault(stage, []).append(name)
+    for stage, names in reversed(found.items()):
+        cleanup = Cleanup(state, stamps, stage, say)
+        folders = {(state.root / file).parent for name in names for file in stamps.get(stage, name).outputs}
+        cleanup.discard(names)
+        cleanup.sweep()
+        for folder in folders:
+            with suppress(OSError):
+                folder.rmdir()
+    for link in (state.root / file for _, _, stamp in all_results(stamps) for file in stamp.links):
+        if found and link.is_symlink() and not link.exists():
+            link.unlink()
 
 
 def _named_in_manifests(state: StateDir, results: list[Stamp], files: set[str]) -> set[str]:
@@ -79,17 +132,3 @@ def _named_in_manifests(state: StateDir, results: list[Stamp], files: set[str]) 
             for line in jsonl.read_lines(state.root / name):
                 found |= wanted.intersection(map(bytes.decode, mention.findall(line)))
     return found
-
-
-def _read_retired(state: StateDir, stage: str) -> dict[str, str]:
-    try:
-        return msgspec.json.decode(state.retired(stage).read_bytes(), type=_Retired).groups
-    except (FileNotFoundError, msgspec.DecodeError):
-        return {}
-
-
-def _write_retired(state: StateDir, stage: str, groups: dict[str, str]) -> None:
-    if groups:
-        write_atomically(state.retired(stage), msgspec.json.encode(_Retired(groups=groups)))
-    else:
-        state.retired(stage).unlink(missing_ok=True)

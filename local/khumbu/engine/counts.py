@@ -68,3 +68,8 @@ class Counts(msgspec.Struct):
 
 def hours(seconds: float) -> str:
     return f"{seconds / 3600:,.{3 if seconds < 36_000 else 1}f} h"
+
+
+def size_in_words(count: float) -> str:
+    power = min(4, (len(str(int(count))) - 1) // 3)
+    return f"{count / 1000**power:.{1 if power else 0}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"

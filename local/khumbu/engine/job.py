@@ -47,6 +47,7 @@ class Job:
         self._on_advance = on_advance
         self._audio_seconds = 0.0
         self._outputs: dict[Path, Path] = {}
+        self._carried: dict[str, Output] = {}
         self._lease, self._journal = lease, lease.new_file()
         self._temporaries: list[Path] = []
 
@@ -71,6 +72,13 @@ class Job:
         """The name to write under. It becomes `path` when the function returns, and may be made a flat folder."""
         self._outputs[path] = self.scratch(path)
         return self._outputs[path]
+
+    def carry_over(self, name: str) -> bool:
+        """Keep an output of this task's last stamp as it is, if it still has its size."""
+        stamp, path = self.stamps.find(self.task.stage, self.task.name), self.work.root / name
+        if stamp and name in stamp.outputs and path.is_file() and path.stat().st_size == stamp.outputs[name].size:
+            self._carried[name] = stamp.outputs[name]
+        return name in self._carried
 
     def link(self, path: Path, target: Path) -> None:
         self.output(path).symlink_to(os.path.relpath(target.parent.resolve() / target.name, path.parent.resolve()))
@@ -105,7 +113,7 @@ class Job:
             settings=self.task.settings,
             inputs=self.task.inputs,
             work_dir=self.context.work_dir,
-            outputs={},
+            outputs=dict(self._carried),
             folders=self.folders,
             uses=sorted(self.uses),
             counts=self.counts,
@@ -114,6 +122,7 @@ class Job:
             wall_seconds=round(wall_seconds, 3),
             peak_megabytes=peak_megabytes(),
             run=self.context.run,
+            choice=self.task.choice,
         )
         for path, temporary in self._outputs.items():
             if temporary.is_symlink():
@@ -124,6 +133,9 @@ class Job:
                 stamp.outputs[self.work.relative(path)] = Output.of(temporary)
                 if temporary.is_dir():
                     stamp.file_counts[self.work.relative(path)] = len(os.listdir(temporary))
+        unchanged = [] if self.context.force else [path for path in self._outputs if self._is_in_place(path, stamp)]
+        for path in unchanged:
+            del self._outputs[path]
         stamp_path = self.stamps.path(self.task.stage, self.task.name)
         stamp_path.parent.mkdir(parents=True, exist_ok=True)
         new_stamp = self._draft(stamp)
@@ -134,6 +146,13 @@ class Job:
                 remove(path)  # a rename replaces no folder
             temporary.replace(path)
         new_stamp.replace(stamp_path)
+
+    def _is_in_place(self, path: Path, stamp: Stamp) -> bool:
+        """A file that would only be written again keeps its time, for backups and for make."""
+        name, old = self.work.relative(path), self.stamps.find(self.task.stage, self.task.name)
+        if name not in stamp.outputs or (old and old.outputs.get(name, stamp.outputs[name]) != stamp.outputs[name]):
+            return False
+        return path.is_file() and not path.is_symlink() and Output.of(path) == stamp.outputs[name]
 
     def _void(self, stamp_path: Path) -> None:
         if old := self.stamps.find(self.task.stage, self.task.name):

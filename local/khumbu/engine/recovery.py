@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from khumbu.engine.cleanup import sweep
+from khumbu.engine.cleanup import Cleanup
 from khumbu.engine.lease import Lease, remove
 from khumbu.engine.locks import stage_lock
 from khumbu.engine.stamps import Stamps
@@ -17,7 +17,7 @@ def recover_from_dead_runs(state: StateDir) -> None:
         if state.jobs(name).exists():
             with suppress(UserError), stage_lock(state, info, holder=info, patience=0):  # if not, its run lives
                 take_over(state, name)
-                sweep(state, Stamps(state), name)
+                Cleanup(state, Stamps(state), name).sweep()
                 remove_unfinished(state, name)
 
 

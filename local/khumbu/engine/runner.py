@@ -2,19 +2,21 @@
 
 import os
 import time
+import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from khumbu.engine import cleanup, recovery
+from khumbu.engine import recovery
+from khumbu.engine.cleanup import Cleanup, withdraw_everywhere
 from khumbu.engine.job import Context, Job
 from khumbu.engine.lease import Lease
 from khumbu.engine.ledger import Ledger
 from khumbu.engine.locks import stage_lock
 from khumbu.engine.progress import clock
 from khumbu.engine.stage import Stage, Verdict, explain
-from khumbu.engine.stamps import NEW
+from khumbu.engine.stamps import NEW, NotReady
 from khumbu.engine.task import Step, Task
 from khumbu.errors import DISK_FULL, UserError
 from khumbu.executors.base import Executor
@@ -43,11 +45,21 @@ class StageRunner:
             run=os.urandom(6).hex(),
         )
         self._make_executor = make_executor
+        self._cleanup = Cleanup(stage.work, stage.stamps, stage.info.name, self._say)
         self._effort = _Effort()
         self._redone: set[str] = set()  # labels whose redo has been explained
 
     def run(self, check_inputs: Callable[[], None]) -> None:
         """`check_inputs` is called once the locks are held, when its answer can no longer change."""
+        try:
+            self._run(check_inputs)
+        except Exception as error:
+            is_explained = isinstance(error, UserError | OSError | NotReady)
+            with suppress(OSError):
+                self._record(f"failed: {error if is_explained else traceback.format_exc()}")
+            raise
+
+    def _run(self, check_inputs: Callable[[], None]) -> None:
         stage, work = self._stage, self._stage.work
         started = time.monotonic()
         read = stage.upstream() + [other for other in stage.upstream(optional=True) if other.is_current()]
@@ -69,24 +81,40 @@ class StageRunner:
             work.activity(stage.info.name).unlink(missing_ok=True)
             # Earlier stages' files may have been kept only for the manifests that were just replaced.
             for info in (stage.info, *earlier):
-                cleanup.sweep(work, stage.stamps, info.name)
+                Cleanup(work, stage.stamps, info.name).sweep()
             self._sum_up(verdict, time.monotonic() - started)
 
     def _run_step(self, step: Step, executor: Executor, lease: Lease) -> None:
         stage = self._stage
         stale = [(task, "--force") for task in step.tasks] if self._force else stage.stale_tasks(step)
-        tasks = [task for task, _ in stale]
-        if tasks:
-            self._say_why(step, stale)
-            cleanup.retire(stage.work, stage.stamps, stage.info.name, [task.name for task in tasks])
+        if step.gone:
+            withdraw_everywhere(stage.work, stage.stamps, step.gone, self._say)
+        self._say_why(step, stale)
+        self._cleanup.make_way([task for task, _ in stale])
+        if tasks := self._not_on_the_shelf([task for task, _ in stale]):
             with closing(Ledger(stage.work, self._context.run, step, tasks, self._record)) as ledger:
                 if step.on_driver:
                     self._run_on_driver(tasks, ledger, lease)
                 else:
                     self._run_on_workers(step, ledger, executor)
             self._take_stock(tasks, late_files.patience() if executor.is_remote and not step.on_driver else 0)
-        cleanup.discard_former_shards(stage.work, stage.stamps, stage.info.name, step.tasks)
-        cleanup.discard(stage.work, stage.stamps, stage.info.name, list(step.withdrawn))
+        self._cleanup.discard_former_shards(step.tasks)
+        self._cleanup.discard(list(step.withdrawn))
+
+    def _not_on_the_shelf(self, tasks: list[Task]) -> list[Task]:
+        """The others are taken back from there."""
+        shelf, left = self._cleanup.shelf, []
+        for task in tasks:
+            if not self._force and (kept := shelf.find(task)):
+                shelf.take_back(kept)
+            else:
+                shelf.drop(task)
+                left.append(task)
+        if count := len(tasks) - len(left):
+            self._stage.stamps.forget()
+            self._effort.tasks += count
+            self._say(f"{self._stage.info.name}: results kept from these settings, and not computed again: {count:,}")
+        return left
 
     def _run_on_driver(self, tasks: list[Task], ledger: Ledger, lease: Lease) -> None:
         for task in tasks:

@@ -5,13 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from khumbu.digests import digest
 from khumbu.engine.counts import Counts
 from khumbu.engine.stamps import NEW, NotReady, Stamps
 from khumbu.engine.task import Step, Task
 from khumbu.paths import WorkDir
 from khumbu.settings.layers import Configuration
-from khumbu.settings.schema import Settings
+from khumbu.settings.schema import OPTIONS, Settings
 from khumbu.settings.stages import StageInfo
+from khumbu.settings.values import show
+
+_SHAPE_THE_CUTS = [
+    name
+    for name, option in OPTIONS.items()
+    if option.owner is Settings and option.group != "Where" and any(map(option.bears_on, ("manifests", "cuts")))
+]
 
 
 @dataclass
@@ -110,6 +118,14 @@ class Stage(ABC):
 
     def task(self, name: str, label: str, function: str, **fields: Any) -> Task:
         return Task(stage=self.info.name, name=name, prefix=self.work.prefix, label=label, function=function, **fields)
+
+    def lasting_task(self, name: str, label: str, function: str, **fields: Any) -> Task:
+        """For a fit or a sample, which later results rest on: what it replaces is always shelved."""
+        return self.task(name, label, function, choice=digest([fields["settings"], fields["inputs"]]), **fields)
+
+    def choice(self, *own: object) -> str:
+        """For a shard: what the user chose for it, and for the stages that made its cuts."""
+        return digest([[show(value) for value in self.pick(*_SHAPE_THE_CUTS).values()], own])
 
     def key(self, set_name: str) -> str:
         """Names a set's stamps. With the prefix in it, two prefixes keep their results apart."""

@@ -52,6 +52,7 @@ class Stamp(msgspec.Struct, kw_only=True):
     wall_seconds: float = 0.0
     peak_megabytes: int = 0
     run: str = ""  # that made it
+    choice: str = ""
 
     @property
     def digest(self) -> str:
@@ -82,7 +83,7 @@ class Stamps:
 
     def find(self, stage: str, name: str) -> Stamp | None:
         if (stage, name) not in self._read:
-            self._read[stage, name] = _read_stamp(self.path(stage, name))
+            self._read[stage, name] = read_stamp(self.path(stage, name))
         return self._read[stage, name]
 
     def get(self, stage: str, name: str) -> Stamp:
@@ -118,7 +119,7 @@ class Stamps:
             return f"{', '.join(inputs)} changed"
         if stamp.counts and stamp.counts.reject_rate > max_reject_rate:
             return "its rejects are past --max-reject-rate"
-        return self._fault_in_outputs(stamp)
+        return fault_in_outputs(self._state.root, stamp)
 
     def was_made_by(self, run: str, task: Task) -> bool:
         """Even under --force, a task that this run has finished is done."""
@@ -132,19 +133,19 @@ class Stamps:
         files += [self._state.root / name for stamp in stamps for name in stamp.outputs]
         return sorted({folder for parent in {file.parent for file in files} for folder in (parent, *parent.parents)})
 
-    def _fault_in_outputs(self, stamp: Stamp) -> str | None:
-        root = self._state.root
-        for name, output in stamp.outputs.items():
-            try:
-                path, files = os.path.join(root, name), stamp.file_counts.get(name)
-                size = len(os.listdir(path)) if files else os.stat(path).st_size
-            except (FileNotFoundError, NotADirectoryError):
-                return f"{name} is missing"
-            if size != (expected := files or output.size):
-                return f"{name} has {size} {'files' if files else 'bytes'} instead of {expected}"
-        missing = [name for name in stamp.links if not (root / name).is_symlink()]
-        missing += [name for name in stamp.folders if not (root / name).is_dir()]
-        return f"{missing[0]} is missing" if missing else None
+
+def fault_in_outputs(root: Path, stamp: Stamp) -> str | None:
+    for name, output in stamp.outputs.items():
+        try:
+            path, files = os.path.join(root, name), stamp.file_counts.get(name)
+            size = len(os.listdir(path)) if files else os.stat(path).st_size
+        except (FileNotFoundError, NotADirectoryError):
+            return f"{name} is missing"
+        if size != (expected := files or output.size):
+            return f"{name} has {size} {'files' if files else 'bytes'} instead of {expected}"
+    missing = [name for name in stamp.links if not (root / name).is_symlink()]
+    missing += [name for name in stamp.folders if not (root / name).is_dir()]
+    return f"{missing[0]} is missing" if missing else None
 
 
 def changed_settings(stamp: Stamp, task: Task) -> list[str]:
@@ -153,7 +154,7 @@ def changed_settings(stamp: Stamp, task: Task) -> list[str]:
     return changes or [f"{name} no longer applies" for name in stamp.settings if name not in task.settings]
 
 
-def _read_stamp(path: Path) -> Stamp | None:
+def read_stamp(path: Path) -> Stamp | None:
     try:
         data = path.read_bytes()
         if msgspec.json.decode(data, type=_Format).format > FORMAT_VERSION:

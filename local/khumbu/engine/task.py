@@ -11,6 +11,10 @@ SHARDS = "shards"
 FOLLOW = "follow"  # a param that names a log, whose new lines the driver shows
 
 
+def is_shard(name: str) -> bool:
+    return name.rpartition("/")[0].endswith(f"/{SHARDS}")
+
+
 class Task(msgspec.Struct, frozen=True, kw_only=True):
     """One call of a function, which is redone only when its settings, inputs or version change.
 
@@ -28,6 +32,8 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     params: dict[str, Any] = {}  # what else the function needs; must not affect the result
     seconds: float = 0.0  # of audio, for progress and for balance
     version: int = 1  # raise it when the function's results change
+    # A digest of the user's choices behind it. A result that other choices replace is shelved, and not removed.
+    choice: str = ""
 
     @property
     def group(self) -> str:
@@ -35,7 +41,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def is_shard(self) -> bool:
-        return self.group.endswith(f"/{SHARDS}")
+        return is_shard(self.name)
 
     @property
     def file_stem(self) -> str:
@@ -57,4 +63,5 @@ class Step:
     together: bool = False  # its tasks wait for each other, so all must run at once
     gigabytes: float = 0.5  # about what one worker needs
     withdrawn: tuple[str, ...] = ()  # tasks whose results have gone stale, and are no longer asked for
+    gone: tuple[str, ...] = ()  # groups of tasks, such as a set's, whose manifests no stage may keep
     in_summary: bool = True  # false where another step already counts the same utterances

@@ -10,6 +10,7 @@ import numpy as np
 from khumbu.arrays import Array, Floats
 from khumbu.audio.clips import LONGEST_HELD_SECONDS, Clip, clips
 from khumbu.audio.files import BadAudio
+from khumbu.audio.levels import Silence
 from khumbu.audio.read_ahead import clips_ahead
 from khumbu.cuts.shards import cuts_of
 from khumbu.engine.job import Job
@@ -93,7 +94,14 @@ def extract(
     Rows are stored in the order of decoding, so the batches leave no trace in the files.
     """
     rate = extractor.sampling_rate
-    batch = _Batch(extractor, batch_seconds, store, advance)
+    silences: dict[str, Silence] = {}
+
+    def stored(cut: Cut, frames: Iterable[Array]) -> Row:
+        row = store(cut, frames)
+        row.silent = bool(silences.pop(cut.id))
+        return row
+
+    batch = _Batch(extractor, batch_seconds, stored, advance)
 
     def counted(blocks: Iterable[Floats]) -> Iterator[Floats]:
         for block in blocks:
@@ -102,6 +110,8 @@ def extract(
 
     with closing(_decoded(cuts, extractor, batch.limit)) as decoded:
         for cut, length, blocks in decoded:
+            silences[cut.id] = Silence()
+            blocks = map(silences[cut.id].add, blocks)
             streamed = cut.duration > min(batch.limit, LONGEST_HELD_SECONDS)
             if streamed or batch.seconds + cut.duration > batch.limit:
                 yield from batch.finish()
@@ -109,7 +119,7 @@ def extract(
                 if length < extractor.min_samples:
                     raise BadAudio(f"too short: {length} samples, and a frame takes {extractor.min_samples}")
                 if streamed:
-                    yield store(cut, extractor.stream(counted(blocks)))
+                    yield stored(cut, extractor.stream(counted(blocks)))
                 else:
                     batch.add(cut, np.concatenate(list(blocks)))
             except BadAudio as fault:

@@ -12,7 +12,7 @@ from khumbu.engine.accounts import Accounts
 from khumbu.engine.counts import Amount
 from khumbu.engine.job import Job
 from khumbu.features.plan import ShardFiles
-from khumbu.manifests import Cut, Features, resampled
+from khumbu.manifests import SILENT, Cut, Features, resampled
 from khumbu.storage import jsonl
 
 T = TypeVar("T")
@@ -26,6 +26,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     tokens: list[str] = []
     fault: str | None = None
     dropped: str | None = None  # the rule that leaves it out
+    silent: bool = False
     features: Features | None = None  # made elsewhere; `key` is then their id for the cut
 
 
@@ -50,6 +51,8 @@ class ShardIndex:
             raise Rejected(row.fault)
         if row.dropped:
             raise Dropped(row.dropped)
+        if row.silent and cut.text:
+            raise Rejected(SILENT)
         return row
 
 

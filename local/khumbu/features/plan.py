@@ -51,7 +51,7 @@ class SetPlan:
     ) -> None:
         self._stage, self.cuts = stage, cuts
         self.group = f"{variant}/{stage.key(cuts.name)}".lstrip("/")
-        self.tasks = []
+        self.tasks, choice = [], stage.choice(settings, inputs)
         for place, shard in enumerate(cuts.shards):
             more_inputs, more_params = of_shard(place) if of_shard else ({}, {})
             selection = shard.selection(cuts.copies)
@@ -64,6 +64,7 @@ class SetPlan:
                 inputs=own | (inputs or {}) | more_inputs,
                 params={"cuts": cuts.source(shard)} | (params or {}) | more_params,
                 seconds=selection.seconds,
+                choice=choice,
             )
             self.tasks.append(with_files(stage, task, archives))
 

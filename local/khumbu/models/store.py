@@ -26,6 +26,7 @@ class Model(msgspec.Struct, kw_only=True):
     identity: str
     revision: str | None  # on the hub
     files: dict[str, tuple[int, int]]  # sizes and times, which spare reading the files again
+    inodes: list[tuple[int, int]] = []  # with the times of their last change: a checkpoint may be swapped for its like
 
     @property
     def gigabytes(self) -> float:
@@ -85,18 +86,23 @@ def _sizes_and_times(folder: Path) -> dict[str, tuple[int, int]]:
     return {path.name: (path.stat().st_size, path.stat().st_mtime_ns) for path in model_files(folder)}
 
 
+def _inodes(folder: Path) -> list[tuple[int, int]]:
+    return [(path.stat().st_ino, path.stat().st_ctime_ns) for path in model_files(folder)]
+
+
 def _is_intact(model: Model) -> bool:
     try:
-        return _sizes_and_times(Path(model.folder)) == model.files
+        folder = Path(model.folder)
+        return _sizes_and_times(folder) == model.files and bool(model.revision or _inodes(folder) == model.inodes)
     except (OSError, UserError):
         return False
 
 
 def _measure(folder: Path, revision: str | None) -> Model:
     if folder not in _measured or not _is_intact(_measured[folder]):
-        files = _sizes_and_times(folder)
+        files, inodes = _sizes_and_times(folder), _inodes(folder)
         identity = digest({str(path.relative_to(folder)): file_digest(path) for path in model_files(folder)})
-        _measured[folder] = Model(folder=str(folder), identity=identity, revision=revision, files=files)
+        _measured[folder] = Model(folder=str(folder), identity=identity, revision=revision, files=files, inodes=inodes)
     return _measured[folder]
 
 

@@ -9,7 +9,7 @@ import jinja2
 import msgspec
 
 from khumbu.audit.stage import SUSPECT_SCORE
-from khumbu.engine.counts import Amount, hours
+from khumbu.engine.counts import Amount, hours, size_in_words
 from khumbu.engine.progress import clock
 from khumbu.engine.stage import Run
 from khumbu.manifests import Cut
@@ -78,14 +78,9 @@ def _audit(views: dict[str, StageView], players: Players) -> dict[str, Any] | No
     return None
 
 
-def _size(count: float) -> str:
-    power = min(4, (len(str(int(count))) - 1) // 3)
-    return f"{count / 1000**power:.{1 if power else 0}f} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
-
-
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"number": "{:,.0f}".format, "hours": hours, "clock": clock, "size": _size}
+    environment.filters |= {"number": "{:,.0f}".format, "hours": hours, "clock": clock, "size": size_in_words}
     return environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))

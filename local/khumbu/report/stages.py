@@ -26,12 +26,13 @@ class StageView:
     done: list[tuple[Task, Stamp]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # none if it is up to date
     findings: list[str] = field(default_factory=list)
+    recounted: dict[str, Counts] = field(default_factory=dict)
 
     @property
     def counts(self) -> dict[str, Counts]:
         """By set, or by what else a task is called. Where two count the same utterances, the last has the say."""
         own = self.stage.work.prefix
-        return {
+        return self.recounted or {
             task.label if task.prefix == own else f"{task.prefix} {task.label}": stamp.counts
             for task, stamp in self.done
             if stamp.counts
@@ -69,6 +70,15 @@ def look_at(stage_on: Callable[[tuple[str, ...]], Stage], sets: tuple[str, ...])
         if 0 < len(behind := [name for name, each in by_set.items() if each.problems]) < len(sets):
             view.problems.insert(0, f"It is done for all sets but {' '.join(behind)}.")
     return view
+
+
+def with_recount(views: list[StageView]) -> list[StageView]:
+    """Stage 0 gives out what stage 1 takes in, which is the newer count and the one by set."""
+    named = {view.stage.info.name: view for view in views}
+    if "download" in named and "manifests" in named and not named["manifests"].problems:
+        first = named["download"]
+        first.recounted = {name: Counts(c.taken, c.taken) for name, c in named["manifests"].counts.items()}
+    return views
 
 
 def _view_of(stage: Stage) -> StageView:

@@ -34,9 +34,20 @@ def parse_command_line(arguments: Sequence[str], others: list[str] | None = None
             if not value_follows and option.parse is not values.boolean:
                 raise UserError(f"{option.flag} needs a value: {option.about}.")
             text = words.pop(0) if value_follows else "true"
-        given.pop(option.name, None)
-        given[option.name] = parse_value(option, text, option.flag)
+        value = parse_value(option, text, option.flag)
+        if (earlier := given.pop(option.name, value)) != value and earlier and value and _may_be_meant_to_add(option):
+            way_on = 'Quote them as one: "a b".' if isinstance(option.parse, values.ListOf) else "It takes one."
+            raise UserError(
+                f"{option.flag} is given twice, as {values.show(earlier)} and {values.show(value)}. {way_on}"
+            )
+        given[option.name] = value
     return given
+
+
+def _may_be_meant_to_add(option: Option) -> bool:
+    """Any other overrides its earlier value, as in Kaldi, so that a wrapper's options can be."""
+    is_data = option.parse is values.path and option.name not in ("work_dir", "output", "model")
+    return is_data or option.name in ("train_sets", "dev_sets", "test_sets", "only_sets", "skip_stages")
 
 
 def _option_named(flag: str, previous: str | None) -> Option:

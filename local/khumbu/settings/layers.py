@@ -24,6 +24,7 @@ class Configuration:
     work_dir: Path
     chosen: dict[str, Any]  # what this run adds to the remembered settings
     stated: frozenset[str]  # the names of all that are not left at their defaults
+    remembered: dict[str, Any]  # before this run
 
     def choose(self, **choices: Any) -> None:
         """Settle a setting that was left on auto."""
@@ -73,6 +74,7 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
         work_dir,
         chosen,
         frozenset(in_force),
+        remembered,
     )
 
 

@@ -61,6 +61,9 @@ class RunOptions:
         200.0, v.number(0.01, 1e5), "the most seconds of audio in a batch", "fbank codec teacher codebooks decode"
     )
     force: bool = _per_run(False, v.boolean, "redo the chosen stages, and refit what they fitted")
+    replace_corpus: bool = _per_run(
+        False, v.boolean, "let --corpus-dir name another corpus than the work directory has", "download manifests"
+    )
     dry_run: bool = _per_run(False, v.boolean, "say what would be done and why; change nothing")
     status: bool = _per_run(False, v.boolean, "say what is done and what is not; change nothing")
     report: bool = _per_run(True, v.boolean, "bring exp/report/index.html up to date at the end")
@@ -122,8 +125,14 @@ class Settings(PretrainingSettings, StudentSettings):
     speaker_column: str | None = _custom(None, v.text, "the one with the speaker")
     start_column: str | None = _custom(None, v.text, "the one with a segment's start")
     end_column: str | None = _custom(None, v.text, "the one with a segment's end")
+    set_column: str | None = _custom(None, v.text, "the one with the set, or none")
+    channel_column: str | None = _custom(None, v.text, "the one with the channel, or none")
+    first_channel: int | None = _custom(None, v.Choice(0, 1), "the number that it gives the first channel")
+    table_quotes: str | None = _custom(None, v.Choice("csv", "text"), "whether quotes are a table's own, or its text's")
+    transcript_times: bool | None = _custom(None, v.boolean, "whether transcripts' lines start with times")
+    sets_by_name: bool | None = _custom(None, v.boolean, "whether a folder or table such as my_test is a set")
     text_encoding: str | None = option(
-        None, v.encoding, "Your own corpus", "manifests", "the encoding of files that are neither UTF-8 nor UTF-16"
+        None, v.encoding, "Your own corpus", "manifests", "the encoding of files that are not Unicode"
     )
     allow_commands: bool = _custom(False, v.boolean, "run the commands in a Kaldi wav.scp")
 
@@ -222,7 +231,11 @@ class Settings(PretrainingSettings, StudentSettings):
         "how words are compared for a WER",
     )
     max_teacher_wer: float | None = option(
-        None, v.number(0, 1000), "Distillation", "teacher", "stop if the teacher's WER on a set is above this, in %"
+        None,
+        v.number(0, 1000),
+        "Distillation",
+        "teacher",
+        "stop if the teacher's WER on a set is above this, in %; by default 50",
     )
     embedding_layer: int = option(
         9, v.integer(1, 1000), "Distillation", "teacher quantizer codebooks", "the teacher's layer, counted from 1"

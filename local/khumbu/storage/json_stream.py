@@ -10,7 +10,7 @@ import numpy as np
 
 from khumbu.arrays import Array
 from khumbu.errors import UserError
-from khumbu.storage.text_files import wide_encoding
+from khumbu.storage.text_files import TextFiles
 
 MAX_DEPTH = 64
 MAX_ITEM_BYTES = 64 << 20
@@ -38,17 +38,18 @@ def _too_deep(where: object) -> UserError:
     return UserError(f"{where}: the JSON is nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
-def array_items(path: Path, key: str | None) -> Iterator[bytes]:
+def array_items(path: Path, key: str | None, texts: TextFiles | None = None) -> Iterator[bytes]:
     """The text of each object in the top object's array `key`, or with None in the top array.
 
     Only the borders are found here, so that the caller can parse each item whole, into typed
     records. What lies around the items is parsed at the end, so a cut-short file is an error.
+    Without `texts` the file is UTF-8, as a published one is.
     """
     item_depth = 3 if key else 2
     opening = re.compile(rb'"%b"\s*:\s*\[\Z' % key.encode() if key else rb"\A\s*\[\Z")
     around, held = bytearray(), b""
     depth, in_array, seen = 0, False, False  # at the start of `held`
-    for block in _utf8_blocks(path):
+    for block in _utf8_blocks(path, texts):
         held += block
         positions, steps = _brackets(held)
         depths = depth + steps.cumsum()
@@ -84,12 +85,11 @@ def array_items(path: Path, key: str | None) -> Iterator[bytes]:
         raise UserError(f"{path} has no list{f' named {key}' if key else ''}.")
 
 
-def _utf8_blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        block = file.read(_BLOCK_BYTES)
-        wide = wide_encoding(block)
-        decoder = codecs.getincrementaldecoder(wide)("replace") if wide else None
-        block = block.removeprefix(codecs.BOM_UTF8)
-        while block:
-            yield decoder.decode(block).encode() if decoder else block
-            block = file.read(_BLOCK_BYTES)
+def _utf8_blocks(path: Path, texts: TextFiles | None) -> Iterator[bytes]:
+    if texts:
+        with texts.open(path) as text:
+            yield from (block.encode() for block in iter(lambda: text.read(_BLOCK_BYTES), ""))
+    else:
+        with path.open("rb") as file:
+            yield file.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+            yield from iter(lambda: file.read(_BLOCK_BYTES), b"")

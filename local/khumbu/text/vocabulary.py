@@ -44,6 +44,7 @@ def make_bpe_model(job: Job) -> None:
 
     size = job.settings["vocab_size"]
     model = _earlier_model(job)
+    job.facts["division"] = job.param("division", str)
     job.facts["kept"] = model is not None
     if model is None:
         seed = job.settings["seed"]
@@ -78,6 +79,9 @@ def _earlier_model(job: Job) -> bytes | None:
     """A model stays while half of some sentences it was trained on do: students depend on its ids."""
     earlier, model = job.earlier_result(), _earlier_output(job, job.work.bpe_model(job.settings["vocab_size"]))
     if not earlier or not model:
+        return None
+    # Another division holds out text that it was trained on.
+    if (division := job.param("division", str)) and earlier.facts.get("division", division) != division:
         return None
     witnesses = set(earlier.facts["witnesses"])
     if 2 * len(witnesses.intersection(map(digest, _training_texts(job)))) < len(witnesses):

@@ -1,14 +1,12 @@
 """What a move of the corpus or the work directory needs, beyond writing the current manifests again."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from khumbu.corpora.corpus import Entry
-from khumbu.corpora.listing import FormerTimes, ListedAudio, file_status
+from khumbu.engine.edits import keep_edits
 from khumbu.engine.stamps import Output, Stamps
 from khumbu.paths import WorkDir, is_manifest
 from khumbu.settings.stages import STAMPED
@@ -16,28 +14,6 @@ from khumbu.storage import jsonl
 from khumbu.storage.atomic import replacing, write_atomically
 
 _PATH_KEYS = ("source", "storage_path")
-
-
-def carry_times_over(work: WorkDir, listing: Path, folder: Path, set_name: str) -> tuple[int, int]:
-    """A copy gives files new times. Note that those of the same size are still the audio that the stamps know.
-
-    Gives how many files are in place, and how many are missing or have another size.
-    """
-    times: FormerTimes = {}
-    same = different = 0
-    for item in jsonl.read(listing, ListedAudio):
-        if item.size is None:
-            continue
-        files = Entry(item.id, item.path, [], command=item.command).files(str(folder))
-        found = {path: status for path in files if (status := file_status(os.path.join(folder, path)))}
-        if found and sum(size for size, _ in found.values()) == item.size:
-            same += 1
-            times |= {path: (*status, item.modified) for path, status in found.items() if status[1] != item.modified}
-        else:
-            different += 1
-    if same and (times or work.former_times(set_name).exists()):
-        _replace(work.former_times(set_name), map(jsonl.encode, times.items()))
-    return same, different
 
 
 def moved(path: str, moves: Mapping[str, str]) -> str:
@@ -60,6 +36,8 @@ def repair_other_manifests(
                 continue
             moves = {old: new for old, new in {stamp.work_dir: str(work.root), **corpus_moves}.items() if old != new}
             manifests = [file for file in stamp.outputs if is_manifest(file) and (work.root / file).is_file()]
+            for line in keep_edits(work, stamp) if moves and manifests else ():
+                print(f"{stage}: {line}")
             for file in manifests if moves else ():
                 path = work.root / file
                 _replace(path, (jsonl.encode(_repaired(record, moves)) for record in jsonl.read(path, dict[str, Any])))

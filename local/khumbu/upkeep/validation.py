@@ -1,11 +1,16 @@
 """Checking all that a work directory's stamps vouch for, byte by byte."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from khumbu.corpora.checking import checked_entries, contents_of
+from khumbu.corpora.corpus import Part
 from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Output, Stamp, Stamps
 from khumbu.errors import UserError
 from khumbu.features.index import Row
@@ -14,6 +19,7 @@ from khumbu.paths import StateDir, is_manifest, is_table_of_rejects, run_folder_
 from khumbu.storage import jsonl
 from khumbu.storage.archives import stored_checksum
 from khumbu.storage.atomic import write_atomically
+from khumbu.storage.packs import Extent
 
 
 @dataclass(frozen=True)
@@ -122,6 +128,31 @@ def _accounts_faults(state: StateDir, stamp: Stamp) -> Iterator[Fault]:
         yield Fault(
             next(iter(tables or stamp.outputs), "a stamp"), f"in is not out + rejects: {counts}; {named:,} are named"
         )
+
+
+def changed_audio(state: StateDir, stamps: Stamps) -> Iterator[Callable[[], list[Fault]]]:
+    """For each of stage 1's shards, a check of its files against the contents that they had then."""
+    parts = {
+        msgspec.json.encode(stamp.facts["part"]): stamp.facts["folder"]
+        for name in stamps.names("manifests", shards=False)
+        if (stamp := stamps.find("manifests", name)) and "part" in stamp.facts
+    }
+    for part, folder in ((msgspec.json.decode(text, type=Part), folder) for text, folder in parts.items()):
+        for shard in part.shards:
+            yield partial(_changed_in_shard, state, part.listing, shard, folder)
+
+
+def _changed_in_shard(state: StateDir, listing: str, shard: tuple[Extent, str], folder: str) -> list[Fault]:
+    faults = []
+    with suppress(UserError, FileNotFoundError, ValueError):  # the listing has a fault of its own, or is newer
+        for item, audio in checked_entries(state.root, listing, [shard]):
+            with suppress(FileNotFoundError):  # which the manifests' check names
+                if audio.contents and contents_of(item, folder) != audio.contents:
+                    problem = f"it is not the audio that the results for {item.id} were made from; run.sh redoes them"
+                    faults.append(
+                        Fault(item.command or os.path.join(folder, item.path or ""), problem, is_output=False)
+                    )
+    return faults
 
 
 def mark_for_redo(stamps: Stamps, stage: str, name: str) -> None:

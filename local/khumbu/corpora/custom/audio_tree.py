@@ -1,108 +1,70 @@
 """Audio files at any depth, each with a same-named transcript, or with no text at all."""
 
-import itertools
-import os
 import re
-import unicodedata
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import PurePosixPath
 
-from khumbu.corpora.corpus import Segment, is_audio, printable, walk
-from khumbu.corpora.custom.rows import Row, faulty, id_from_path, set_of_folders
-from khumbu.storage.text_files import TextFiles
+from khumbu.corpora.corpus import Segment
+from khumbu.corpora.custom.reading import Reading
+from khumbu.corpora.custom.rows import Row, faulty, id_from_path
+from khumbu.corpora.custom.timed_text import Unclear, cues_of
+from khumbu.corpora.custom.transcript_files import pairs
+from khumbu.corpora.files import is_audio, printable, walk
+from khumbu.errors import UserError
 
-# In order of preference.
-TRANSCRIPT_ENDINGS = (".txt", ".lab", ".trn", ".text", ".original.txt", ".normalized.txt")
 MAX_TRANSCRIPT_BYTES = 16 << 20
-_NOT_A_TRANSCRIPT = re.compile(
-    r"(read_?me|licen[cs]e|copying|notes?|changelog|citation|speakers|synthetic)\b", re.IGNORECASE
-)
-
-
-def stem_of(name: str) -> str:
-    """What an audio file and its transcript have in common, be that `a.txt`, `A.TXT` or `a.wav.txt`."""
-    name = unicodedata.normalize("NFC", name).casefold()
-    for ending in sorted(TRANSCRIPT_ENDINGS, key=len, reverse=True):
-        name = name.removesuffix(ending)
-    return name.rpartition(".")[0] if is_audio(name) else name
-
-
-def is_transcript(name: str) -> bool:
-    return name.lower().endswith(TRANSCRIPT_ENDINGS)
-
-
-def _preference(name: str) -> int:
-    return max(place for place, ending in enumerate(TRANSCRIPT_ENDINGS) if name.lower().endswith(ending))
-
-
-def pairs(folder: Path) -> Iterator[tuple[str | None, str | None]]:
-    """(audio, transcript), either of which may be None.
-
-    A transcript is beside its audio, or else the only one of that name anywhere, as with `wav/` and `txt/`.
-    """
-    lone_audio: list[str] = []
-    lone_transcripts: dict[str, list[str]] = {}
-    for _, files in itertools.groupby((name for name, _ in walk(folder)), key=os.path.dirname):
-        names = list(files)
-        transcripts = {
-            stem_of(name): name for name in sorted(filter(is_transcript, names), key=_preference, reverse=True)
-        }
-        audio, present = list(filter(is_audio, names)), set(names)
-        for name in audio:
-            if stem_of(name) in transcripts:
-                exact = name.rpartition(".")[0] + ".txt"  # a.wav and A.wav may each have their own
-                yield (
-                    name,
-                    exact
-                    if exact in present and _preference(transcripts[stem_of(name)]) == 0
-                    else transcripts[stem_of(name)],
-                )
-            else:
-                lone_audio.append(name)
-        for stem in sorted(transcripts.keys() - set(map(stem_of, audio))):
-            lone_transcripts.setdefault(os.path.basename(stem), []).append(transcripts[stem])
-    for name in lone_audio:
-        candidates = lone_transcripts.get(os.path.basename(stem_of(name)), [])
-        fitting = [other for other in candidates if _in_parallel_folders(name, other)]
-        yield name, fitting[0] if len(fitting) == 1 else None
-        if len(fitting) == 1:
-            candidates.remove(fitting[0])
-    for name in itertools.chain(*lone_transcripts.values()):
-        if not _NOT_A_TRANSCRIPT.match(os.path.basename(name)):
-            yield None, name
-
-
-def _in_parallel_folders(audio: str, transcript: str) -> bool:
-    """Their paths differ only in a folder that is named for text, and the audio's folder in its place."""
-    heard, written = audio.split("/")[:-1], transcript.split("/")[:-1]
-    extra = [part for part in written if part not in heard]
-    is_for_text = all(re.match("txt|text|trans|lab", part, re.IGNORECASE) for part in extra)
-    return is_for_text and len([part for part in heard if part not in written]) <= 1 and (bool(extra) or not written)
+_NOT_A_WORD = re.compile(r"(?=.*\d)(?=0|.*\D).{4,}")
 
 
 class AudioTree:
     name = "."
 
-    def __init__(self, folder: Path, texts: TextFiles, with_text: bool) -> None:
-        self._folder, self._texts, self._with_text = folder, texts, with_text
+    def __init__(self, reading: Reading, with_text: bool) -> None:
+        self._reading, self._with_text, self._timed = reading, with_text, 0
 
     def describe(self) -> str:
-        return "audio files " + ("with same-named transcripts" if self._with_text else "without any text")
+        timed = f", {self._timed:,} of them with times" if self._timed else ""
+        return "audio files " + (f"with same-named transcripts{timed}" if self._with_text else "without any text")
 
     def rows(self) -> Iterator[Row]:
-        unpaired = ((name, None) for name, _ in walk(self._folder) if is_audio(name))
-        for audio, transcript in pairs(self._folder) if self._with_text else unpaired:
+        unpaired = ((name, None) for name, _ in walk(self._reading.folder) if is_audio(name))
+        for audio, transcript in pairs(self._reading.folder) if self._with_text else unpaired:
             source = printable(audio or transcript or "")
-            set_name = set_of_folders(source)
+            set_name = self._reading.sets.of_folders(source)
             if audio is None:
                 yield faulty(id_from_path(source.rpartition(".")[0]), source, "its audio file is missing", set_name)
             elif source != audio:
                 yield faulty(id_from_path(source), source, "the path is not UTF-8", set_name)
             else:
-                yield Row(self._segment(audio, transcript), source, audio, set_name)
+                yield from (Row(segment, source, audio, set_name) for segment in self._segments(audio, transcript))
 
-    def _segment(self, audio: str, transcript: str | None) -> Segment:
+    def _segments(self, audio: str, transcript: str | None) -> list[Segment]:
         if transcript is None:
-            return Segment("", fault=f"{audio} has no transcript" if self._with_text else None)
-        text = " ".join(self._texts.text(self._folder / transcript, MAX_TRANSCRIPT_BYTES).split())
-        return Segment("", text=text, fault=None if text else f"{transcript} is empty")
+            return [Segment("", fault=f"{audio} has no transcript" if self._with_text else None)]
+        reading, path = self._reading, self._reading.folder / transcript
+        text = _without_its_id(reading.texts.text(path, MAX_TRANSCRIPT_BYTES).strip(" \n"), PurePosixPath(audio).stem)
+        try:
+            cues = cues_of(text, lambda: reading.header(audio), reading.settings.transcript_times)
+        except Unclear as doubt:
+            raise UserError(
+                f"{path}:{doubt.args[0]}: the line {doubt.args[1]}. Write each line as `start --> end text`, or give "
+                "--transcript-times true if lines start with times, or false if all of the text is spoken."
+            ) from None
+        if cues is None:
+            return [
+                Segment("", text=(text := " ".join(text.split())), fault=None if text else f"{transcript} is empty")
+            ]
+        self._timed += 1
+        return [
+            Segment(
+                "", cue.start, cue.end, " ".join(cue.text.split()), dropped=None if cue.text else "times without a text"
+            )
+            for cue in cues
+        ]
+
+
+def _without_its_id(text: str, name: str) -> str:
+    """Kaldi's lines have it in front, and sclite's at the end in brackets."""
+    if name in text and _NOT_A_WORD.fullmatch(name):
+        return re.sub(rf"\A{re.escape(name)}(\.\w+)?[ \t|]+(?=\S)|\s\({re.escape(name)}\)\Z", "", text)
+    return text

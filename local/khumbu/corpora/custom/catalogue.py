@@ -1,4 +1,4 @@
-"""A corpus's rows in a temporary database: given ids, grouped by recording, and divided into sets."""
+"""A corpus's rows in a temporary database: given ids, grouped by recording, and put into the sets that they name."""
 
 import itertools
 import sqlite3
@@ -6,17 +6,16 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from khumbu.corpora.corpus import Entry
+from khumbu.corpora.corpus import POOL, Entry
 from khumbu.corpora.custom.rows import Row, id_from_path
-from khumbu.digests import digest, rank
+from khumbu.digests import digest
 
-TRAIN, DEV = "train", "dev"
+TRAIN = "train"
 _SCHEMA = """
 CREATE TABLE recordings (set_name TEXT, id TEXT, audio TEXT, source TEXT, PRIMARY KEY (set_name, id));
 CREATE TABLE utterances (set_name TEXT, id TEXT, source TEXT, PRIMARY KEY (set_name, id));
-CREATE TABLE rows (set_name TEXT, recording TEXT, start REAL, id TEXT, path TEXT, speaker TEXT, row BLOB);
+CREATE TABLE rows (set_name TEXT, recording TEXT, start REAL, id TEXT, path TEXT, channel INTEGER, row BLOB);
 """
-_UNNAMED = ""
 
 
 class Catalogue:
@@ -30,7 +29,7 @@ class Catalogue:
         self._db.execute("CREATE INDEX by_path ON rows (path, start)")
 
     def _add(self, row: Row) -> None:
-        set_name, segment = row.set or _UNNAMED, row.segment
+        set_name, segment = row.set or POOL, row.segment
         if row.path is not None:
             self._name_recording(row, set_name)
         if not segment.id:
@@ -45,12 +44,12 @@ class Catalogue:
             segment.fault = f"duplicate id: {row.source} repeats {first[0]}"
         # Rows without audio are kept apart from any recording of the same name.
         recording = row.recording if row.path is not None else f"{segment.id} "
-        values = set_name, recording, segment.start, segment.id, row.path, segment.speaker, msgspec.json.encode(row)
+        values = set_name, recording, segment.start, segment.id, row.path, row.channel, msgspec.json.encode(row)
         self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
     def _name_recording(self, row: Row, set_name: str) -> None:
         audio, stated = digest([row.path, row.channel, row.command]), row.recording
-        row.recording = stated or id_from_path(row.path or "")
+        row.recording = stated or id_from_path(row.path or "") + ("" if row.channel is None else f"-ch{row.channel}")
         first = self._claim("recordings", set_name, row.recording, audio, row.source)
         if first and first[0] != audio and stated:
             row.segment.fault = f"duplicate recording id {stated}: {row.source} and {first[1]} name different audio"
@@ -66,15 +65,10 @@ class Catalogue:
         found = self._db.execute(f"SELECT * FROM {table} WHERE set_name = ? AND id = ?", (set_name, name)).fetchone()
         return tuple(found[2:])
 
-    def divide(self, dev_fraction: float, seed: int) -> list[str]:
-        """Give each row a set. Gives notices."""
+    def settle_sets(self) -> list[str]:
+        """Where the corpus names any sets, what lies in none goes to train. Gives notices."""
         sizes = self.sizes()
-        notices = []
-        if list(sizes) == [_UNNAMED]:
-            notices += self._hold_out(dev_fraction * sizes[_UNNAMED], seed)
-        elif _UNNAMED in sizes:
-            notices += self._merge_into_train()
-        self._db.execute("UPDATE rows SET set_name = ? WHERE set_name = ?", (TRAIN, _UNNAMED))
+        notices = list(self._merge_into_train()) if POOL in sizes and len(sizes) > 1 else []
         shared = (
             "SELECT GROUP_CONCAT(DISTINCT set_name) AS sets FROM rows WHERE path IS NOT NULL GROUP BY path, start, id"
         )
@@ -86,7 +80,8 @@ class Catalogue:
 
     def _merge_into_train(self) -> Iterator[str]:
         """A table of everything may lie beside the tables of its sets."""
-        in_a_set = "SELECT 1 FROM rows AS r WHERE r.path = rows.path AND r.start = rows.start AND r.set_name != ''"
+        is_same = "r.path = rows.path AND r.start = rows.start AND r.channel IS rows.channel"
+        in_a_set = f"SELECT 1 FROM rows AS r WHERE {is_same} AND r.set_name != ''"
         if repeats := self._db.execute(f"DELETE FROM rows WHERE set_name = '' AND EXISTS ({in_a_set})").rowcount:
             yield f"rows that only repeat an utterance of a named set: {repeats:,}"
         self._db.execute("CREATE TABLE unnamed AS SELECT row FROM rows WHERE set_name = ''")
@@ -94,29 +89,6 @@ class Catalogue:
             yield f"utterances in no folder or file that is named like a set, which go to {TRAIN}: {count:,}"
         for (data,) in self._db.execute("SELECT row FROM unnamed"):
             self._add(msgspec.structs.replace(msgspec.json.decode(data, type=Row), set=TRAIN))
-
-    def _hold_out(self, wanted: float, seed: int) -> list[str]:
-        """Whole speakers, or else whole recordings, in seeded order, while each brings dev nearer its size."""
-        (speakers,) = self._db.execute("SELECT COUNT(DISTINCT speaker) FROM rows WHERE path IS NOT NULL").fetchone()
-        group = "COALESCE(speaker, recording)" if speakers > 1 else "recording"
-        self._db.create_function("place", 1, lambda key: rank(key, seed) >> 1, deterministic=True)
-        groups = f"SELECT {group} AS key, COUNT(*) AS size FROM rows WHERE path IS NOT NULL GROUP BY key"
-        (count,) = self._db.execute(f"SELECT COUNT(*) FROM ({groups})").fetchone()
-        if wanted < 0.5 or count < 2:
-            return ["the corpus is too small for --dev-fraction to hold any of it out"] if wanted else []
-        chosen: list[str] = []
-        size = 0
-        for key, own in self._db.execute(f"{groups} ORDER BY place(key)"):
-            if size + own / 2 <= wanted and len(chosen) < count - 1:
-                chosen.append(key)
-                size += own
-        if not chosen:
-            chosen.append(self._db.execute(f"{groups} ORDER BY size, place(key)").fetchone()[0])
-        self._db.execute("CREATE TABLE held_out (key TEXT PRIMARY KEY)")
-        self._db.executemany("INSERT INTO held_out VALUES (?)", ((key,) for key in chosen))
-        self._db.execute(f"UPDATE rows SET set_name = ? WHERE path IS NOT NULL AND {group} IN held_out", (DEV,))
-        unit = "speakers" if speakers > 1 else "recordings"
-        return [f"the corpus names no sets, so --dev-fraction holds out {len(chosen):,} of its {count:,} {unit} as dev"]
 
     def sizes(self) -> dict[str, int]:
         return dict(self._db.execute("SELECT set_name, COUNT(*) FROM rows GROUP BY set_name ORDER BY set_name"))

@@ -2,17 +2,19 @@
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from khumbu.corpora.corpus import Corpus, Entry, fingerprint_of, is_audio, printable, walk
-from khumbu.corpora.custom.columns import NAMEABLE
-from khumbu.corpora.custom.rows import ROLE_WORDS, role_of
+from khumbu.corpora.corpus import DIVISION, POOL, Corpus, Division, Entry, Quota
+from khumbu.corpora.custom.set_names import ROLE_WORDS, is_plain_set_name, role_of
+from khumbu.corpora.files import File, FilesState, is_audio, printable, state_of, walk
 from khumbu.digests import digest
+from khumbu.engine.stamps import Stamps
 from khumbu.errors import UserError
 from khumbu.storage.atomic import write_atomically
 
@@ -20,13 +22,11 @@ if TYPE_CHECKING:
     from khumbu.corpora.custom.catalogue import Catalogue
 
 _SETTINGS = (
-    "corpus_format",
-    "text_encoding",
-    "allow_commands",
-    "dev_fraction",
-    "seed",
-    *(f"{f}_column" for f in NAMEABLE),
+    *("corpus_format", "text_encoding", "allow_commands", "dev_fraction", "seed"),
+    *("path_column", "text_column", "speaker_column", "start_column", "end_column"),
 )
+# These enter a stamp only once they are given, so that the stamps of a version without them stay valid.
+_IF_GIVEN = ("set_column", "channel_column", "first_channel", "table_quotes", "transcript_times", "sets_by_name")
 _NAMES_SHOWN = 5
 
 
@@ -38,11 +38,21 @@ class _Overview(msgspec.Struct):
     outside: list[str]  # audio that a walk of the folder does not come to
     awaited: list[str]  # places where a missing file may turn up, which is then read
     notices: list[str]
-    format: int = 1
+    format: int = 1  # 2 has the fields below
+    inodes: str = ""
+    released_sets: list[str] = []  # that format 1 gave for these files
+
+
+class _Read(NamedTuple):
+    catalogue: "Catalogue"
+    first_channel: int
+    awaited: list[str]
+    notices: list[str]
 
 
 class CustomCorpus(Corpus):
     prefix = "custom"
+    may_hold_copies = True
 
     @property
     def _given(self) -> Path:
@@ -59,15 +69,44 @@ class CustomCorpus(Corpus):
         return self._given if self._given.is_dir() else self._given.parent
 
     def reading_settings(self) -> dict[str, Any]:
-        return {name: getattr(self.settings, name) for name in _SETTINGS}
+        given = {name: value for name in _IF_GIVEN if (value := getattr(self.settings, name)) is not None}
+        return {name: getattr(self.settings, name) for name in _SETTINGS} | given
 
-    def found_sets(self, may_write: bool) -> dict[str, tuple[str, ...]]:
-        if may_write and self._overview != self._stored_overview() and self.work.root.exists():
+    def division_settings(self) -> dict[str, Any]:
+        return {"dev_fraction": self.settings.dev_fraction, "seed": self.settings.seed} if self.division() else {}
+
+    def division(self) -> Division | None:
+        return (
+            Division((Quota(self.settings.dev_fraction),), by_utterance=False) if POOL in self._overview.sizes else None
+        )
+
+    def remember(self) -> None:
+        if self._overview != self._stored and self.work.root.exists():
             write_atomically(self.work.corpus_overview, msgspec.json.encode(self._overview))
-        return {role: tuple(name for name in self._overview.sizes if role_of(name) == role) for role in ROLE_WORDS}
+
+    def found_sets(self) -> dict[str, tuple[str, ...]]:
+        return {role: tuple(name for name in self.sets_on_disk() if role_of(name) == role) for role in ROLE_WORDS}
 
     def sets_on_disk(self) -> list[str]:
-        return list(self._overview.sizes)
+        return ["train", *["dev"] * self._has_dev()] if self.division() else list(self._overview.sizes)
+
+    def _has_dev(self) -> bool:
+        """Until stage 1 has divided these very files, whether it may find anything to hold out."""
+        stamp = Stamps(self.work).find("manifests", f"{self.work.prefix}_{POOL}/{DIVISION}")
+        had_dev = bool(stamp and stamp.facts["sets"].get("dev")) or self.work.supervisions("dev").exists()
+        if stamp and stamp.facts["files"] == self.state(POOL).times:
+            return bool(stamp.facts["sets"].get("dev"))
+        if self._overview.released_sets:
+            return "dev" in self._overview.released_sets
+        fraction = self.settings.dev_fraction
+        return bool(fraction) and (had_dev or fraction * self._overview.sizes[POOL] >= 0.5)
+
+    def check_on_disk(self, sets: tuple[str, ...]) -> None:
+        if self.division() and "dev" in sets and not self._has_dev():
+            raise UserError(
+                f'nothing in {self._given} can be held out as dev. Raise --dev-fraction, or give --dev-sets "".'
+            )
+        super().check_on_disk(sets)
 
     def notices(self) -> list[str]:
         return self._overview.notices
@@ -75,14 +114,16 @@ class CustomCorpus(Corpus):
     def reading_notices(self) -> list[str]:
         return []  # stage 0 has said them
 
-    def files(self, set_name: str) -> Iterator[tuple[str, os.stat_result | None]]:
-        """Those that `_key` does not already stand for."""
+    def files(self, set_name: str) -> Iterator[File]:
+        """Those that `_files` does not already stand for."""
         for name in self._overview.outside:
             path = os.path.join(self.folder, name)
             yield name, os.stat(path) if os.path.isfile(path) else None
 
-    def fingerprint(self, set_name: str) -> str:
-        return digest([self._key, super().fingerprint("")])
+    def state(self, set_name: str) -> FilesState:
+        outside = super().state(POOL)
+        inodes = digest([self._files.inodes, outside.inodes, self._overview.sizes])
+        return FilesState(digest([self._key, outside.times]), inodes)
 
     def utterance_seconds(self, set_name: str) -> Iterator[float]:
         from khumbu.corpora.survey import declared_seconds
@@ -97,15 +138,21 @@ class CustomCorpus(Corpus):
         yield from declared_seconds(iter(whole_files))
 
     def entries(self, set_name: str) -> Iterator[Entry]:
-        return self._read[0].entries(set_name)
+        for entry in self._read.catalogue.entries(set_name):
+            entry.channel = entry.channel and entry.channel - self._read.first_channel
+            yield entry
 
     @cached_property
-    def _key(self) -> str:
+    def _files(self) -> FilesState:
         """A table that is named directly may lie anywhere, so its folder is not looked over."""
-        files = walk(self.folder) if self._given.is_dir() else [(self._given.name, self._given.stat())]
-        return digest([fingerprint_of(files), self.reading_settings(), str(self.folder)])
+        return state_of(walk(self.folder) if self._given.is_dir() else [(self._given.name, self._given.stat())])
 
-    def _stored_overview(self) -> _Overview | None:
+    @property
+    def _key(self) -> str:
+        return digest([self._files.times, self.reading_settings(), str(self.folder)])
+
+    @cached_property
+    def _stored(self) -> _Overview | None:
         try:
             return msgspec.json.decode(self.work.corpus_overview.read_bytes(), type=_Overview)
         except (FileNotFoundError, msgspec.DecodeError):
@@ -113,28 +160,34 @@ class CustomCorpus(Corpus):
 
     @cached_property
     def _overview(self) -> _Overview:
-        stored = self._stored_overview()
+        stored, released_sets = self._stored, []
         if stored and stored.key == self._key and not any(map(os.path.isfile, stored.awaited)):
-            return stored
-        catalogue, awaited, notices = self._read
-        sizes = catalogue.sizes()
-        if not sizes:
+            asked = {name for name in self.settings.all_sets if role_of(name) and not is_plain_set_name(name)}
+            if stored.inodes == self._files.inodes and asked <= stored.sizes.keys():
+                return stored
+            released_sets = list(stored.sizes) if stored.format == 1 else stored.released_sets
+        catalogue, _, awaited, notices = self._read
+        if not (sizes := catalogue.sizes()):
             raise UserError(f"{self._given} lists no utterances.")
         files = (path for name in sizes for entry in catalogue.entries(name) for path in entry.files(str(self.folder)))
         is_walked = self._given.is_dir()
         outside = sorted({path for path in files if not is_walked or path.startswith(("/", ".")) or "/." in path})
-        found = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
-        if spare := [name for name in sizes if not role_of(name)]:
+        if spare := [name for name in sizes if name != POOL and not role_of(name)]:
             notices = [*notices, f"used only if --train-sets, --dev-sets or --test-sets names them: {' '.join(spare)}"]
-        return _Overview(self._key, sizes, outside, awaited, [*notices, f"the sets and their utterances: {found}"])
+        if POOL not in sizes:
+            found = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
+            notices = [*notices, f"the sets and their utterances: {found}"]
+        return _Overview(self._key, sizes, outside, awaited, notices, 2, self._files.inodes, released_sets)
 
     @cached_property
-    def _read(self) -> tuple["Catalogue", list[str], list[str]]:
+    def _read(self) -> _Read:
         from khumbu.corpora.custom.catalogue import Catalogue
+        from khumbu.corpora.custom.reading import Reading
         from khumbu.corpora.custom.recognition import Recogniser
 
         only = None if self._given.is_dir() else self._given.name
-        recogniser = Recogniser(self.folder, only, self.settings, self.texts)
+        known_sets = *self.settings.all_sets, *(self._stored.sizes if self._stored else ())
+        recogniser = Recogniser(reading := Reading(self.folder, self.settings, self.texts, known_sets), only)
         found = recogniser.recognise()
         catalogue = Catalogue(row for source in found.sources for row in source.rows())
         notices = [
@@ -149,8 +202,12 @@ class CustomCorpus(Corpus):
             audio = (printable(name) for name, _ in walk(self.folder) if is_audio(name))
             if unlisted := _some(catalogue.unlisted(audio)):
                 notices.append(f"audio files that no usable row names, and that are left out: {unlisted}")
-        notices += self.texts.notices() + catalogue.divide(self.settings.dev_fraction, self.settings.seed)
-        return catalogue, sorted(recogniser.locator.awaited), notices
+            others = catalogue.unlisted(map(printable, recogniser.other_files()))
+            if endings := Counter(os.path.splitext(name)[1].lower() or "without an ending" for name in others):
+                kinds = _some(f"{count:,} {ending}" for ending, count in endings.most_common())
+                notices.append(f"files that are not named like audio or text, and are left out: {kinds}")
+        notices += self.texts.notices() + catalogue.settle_sets()
+        return _Read(catalogue, reading.channels.first, sorted(reading.locator.awaited), notices)
 
 
 def _some(names: Iterator[str]) -> str:

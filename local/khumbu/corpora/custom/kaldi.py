@@ -2,25 +2,21 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from khumbu.corpora.corpus import Segment
-from khumbu.corpora.custom.columns import parse_seconds
-from khumbu.corpora.custom.locating import Ambiguous, Locator
+from khumbu.corpora.custom.locating import Ambiguous
+from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.rows import Row, faulty
+from khumbu.corpora.custom.times import parse_seconds
 from khumbu.errors import UserError
-from khumbu.settings.schema import Settings
-from khumbu.storage.text_files import TextFiles
 
+_CHANNELS = {"A": 0, "B": 1, "1": 0, "2": 1}  # of reco2file_and_channel
 Keyed = dict[str, tuple[str, str]]  # key -> the rest of its line, and its source
 
 
 class KaldiDir:
-    def __init__(
-        self, folder: Path, scp: str, set_name: str | None, settings: Settings, texts: TextFiles, locator: Locator
-    ) -> None:
-        self.name, self._folder, self._set = scp, folder, set_name
-        self._settings, self._texts, self._locator = settings, texts, locator
+    def __init__(self, reading: Reading, scp: str, set_name: str | None) -> None:
+        self.name, self._reading, self._folder, self._set = scp, reading, reading.folder, set_name
 
     def describe(self) -> str:
         present = [name for name in ("text", "utt2spk", "segments") if (self._folder / self._beside(name)).is_file()]
@@ -33,7 +29,7 @@ class KaldiDir:
         if not (path := self._folder / self._beside(name)).is_file():
             return None
         table: Keyed = {}
-        for number, line in enumerate(self._texts.lines(path), 1):
+        for number, line in enumerate(self._reading.texts.lines(path), 1):
             if words := line.split(maxsplit=1):
                 key, source = words[0], f"{self._beside(name)}:{number}"
                 if key in table:
@@ -46,7 +42,7 @@ class KaldiDir:
         duplicates: list[Row] = []
         audio = self._read("wav.scp", duplicates) or {}
         texts, segments = self._read("text", duplicates), self._read("segments", duplicates)
-        speakers = self._read("utt2spk", []) or {}
+        speakers, sides = self._read("utt2spk", []) or {}, self._read("reco2file_and_channel", []) or {}
         yield from duplicates
 
         utterances = audio if segments is None else segments
@@ -54,7 +50,7 @@ class KaldiDir:
         for name, (value, source) in utterances.items():
             segment = Segment(name, speaker=speakers[name][0] if name in speakers else None)
             try:
-                recording = name if segments is None else _set_span(segment, value)
+                recording, channel = (name, None) if segments is None else _set_span(segment, value)
                 if recording not in audio:
                     raise ValueError(f"the recording {recording} is not in wav.scp")
                 if recording not in located:
@@ -65,7 +61,12 @@ class KaldiDir:
             if texts is not None:
                 segment.text = texts.get(name, ("", ""))[0]
                 segment.fault = None if segment.text else f"{source} has no transcript in {self._beside('text')}"
-            yield Row(segment, source, located[recording][0], self._set, recording, command=located[recording][1])
+            path, command = located[recording]
+            side = _CHANNELS.get(sides.get(recording, ("", ""))[0][-1:].upper())
+            if (channel, side) != (None, None) and (command or self._is_mono(path)):
+                channel, side = channel or None, None
+            recording += "" if channel is None else f"-ch{channel}"
+            yield Row(segment, source, path, self._set, recording, None, side if channel is None else channel, command)
 
         listing = "wav.scp" if segments is None else "segments"
         for name in (texts or {}).keys() - utterances.keys():
@@ -74,12 +75,15 @@ class KaldiDir:
         for name in audio.keys() - named if segments is not None else ():
             yield Row(Segment(name, dropped="recordings without segments"), audio[name][1], None, self._set)
 
+    def _is_mono(self, path: str) -> bool:
+        return not (header := self._reading.header(path)) or header.channels == 1
+
     def _locate(self, value: str, source: str) -> tuple[str, str | None]:
         """A path; or the folder to run in, and a command."""
         if not value.endswith("|"):
             written = value[1:-1] if value[:1] in ("'", '"') and value[:1] == value[-1:] else value
-            return self._locator.locate(written, self.name), None
-        if not self._settings.allow_commands:
+            return self._reading.locator.locate(written, self.name), None
+        if not self._reading.settings.allow_commands:
             raise UserError(
                 f"{self._folder}/{source} is a command: {value[:200]} "
                 "Commands are run only with --allow-commands; give that if you trust all of this file."
@@ -90,11 +94,11 @@ class KaldiDir:
         return os.path.relpath(recipe, self._folder), value[:-1].strip()
 
 
-def _set_span(segment: Segment, value: str) -> str:
-    """Gives the recording."""
+def _set_span(segment: Segment, value: str) -> tuple[str, int | None]:
+    """Gives the recording, and its channel."""
     fields = value.split()
-    if len(fields) < 3 or fields[3:] not in ([], ["0"]):
-        raise ValueError("expected `utterance recording start end`, with no channel but 0")
+    if len(fields) not in (3, 4) or not all(each.isdecimal() and len(each) < 4 for each in fields[3:]):
+        raise ValueError("expected `utterance recording start end`, and maybe a channel's number")
     segment.start, end = parse_seconds(fields[1]), parse_seconds(fields[2])
     segment.end = None if end == -1 else end
-    return fields[0]
+    return fields[0], int(fields[3]) if fields[3:] else None

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from khumbu.corpora.corpus import Segment
 from khumbu.corpora.custom.json_records import json_records
-from khumbu.corpora.custom.locating import Ambiguous, Locator
-from khumbu.corpora.custom.rows import Row, as_set_name, faulty, role_word, set_of_folders
+from khumbu.corpora.custom.locating import Ambiguous
+from khumbu.corpora.custom.reading import Reading
+from khumbu.corpora.custom.rows import Row, faulty
+from khumbu.corpora.custom.set_names import SetNames, as_set_name, role_word
 from khumbu.manifests import AlignmentItem, Source
-from khumbu.storage.text_files import TextFiles
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class _Cut(msgspec.Struct):
     start: float
     duration: float
     recording: _Recording
-    channel: int | list[int] = 0
+    channel: int | list[int] | None = None
     supervisions: list[_Supervision] = []
 
 
@@ -69,25 +70,22 @@ def part_of(name: str) -> str:
     return re.sub("recordings?|supervisions?", "*", name.partition(".json")[0])
 
 
-def _set_of(name: str) -> str | None:
+def _set_of(name: str, sets: SetNames) -> str | None:
     """`librispeech_cuts_dev-clean.jsonl.gz` is dev-clean."""
     stem = PurePosixPath(name).name.partition(".")[0]
     after_kind = re.split("(?:cuts|recordings?|supervisions?)[_-]", stem)[-1]
     return (
         as_set_name(after_kind)
         if after_kind != stem and role_word(after_kind)
-        else role_word(stem) or set_of_folders(name)
+        else role_word(stem) or sets.of_folders(name)
     )
 
 
 class LhotseManifests:
     """One manifest of cuts; or manifests of recordings, and those of supervisions that go with them."""
 
-    def __init__(
-        self, folder: Path, names: list[str], supervisions: list[str] | None, texts: TextFiles, locator: Locator
-    ) -> None:
-        self.name, self._names, self._supervisions = ", ".join(names), names, supervisions
-        self._folder, self._texts, self._locator = folder, texts, locator
+    def __init__(self, reading: Reading, names: list[str], supervisions: list[str] | None) -> None:
+        self.name, self._reading, self._names, self._supervisions = ", ".join(names), reading, names, supervisions
 
     def describe(self) -> str:
         if self._supervisions is None:
@@ -96,8 +94,8 @@ class LhotseManifests:
 
     def _read(self, names: list[str], kind: type[T]) -> Iterator[_Found[T] | Row]:
         for name in names:
-            set_name = _set_of(name)
-            for source, record in json_records(self._folder, name, self._texts):
+            set_name = _set_of(name, self._reading.sets)
+            for source, record in json_records(self._reading.folder, name, self._reading.texts):
                 if isinstance(record, str):
                     yield faulty("", source, record, set_name)
                     continue
@@ -117,8 +115,10 @@ class LhotseManifests:
                 continue
             cut = found.record
             for supervision in cut.supervisions or [
-                _Supervision(cut.id, cut.recording.id, 0.0, cut.duration, cut.channel)
+                _Supervision(cut.id, cut.recording.id, 0.0, cut.duration, cut.channel or 0)
             ]:
+                if isinstance(cut.channel, int):  # what the cut loads, whatever its supervision spans
+                    supervision.channel = cut.channel
                 row = self._row(found, cut.recording, supervision, cut.start)
                 if supervision.start < -0.01:
                     row.segment.dropped = "supervisions that begin before their cut, in the window before it"
@@ -160,8 +160,12 @@ class LhotseManifests:
         file = next((each for each in recording.sources if wanted <= set(each.channels)), None)
         if file is None or file.type != "file":
             return faulty(supervision.id, where.source, "its channels do not lie in one audio file", where.set)
+        if 1 < len(wanted) < len(file.channels):
+            return faulty(
+                supervision.id, where.source, "it has some of its file's channels; give it one or all", where.set
+            )
         try:
-            path = self._locator.locate(file.source, where.file)
+            path = self._reading.locator.locate(file.source, where.file)
             alignment = {kind: list(map(_item, items)) for kind, items in (supervision.alignment or {}).items()}
         except (Ambiguous, msgspec.ValidationError) as error:
             return faulty(supervision.id, where.source, str(error), where.set)

@@ -6,8 +6,8 @@ import unicodedata
 from functools import cached_property
 from pathlib import Path
 
-from khumbu.corpora.corpus import is_audio, walk
-from khumbu.corpora.custom.rows import set_of_file, set_of_folders
+from khumbu.corpora.custom.set_names import role_word
+from khumbu.corpora.files import is_audio, walk
 
 _USUAL_FOLDERS = ("clips", "wavs", "wav", "audio")
 _FOLDERS_ABOVE = 3  # Kaldi's and lhotse's paths start at the recipe, above data/train/
@@ -22,6 +22,10 @@ def _comparable(path: str) -> list[str]:
     path = unicodedata.normalize("NFC", path).casefold()
     stem = path.rpartition(".")[0] if is_audio(path) else path
     return [part for part in stem.split("/") if part not in ("", ".", "..")]
+
+
+def _maybe_set(path: str) -> str | None:
+    return next(filter(role_word, path.split("/")[:-1]), None)
 
 
 class Locator:
@@ -86,7 +90,7 @@ class Locator:
         """Folders with audio at any depth, and the sets that those name."""
         folders = {os.path.dirname(name) for names in self._by_stem.values() for name in names}
         above = {"/".join(folder.split("/")[:depth]) for folder in folders for depth in range(folder.count("/") + 2)}
-        return above, {set_of_folders(f"{folder}/") for folder in folders}
+        return above, {_maybe_set(f"{folder}/") for folder in folders}
 
     def _by_ending(self, path: str, is_absolute: bool, table: str) -> str | None:
         """A file whose path ends with the written one, or, for a path of another machine, the other way round.
@@ -94,13 +98,17 @@ class Locator:
         Sharing a name is not enough: `anna/1.wav` is never taken for `ben/1.wav`, and a table that has
         audio of its own, in its folder or its set's, never gets another's.
         """
-        wanted, home, own_set = _comparable(path), os.path.dirname(table), set_of_file(table)
+        wanted, home, own_set = (
+            _comparable(path),
+            os.path.dirname(table),
+            _maybe_set(table) or role_word(os.path.basename(table)),
+        )
         folders, sets = self._places_with_audio
         home = home if home in folders else ""
         fits: dict[tuple[int, bool], list[str]] = {}
         for name in self._by_stem.get(wanted[-1], ()) if wanted else ():
             if not name.startswith(os.path.join(home, "")) or (
-                own_set and own_set in sets and set_of_folders(name) != own_set
+                own_set and own_set in sets and _maybe_set(name) != own_set
             ):
                 continue
             parts = _comparable(name)

@@ -6,20 +6,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Protocol
 
-from khumbu.corpora.corpus import is_audio, walk
-from khumbu.corpora.custom.audio_tree import AudioTree, pairs, stem_of
+from khumbu.corpora.custom.audio_tree import AudioTree
 from khumbu.corpora.custom.json_records import JsonTable, first_keys
 from khumbu.corpora.custom.kaldi import KaldiDir
 from khumbu.corpora.custom.lhotse_manifests import LhotseManifests, kind_of, part_of
-from khumbu.corpora.custom.locating import Locator
-from khumbu.corpora.custom.rows import Row, as_set_name, role_word
+from khumbu.corpora.custom.reading import Reading
+from khumbu.corpora.custom.rows import Row
+from khumbu.corpora.custom.set_names import as_set_name, role_word
 from khumbu.corpora.custom.tables import Table
+from khumbu.corpora.custom.transcript_files import is_transcript, pairs, stem_of
+from khumbu.corpora.files import is_audio, walk
 from khumbu.errors import UserError
-from khumbu.settings.schema import Settings
-from khumbu.storage.text_files import TextFiles
 
 _JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 _TABLE = re.compile(r"\.(csv|tsv|psv|tab)(\.gz)?$", re.IGNORECASE)
@@ -46,13 +45,17 @@ class Recognised:
 
 
 class Recogniser:
-    def __init__(self, folder: Path, only: str | None, settings: Settings, texts: TextFiles) -> None:
+    def __init__(self, reading: Reading, only: str | None) -> None:
         """`only` is the one file to read, where --corpus-dir names a file."""
-        self._folder, self._settings, self._texts = folder, settings, texts
-        self.locator = Locator(folder)
+        self._reading, self._folder, self._settings, self._texts = (
+            reading,
+            reading.folder,
+            reading.settings,
+            reading.texts,
+        )
         self._has_audio, self._only = False, only
         self._names = [only] if only else []
-        for name, _ in () if only else walk(folder):
+        for name, _ in () if only else walk(self._folder):
             if is_audio(name):
                 self._has_audio = True
             else:
@@ -70,7 +73,14 @@ class Recogniser:
             self._refuse_unread_text()
         if not self._has_audio:
             raise UserError(f"{self._folder} holds no audio files, tables, wav.scp or lhotse manifests.")
-        return Recognised([AudioTree(self._folder, self._texts, with_text=False)])
+        return Recognised([AudioTree(self._reading, with_text=False)])
+
+    def other_files(self) -> Iterator[str]:
+        """Those that are neither audio nor of a kind that is read as text."""
+        kinds = _JSON.search, _TABLE.search, _MAYBE_TABLE.search, is_transcript
+        kaldi = {os.path.dirname(name) for name in self._names if os.path.basename(name) == "wav.scp"}
+        names = (name for name in self._names if os.path.dirname(name) not in kaldi)
+        return (name for name in names if not any(is_of(name) for is_of in kinds))
 
     def _refuse_unread_text(self) -> None:
         """Taking such a corpus for untranscribed audio would lose its text without a word."""
@@ -104,9 +114,8 @@ class Recogniser:
         used = [name for name in scps if "local/" not in name] or scps
         folders = {name: os.path.basename(os.path.dirname(name)) for name in used}
         has_sets = any(map(role_word, folders.values()))
-        shared = self._settings, self._texts, self.locator
         sources: list[Source] = [
-            KaldiDir(self._folder, name, as_set_name(folder) or None if has_sets else None, *shared)
+            KaldiDir(self._reading, name, as_set_name(folder) or None if has_sets else None)
             for name, folder in folders.items()
         ]
         return Recognised(sources, [name for name in scps if name not in folders])
@@ -141,19 +150,16 @@ class Recogniser:
             left_out = cuts
         else:
             groups, left_out = [(recordings, supervisions)], cuts
-        return Recognised(
-            [LhotseManifests(self._folder, *group, self._texts, self.locator) for group in groups], left_out
-        )
+        return Recognised([LhotseManifests(self._reading, *group) for group in groups], left_out)
 
     def _tables(self) -> Recognised:
-        shared = self._settings, self._texts, self.locator
         names = [name for name in self._names if name == self._only or not self._is_common_voice_extra(name)]
-        tables: list[Table | JsonTable] = [JsonTable(self._folder, name, *shared) for name in self._json_kinds]
-        tables += [Table(self._folder, name, *shared) for name in names if _TABLE.search(name)]
+        tables: list[Table | JsonTable] = [JsonTable(self._reading, name) for name in self._json_kinds]
+        tables += [Table(self._reading, name) for name in names if _TABLE.search(name)]
         if not any(table.is_recognised for table in tables) and not self._has_transcripts:
             others = [name for name in names if _MAYBE_TABLE.search(name) or name == self._only]
-            if any(Table(self._folder, name, *shared).is_recognised for name in others[:_MOST_TEXT_FILES_TRIED]):
-                tables += [Table(self._folder, name, *shared) for name in others]
+            if any(Table(self._reading, name).is_recognised for name in others[:_MOST_TEXT_FILES_TRIED]):
+                tables += [Table(self._reading, name) for name in others]
         usable = [table for table in tables if table.is_recognised]
         if self._has_transcripts and not self._settings.corpus_format:
             usable = [table for table in usable if table.names_its_text]
@@ -173,5 +179,5 @@ class Recogniser:
         return not self._only and any(audio and transcript for audio, transcript in pairs(self._folder))
 
     def _transcripts(self) -> Recognised:
-        sources: list[Source] = [AudioTree(self._folder, self._texts, with_text=True)] if self._has_transcripts else []
+        sources: list[Source] = [AudioTree(self._reading, with_text=True)] if self._has_transcripts else []
         return Recognised(sources, list(filter(_TABLE.search, self._names)))

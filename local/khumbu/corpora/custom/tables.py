@@ -3,46 +3,51 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
 
-from khumbu.corpora.corpus import is_audio
-from khumbu.corpora.custom.columns import Columns, RowMaker, describe_columns, recognise, require_named
-from khumbu.corpora.custom.locating import Ambiguous, Locator
+from khumbu.corpora.custom.columns import NO_COLUMN, Columns, describe_columns, recognise, require_named
+from khumbu.corpora.custom.headerless import are_alike, columns_by_content
+from khumbu.corpora.custom.locating import Ambiguous
+from khumbu.corpora.custom.other_columns import SAMPLE_ROWS, settled
+from khumbu.corpora.custom.quoting import Records, Splitter, cells_of_line
+from khumbu.corpora.custom.reading import Reading
+from khumbu.corpora.custom.records import RowMaker
 from khumbu.corpora.custom.rows import Row, faulty
+from khumbu.corpora.files import is_audio
 from khumbu.errors import UserError
-from khumbu.settings.schema import Settings
-from khumbu.storage.text_files import MAX_LINE_CHARACTERS, TextFiles
+from khumbu.storage.text_files import MAX_LINE_CHARACTERS
 
 _SEPARATORS = {"\t": "tabs", "|": "pipes", ";": "semicolons", ",": "commas"}
 _LINES_TO_FIND_A_HEADER = 50
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Layout:
     separator: str
     names: list[str]
     columns: Columns
     skip: int  # the lines before the first row
     has_header: bool
+    maybe_text: list[str] = field(default_factory=list)  # columns, if nothing tells which of them it is
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    with suppress(csv.Error):
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-    return []
+    cells = line.split(maxsplit=1) if separator == " " else [cell.strip() for cell in cells_of_line(line, separator)]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 class Table:
-    def __init__(self, folder: Path, name: str, settings: Settings, texts: TextFiles, locator: Locator) -> None:
-        self.name, self._path = name, folder / name
-        self._settings, self._texts, self._locator = settings, texts, locator
+    def __init__(self, reading: Reading, name: str) -> None:
+        self.name, self._path, self._reading, self._settings = name, reading.folder / name, reading, reading.settings
         csv.field_size_limit(MAX_LINE_CHARACTERS)
-        with closing(texts.lines(self._path)) as lines:
-            head = list(itertools.islice(lines, _LINES_TO_FIND_A_HEADER))
-        self._layout = self._with_header(head) or self._without_header(head)
+        with closing(reading.texts.lines(self._path)) as lines:
+            head = list(itertools.islice(lines, SAMPLE_ROWS))
+        self._layout = self._with_header(head[:_LINES_TO_FIND_A_HEADER]) or self._without_header(head)
 
     @property
     def is_recognised(self) -> bool:
@@ -61,7 +66,7 @@ class Table:
 
     def _is_audio(self, cell: str) -> bool:
         try:
-            return bool(cell and len(cell) < 1000 and self._locator.find(cell, self.name))
+            return bool(cell and len(cell) < 1000 and self._reading.locator.find(cell, self.name))
         except Ambiguous:
             return True
 
@@ -70,10 +75,11 @@ class Table:
         best: _Layout | None = None
         for (number, line), separator in itertools.product(enumerate(head), _SEPARATORS):
             names = _cells(line, separator)
-            while names and not names[-1]:
-                names.pop()
             columns = recognise(names, self._settings)
-            if "path" not in columns or is_audio(columns["path"]) or self._is_audio(columns["path"]):
+            # A row whose text is `file` or `audio` is no header.
+            if "path" not in columns or any(map(is_audio, names)) or self._is_audio(columns["path"]):
+                continue
+            if any(self._is_audio(cell) for each in head[: number + 1] for cell in _cells(each, separator)[:1]):
                 continue
             if not best or (len(columns), len(names)) > (len(best.columns), len(best.names)):
                 best = _Layout(separator, names, columns, number + 1, has_header=True)
@@ -87,102 +93,113 @@ class Table:
     def _without_header(self, head: list[str]) -> _Layout | None:
         """As LJSpeech has it: a column of files or their names; or, as Kaldi's `text`, a name and a space."""
         for separator in (*_SEPARATORS, " "):
-            split = (line.split(maxsplit=1) if separator == " " else _cells(line, separator) for line in head)
-            rows = [(number, cells) for number, cells in enumerate(split) if len(cells) > 1]
+            rows = [(number, cells) for number, line in enumerate(head) if len(cells := _cells(line, separator)) > 1]
             # Numbers in front of paths are an index, even where files are named by number.
-            place = int(separator != " " and any(is_audio(cells[1]) and not is_audio(cells[0]) for _, cells in rows))
-            if found := [(number, cells) for number, cells in rows if self._is_audio(cells[place])]:
-                names = [str(number + 1) for number in range(min(len(cells) for _, cells in found))]
-                columns = _columns_by_content([cells for _, cells in found], names, place)
+            place = int(separator != " " and _share([is_audio(c[1]) and not is_audio(c[0]) for _, c in rows]) > 0.5)
+            if any(self._is_audio(cells[place]) for number, cells in rows if number < _LINES_TO_FIND_A_HEADER):
+                found = [(number, cells) for number, cells in rows if self._is_audio(cells[place])]
+                names = [str(number + 1) for number in range(_width([head[n] for n, _ in found], separator))]
+                joined = [_with_last_joined(cells, len(names), separator) for _, cells in found]
+                columns, maybe_text = columns_by_content(joined, names, place)
+                named = recognise(names, self._settings)
+                columns = {
+                    what: name
+                    for what, name in columns.items()
+                    if name not in named.values() and getattr(self._settings, f"{what}_column", None) != NO_COLUMN
+                }
                 # What has the form of a row before the first good one is a row too: its file is missing.
                 like_rows = (n for n, cells in rows if len(cells) >= len(names) and re.search(r"\d|\.\w", cells[place]))
                 first = min(found[0][0], next(like_rows, len(head)))
-                first += _cells(head[first], separator)[-2:] == [
-                    str(len(names) - 3),
-                    str(len(names) - 2),
-                ]  # pandas' own
-                return _Layout(separator, names, columns | recognise(names, self._settings), first, has_header=False)
+                first += _cells(head[first], separator) == ["", *map(str, range(len(names) - 1))]  # pandas' own
+                return _Layout(separator, names, columns | named, first, False, maybe_text)
         return None
 
     def rows(self) -> Iterator[Row]:
         layout = self._layout
         assert layout
         require_named(layout.columns, layout.names, self._settings, str(self._path))
-        make_row = RowMaker(self.name, self._settings, self._locator, decimal_comma=layout.separator != ",")
+        if layout.maybe_text and not self._settings.text_column:
+            raise UserError(
+                f"{self._path} has no header, and its text may be in column {' or '.join(layout.maybe_text)}. "
+                f"Give --text-column its number, or {NO_COLUMN} for audio without text."
+            )
+        records = self._records(layout)
+        head = list(itertools.islice(records, SAMPLE_ROWS))
+        self._require_names_for_all_cells(layout, [cells for _, cells in head])
+        sample = [_record(layout, cells) for _, cells in head if len(cells) <= len(layout.names)]
+        layout.columns = settled(layout.columns, sample, self._reading, self.name)
+        make_row = RowMaker(self.name, self._reading, decimal_comma=layout.separator != ",")
         width, text_is_last = len(layout.names), layout.names[-1] == layout.columns.get("text")
-        for number, cells in self._records(layout):
+        for number, cells in itertools.chain(head, records):
+            source = f"{self.name}:{number}"
+            if len(cells) > width and text_is_last:
+                cells[width - 1 :] = _as_one_text(cells[width - 1 :], layout)
+            if len(cells) > width:
+                fault = f"{len(cells)} cells, not {width}; quote text that holds {_SEPARATORS[layout.separator]}"
+                yield faulty(_record(layout, cells)[layout.columns["path"]], source, fault, make_row.set)
+            else:
+                yield make_row(_record(layout, cells), layout.columns, source)
+
+    def _records(self, layout: _Layout) -> Records:
+        def lines() -> Iterator[tuple[int, str]]:
+            return itertools.islice(enumerate(self._reading.texts.lines(self._path), 1), layout.skip, None)
+
+        width, path = len(layout.names), layout.names.index(layout.columns["path"])
+        text = layout.names.index(layout.columns["text"]) if "text" in layout.columns else None
+        for number, cells in Splitter(
+            self._path, lines, layout.separator, width, text, self._settings.table_quotes
+        ).records():
             while len(cells) > width and not cells[-1].strip():
                 cells.pop()
             stripped = [cell.strip() for cell in cells]
-            is_comment = bool(stripped and re.match(r"#(#|\s|$)", stripped[0]))
-            if not any(stripped) or stripped == layout.names or is_comment:
-                continue
-            source = f"{self.name}:{number}"
-            if len(cells) > width and text_is_last:
-                cells[width - 1 :] = [layout.separator.join(cells[width - 1 :])]
-            record = dict(reversed(list(zip(layout.names, cells, strict=False))))
-            if len(cells) > width:
-                fault = f"{len(cells)} cells, not {width}; quote text that holds {_SEPARATORS[layout.separator]}"
-                yield faulty(record[layout.columns["path"]], source, fault, make_row.set)
-            else:
-                yield make_row(record, layout.columns, source)
-
-    def _records(self, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
-        if layout.separator == " " or not self._quotes_are_syntax(layout):
-            lines = itertools.islice(enumerate(self._texts.lines(self._path), 1), layout.skip, None)
-            if layout.separator == " ":
-                return ((number, line.split(maxsplit=1)) for number, line in lines)
-            return ((number, line.rstrip("\n").split(layout.separator)) for number, line in lines)
-        return self._quoted_records(layout)
-
-    def _quotes_are_syntax(self, layout: _Layout) -> bool:
-        """They are if the whole file reads that way. With tabs or pipes they may be plain text instead."""
-        try:
-            for _ in () if layout.separator in ",;" else self._quoted_records(layout):
-                pass
-        except UserError:
-            return False
-        return True
-
-    def _quoted_records(self, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
-        lines = _ready_for_csv(itertools.islice(self._texts.lines(self._path), layout.skip, None), layout.separator)
-        reader = csv.reader(lines, delimiter=layout.separator, strict=True)
-        number = layout.skip + 1
-        try:
-            for cells in reader:
-                later_lines = (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:])
-                if any(self._looks_like_a_row(line, layout) for line in later_lines):
-                    raise csv.Error("a quote that is not closed swallows the next rows")
+            is_remark = (
+                stripped and re.match(r"#(#|\s|$)", stripped[0]) and not any(map(self._is_audio, stripped[path:][:1]))
+            )
+            if any(stripped) and stripped != layout.names and not is_remark:
                 yield number, cells
-                number = layout.skip + reader.line_num + 1
-        except csv.Error as error:
+
+    def _require_names_for_all_cells(self, layout: _Layout, rows: list[list[str]]) -> None:
+        """Where every row has the same cells too many, they are columns, and not the separator in a text."""
+        width = len(layout.names)
+        is_uniform = len(rows) > 1 and len({len(cells) for cells in rows}) == 1 and len(rows[0]) > width
+        if is_uniform and not any(cells[width].startswith(" ") and layout.separator in ",;" for cells in rows):
             raise UserError(
-                f'{self._path}:{number}: faulty quoting ({error}). Quote the whole cell, and double each " in it.'
-            ) from None
-
-    @staticmethod
-    def _looks_like_a_row(line: str, layout: _Layout) -> bool:
-        cells = line.split(layout.separator)
-        return len(cells) > 1 and (layout.separator in "\t|" or any(is_audio(cell.strip()) for cell in cells))
+                f"{self._path}: its rows have {len(rows[0])} cells, and its header names {width}. Name all."
+            )
 
 
-def _columns_by_content(rows: list[list[str]], names: list[str], path: int) -> Columns:
-    """The text is the first column with about the most letters; two rising times side by side are a span."""
-    columns = {"path": names[path]}
-    letters = {
-        name: sum(map(str.isalpha, "".join(row[i] for row in rows))) for i, name in enumerate(names) if i != path
-    }
-    if most := max(letters.values()):
-        columns["text"] = next(name for name, count in letters.items() if count >= 0.8 * most)
-    for i in range(path + 1, len(names) - 1):
-        with suppress(ValueError):
-            if any("." in row[i + 1] for row in rows) and all(float(row[i]) < float(row[i + 1]) for row in rows):
-                return columns | {"start": names[i], "end": names[i + 1]}
-    return columns
+def _share(answers: list[bool]) -> float:
+    return sum(answers) / max(1, len(answers))
 
 
-def _ready_for_csv(lines: Iterable[str], separator: str) -> Iterator[str]:
-    """Drops the spaces that people type around quoted cells, which would make the quotes text."""
-    edge = re.escape(separator)
-    padded = re.compile(rf'(^|{edge}) *("(?:[^"]|"")*") *(?={edge}|$)')
-    return (padded.sub(r"\1\2", line) if ' "' in line or '" ' in line else line for line in lines)
+def _width(lines: list[str], separator: str) -> int:
+    """The usual count of cells. Commas and semicolons may also lie in a text, which shows by the space after them."""
+    if separator not in ",;":
+        return max((times, count) for count, times in Counter(len(_cells(line, separator)) for line in lines).items())[
+            1
+        ]
+    rows = [cells_of_line(line, separator) for line in lines]
+    width = min(len(_cells(line, separator)) for line in lines)
+    while width > 2 and all(cells[width - 1].startswith(" ") and not cells[1].startswith(" ") for cells in rows):
+        width -= 1
+    return width
+
+
+def _with_last_joined(cells: list[str], width: int, separator: str) -> list[str]:
+    is_text = len(cells) > width and separator in ",;"
+    return [*cells[: width - 1], f"{separator} ".join(cells[width - 1 :])] if is_text else cells
+
+
+def _as_one_text(cells: list[str], layout: _Layout) -> list[str]:
+    """The last cell and those too many, if they are a text with the separator in it, or with its normalised form."""
+    if layout.separator in "\t|" and len(cells) == 2 and are_alike(*cells):
+        return cells[:1]
+    is_text = layout.separator in ",;" or (layout.separator == "|" and layout.has_header)
+    return [layout.separator.join(cells)] if is_text else cells
+
+
+def _record(layout: _Layout, cells: list[str]) -> dict[str, str]:
+    record: dict[str, str] = {}
+    for name, cell in zip(layout.names, cells, strict=False):
+        record.setdefault(name, cell)
+    return record

@@ -177,7 +177,7 @@ class HubertExport(DistillationStage):
             [drawing := sample_task(self, f"{group}/sample", self.train_sets, sampling, [earlier])], on_driver=True
         )
         sample = Sample.of(self.stamps.of(drawing))
-        fitting = self.task(
+        fitting = self.lasting_task(
             f"{group}/model",
             "k-means",
             "khumbu.export.hubert.kmeans:fit",

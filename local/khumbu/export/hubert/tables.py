@@ -10,7 +10,6 @@ import numpy as np
 from khumbu.arrays import Array
 from khumbu.audio.files import AudioFile, BadAudio
 from khumbu.errors import UserError
-from khumbu.storage.text_files import wide_encoding
 
 SPECIAL_SYMBOLS = ("<s>", "<pad>", "</s>", "<unk>")
 PAD, FIRST_ID = 1, len(SPECIAL_SYMBOLS)
@@ -23,8 +22,8 @@ def plain_lines(path: Path) -> Iterator[bytes]:
         raise UserError(f"{path} is missing.")
     with path.open("rb") as file:
         head = file.peek(4096)[:4096]
-        if wide_encoding(head) or head.startswith(b"\xef\xbb\xbf"):
-            form = "is UTF-16 or not text" if wide_encoding(head) else "starts with a byte order mark"
+        if b"\0" in head or head.startswith(b"\xef\xbb\xbf"):
+            form = "is UTF-16 or not text" if b"\0" in head else "starts with a byte order mark"
             raise UserError(f"{path} {form}, which fairseq misreads. Save it as plain UTF-8.")
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
             if len(line) > MAX_LINE_BYTES:

@@ -1,0 +1,102 @@
+"""Bits that a copy of some audio shares with it, whatever its codec, rate, gain, padding or speed.
+
+Each says whether a band gains on its neighbour from one stretch of time to the next. The stretches are laid
+out from the centre and the spread of the energy in time, so that they fall on the same sounds in every copy.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+import xxhash
+
+from khumbu.arrays import Array, Floats, in_pieces
+from khumbu.audio.files import AudioFile, BadAudio, at_rate
+
+_RATE, _WINDOW, _HOP = 8000, 256, 96
+_BANDS, _STRETCHES = 17, 32
+_BORDERS = np.linspace(-1.8, 1.8, _STRETCHES + 3)  # in spreads; stretches overlap by half
+BYTES = (_BANDS - 1) * _STRETCHES // 8
+_FASTER = 1.105  # between 1.1 and 1 / 0.9, the speeds that toolkits make
+# Tones and steady sounds give the same bits without being copies.
+_LEAST_FRAMES, _LEAST_CHANGE, _FAINT = 16, 0.01, 1e-5
+_FRAMES_A_PIECE = 2048
+
+
+class Print(msgspec.Struct, array_like=True, gc=False):
+    bits: bytes
+    faster: bytes  # those of a copy that is a tenth faster
+    centre: float  # in seconds
+    spread: float
+
+
+class Heard(msgspec.Struct, omit_defaults=True, gc=False):
+    samples: str  # a digest
+    whole: Print | None = None  # None where it is too short or too steady to tell from other audio
+    spans: list[Print | None] = []
+
+
+def _filters(speed: float) -> Floats:
+    edges = np.geomspace(200, 3500, _BANDS + 2)[:, None] / speed
+    hertz = np.fft.rfftfreq(_WINDOW, 1 / _RATE)
+    rising, falling = (hertz - edges[:-2]) / (edges[1:-1] - edges[:-2]), (edges[2:] - hertz) / (edges[2:] - edges[1:-1])
+    filters: Floats = np.minimum(rising, falling).clip(0).T.astype(np.float32)
+    return filters
+
+
+_FILTERS = np.concatenate([_filters(1), _filters(_FASTER)], 1)
+_TAPER = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
+
+
+def listen(path: str, spans: list[tuple[float, float | None]]) -> Heard:
+    """Of a damaged file, as much as can be decoded: the stage that needs the rest rejects it."""
+    digest = xxhash.xxh3_64()
+
+    def blocks(file: AudioFile) -> Iterator[Floats]:
+        with suppress(BadAudio):
+            for block in file.mono_blocks():
+                digest.update(block.tobytes())
+                yield block
+
+    with AudioFile(path) as file:
+        pieces = in_pieces(at_rate(blocks(file), file.samplerate, _RATE), _FRAMES_A_PIECE * _HOP, _WINDOW - _HOP)
+        energies = np.concatenate([np.zeros((0, 2 * _BANDS), np.float32), *map(_energies, pieces)])
+    frames = ((max(0, round(start * _RATE / _HOP)), end and max(0, round(end * _RATE / _HOP))) for start, end in spans)
+    return Heard(digest.hexdigest(), _print(energies), [_print(energies[first:end]) for first, end in frames])
+
+
+def _energies(samples: Array) -> Array:
+    frames = samples[np.arange(0, len(samples) - _WINDOW + 1, _HOP)[:, None] + np.arange(_WINDOW)]
+    spectrum = np.fft.rfft(frames * _TAPER)
+    energies: Array = (spectrum.real**2 + spectrum.imag**2).astype(np.float32) @ _FILTERS
+    return energies
+
+
+def _print(energies: Array) -> Print | None:
+    own, faster = (_bits(energies[:, first : first + _BANDS]) for first in (0, _BANDS))
+    if not (own and faster):
+        return None
+    return Print(own[0], faster[0], round(own[1] * _HOP / _RATE, 3), round(own[2] * _HOP / _RATE, 4))
+
+
+def _bits(energies: Array) -> tuple[bytes, float, float] | None:
+    """With the centre and the spread, in frames."""
+    totals = energies.sum(0)
+    if len(energies) < _LEAST_FRAMES or np.count_nonzero(totals > _FAINT * totals.max()) < _BANDS / 2:
+        return None
+    loudness = energies.sum(1, dtype=np.float64) ** 0.75
+    weights = (loudness - 0.1 * loudness.mean()).clip(0)  # so that a floor of noise does not count
+    times = np.arange(len(weights)) + 0.5
+    centre = weights @ times / weights.sum()
+    spread = np.sqrt(weights @ (times - centre) ** 2 / weights.sum())
+    borders = (centre + spread * _BORDERS).clip(0, len(energies))
+    frame = np.minimum(borders.astype(int), len(energies) - 1)
+    until = energies.cumsum(0, dtype=np.float64)[frame] - energies[frame] * (frame + 1 - borders)[:, None]
+    stretches = (until[2:] - until[:-2]).clip(0)
+    levels = np.log(stretches + (0.01 * stretches.mean(0) + 1e-30))
+    gains = levels[1:] - levels[:-1]
+    changes = gains[:, 1:] - gains[:, :-1]
+    if np.count_nonzero(np.abs(changes) > _LEAST_CHANGE) < changes.size / 2:
+        return None
+    return np.packbits(changes > 0).tobytes(), float(centre), float(spread)

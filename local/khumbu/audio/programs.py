@@ -1,0 +1,103 @@
+"""Decoding by other programs: ffmpeg, and the commands of a wav.scp."""
+
+import errno
+import math
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import msgspec
+
+from khumbu.audio.files import BadAudio
+from khumbu.errors import UserError
+
+_UNREADABLE = "neither libsndfile nor ffmpeg can read it"
+# ffmpeg says these of a file that is cut off or has a hole, and still ends with success.
+_DAMAGE = re.compile(r"ended prematurely|partial file|Packet corrupt|Truncat|invalid as first byte|exceeds containing")
+_LOSSLESS = re.compile(r"pcm_|wavpack|flac|alac")
+_MOST_SECONDS_SHORT = 1.0
+
+
+class _Track(msgspec.Struct):
+    codec_name: str = ""
+    sample_rate: int = 0
+    channels: int = 0
+    duration: float = 0.0
+    disposition: dict[str, int] = {}
+
+
+class _Tracks(msgspec.Struct):
+    streams: list[_Track] = []
+
+
+class Decoded(msgspec.Struct):
+    is_lossy: bool
+    track: int
+
+
+def run_command(command: str, folder: str, output: Path) -> None:
+    """A command of a wav.scp, which the user has allowed."""
+    with output.open("wb") as file:
+        shell = ["bash", "-o", "pipefail", "-c", command]
+        result = subprocess.run(shell, cwd=folder, stdin=subprocess.DEVNULL, stdout=file, stderr=subprocess.PIPE)
+    _check(result, output, "it failed")
+
+
+def has_ffmpeg() -> bool:
+    return bool(shutil.which("ffmpeg") and shutil.which("ffprobe"))
+
+
+def stated_by_ffmpeg(source: str) -> tuple[int, int, float]:
+    """The sampling rate, the channels and the seconds, which some formats do not state."""
+    track = _main_track(source)[1]
+    return track.sample_rate, track.channels, track.duration or math.inf
+
+
+def decode_with_ffmpeg(source: str, target: Path) -> Decoded:
+    """Into a float WAV file, with its channels as they are."""
+    number, track, is_stated = _main_track(source)
+    command = ["ffmpeg", "-nostdin", "-v", "warning", "-xerror", "-progress", "pipe:1", "-protocol_whitelist", "file"]
+    command += ["-i", f"file:{source}", "-map", f"0:a:{number}", "-c:a", "pcm_f32le", "-f", "wav", "-rf64", "auto"]
+    result = subprocess.run([*command, f"file:{target}"], capture_output=True, check=False)
+    if _DAMAGE.search(result.stderr.decode(errors="replace").replace(source, "")):
+        raise BadAudio("the audio is truncated or damaged")
+    _check(result, target, _UNREADABLE, source)
+    # By the time of the last packet, since a pause in a call may hold no samples.
+    reached = [int(each) / 1e6 for each in re.findall(rb"out_time_us=(\d+)", result.stdout)]
+    if is_stated and reached and reached[-1] < track.duration - _MOST_SECONDS_SHORT:
+        raise BadAudio(f"the audio is truncated: it ends at {reached[-1]:.1f} s of {track.duration:.1f} s")
+    return Decoded(not _LOSSLESS.match(track.codec_name), number)
+
+
+def _main_track(source: str) -> tuple[int, _Track, bool]:
+    """Its number among the audio tracks, itself, and whether its duration is stated rather than estimated."""
+    command = ["ffprobe", "-v", "warning", "-protocol_whitelist", "file", "-select_streams", "a", "-show_streams"]
+    result = subprocess.run([*command, "-of", "json", f"file:{source}"], stdin=subprocess.DEVNULL, capture_output=True)
+    _check(result, Path(source), _UNREADABLE, source)
+    tracks = msgspec.json.decode(result.stdout.decode(errors="replace"), type=_Tracks, strict=False).streams
+    main = [number for number, track in enumerate(tracks) if len(tracks) == 1 or track.disposition.get("default")]
+    if not tracks:
+        raise BadAudio("the file has no audio track")
+    if len(main) != 1:
+        raise BadAudio(
+            f"none of its {len(tracks)} audio tracks is marked as the main one; save one as a file of its own"
+        )
+    return main[0], tracks[main[0]], b"Estimating duration" not in result.stderr
+
+
+def _check(result: "subprocess.CompletedProcess[bytes]", output: Path, fault: str, source: str = "") -> None:
+    if not result.returncode:
+        return
+    lines = result.stderr.decode(errors="replace").strip().splitlines() or [f"exit code {result.returncode}"]
+    if any("No space left" in line or "quota exceeded" in line for line in lines):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(output))
+    if result.returncode in (126, 127, -signal.SIGKILL, 128 + signal.SIGKILL):  # the machine's fault, not the file's
+        raise UserError(
+            f"a program that decodes the audio is missing or was killed: {lines[-1]}. Mend that, and rerun."
+        )
+    # Names of temporary files and addresses would make the same fault read differently in each run.
+    line = lines[-1].replace(f"file:{source}: ", "").replace(str(output), "")
+    raise BadAudio(f"{fault}: {re.sub(r' @ 0x[0-9a-f]+', '', line)[-200:]}")

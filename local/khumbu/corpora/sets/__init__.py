@@ -1,0 +1,1 @@
+"""Which set each utterance is in, and keeping held-out audio out of training."""

@@ -1,0 +1,97 @@
+"""Choosing what to hold out. Nothing that has a set ever gets another; only what is new is placed."""
+
+import numpy as np
+
+from khumbu.arrays import Array
+from khumbu.corpora.corpus import Quota
+from khumbu.corpora.sets import copies
+from khumbu.corpora.sets.utterances import UNPLACED
+
+TRAIN = 0
+
+
+def sets_among(keys: Array, sets: Array) -> Array:
+    """For each row, a bit for every set that a row with its key is in. A key of 0 is shared with none."""
+    _, labels = np.unique(keys, return_inverse=True)
+    masks = np.zeros(len(keys), np.int8)
+    known = (sets != UNPLACED) & (keys != 0)
+    np.bitwise_or.at(masks, labels[known], (1 << sets[known]).astype(np.int8))
+    result: Array = masks[labels]
+    return result
+
+
+def _furthest(masks: Array) -> Array:
+    """Of the sets in each mask, test before dev before train."""
+    sets: Array = np.array([UNPLACED, 0, 1, 1, 2, 2, 2, 2], np.int16)[masks]
+    return sets
+
+
+class Placement:
+    """`rows` are the corpus's utterances and then those that it once had. `same` numbers those that are copies."""
+
+    def __init__(self, rows: Array, same: Array, is_present: Array, quotas: tuple[Quota, ...]) -> None:
+        self._rows, self._same, self._is_present, self._quotas = rows, same + 1, is_present, quotas
+        self.sets: Array = rows["set"].copy()
+        self._total = int(is_present.sum())
+
+    def place(self, recordings: list[Array]) -> None:
+        """Each of `recordings` has keys that join rows which are best kept on one side."""
+        rows, sets = self._rows, self.sets
+        of_group = sets_among(rows["group"], sets)
+        of_copies = sets_among(self._same, sets)
+        hints = np.where(of_copies, of_copies, sets_among(rows["id"], sets))
+        # A group that is on both sides already gives no more to the held-out one.
+        is_split = of_group & (of_group - 1) != 0
+        joining = (sets == UNPLACED) & (of_group != 0)
+        sets[joining] = np.where(is_split, _furthest(hints).clip(TRAIN), _furthest(of_group))[joining]
+
+        new = np.flatnonzero((sets == UNPLACED) & self._is_present)
+        self._follow_copies(new, hints[new], self._units(new, [self._same, *recordings]))
+        new = new[sets[new] == UNPLACED]
+        for number, quota in enumerate(self._quotas, 1):
+            self._fill(number, quota, new, self._units(new, [self._same, *recordings]))
+            if not self._size(number):  # as when every speaker's folder has the same jingle
+                self._fill(number, quota, new, self._units(new, []))
+                if 2 * self._training_left() < self._size(TRAIN) + (sets[new] == UNPLACED).sum() + 1:
+                    sets[sets == number] = np.where(rows["set"] == number, number, UNPLACED)[sets == number]
+            new = new[sets[new] == UNPLACED]
+        sets[new] = TRAIN
+
+    def _units(self, chosen: Array, keys: list[Array]) -> Array:
+        return copies.classes(len(chosen), *(copies.equal(each[chosen]) for each in (self._rows["group"], *keys)))
+
+    def _size(self, number: int) -> int:
+        return int(np.count_nonzero((self.sets == number) & self._is_present))
+
+    def _training_left(self) -> int:
+        held_out = np.isin(self._same, self._same[(self.sets > TRAIN) & self._is_present])
+        return int(np.count_nonzero((self.sets <= TRAIN) & self._is_present & ~held_out))
+
+    def _follow_copies(self, new: Array, hints: Array, units: Array) -> None:
+        """A new group goes where its copies are, unless a few of them would carry a great many others along."""
+        masks = np.zeros(len(new), np.int8)
+        np.bitwise_or.at(masks, units, hints)
+        sizes, hinted = np.bincount(units), np.bincount(units, hints != 0)
+        self.sets[new[masks[units] != 0]] = TRAIN
+        for number, quota in enumerate(self._quotas, 1):
+            fits = sizes <= np.maximum(2 * hinted, quota.fraction * self._total)
+            self.sets[new[(masks[units] == 1 << number) & fits[units]]] = number
+
+    def _fill(self, number: int, quota: Quota, new: Array, units: Array) -> None:
+        """Whole units in seeded order, while each brings the set nearer its size; or else the smallest one."""
+        wanted, size = quota.size(self._total), self._size(number)
+        if not len(new) or wanted < 0.5:
+            return
+        ranks = np.full(units.max() + 1, np.iinfo(np.uint64).max, np.uint64)
+        np.minimum.at(ranks, units, self._rows["group"][new])
+        order, sizes = np.argsort(ranks)[:: -1 if quota.from_the_end else 1], np.bincount(units)
+        left, chosen = self._size(TRAIN) + len(new), []
+        for unit, own in zip(order.tolist(), sizes[order].tolist(), strict=True):
+            if size + 0.5 > wanted:
+                break
+            if size + own / 2 <= wanted and own < left:
+                chosen.append(unit)
+                size, left = size + own, left - own
+        if not size and 2 * sizes[smallest := order[np.argmin(sizes[order])]] <= left:
+            chosen.append(smallest)
+        self.sets[new[np.isin(units, chosen)]] = number

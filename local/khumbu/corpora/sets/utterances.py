@@ -1,0 +1,129 @@
+"""A corpus's utterances as columns of numbers, about 350 bytes each: all that decides their sets."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from khumbu.arrays import Array
+from khumbu.corpora.checking import Checked
+from khumbu.corpora.listing import Listed
+from khumbu.corpora.sets import copies
+from khumbu.digests import rank
+
+UNPLACED = -1
+# What is remembered of each. Keys are digests, and 0 is no key.
+UTTERANCE = np.dtype(
+    [("id", "<u8"), ("audio", "<u8"), ("stem", "<u8"), ("is_altered", "?"), ("group", "<u8"), ("set", "<i2")]
+)
+_PLACE = np.dtype([("recording", "<i4"), ("folder", "<i4"), ("speaker", "<u8"), ("start", "<f4"), ("end", "<f4")])
+_RECORDING = np.dtype([("id", "<u8"), ("samples", "<u8"), ("file", "<u8")])
+# How Kaldi, lhotse and their like name the copies that they alter.
+_ALTERATIONS = re.compile(
+    r"^((sp|tp)[0-9.]+-|rev[0-9]*-)+|([-_.]((sp|tp|vp|speed|pitch)-?[0-9.]+|rvb|reverb|noise|music|babble|aug[0-9]*))+$"
+)
+_NO_SPEAKER = (None, "", "N/A")
+
+
+@dataclass
+class Utterances:
+    """A row for each segment, in the order of the listings."""
+
+    rows: Array
+    prints: Array
+    places: Array
+    is_usable: Array
+    recordings: Array
+    recording_prints: Array
+    folders: list[str]
+
+    @staticmethod
+    def of(entries: Iterable[tuple[Listed, Checked]], seed: int) -> "Utterances":
+        columns = [bytearray() for _ in range(6)]
+        folders: dict[str, int] = {}
+        for number, (entry, audio) in enumerate(entries):
+            folder = folders.setdefault(os.path.dirname(entry.path or ""), len(folders))
+            for column, more in zip(columns, _columns(entry, audio, number, folder, seed), strict=True):
+                column += more
+        kinds = UTTERANCE, copies.PRINT, _PLACE, np.dtype(bool), _RECORDING, copies.PRINT
+        rows, prints, places, usable, *recordings = map(np.frombuffer, columns, kinds)
+        return Utterances(rows, prints, places, usable, recordings[0], recordings[1], list(folders))
+
+    def group(self, seed: int, by_utterance: bool) -> str:
+        """Put together what must stay on one side, and give the name of such a group."""
+        usable, speakers = self.is_usable, self.places["speaker"]
+        keys, unit = self.recordings["id"][self.places["recording"]], "recordings"
+        if not by_utterance:
+            sizes = np.bincount(self.places["folder"][usable], minlength=len(self.folders))
+            homes = _homes({folder: size for folder, size in zip(self.folders, sizes.tolist(), strict=True) if size})
+            of_folders = np.array([rank(f"{homes[f]}/", seed) if homes.get(f) else 0 for f in self.folders], np.uint64)
+            if of_folders.any():
+                keys, unit = np.where(own := of_folders[self.places["folder"]], own, keys), "folders"
+            if len(np.unique(speakers[usable & (speakers != 0)])) > 1:
+                keys, unit = np.where(speakers, speakers, keys), "speakers"
+        self.rows["group"] = np.where(usable, keys, 0)
+        return unit
+
+    def recording_classes(self) -> Array:
+        """A number for each recording, the same for its copies."""
+        links = copies.equal(self.recordings["samples"]), copies.alike(self.recording_prints)
+        return copies.classes(len(self.recordings), *links)
+
+
+def _columns(entry: Listed, audio: Checked, number: int, folder: int, seed: int) -> tuple[bytes, ...]:
+    heard, length = audio.heard, audio.num_samples / (audio.sampling_rate or 1)
+    samples = "" if audio.fault or audio.is_silent else heard.samples if heard else audio.identity
+    whole = copies.as_row(heard.whole if heard else None)
+    rows, prints, places, usable = [], [], [], []
+    for place, segment in enumerate(entry.segments):
+        is_usable = not (audio.fault or segment.fault or segment.dropped or (audio.is_silent and segment.text))
+        start, end = segment.start, length if segment.end is None else min(segment.end, length)
+        is_usable &= 0 <= start < end
+        stem = _ALTERATIONS.sub("", segment.id)
+        same = rank(f"{samples} {start:.2f} {end:.2f}") if is_usable and samples else 0
+        rows.append(
+            (rank(segment.id), same, is_usable and rank(f"{stem} {segment.text}"), stem != segment.id, 0, UNPLACED)
+        )
+        own = copies.as_row(heard.spans[place]) if heard and heard.spans else whole
+        prints.append(own if is_usable else copies.as_row(None))
+        # Kaldi gives an utterance without a speaker its own id for one.
+        speaker = 0 if segment.speaker in (*_NO_SPEAKER, segment.id) else rank(str(segment.speaker), seed)
+        places.append((number, folder, speaker, start, end))
+        usable.append(is_usable)
+    file = rank(os.path.splitext(entry.path)[0]) if entry.path and not entry.command else 0
+    recording = rank(entry.id, seed), (samples and rank(samples)) or 0, file
+    return (
+        np.array(rows, UTTERANCE).tobytes(),
+        b"".join(prints),
+        np.array(places, _PLACE).tobytes(),
+        bytes(usable),
+        np.array(recording, _RECORDING).tobytes(),
+        whole,
+    )
+
+
+def _homes(sizes: dict[str, int]) -> dict[str, str]:
+    """For each folder, the one at or above it that is likely a speaker's. Nothing, if there is only one.
+
+    That is the first on its path that is one of at least three side by side, and holds at most half of the corpus.
+    """
+    held, inside = Counter[str](), dict[str, set[str]]()
+    paths = {
+        folder: ["/".join(parts[: n + 1]) for parts in [folder.split("/")] for n in range(len(parts))]
+        for folder in sizes
+    }
+    for folder, path in paths.items():
+        for each in path:
+            held[each] += sizes[folder]
+            inside.setdefault(each.rpartition("/")[0], set()).add(each)
+
+    def is_a_speakers(folder: str) -> bool:
+        return len(inside[folder.rpartition("/")[0]]) > 2 and 2 * held[folder] <= total
+
+    total = sum(sizes.values())
+    homes = {folder: next(filter(is_a_speakers, path), folder) for folder, path in paths.items()}
+    # Files that lie beside all the other folders belong to none.
+    return {folder: home for folder, home in homes.items() if held[home] < total}

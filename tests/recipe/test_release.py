@@ -1,0 +1,136 @@
+"""Work directories that the last release made open whole, and only what was wrong in them is redone."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from support import release, tts_corpora
+from support.corpora import noise, write_audio
+from support.driving import ROOT, Recipe, assert_same_arrays, environment, rewritten
+from support.students import TINY
+
+RESULTS = "data/**/*", "exp/[!lr]*/**/*"
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    return release.unpack(tmp_path_factory.mktemp("release"))
+
+
+def made_by(released, work, *options):
+    """A recipe of today's, on what the release made with these options."""
+    old = Recipe(work)
+    old.checkout = released
+    subprocess.run([*old.command(), *map(str, options)], env=environment(), check=True, stdout=subprocess.DEVNULL)
+    return Recipe(work)
+
+
+def results(recipe):
+    return {name: state for pattern in RESULTS for name, state in recipe.snapshot(pattern).items()}
+
+
+def ids(recipe, *sets):
+    return {name: set(recipe.records("manifests", name, "supervisions")) for name in sets}
+
+
+def test_all_stages_open_whole_and_a_training_goes_on(released, tmp_path, spoken_corpus, tiny_teacher, tiny_encodec):
+    corpus = shutil.copytree(spoken_corpus, tmp_path / "corpus")
+    recipe = made_by(
+        released,
+        tmp_path / "work",
+        *("--recipe", "mini_librispeech", "--corpus-dir", corpus, "--shard-seconds", "20", "--stop-stage", "14"),
+        *("--codec-model", tiny_encodec, "--bandwidth", "1.5", "--vocab-size", "50", "--kaldi-feats"),
+        *("--teacher", tiny_teacher, "--embedding-layer", "2", "--num-codebooks", "2", "--quantizer-steps", "3"),
+        *(*TINY, "--num-epochs", "1", "--beam-size", "4", "--pretrain-preset", "demo", "--max-updates", "2"),
+    )
+    before, everything = results(recipe), recipe.snapshot()
+    assert recipe.run("--status").count(" up to date\n") == 15 and recipe.snapshot() == everything
+    assert recipe.script("validate.py").returncode == 0
+
+    # A run need not start at stage 1, and its teacher's WER of about 100% was accepted then.
+    assert "reading the audio, to redo only what differs" in recipe.run("--stage", "9", "--stop-stage", "9")
+    assert recipe.run("--stop-stage", "14").count(" up to date\n") == 15 and results(recipe) == before
+    assert recipe.script("validate.py").returncode == 0
+    assert "no results of other settings" in recipe.script("clean.py").stdout
+
+    for path in corpus.rglob("*.flac"):
+        os.utime(path)
+    recipe.run("--stop-stage", "14")
+    assert results(recipe) == before
+
+    (folder,) = recipe.work.glob("exp/asr/*/")
+    recipe.run("--stage", "11", "--stop-stage", "11", "--num-epochs", "2")
+    assert list(recipe.work.glob("exp/asr/*/")) == [folder] and (folder / "epoch-2.pt").exists()
+    name = str((folder / "epoch-1.pt").relative_to(recipe.work))
+    assert results(recipe)[name] == before[name], "the first epoch was not trained again"
+
+
+def test_a_folder_of_khumbu_init_keeps_its_division(released, tmp_path):
+    for number in range(30):
+        samples = noise(16000, number).reshape(-1, 1 + (number % 3 == 0))
+        write_audio(tmp_path / f"corpus/{'abc'[number % 3]}/{number}.wav", samples).with_suffix(".txt").write_text(
+            "Hi."
+        )
+    checkout, mine = shutil.copytree(released, tmp_path / "checkout"), tmp_path / "mine"
+    init = [sys.executable, "-c", "from khumbu.cli.command import main; main()", "init", mine, "--recipe", "custom"]
+    subprocess.run(init, cwd=checkout / "local", check=True)
+
+    def run(*options):
+        command = [mine / "run.sh", "--nj", "1", "--report", "false", *options]
+        return subprocess.run(command, env=environment(), check=True, capture_output=True, text=True).stdout
+
+    run("--corpus-dir", tmp_path / "corpus", "--dev-fraction", "0.2")
+    recipe = Recipe(mine)
+    before, division = results(recipe), ids(recipe, "train", "dev")
+    shutil.rmtree(checkout)
+    checkout.symlink_to(ROOT)  # as an upgrade of the package does
+    assert run("--status").count(" up to date\n") == 5
+    assert run().count(" up to date\n") == 5 and results(recipe) == before
+
+    # It divided folders, which today's would not. A new file of such a folder goes to train.
+    assert len({name[0] for name in division["dev"]}) > 1
+    write_audio(tmp_path / "corpus/a/new.wav", noise(16000, 99)).with_suffix(".txt").write_text("Hi.")
+    run()
+    assert ids(recipe, "train", "dev") == {"train": division["train"] | {"a-new"}, "dev": division["dev"]}
+
+
+def test_what_was_wrong_is_redone_saying_why(released, tmp_path):
+    corpus = tmp_path / "corpus"
+    for name in ("right", "swapped", "too"):
+        os.utime(write_audio(corpus / f"train/{name}.wav", noise(16000, len(name))), (0, 1e9))
+    write_audio(corpus / "train/inverted.wav", noise(16000, 1)[:, None] * [1, -1])
+    shutil.copy(write_audio(corpus / "test/held.wav", noise(16000, 2)), corpus / "train/copy.wav")
+    recipe = made_by(released, tmp_path / "work", "--recipe", "custom", "--corpus-dir", corpus, "--shard-seconds", "1")
+    old, archives = recipe.arrays("fbank", "train"), recipe.snapshot("**/*.lca")
+    for source, target in (("swapped", "x"), ("too", "swapped"), ("x", "too")):
+        (corpus / f"train/{source}.wav").rename(corpus / f"train/{target}.wav")
+
+    output = recipe.run()
+    assert "files with an inverted channel" in output and "dropped: copies of audio in a dev or test set: 1" in output
+    assert "fbank train: the audio or its cuts changed (3 of 4 shards)" in output
+    new = recipe.arrays("fbank", "train")
+    assert len(rewritten(archives, recipe.snapshot("**/*.lca"))) == 3 and "train-copy" not in new
+    assert new["train-inverted"].mean() > old["train-inverted"].mean() + 10
+    np.testing.assert_array_equal(new["train-too"], old["train-swapped"])
+
+
+def test_a_copied_work_directory_with_its_own_sets_is_relocated(released, tmp_path):
+    tts_corpora.ljspeech(tmp_path / "old")
+    options = "--recipe", "ljspeech", "--corpus-dir", tmp_path / "old", "--stop-stage", "4"
+    recipe = made_by(released, tmp_path / "work", *options)
+    division, arrays = ids(recipe, "train", "dev", "test"), recipe.arrays("fbank", "train")
+    archives = recipe.snapshot("**/*.lca")
+    shutil.copytree(tmp_path / "old", tmp_path / "new", copy_function=shutil.copyfile)
+    assert recipe.script("relocate.py", "--corpus-dir", tmp_path / "new").returncode == 0
+    assert recipe.run("--stop-stage", "4").count(" up to date\n") == 5 and recipe.snapshot("**/*.lca") == archives
+    assert ids(recipe, "train", "dev", "test") == division
+    assert_same_arrays(recipe.arrays("fbank", "train"), arrays)
+
+    # A fresh work directory is divided as the release divided it.
+    fresh = Recipe(tmp_path / "fresh")
+    fresh.run(*options[:4], "--stop-stage", "1")
+    assert ids(fresh, "train", "dev", "test") == division
