@@ -98,8 +98,8 @@ class Splitter:
         number = first
         try:
             for cells in reader:
-                later_lines = (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:])
-                if any(map(self._looks_like_a_row, later_lines)):
+                spanned = (line for cell in cells if "\n" in cell for line in cell.split("\n"))
+                if any(map(self._looks_like_a_row, spanned)):
                     raise csv.Error("a quote that is not closed swallows the next rows")
                 yield number, cells
                 number = first + reader.line_num
