@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Time and memory of stages 1-3, with speed copies, on generated GigaSpeech.json files of growing size.
 
-    tests/benchmarks/gigaspeech_scale.py [--segments 200000 2000000] [--folder DIR]
+    tests/benchmarks/gigaspeech_scale.py [--segments 200000 2000000] [--folder DIR] [--beside CHECKOUT]
 
 It fails if a size takes 1 GB of memory or more, or if time grows over 1.2 times as fast as the size.
-The recordings are links to one silent Opus file: these stages read only its header and last page.
+With --beside, another checkout takes turns with this one, which may then be at most a tenth slower.
+The recordings are links to one silent Opus file, so reading it costs no disk.
 """
 
 import argparse
@@ -54,11 +55,11 @@ def generate(folder, count):
         file.write("\n]}\n")
 
 
-def measure(*options):
+def measure(checkout, *options):
     """Seconds, and the peak megabytes of the largest process. This script stays small, as children inherit its peak."""
     started = time.monotonic()
     process = subprocess.Popen(
-        [ROOT / "run.sh", *options], stdout=sys.stderr, env=os.environ | {"KHUMBU_PYTHON": sys.executable}
+        [checkout / "run.sh", *options], stdout=sys.stderr, env=os.environ | {"KHUMBU_PYTHON": sys.executable}
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -66,29 +67,43 @@ def measure(*options):
     return time.monotonic() - started, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
 
 
+def run_stages(checkout, corpus, work):
+    """The seconds and megabytes of stages 1-3, and the seconds of --status and of an idle rerun."""
+    sets = "--train-sets", "XL", "--dev-sets", "", "--test-sets", ""
+    measure(checkout, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--work-dir", work, *sets, "--stop-stage", "0")
+    seconds, megabytes = measure(checkout, "--work-dir", work, "--stage", "1", "--stop-stage", "3")
+    status, idle = (measure(checkout, "--work-dir", work, *more)[0] for more in (["--status"], ["--stop-stage", "3"]))
+    shutil.rmtree(work)
+    return seconds, megabytes, status, idle
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--segments", type=int, nargs="+", default=[200_000, 2_000_000])
     parser.add_argument("--folder", help="where to work; XL's 8,282,988 segments need about 20 GB")
+    parser.add_argument("--beside", type=Path, help="a checkout of another version, such as the last release")
     arguments = parser.parse_args()
-    results = []
-    print("| Segments | Stages 1-3 | Segments a second | Peak memory | `--status` | Idle rerun |\n|-|-|-|-|-|-|")
+    turns = [arguments.beside, ROOT, ROOT, arguments.beside] if arguments.beside else [ROOT]
+    costs, is_within = [], True
+    print("| Segments | Checkout | Stages 1-3 | Peak memory | `--status` | Idle rerun |\n|-|-|-|-|-|-|")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
         corpus, work = (Path(scratch).resolve() / name for name in ("corpus", "work"))
         for count in arguments.segments:
             generate(corpus, count)
-            sets = "--train-sets", "XL", "--dev-sets", "", "--test-sets", ""
-            measure("--recipe", "gigaspeech", "--corpus-dir", corpus, "--work-dir", work, *sets, "--stop-stage", "0")
-            seconds, megabytes = measure("--work-dir", work, "--stage", "1", "--stop-stage", "3")
-            status, idle = (measure("--work-dir", work, *more)[0] for more in (["--status"], ["--stop-stage", "3"]))
-            cells = f"{count:,} | {seconds:.0f} s | {count / seconds:,.0f} | {megabytes} MB"
-            print(f"| {cells} | {status:.1f} s | {idle:.1f} s |", flush=True)
-            results.append((seconds / count, megabytes))
+            totals = dict.fromkeys(turns, 0.0)
+            for checkout in turns:
+                seconds, megabytes, status, idle = run_stages(checkout, corpus, work)
+                cells = f"{count:,} | {checkout.name} | {seconds:.1f} s | {megabytes} MB"
+                print(f"| {cells} | {status:.1f} s | {idle:.1f} s |", flush=True)
+                totals[checkout] += seconds
+                is_within &= megabytes < 1000
+            costs.append(totals[ROOT] / count)
+            if arguments.beside:
+                print(f"| | ratio | {(ratio := totals[ROOT] / totals[arguments.beside]):.3f} | | | |", flush=True)
+                is_within &= ratio <= 1.1
             shutil.rmtree(corpus)
-            shutil.rmtree(work)
-    growth = max(cost for cost, _ in results) / results[0][0]
-    print(f"\nThe time for a segment is at most {growth:.2f} times that at the first size.")
-    sys.exit(growth > 1.2 or max(megabytes for _, megabytes in results) >= 1000)
+    print(f"\nThe time for a segment is at most {max(costs) / costs[0]:.2f} times that at the first size.")
+    sys.exit(max(costs) > 1.2 * costs[0] or not is_within)
 
 
 if __name__ == "__main__":

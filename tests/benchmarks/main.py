@@ -1,7 +1,7 @@
 """Times each stage beside the tool that users run today, on the same audio and cores.
 
 Without names it runs the main table, and fails if a ratio is under its floor or a result differs.
-`trainers`, `growth`, `decoding`, `learning`, `loader` and `audit` are runs of their own.
+`trainers`, `growth`, `decoding`, `learning`, `loader`, `audit` and `copies` are runs of their own.
 Nothing else should be running meanwhile.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks import limits, pretraining, quantizers, stages
 from benchmarks.audit import audit
+from benchmarks.copies import finding_copies
 from benchmarks.decoding import decoding
 from benchmarks.growth import growth
 from benchmarks.inputs import Inputs
@@ -37,7 +38,7 @@ ROWS = {
     "codebooks": stages.codebooks,
     "workers": stages.workers,
 }
-CHECKS = {"learning": pretraining.learning, "loader": pretraining.loader, "audit": audit}
+CHECKS = {"learning": pretraining.learning, "loader": pretraining.loader, "audit": audit, "copies": finding_copies}
 APART = "trainers", "growth", "decoding", *CHECKS
 
 

@@ -13,7 +13,12 @@ from khumbu.settings.reference import reference
 from support import corpora, models, tts_corpora
 from support.driving import ROOT, Recipe, copy_of_checkout, environment
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("egs/*/README.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("egs/*/README.md")),
+]
 # In the order of a reader, since later ones use the first one's work directory.
 WITH_COMMANDS = (
     "README",

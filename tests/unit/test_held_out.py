@@ -13,7 +13,7 @@ from khumbu.audio.fingerprint import listen
 from khumbu.corpora.sets import copies
 from khumbu.errors import UserError
 from support import tts_corpora
-from support.corpora import noise, write_audio
+from support.corpora import noise, speech, write_audio
 from support.in_process import prepare
 
 
@@ -196,6 +196,15 @@ def test_segments_that_overlap_held_out_ones_are_dropped(corpus):
     }
     (corpus / "t.csv").write_text("id,path,start,end,split,text\n" + "".join(f"{n},{r},Hi\n" for n, r in rows.items()))
     assert sides(corpus) == {"held": "test", "beside": "train", "later": "train"}
+
+
+def test_segments_are_held_against_those_of_a_long_padded_copy(corpus, spoken_corpus, monkeypatch):
+    monkeypatch.setattr("khumbu.audio.fingerprint._MOST_FRAMES", 1000)
+    write_audio(corpus / "talk.wav", samples := speech(spoken_corpus, 16000, 50))
+    write_audio(corpus / "copy.mp3", np.pad(samples, (80000, 0)))
+    rows = {"held": "talk,20,24,test", "across": "copy,27,35,train", "before": "copy,20,24,train"}
+    (corpus / "t.csv").write_text("id,path,start,end,split,text\n" + "".join(f"{n},{r},Hi\n" for n, r in rows.items()))
+    assert sides(corpus) == {"held": "test", "before": "train"}
 
 
 def test_copies_that_a_toolkit_names_as_such_are_dropped_however_they_sound(corpus):

@@ -167,6 +167,9 @@ def test_numbers_that_are_spoken_stay(read, text):
         "<|0.00|> Hi<|1.50|>",
         "[0.0,1.5]\tanna\tHi",
         "Anna 0:00\nHi\nBen 0:02\nHo",
+        "anna\t0.5\t1.5\tHi",
+        "a 1 0.50 0.25 Hi\na 1 0.75 0.25 you",
+        '"0.5","1.5","Hi"\n"1.5","2.5","you"',
     ],
 )
 def test_times_that_cannot_be_placed_stop_the_run(read, text):
@@ -211,9 +214,10 @@ def test_time_columns(read, header, first, second):
         ("path,start,text\na,0,x\na,1,y", "--end-column"),
         ("path,start,ende,text\na,0,1.5,x", "--end-column"),
         ("path,partition,text\na,tr,x\nb,tt,y", "--set-column"),
+        ("path,usage,text\na,fit,x\nb,fit,y\nc,test,z", "--set-column"),
         ("path,is_test,text\na,0,x\nb,1,y", "--set-column"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_column_that_may_hold_times_or_a_set_is_never_just_unused(read, table, option):
     name = "m.jsonl" if table[0] == "{" else "t.csv"

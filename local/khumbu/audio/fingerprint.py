@@ -4,8 +4,11 @@ Each says whether a band gains on its neighbour from one stretch of time to the 
 out from the centre and the spread of the energy in time, so that they fall on the same sounds in every copy.
 """
 
+import math
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import IO
 
 import msgspec
 import numpy as np
@@ -21,7 +24,7 @@ BYTES = (_BANDS - 1) * _STRETCHES // 8
 _FASTER = 1.105  # between 1.1 and 1 / 0.9, the speeds that toolkits make
 # Tones and steady sounds give the same bits without being copies.
 _LEAST_FRAMES, _LEAST_CHANGE, _FAINT = 16, 0.01, 1e-5
-_FRAMES_A_PIECE = 2048
+_FRAMES_A_PIECE, _MOST_FRAMES, _FRAME_BYTES = 2048, 1 << 16, 2 * _BANDS * 4
 
 
 class Print(msgspec.Struct, array_like=True, gc=False):
@@ -59,11 +62,16 @@ def listen(path: str, spans: list[tuple[float, float | None]]) -> Heard:
                 digest.update(block.tobytes())
                 yield block
 
-    with AudioFile(path) as file:
-        pieces = in_pieces(at_rate(blocks(file), file.samplerate, _RATE), _FRAMES_A_PIECE * _HOP, _WINDOW - _HOP)
-        energies = np.concatenate([np.zeros((0, 2 * _BANDS), np.float32), *map(_energies, pieces)])
-    frames = ((max(0, round(start * _RATE / _HOP)), end and max(0, round(end * _RATE / _HOP))) for start, end in spans)
-    return Heard(digest.hexdigest(), _print(energies), [_print(energies[first:end]) for first, end in frames])
+    with AudioFile(path) as file, tempfile.SpooledTemporaryFile(_MOST_FRAMES * _FRAME_BYTES) as frames:
+        for piece in in_pieces(at_rate(blocks(file), file.samplerate, _RATE), _FRAMES_A_PIECE * _HOP, _WINDOW - _HOP):
+            frames.write(_energies(piece).tobytes())
+        count = frames.tell() // _FRAME_BYTES
+
+        def frame_at(seconds: float | None) -> int:
+            return count if seconds is None else min(count, max(0, round(seconds * _RATE / _HOP)))
+
+        prints = [_print(frames, frame_at(start), frame_at(end)) for start, end in [(0, None), *spans]]
+    return Heard(digest.hexdigest(), prints[0], prints[1:])
 
 
 def _energies(samples: Array) -> Array:
@@ -73,17 +81,27 @@ def _energies(samples: Array) -> Array:
     return energies
 
 
-def _print(energies: Array) -> Print | None:
-    own, faster = (_bits(energies[:, first : first + _BANDS]) for first in (0, _BANDS))
+def _print(frames: IO[bytes], first: int, end: int) -> Print | None:
+    """The frames of a long span are summed by several, so that memory stays flat."""
+    if end - first < _LEAST_FRAMES:
+        return None
+    frames.seek(first * _FRAME_BYTES)
+    step, pieces = math.ceil((end - first) / _MOST_FRAMES), []
+    for at in range(first, end, step * _FRAMES_A_PIECE):
+        piece = np.frombuffer(frames.read(min(step * _FRAMES_A_PIECE, end - at) * _FRAME_BYTES), np.float32)
+        piece = piece.reshape(-1, 2 * _BANDS)
+        pieces.append(np.add.reduceat(piece, np.arange(0, len(piece), step)) if step > 1 else piece)
+    own, faster = map(_bits, np.split(np.concatenate(pieces), 2, axis=1))
     if not (own and faster):
         return None
-    return Print(own[0], faster[0], round(own[1] * _HOP / _RATE, 3), round(own[2] * _HOP / _RATE, 4))
+    seconds = step * _HOP / _RATE
+    return Print(own[0], faster[0], round(own[1] * seconds, 3), round(own[2] * seconds, 4))
 
 
 def _bits(energies: Array) -> tuple[bytes, float, float] | None:
     """With the centre and the spread, in frames."""
     totals = energies.sum(0)
-    if len(energies) < _LEAST_FRAMES or np.count_nonzero(totals > _FAINT * totals.max()) < _BANDS / 2:
+    if np.count_nonzero(totals > _FAINT * totals.max()) < _BANDS / 2:
         return None
     loudness = energies.sum(1, dtype=np.float64) ** 0.75
     weights = (loudness - 0.1 * loudness.mean()).clip(0)  # so that a floor of noise does not count

@@ -21,7 +21,7 @@ _OF_TIMES = re.compile(
 _OF_SETS = re.compile(r"\b(split|set|subset|partition|fold|hold ?out|held ?out|train|test|dev|val|eval)\b")
 _OF_CHANNELS = re.compile(r"^(?!.*\b(num|n|count|nb)\b).*\b(channel|chan|ch|side|track)\b")
 _TIMES = re.compile(r"[\[(]?(\d{1,9}([:.,]\d+)* ?m?s?[-\u2013>, ]*){1,2}[\])]?")
-_LONGEST_SET_NAME, _SHORTEST_SEGMENT = 20, 0.2
+_LONGEST_SET_NAME, _MOST_SETS, _SHORTEST_SEGMENT = 20, 4, 0.2
 
 
 def settled(columns: Columns, records: Sequence[Mapping[str, str]], reading: Reading, table: str) -> Columns:
@@ -80,7 +80,8 @@ def _set_column(unused: list[str], sample: _Sample) -> str | None:
     if len(certain := [name for name, share in shares.items() if share == 1]) == 1:
         return certain[0]
     for name, share in shares.items():
-        if share >= 0.5 or (_OF_SETS.search(_words(name)) and max(map(len, sample.values(name))) <= _LONGEST_SET_NAME):
+        has_sets = share >= 0.5 or (share and len(set(sample.values(name))) <= _MOST_SETS)
+        if has_sets or (_OF_SETS.search(_words(name)) and max(map(len, sample.values(name))) <= _LONGEST_SET_NAME):
             raise sample.doubt(
                 name,
                 "each row's set",

@@ -25,6 +25,7 @@ _CERTAIN_START = re.compile(rf"[\[(] *{_CLOCK} *[\])]:?\s*(.*)")
 _LIKELY_START = re.compile(rf"{_CLOCK}(?:\s+[-\u2013]?\s*|$)(.*)")
 _STRAY_TIME = re.compile(rf"\d *{_ARROW} *\d+[:.]\d|<\|\d+\.\d+\|>|[\[<]{_CLOCK}[\]>]|\({_CLOCK}\):")
 _ENDS_IN_A_TIME = re.compile(rf"\s\(?{_CLOCK}\)?:?$")
+_TWO_TIMES = re.compile(r"(?<![\w.:])\d+[.:]\d[\d.:eE+-]*[\"']?[ ,;|]{0,2}(\t+|[ ,;|])[\"']?\d+[.:]\d")
 # The heads of WebVTT and of Whisper's table, the frequencies of Audacity's labels, and the tags of lyrics.
 _NO_SPEECH = re.compile(r"WEBVTT\b.*|start\s+end\s+text|\\\t.*|\[(ar|ti|al|by|re|ve|length):.*\]", re.IGNORECASE)
 _OVERRUN_SECONDS = 0.5
@@ -65,6 +66,9 @@ def cues_of(text: str, header_of: HeaderOf, is_timed: bool | None) -> list[Cue] 
             raise Unclear(number, "has more than times and a text")
     if not cues and len(named := [number for number, line in lines if _ENDS_IN_A_TIME.search(line)]) > 1:
         raise Unclear(named[0], "ends in a time")
+    pairs = [(number, found[1]) for number, line in lines if not cues and (found := _TWO_TIMES.search(line))]
+    if 2 * len(pairs) > len(lines) and (len(pairs) > 1 or "\t" in pairs[0][1]):
+        raise Unclear(pairs[0][0], "has what may be times, in a form that khumbu does not read")
     return cues
 
 
