@@ -165,6 +165,9 @@ class WorkDir(StateDir):
         """The set as its corpus states it, in shards."""
         return self.interim("manifests", f"{self.prefix}_{set_name}/listing")
 
+    def listings(self) -> list[Path]:
+        return sorted(self.root.glob(self.relative(self.listing("*"))))
+
     def audio_identities(self, set_name: str) -> Path:
         """A line for each recording, in the same order."""
         return self.interim("manifests", f"{self.prefix}_{set_name}/identities")

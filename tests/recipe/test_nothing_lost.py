@@ -4,6 +4,7 @@ import gzip
 import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,13 +119,24 @@ def test_cleaning_keeps_what_a_later_manifest_still_points_into(finished):
     assert "stage 9 (codebooks): out of date" in finished.run("--status", "--stop-stage", "4")
 
 
+def test_a_damaged_result_never_comes_back_from_the_shelf(five_shards):
+    five_shards.run("--stop-stage", "4")
+    with five_shards.held("--stop-stage", "4", "--num-mel-bins", "40", at_shard=1):
+        pass
+    five_shards.run("--stop-stage", "4", "--num-mel-bins", "80")
+    archive = Path(next(iter(five_shards.records("fbank").values()))["features"]["storage_path"])
+    archive.write_bytes(archive.read_bytes()[::-1])
+    assert "1 results are marked" in five_shards.script("validate.py", "--redo").stderr
+    five_shards.run("--stop-stage", "4")
+    assert five_shards.outputs() == five_shards.expected
+
+
 def test_a_manifest_corrected_by_hand_is_kept(clips):
     manifest = clips.manifest("manifests", "train", "supervisions")
     original = manifest.read_bytes()
     manifest.write_bytes(edited := gzip.compress(gzip.decompress(original).replace(b"}", b',"text":"Mine"}')))
     (kept,) = re.findall(r"is kept as (\S+)\. A lasting change belongs in the corpus's own files", clips.run())
-    with open(kept, "rb") as file:
-        assert file.read() == edited and manifest.read_bytes() == original
+    assert Path(kept).read_bytes() == edited and manifest.read_bytes() == original
 
 
 def test_status_covers_the_stages_beyond_the_recipes_own(clips, tmp_path):
@@ -156,6 +168,8 @@ def test_a_second_corpus_never_wins_in_silence(clips, tmp_path):
     assert clips.snapshot() == before
     clips.run("--corpus-dir", tmp_path / "other", "--replace-corpus")
     assert list(clips.records("fbank", "train")) == ["1"]
+    clips.run("--prefix", "second", "--corpus-dir", tmp_path / "corpus", "--stop-stage", "1")
+    assert "--replace-corpus" in clips.fail("--prefix", "custom")
 
 
 def test_a_failure_on_the_driver_is_in_the_log(tmp_path):

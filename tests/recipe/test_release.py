@@ -84,17 +84,20 @@ def test_a_folder_of_khumbu_init_keeps_its_division(released, tmp_path):
         return subprocess.run(command, env=environment(), check=True, capture_output=True, text=True).stdout
 
     run("--corpus-dir", tmp_path / "corpus", "--dev-fraction", "0.2")
+    run("--stage", "6", "--stop-stage", "6", "--token-types", "bpe")
     recipe = Recipe(mine)
     before, division = results(recipe), ids(recipe, "train", "dev")
     shutil.rmtree(checkout)
     checkout.symlink_to(ROOT)  # as an upgrade of the package does
-    assert run("--status").count(" up to date\n") == 5
+    assert run("--status").count(" up to date\n") == 6
+    run("--stage", "3", "--only-sets", "dev")
+    run("--stage", "3")
     assert run().count(" up to date\n") == 5 and results(recipe) == before
 
     # It divided folders, which today's would not. A new file of such a folder goes to train.
     assert len({name[0] for name in division["dev"]}) > 1
     write_audio(tmp_path / "corpus/a/new.wav", noise(16000, 99)).with_suffix(".txt").write_text("Hi.")
-    run()
+    assert "BPE model was kept" in run("--stop-stage", "6", "--skip-stages", "5")
     assert ids(recipe, "train", "dev") == {"train": division["train"] | {"a-new"}, "dev": division["dev"]}
 
 

@@ -179,6 +179,7 @@ def test_what_the_users_sets_share_is_dropped_from_training(corpus, clips, capsy
         f"train-own{n}" for n in range(len(clips) - 14)
     )
     assert "dropped: copies of audio in a dev or test set: 14" in capsys.readouterr().out
+    assert prepare(corpus, "--test-sets", "") == found, "a later run may still score on it"
 
 
 def test_segments_that_overlap_held_out_ones_are_dropped(corpus):
@@ -290,5 +291,14 @@ def test_one_recording_gives_no_dev_set_until_there_is_more(corpus):
         "".join(f"{n}.0\t{n}.5\tHi\n" for n in range(10))
     )
     assert list(prepare(corpus, "--dev-fraction", "0.2", stop=3)) == ["train"]
+    (corpus / "a.txt").touch()
+    assert list(prepare(corpus, stop=3)) == ["train"]
     write_audio(corpus / "b.wav", noise(16000, 1)).with_suffix(".txt").write_text("Hi")
     assert list(prepare(corpus, stop=3)["dev"]) == ["b"]
+
+
+def test_a_set_that_is_only_not_chosen_keeps_its_results(corpus):
+    add(corpus, *map(str, range(10)))
+    before = prepare(corpus, "--dev-fraction", "0.2")
+    (corpus / "0.wav").touch()
+    assert prepare(corpus, "--train-sets", "") == before

@@ -13,7 +13,7 @@ from khumbu.codec.stage import CodecStage
 from khumbu.corpora.download_stage import DownloadStage
 from khumbu.corpora.manifests_stage import ManifestsStage
 from khumbu.corpora.registry import corpus_class, corpus_of
-from khumbu.corpora.sameness import require_same_corpus
+from khumbu.corpora.sameness import is_in_a_new_place, require_same_corpus
 from khumbu.cuts.stage import CutsStage
 from khumbu.distill.codebooks_stage import CodebooksStage
 from khumbu.distill.quantizer_stage import QuantizerStage
@@ -55,7 +55,7 @@ def start_run(command_line: Mapping[str, Any]) -> Run:
         raise UserError(f"--work-dir {configuration.work_dir} is inside --corpus-dir, which is never written to.")
     run = Run(configuration, settings.prefix or corpus_class(configuration.recipe.corpus).prefix)
     _settle_sets(run)
-    if settings.corpus_dir not in (None, configuration.remembered.get("corpus_dir")) and not run.options.replace_corpus:
+    if is_in_a_new_place(run) and not run.options.replace_corpus:
         require_same_corpus(run)
     if not (run.options.status or run.options.dry_run):
         corpus_of(run).remember()

@@ -36,7 +36,7 @@ def validate(command_line: Mapping[str, Any]) -> None:
                     for fault in faults:
                         print(f"{info}: {fault.file}: {fault.problem}", flush=True)
                     if options.redo and any(fault.is_output for fault in faults):
-                        mark_for_redo(stamps, info.name, name)
+                        mark_for_redo(state, stamps, info.name, name)
                         marked += 1
         for fault in itertools.chain.from_iterable(threads.map(operator.call, changed_audio(state, stamps))):
             print(f"{STAMPED['manifests']}: {fault.file}: {fault.problem}", flush=True)

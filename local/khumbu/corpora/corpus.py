@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,6 +11,7 @@ import msgspec
 from khumbu.corpora import archives
 from khumbu.corpora.archives import Archive
 from khumbu.corpora.files import File, FilesState, is_audio, state_of, walk
+from khumbu.digests import digest
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Step
 from khumbu.errors import UserError, did_you_mean
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 # All that a reader needs comes from here.
 __all__ = [
     "DIVISION",
+    "FILES",
     "POOL",
     "SETS",
     "Corpus",
@@ -35,6 +37,7 @@ __all__ = [
     "Part",
     "Quota",
     "Segment",
+    "division_key",
     "is_audio",
     "walk",
 ]
@@ -42,6 +45,7 @@ __all__ = [
 SETS = "train", "dev", "test"  # of a corpus that khumbu divides
 POOL = ""  # in place of a set's name: all of such a corpus
 DIVISION = "division"
+FILES = "the corpus's files"  # among a task's inputs
 
 
 class Segment(msgspec.Struct, omit_defaults=True, gc=False):
@@ -119,6 +123,11 @@ class Division(msgspec.Struct, frozen=True):
 
     quotas: tuple[Quota, ...]  # for dev, and maybe test
     by_utterance: bool  # or else by speaker or folder
+
+
+def division_key(settings: Mapping[str, Any]) -> str:
+    """Other fractions or another seed ask for another division, and going back gives the earlier one."""
+    return digest([float(settings.get(name, 0)) for name in ("dev_fraction", "test_fraction", "seed")])
 
 
 class Corpus(ABC):

@@ -29,7 +29,7 @@ def write_manifests(job: Job) -> None:
         jsonl.Writer(job.output(job.work.recordings(name))) as recordings,
         jsonl.Writer(job.output(job.work.supervisions(name))) as supervisions,
         jsonl.Writer(job.output(job.work.audio_identities(name))) as identities,
-        released.identities(job, name, job.work.root / part.listing) as identity_of,
+        released.identities(job, name) as identity_of,
     ):
         for entry, audio in _own_entries(job, part):
             kept = _supervisions(entry, audio, accounts)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from khumbu.corpora import released
-from khumbu.corpora.corpus import DIVISION, POOL, Corpus, ListedShard, Part
+from khumbu.corpora.corpus import DIVISION, FILES, POOL, Corpus, ListedShard, Part
 from khumbu.corpora.download_stage import DownloadStage
 from khumbu.corpora.registry import corpus_of, corpus_params
 from khumbu.digests import digest
@@ -36,19 +36,28 @@ class ManifestsStage(Stage):
         return corpus_of(self.run)
 
     @property
+    def _held_out(self) -> tuple[str, ...]:
+        """Also sets that this run leaves aside, since a later one may score on them."""
+        found = self._corpus.found_sets()
+        names = *self.settings.all_sets, *found.get("dev_sets", ()), *found.get("test_sets", ())
+        return tuple(name for name in dict.fromkeys(names) if name not in self.settings.train_sets)
+
+    @property
     def _compares_sets(self) -> bool:
         """Whether there is held-out audio that training may hold a copy of."""
         if division := self._corpus.division():
             return any(quota.fraction for quota in division.quotas)
-        train = self.settings.train_sets
-        return self._corpus.may_hold_copies and 0 < len(train) < len(self.settings.all_sets)
+        return self._corpus.may_hold_copies and bool(self.settings.train_sets and self._held_out)
 
     @property
     def _parts(self) -> tuple[str, ...]:
-        return self._corpus.parts(self.settings.all_sets if self._compares_sets else self.sets)
+        return self._corpus.parts(self.settings.train_sets + self._held_out if self._compares_sets else self.sets)
 
     def upgrading(self) -> "ManifestsStage":
-        return ManifestsStage(self.run, self.sets, upgrades=True)
+        """Sets that are listed together are upgraded together."""
+        others = self.settings.all_sets if self._compares_sets else ()
+        sets = *self.sets, *(name for name in others if released.released_stamp(self.work, self.stamps, name))
+        return ManifestsStage(self.run, tuple(dict.fromkeys(sets)), upgrades=True)
 
     def is_as_released(self) -> bool:
         return released.step_as_released(self, self._corpus) is not None
@@ -72,7 +81,9 @@ class ManifestsStage(Stage):
             yield step
             return
         if corpus.division() and released.released_stamp(self.work, self.stamps, "train"):
-            recording = self.task(f"{self.key(POOL)}/released", "sets", "khumbu.corpora.released:record_division")
+            recording = self.task(
+                f"{self.key(POOL)}/{released.RECORDING}", "sets", "khumbu.corpora.released:record_division"
+            )
             yield Step([recording], on_driver=True)
         listings = {part: self._listing(part) for part in self._parts}
         yield Step(list(listings.values()), on_driver=True)
@@ -118,7 +129,7 @@ class ManifestsStage(Stage):
             part or "corpus",
             "khumbu.corpora.listing:list_part",
             settings=self._corpus.reading_settings(),
-            inputs={"the corpus's files": state.times, _INODES: state.inodes},
+            inputs={FILES: state.times, _INODES: state.inodes},
             params={"set": part, "listing": self.work.relative(self.work.listing(part))} | corpus_params(self.run),
             version=_VERSION,
         )
@@ -148,8 +159,11 @@ class ManifestsStage(Stage):
             "sets",
             "khumbu.corpora.sets.division:divide",
             settings=self._corpus.division_settings() if division else self.pick("train_sets"),
-            inputs={"the corpus": digest([(part.name, part.digest) for part in parts])},
-            params={"parts": parts, "division": division, "files": self._corpus.state(POOL).times},
+            inputs={
+                "the corpus": digest([(part.name, part.digest) for part in parts]),
+                FILES: self._corpus.state(POOL).times,
+            },
+            params={"parts": parts, "division": division},
         )
 
     def _sets_to_write(self, division: Task | None) -> list[str]:
@@ -171,7 +185,11 @@ class ManifestsStage(Stage):
     def _sets_on_disk(self, division: Task | None) -> list[str]:
         """The old manifests of a set that is divided off may hold what is now in another."""
         if self._corpus.division():
-            return [name for name in self.settings.all_sets if division or name == "train"]
+            return (
+                [name for name, size in self.stamps.of(division).facts["sets"].items() if size]
+                if division
+                else ["train"]
+            )
         return self._corpus.sets_on_disk() if self._corpus.may_hold_copies else self._former_sets()
 
     def _manifests(self, name: str, parts: list[Part], division: Task | None) -> Task:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from khumbu.corpora.corpus import SETS, Corpus
+from khumbu.corpora.corpus import FILES, SETS, Corpus, division_key
 from khumbu.corpora.files import file_status
 from khumbu.corpora.listing import Listed, ListedAudio
 from khumbu.digests import digest, file_digest
@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from khumbu.corpora.checking import Checked
 
 BY_CONTENTS = "by_contents"  # a fact in every later version's stamps
+RECORDING = "released"  # the task of `record_division`
 _STAGE = "manifests"
+_FEW_FILES = 100
 
 # path -> its size and time now, and the time by which the stamps know it
 _FormerTimes = dict[str, tuple[int, int, int]]
@@ -47,7 +49,7 @@ def step_as_released(stage: Stage, corpus: Corpus) -> Step | None:
         former = stage.work.former_times(name)
         files = digest([corpus.state(name).times, file_digest(former) if former.exists() else ""])
         places = {"the corpus's or the work directory's path": digest([str(corpus.folder), str(stage.work.root)])}
-        listing = {"settings": corpus.reading_settings(), "inputs": {"the corpus's files": files}}
+        listing = {"settings": corpus.reading_settings(), "inputs": {FILES: files}}
         tasks += [
             stage.task(f"{stage.key(name)}/listing", name, "", **listing),
             stage.task(f"{stage.key(name)}/manifests", name, "", inputs=stamp.inputs | places),
@@ -57,15 +59,21 @@ def step_as_released(stage: Stage, corpus: Corpus) -> Step | None:
 
 def record_division(job: Job) -> None:
     """Write down the sets that it gave a corpus which names none."""
-    from khumbu.corpora.sets.record import record_ids, record_path
+    from khumbu.corpora.sets.record import record_ids
 
     listings = {name: job.stamps.find(_STAGE, f"{job.work.prefix}_{name}/listing") for name in SETS}
     if not (train := listings["train"]):
         return
     alike = [name for name, stamp in listings.items() if stamp and stamp.settings == train.settings]
-    if not (path := record_path(job.work, train.settings)).exists():
+    job.facts["division"] = division_key(train.settings)
+    if not (path := job.work.division(job.facts["division"])).exists():
         entries = ((name, entry) for name in alike for entry in _listed(job.work, name))
         record_ids(path, ((segment.id, name) for name, entry in entries if entry.size for segment in entry.segments))
+
+
+def division_as_released(work: WorkDir, stamps: Stamps) -> str:
+    stamp = stamps.find(_STAGE, f"{work.prefix}_/{RECORDING}")
+    return str(stamp.facts.get("division", "")) if stamp else ""
 
 
 def _listed(work: WorkDir, set_name: str) -> Iterator[Listed]:
@@ -73,13 +81,13 @@ def _listed(work: WorkDir, set_name: str) -> Iterator[Listed]:
 
 
 @contextmanager
-def identities(job: Job, set_name: str, listing: Path) -> Iterator[Callable[[ListedAudio, "Checked"], str]]:
+def identities(job: Job, set_name: str) -> Iterator[Callable[[ListedAudio, "Checked"], str]]:
     """Gives the identity by which later stages know a recording of this set."""
     from khumbu.storage.database import database
 
     path = job.work.released_identities(set_name)
     if released_stamp(job.work, job.stamps, set_name):
-        former, may_be_swapped = _former_times(job.work, set_name), _test_for_swaps(job, listing)
+        former, may_be_swapped = _former_times(job.work, set_name), _test_for_swaps(job)
 
         def adopt(item: ListedAudio, audio: "Checked") -> str:
             if audio.is_repaired or may_be_swapped(item):
@@ -108,17 +116,21 @@ def _identity_as_released(item: ListedAudio, folder: str, former: _FormerTimes) 
     return digest(ListedAudio(item.id, item.path, item.size, modified, item.channel, item.command))
 
 
-def _test_for_swaps(job: Job, listing: Path) -> Callable[[ListedAudio], bool]:
-    """Suspect are files of one size and time that were renamed since, unless all files were, as by a copy."""
+def _test_for_swaps(job: Job) -> Callable[[ListedAudio], bool]:
+    """Suspect are files that were renamed or written to since, though they have their sizes and times.
+
+    Where there are many, as after a chmod, only those that are alike in both. Where all are, it is a copy.
+    """
     written = job.stamps.path(_STAGE, job.task.name).stat().st_mtime_ns
-    files = (item for item in jsonl.read(listing, ListedAudio) if item.size and not item.command)
-    renamed, others = Counter[tuple[int | None, int]](), 0
+    files = (item for path in job.work.listings() for item in jsonl.read(path, ListedAudio) if item.changed)
+    changed, others = Counter[tuple[int | None, int]](), 0
     for item in files:
         if item.changed > written:
-            renamed[item.size, item.modified] += 1
+            changed[item.size, item.modified] += 1
         else:
             others += 1
-    return lambda item: bool(others) and item.changed > written and renamed[item.size, item.modified] > 1
+    least_alike = 1 if changed.total() <= _FEW_FILES else 2
+    return lambda item: bool(others) and item.changed > written and changed[item.size, item.modified] >= least_alike
 
 
 def _former_times(work: WorkDir, set_name: str) -> _FormerTimes:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from pathlib import Path
 
 from khumbu.corpora.files import file_status
 from khumbu.corpora.listing import ListedAudio
@@ -13,11 +14,20 @@ from khumbu.storage import jsonl
 _FILES_A_SET = 500
 
 
+def is_in_a_new_place(run: Run) -> bool:
+    if not (given := run.settings.corpus_dir):
+        return False
+    stamps = (run.stamps.find("manifests", f"{run.work.prefix}_{name}/manifests") for name in run.sets)
+    folders = {Path(stamp.facts["folder"]) for stamp in stamps if stamp}  # another --prefix may have had its turn
+    is_elsewhere = any(not folder.is_relative_to(given) and folder != given.parent for folder in folders)
+    return is_elsewhere or given != run.configuration.remembered.get("corpus_dir")
+
+
 def require_same_corpus(run: Run) -> None:
     """It is the same if it has at least half of a sample of the files, by name and size."""
     work, corpus = run.work, corpus_of(run)
-    names = ["*"] if corpus.may_hold_copies or corpus.division() else run.sets  # a user's corpus may have any sets
-    listings = (path for name in names for path in sorted(work.root.glob(work.relative(work.listing(name)))))
+    has_any_sets = corpus.may_hold_copies or corpus.division()
+    listings = [path for path in work.listings() if has_any_sets or path in map(work.listing, run.sets)]
     items = (item for path in listings for item in itertools.islice(jsonl.read(path, ListedAudio), _FILES_A_SET))
     missing = {
         (item.id, 0) if item.command else (os.path.basename(item.path or ""), item.size) for item in items if item.size

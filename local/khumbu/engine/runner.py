@@ -108,7 +108,7 @@ class StageRunner:
             if not self._force and (kept := shelf.find(task)):
                 shelf.take_back(kept)
             else:
-                shelf.drop(task)
+                shelf.drop(task.name, task)  # it must not vouch for files that are about to be written
                 left.append(task)
         if count := len(tasks) - len(left):
             self._stage.stamps.forget()

@@ -6,24 +6,21 @@ the shelf holds copies.
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from khumbu.digests import digest
 from khumbu.engine.lease import remove
-from khumbu.engine.stamps import INTERRUPTED, VOID_VERSIONS, Stamp, Stamps, fault_in_outputs, read_stamp
+from khumbu.engine.stamps import INTERRUPTED, VOID_VERSIONS, Stamp, Stamps, fault_in_outputs
 from khumbu.engine.task import Task, is_shard
 from khumbu.paths import StateDir
 from khumbu.storage.atomic import replacing, write_atomically
 
-_STAMP, _NAME = "stamp.json", "name"
+_ENTRY = "entry.json"
 
 
-@dataclass(frozen=True)
-class Shelved:
-    folder: Path
+class Shelved(msgspec.Struct):
     name: str
     stamp: Stamp
 
@@ -34,51 +31,51 @@ class Shelf:
     def __init__(self, state: StateDir, stamps: Stamps, stage: str) -> None:
         self._state, self._stamps, self._stage = state, stamps, stage
 
-    def _folder(self, name: str, made: Stamp | Task) -> Path:
+    def folder(self, name: str, made: Stamp | Task) -> Path:
         return self._state.shelf(self._stage) / digest([name, made.version, made.settings, made.inputs])
 
-    def put(self, name: str, choice: str) -> bool:
+    def put(self, name: str, choice: str) -> None:
         """Keep this task's result, if another choice than the present one made it and it is whole."""
         stamp = self._stamps.find(self._stage, name)
         if not choice or not stamp or stamp.choice == choice or stamp.version in VOID_VERSIONS:
-            return False
+            return
         if fault_in_outputs(self._state.root, stamp):
-            return False
-        folder = self._folder(name, stamp)
+            return
+        folder = self.folder(name, stamp)
         for file in () if is_shard(name) else stamp.outputs:
             _copy(self._state.root / file, folder / "files" / file)
-        write_atomically(folder / _NAME, name.encode())
-        write_atomically(folder / _STAMP, msgspec.json.encode(stamp))
-        return True
+        write_atomically(folder / _ENTRY, msgspec.json.encode(Shelved(name, stamp)))
 
-    def drop(self, task: Task) -> None:
-        """Before a task is computed, so that the shelf never vouches for the same files as its stamp."""
-        if task.choice:
-            remove(self._folder(task.name, task))
+    def drop(self, name: str, made: Stamp | Task) -> None:
+        remove(self.folder(name, made))
 
     def find(self, task: Task) -> Shelved | None:
-        folder = self._folder(task.name, task)
-        stamp = read_stamp(folder / _STAMP) if task.choice else None
-        if not stamp or fault_in_outputs(self._state.root if task.is_shard else folder / "files", stamp):
-            return None
-        return Shelved(folder, task.name, stamp)
+        folder = self.folder(task.name, task)
+        kept = _read(folder) if task.choice else None
+        root = self._state.root if task.is_shard else folder / "files"
+        return kept if kept and not fault_in_outputs(root, kept.stamp) else None
 
     def take_back(self, kept: Shelved) -> None:
-        path = self._stamps.path(self._stage, kept.name)
+        path, folder = self._stamps.path(self._stage, kept.name), self.folder(kept.name, kept.stamp)
         if not is_shard(kept.name):
             write_atomically(path, msgspec.json.encode(msgspec.structs.replace(kept.stamp, version=INTERRUPTED)))
             for file in kept.stamp.outputs:
-                _copy(kept.folder / "files" / file, self._state.root / file)
+                _copy(folder / "files" / file, self._state.root / file)
         write_atomically(path, msgspec.json.encode(kept.stamp))
-        remove(kept.folder)
+        remove(folder)
 
     def __iter__(self) -> Iterator[Shelved]:
-        for path in sorted(self._state.shelf(self._stage).glob(f"*/{_STAMP}")):
-            if stamp := read_stamp(path):
-                yield Shelved(path.parent, path.with_name(_NAME).read_bytes().decode(), stamp)
+        return filter(None, map(_read, sorted(self._state.shelf(self._stage).glob("*"))))
 
     def files_in_place(self) -> set[str]:
         return {file for kept in self if is_shard(kept.name) for file in kept.stamp.outputs}
+
+
+def _read(folder: Path) -> Shelved | None:
+    try:
+        return msgspec.json.decode((folder / _ENTRY).read_bytes(), type=Shelved)
+    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+        return None
 
 
 def _copy(source: Path, target: Path) -> None:

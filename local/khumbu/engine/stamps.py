@@ -83,7 +83,7 @@ class Stamps:
 
     def find(self, stage: str, name: str) -> Stamp | None:
         if (stage, name) not in self._read:
-            self._read[stage, name] = read_stamp(self.path(stage, name))
+            self._read[stage, name] = _read_stamp(self.path(stage, name))
         return self._read[stage, name]
 
     def get(self, stage: str, name: str) -> Stamp:
@@ -154,7 +154,7 @@ def changed_settings(stamp: Stamp, task: Task) -> list[str]:
     return changes or [f"{name} no longer applies" for name in stamp.settings if name not in task.settings]
 
 
-def read_stamp(path: Path) -> Stamp | None:
+def _read_stamp(path: Path) -> Stamp | None:
     try:
         data = path.read_bytes()
         if msgspec.json.decode(data, type=_Format).format > FORMAT_VERSION:

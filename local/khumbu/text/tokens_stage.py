@@ -5,7 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from khumbu.codec.stage import CodecStage
+from khumbu.corpora.corpus import division_key
 from khumbu.corpora.registry import corpus_of
+from khumbu.corpora.released import division_as_released
 from khumbu.cuts.shards import ShardedSet
 from khumbu.cuts.stage import CutsStage, order_settings
 from khumbu.digests import digest, file_state
@@ -96,7 +98,12 @@ class TokensStage(Stage):
                     f"khumbu.text.vocabulary:{function}",
                     settings=settings,
                     inputs={"the training text": text} | (self._word_list_state() if kind == "bpe" else {}),
-                    params={"sets": sets, "word_list": str(self.settings.word_list or ""), "division": self._division},
+                    params={
+                        "sets": sets,
+                        "word_list": str(self.settings.word_list or ""),
+                        "division": self._division,
+                        "division_as_released": division_as_released(self.work, self.stamps),
+                    },
                 )
                 yield Step([task], gigabytes=2, in_summary=in_summary)
                 in_summary = False
@@ -107,7 +114,11 @@ class TokensStage(Stage):
         """What decides the held-out sets, if khumbu chooses any."""
         corpus = corpus_of(self.run)
         division = corpus.division()
-        return digest(corpus.division_settings()) if division and any(each.fraction for each in division.quotas) else ""
+        return (
+            division_key(corpus.division_settings())
+            if division and any(each.fraction for each in division.quotas)
+            else ""
+        )
 
     def _describe(self, kind: str, facts: dict[str, Any]) -> None:
         if facts.get("pieces", self.settings.vocab_size) < self.settings.vocab_size:

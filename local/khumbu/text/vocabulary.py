@@ -44,7 +44,7 @@ def make_bpe_model(job: Job) -> None:
 
     size = job.settings["vocab_size"]
     model = _earlier_model(job)
-    job.facts["division"] = job.param("division", str)
+    job.facts.setdefault("division", job.param("division", str))
     job.facts["kept"] = model is not None
     if model is None:
         seed = job.settings["seed"]
@@ -80,13 +80,13 @@ def _earlier_model(job: Job) -> bytes | None:
     earlier, model = job.earlier_result(), _earlier_output(job, job.work.bpe_model(job.settings["vocab_size"]))
     if not earlier or not model:
         return None
-    # Another division holds out text that it was trained on.
-    if (division := job.param("division", str)) and earlier.facts.get("division", division) != division:
+    fitted_under = earlier.facts.get("division", job.param("division_as_released", str))
+    if job.param("division", str) not in ("", fitted_under):  # which holds out text that it was trained on
         return None
     witnesses = set(earlier.facts["witnesses"])
     if 2 * len(witnesses.intersection(map(digest, _training_texts(job)))) < len(witnesses):
         return None
-    job.facts["witnesses"] = earlier.facts["witnesses"]
+    job.facts |= {"witnesses": earlier.facts["witnesses"], "division": fitted_under}
     return model
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from khumbu.engine.cleanup import Cleanup, all_results
-from khumbu.engine.lease import remove
 from khumbu.engine.shelf import Shelf, Shelved
 from khumbu.engine.stage import Run, Stage
 from khumbu.engine.stamps import NotReady, Stamp
@@ -36,18 +35,19 @@ class Spare:
 def spare_results(stage: Stage) -> list[Spare]:
     """Raises UserError where the stage cannot say what it needs."""
     name, shelf = stage.info.name, Shelf(stage.work, stage.stamps, stage.info.name)
-    if name not in _WITH_VARIANTS and not any(shelf):
+    former = [other for other in stage.stamps.names(name) if _is_of_a_former_set(other, stage)]
+    if not (name in _WITH_VARIANTS or former or any(shelf)):
         return []
     tasks, is_done = _planned(stage)
     wanted, groups = (
-        {kept.folder for task in tasks if (kept := shelf.find(task))},
+        {shelf.folder(task.name, task) for task in tasks},
         {t.group: t for t in tasks if t.is_shard},
     )
     by_name = {task.name: task for task in tasks}
     found: dict[str, Spare] = {}
     for kept in shelf:
         now = by_name.get(kept.name) or groups.get(kept.name.rpartition("/")[0])
-        if kept.folder not in wanted and (now or is_done):
+        if shelf.folder(kept.name, kept.stamp) not in wanted and (now or is_done):
             description = (
                 _difference(kept.stamp, now) if now else _variant(kept.name, stage) or "sets that are not chosen"
             )
@@ -126,7 +126,7 @@ def remove_spare(run: Run, found: list[Spare], dry_run: bool) -> list[int]:
         cleanup.retire((kept.name, kept.stamp) for kept in spare.shelved if is_shard(kept.name))
         cleanup.discard(list(spare.stamped))
         for kept in spare.shelved:
-            remove(kept.folder)
+            cleanup.shelf.drop(kept.name, kept.stamp)
     for stage in STAMPED:
         Cleanup(run.work, run.stamps, stage).sweep()
     for folder in sorted({os.path.dirname(name) for spare in found for name in spare.files}, reverse=True):

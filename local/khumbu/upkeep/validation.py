@@ -11,6 +11,7 @@ import msgspec
 
 from khumbu.corpora.checking import checked_entries, contents_of
 from khumbu.corpora.corpus import Part
+from khumbu.engine.shelf import Shelf
 from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Output, Stamp, Stamps
 from khumbu.errors import UserError
 from khumbu.features.index import Row
@@ -155,6 +156,7 @@ def _changed_in_shard(state: StateDir, listing: str, shard: tuple[Extent, str], 
     return faults
 
 
-def mark_for_redo(stamps: Stamps, stage: str, name: str) -> None:
+def mark_for_redo(state: StateDir, stamps: Stamps, stage: str, name: str) -> None:
+    Shelf(state, stamps, stage).drop(name, stamps.get(stage, name))
     stamp = msgspec.structs.replace(stamps.get(stage, name), version=DAMAGED)
     write_atomically(stamps.path(stage, name), msgspec.json.encode(stamp))

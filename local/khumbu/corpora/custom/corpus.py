@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from khumbu.corpora.corpus import DIVISION, POOL, Corpus, Division, Entry, Quota
+from khumbu.corpora.corpus import DIVISION, FILES, POOL, Corpus, Division, Entry, Quota
 from khumbu.corpora.custom.set_names import ROLE_WORDS, is_plain_set_name, role_of
 from khumbu.corpora.files import File, FilesState, is_audio, printable, state_of, walk
 from khumbu.digests import digest
@@ -94,7 +94,7 @@ class CustomCorpus(Corpus):
         """Until stage 1 has divided these very files, whether it may find anything to hold out."""
         stamp = Stamps(self.work).find("manifests", f"{self.work.prefix}_{POOL}/{DIVISION}")
         had_dev = bool(stamp and stamp.facts["sets"].get("dev")) or self.work.supervisions("dev").exists()
-        if stamp and stamp.facts["files"] == self.state(POOL).times:
+        if stamp and stamp.inputs[FILES] == self.state(POOL).times:
             return bool(stamp.facts["sets"].get("dev"))
         if self._overview.released_sets:
             return "dev" in self._overview.released_sets

@@ -6,11 +6,11 @@ import numpy as np
 
 from khumbu.arrays import Array
 from khumbu.corpora.checking import Checked, checked_entries
-from khumbu.corpora.corpus import SETS, Division, Part
+from khumbu.corpora.corpus import SETS, Division, Part, division_key
 from khumbu.corpora.listing import Listed
 from khumbu.corpora.sets import copies
 from khumbu.corpora.sets.holding_out import TRAIN, Placement
-from khumbu.corpora.sets.record import read_record, record_path, write_record
+from khumbu.corpora.sets.record import read_record, write_record
 from khumbu.corpora.sets.utterances import UNPLACED, Utterances
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
@@ -45,7 +45,6 @@ def divide(job: Job) -> None:
     np.where(left_out, ~sets, sets).astype("<i2").tofile(job.output(job.work.fates))
     kept = np.bincount(sets[found.is_usable & ~left_out], minlength=len(names))
     job.facts |= {"sets": dict(zip(names, kept.tolist(), strict=True)), "firsts": sizes[:-1]}
-    job.facts["files"] = job.param("files", str)
 
 
 def _same_audio(rows: Array, prints: Array) -> Array:
@@ -59,7 +58,7 @@ def _hold_out(job: Job, division: Division, found: Utterances, recordings: Array
     count, usable = len(found.rows), found.is_usable
     _require_enough(job, division, int(usable.sum()))
     unit = found.group(job.settings["seed"], division.by_utterance)
-    path = record_path(job.work, job.settings)
+    path = job.work.division(division_key(job.settings))
     past, past_prints = read_record(path)
     is_gone = _recall(found, past)
     rows, prints = np.concatenate([found.rows, past[is_gone]]), np.concatenate([found.prints, past_prints[is_gone]])

@@ -1,9 +1,8 @@
 """What a work directory remembers of a corpus that it divides: the set of every utterance, also of those now gone."""
 
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,17 +10,11 @@ from khumbu.arrays import Array
 from khumbu.corpora.corpus import SETS
 from khumbu.corpora.sets.copies import PRINT
 from khumbu.corpora.sets.utterances import UTTERANCE
-from khumbu.digests import digest, rank
+from khumbu.digests import rank
 from khumbu.errors import UserError
-from khumbu.paths import WorkDir
 from khumbu.storage.atomic import replacing
 
 FORMAT_VERSION = 1
-
-
-def record_path(work: WorkDir, settings: Mapping[str, Any]) -> Path:
-    """Other fractions or another seed ask for another division, and going back gives the earlier one."""
-    return work.division(digest([float(settings.get(name, 0)) for name in ("dev_fraction", "test_fraction", "seed")]))
 
 
 def read_record(path: Path) -> tuple[Array, Array]:
