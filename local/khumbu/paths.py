@@ -184,6 +184,10 @@ class WorkDir(StateDir):
         return self.root / "state/divisions" / f"{self.prefix}-{key}.npz"
 
     @property
+    def copies(self) -> Path:
+        return self.root / "data/copies" / f"{self.prefix}.tsv"
+
+    @property
     def fates(self) -> Path:
         return self.interim_folder("manifests") / f"{self.prefix}_/fates"
 

@@ -179,6 +179,7 @@ def test_what_the_users_sets_share_is_dropped_from_training(corpus, clips, capsy
         f"train-own{n}" for n in range(len(clips) - 14)
     )
     assert "dropped: copies of audio in a dev or test set: 14" in capsys.readouterr().out
+    assert "train-0same\tis like test-0\n" in (corpus.parent / "work/data/copies/custom.tsv").read_text()
     assert prepare(corpus, "--test-sets", "") == found, "a later run may still score on it"
 
 
@@ -302,3 +303,15 @@ def test_a_set_that_is_only_not_chosen_keeps_its_results(corpus):
     before = prepare(corpus, "--dev-fraction", "0.2")
     (corpus / "0.wav").touch()
     assert prepare(corpus, "--train-sets", "") == before
+
+
+def test_a_corpus_that_begins_or_ceases_to_name_sets_moves_nothing_unasked(corpus, tmp_path):
+    add(corpus, *map(str, range(10)))
+    before = sides(corpus, "--dev-fraction", "0.2")
+    add(corpus, "test/1")
+    with pytest.raises(UserError, match=r"2 utterances that were held out would go to train.*--dev-fraction 0"):
+        prepare(corpus)
+    named = sides(corpus, "--dev-fraction", "0.2", work=tmp_path / "named")
+    shutil.rmtree(corpus / "test")
+    assert sides(corpus) == before
+    assert sides(corpus, work=tmp_path / "named") | {"test-1": "test"} == named

@@ -47,11 +47,15 @@ def texts(rows):
         ("a|Fine.|Fine.\nb|Well.", ["Fine.", "Well."]),
         ("a|Fine.|Fine.\nb|Well.\nc|Good.|", ["Fine.", "Well.", "Good."]),
         ("a.wav,Hello, world\nb.wav,Yes, sir", ["Hello, world", "Yes, sir"]),
+        ("a.wav|ずんだもん|JP|はい", ["はい"]),
+        ("a|anna|Please call.\nb|ben|Please call.", ["Please call."] * 2),
+        ("a|old man|go on\nb|old man|come in", ["go on", "come in"]),
+        ("path,text\na,1.5-2.5 million came.", ["1.5-2.5 million came."]),
         ("a|file\nb|audio", ["file", "audio"]),
         ("text,path\n# 1 is the best,a.wav\n# a remark", ["# 1 is the best"]),
         ("path|text\na|this|that\nb|Hi.|Hi.\nc|plain", ["this|that", "Hi.", "plain"]),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_the_column_that_holds_the_text(read, table, expected):
     assert texts(read("list.txt", table)) == expected
@@ -71,6 +75,8 @@ def test_a_list_with_speakers_and_languages_keeps_them(read):
             ("--text-column", "3"),
             "Buenos días.",
         ),
+        ("a|speaker one|yes\nb|speaker one|no", "column 2 or 3", ("--text-column", "3"), "yes"),
+        ("a|Smith, John|yes\nb|Doe, Jane|no", "column 2 or 3", ("--text-column", "3"), "yes"),
         ("a,7\nb,42", "column 2", ("--text-column", "2"), "7"),
         ("a|anna|yes\nb|ben|no", "column 2 or 3", ("--text-column", "3"), "yes"),
         ('a|"Hello, you."\nb|Hi', "may be part of it", ("--table-quotes", "text"), '"Hello, you."'),
@@ -78,7 +84,7 @@ def test_a_list_with_speakers_and_languages_keeps_them(read):
         ('path,text\na,"Is it?" he asked', "faulty quoting", ("--table-quotes", "text"), '"Is it?" he asked'),
         ("path,inhalt\na,Ja.", "holds words", ("--text-column", "inhalt"), "Ja."),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_doubt_stops_the_run_and_its_option_settles_it(read, table, message, option, expected):
     with pytest.raises(UserError, match=f"{message}.*{option[0]}"):
@@ -153,7 +159,15 @@ def test_times_in_a_transcript_give_segments(read, transcript):
 
 @pytest.mark.parametrize(
     "text",
-    ["10:30 is too late", "1 2 3 go", "0 1 2 3\n4 5 6", "1984 1985 were years", "12.5 13.5 percent", "[noise] 3 - 2"],
+    [
+        "10:30 is too late",
+        "1 2 3 go",
+        "We meet at 10:30\nand leave at 11:45",
+        "0 1 2 3\n4 5 6",
+        "1984 1985 were years",
+        "12.5 13.5 percent",
+        "[noise] 3 - 2",
+    ],
 )
 def test_numbers_that_are_spoken_stay(read, text):
     assert read("a.txt", text) == [("a", 0, 3, " ".join(text.split()))]
@@ -167,6 +181,12 @@ def test_numbers_that_are_spoken_stay(read, text):
         "<|0.00|> Hi<|1.50|>",
         "[0.0,1.5]\tanna\tHi",
         "Anna 0:00\nHi\nBen 0:02\nHo",
+        "0-2.5 percent is the range.",
+        "(0.5-1.5) is the interval.",
+        "Speaker 1  00:01\nHello.",
+        "Speaker 1: 00:00:01 Hello.",
+        "[0.5] Hello [1.5] you",
+        "a 1 0.50 0.30 hello",
         "anna\t0.5\t1.5\tHi",
         "a 1 0.50 0.25 Hi\na 1 0.75 0.25 you",
         '"0.5","1.5","Hi"\n"1.5","2.5","you"',
@@ -215,9 +235,14 @@ def test_time_columns(read, header, first, second):
         ("path,start,ende,text\na,0,1.5,x", "--end-column"),
         ("path,partition,text\na,tr,x\nb,tt,y", "--set-column"),
         ("path,usage,text\na,fit,x\nb,fit,y\nc,test,z", "--set-column"),
+        ("path,start,length,text\na,1.0,1.0,x", "--end-column"),
+        ("a.wav\t500\t2000\tOne two three.", "--start-column"),
+        ("path,s,e,text\na,8000,16000,x", "--start-column"),
+        ("path,anfang,ende,text\na,1,2,x", "--start-column"),
+        ("path,usage,text\n" + "a,train,x\n" * 1000 + "b,test,y", "--set-column"),
         ("path,is_test,text\na,0,x\nb,1,y", "--set-column"),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_a_column_that_may_hold_times_or_a_set_is_never_just_unused(read, table, option):
     name = "m.jsonl" if table[0] == "{" else "t.csv"
@@ -230,6 +255,26 @@ def test_other_columns_are_judged_by_their_cells(read):
     table = "path,text,usage,snr,mos,recorded_at,sentiment\na,x,train,3.5,41.5,2024-01-02 10:00,1\nb,y,Test,2.5,30.5,,0"
     read("t.csv", table)
     assert {name: list(found) for name, found in read.sets.items()} == {"train": ["a"], "test": ["b"]}
+
+
+def test_columns_that_are_plainly_something_else_stop_nothing(read):
+    table = "path,text,status,cer,dnsmos,upload_time,audio_time\na,x,valid,0.02,2.2,1612345678,3.0"
+    assert read("t.csv", table) == [("a", 0, 3, "x")] and list(read.sets) == ["train"]
+
+
+def test_a_file_that_seems_to_differ_from_all_others_in_its_encoding_stops_the_run(read, tmp_path):
+    sentences = [
+        "Le café était déjà fermé",
+        "Größe und Länge der Straße",
+        "A ação não é boa",
+        "La città è molto bella.",
+    ]
+    write_audio(tmp_path / "corpus/d.wav", noise(8000))
+    for name, text in zip("abcd", sentences, strict=True):
+        (tmp_path / f"corpus/{name}.txt").write_bytes(text.encode("cp1252"))
+    with pytest.raises(UserError, match=r"d\.txt in .*--text-encoding windows-1252"):
+        read("README", "")
+    assert texts(read("README", "", "--text-encoding", "windows-1252")) == sentences
 
 
 def test_parallel_folders_pair_only_what_can_belong_together(tmp_path):

@@ -259,12 +259,12 @@ def test_every_ending_is_taken_or_counted(corpus, tmp_path, capsys):
         "-disposition:a:1",
     ]
     ffmpeg(source, corpus / "dubbed.mka", *two, "default")
-    ffmpeg(source, corpus / "tracks.mka", *two[:-2], "default", "-disposition:a:1", "default")
+    ffmpeg(source, corpus / "tracks.mka", *two[:4])
     found = train(corpus)
     np.testing.assert_array_equal(samples_of(found.pop("dubbed")), soundfile.read(source)[0])
     assert {name: each["duration"] for name, each in found.items()} == pytest.approx(dict.fromkeys(forms, 1), abs=0.1)
     assert "are left out: 2 .xyz, 1 .jpg" in capsys.readouterr().out
-    assert "none of its 2 audio tracks" in rejects(tmp_path / "work")["tracks"]
+    assert "which of its 2 audio tracks" in rejects(tmp_path / "work")["tracks"]
 
 
 def test_plain_lhotse_loads_a_segment_of_whatever_was_taken(corpus):

@@ -27,6 +27,7 @@ class _Track(msgspec.Struct):
     channels: int = 0
     duration: float = 0.0
     disposition: dict[str, int] = {}
+    tags: dict[str, str] = {}
 
 
 class _Tracks(msgspec.Struct):
@@ -81,10 +82,10 @@ def _main_track(source: str) -> tuple[int, _Track, bool]:
     main = [number for number, track in enumerate(tracks) if len(tracks) == 1 or track.disposition.get("default")]
     if not tracks:
         raise BadAudio("the file has no audio track")
-    if len(main) != 1:
-        raise BadAudio(
-            f"none of its {len(tracks)} audio tracks is marked as the main one; save one as a file of its own"
-        )
+    # Programs mark the first track unasked, which tells nothing unless the others are in other languages.
+    languages = [track.tags.get("language") for track in tracks]
+    if len(main) != 1 or (main == [0] and languages[0] in languages[1:]):
+        raise BadAudio(f"nothing tells which of its {len(tracks)} audio tracks is meant; save it as a file of its own")
     return main[0], tracks[main[0]], b"Estimating duration" not in result.stderr
 
 

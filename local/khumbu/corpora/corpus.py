@@ -29,6 +29,7 @@ __all__ = [
     "DIVISION",
     "FILES",
     "POOL",
+    "RECORDING",
     "SETS",
     "Corpus",
     "Division",
@@ -44,7 +45,7 @@ __all__ = [
 
 SETS = "train", "dev", "test"  # of a corpus that khumbu divides
 POOL = ""  # in place of a set's name: all of such a corpus
-DIVISION = "division"
+DIVISION, RECORDING = "division", "earlier_sets"  # tasks of the pool
 FILES = "the corpus's files"  # among a task's inputs
 
 

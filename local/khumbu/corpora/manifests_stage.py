@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from khumbu.corpora import released
-from khumbu.corpora.corpus import DIVISION, FILES, POOL, Corpus, ListedShard, Part
+from khumbu.corpora.corpus import DIVISION, FILES, POOL, RECORDING, Corpus, ListedShard, Part
 from khumbu.corpora.download_stage import DownloadStage
 from khumbu.corpora.registry import corpus_of, corpus_params
 from khumbu.digests import digest
@@ -80,11 +80,9 @@ class ManifestsStage(Stage):
         if not (self._upgrades or self.run.options.force) and (step := released.step_as_released(self, corpus)):
             yield step
             return
-        if corpus.division() and released.released_stamp(self.work, self.stamps, "train"):
-            recording = self.task(
-                f"{self.key(POOL)}/{released.RECORDING}", "sets", "khumbu.corpora.released:record_division"
-            )
-            yield Step([recording], on_driver=True)
+        if (plan := corpus.division()) and self.stamps.find(self.info.name, f"{self.key('train')}/listing"):
+            function, params = "khumbu.corpora.sets.record:record_listed_sets", {"held_out_sets": len(plan.quotas)}
+            yield Step([self.task(f"{self.key(POOL)}/{RECORDING}", "sets", function, params=params)], on_driver=True)
         listings = {part: self._listing(part) for part in self._parts}
         yield Step(list(listings.values()), on_driver=True)
 
@@ -169,10 +167,15 @@ class ManifestsStage(Stage):
     def _sets_to_write(self, division: Task | None) -> list[str]:
         """A dev set that nobody asked for by name is left out if nothing can be held out."""
         facts = self.stamps.of(division).facts if division else {}
+        if facts.get("copies"):
+            self._findings.append(f"the copies that are left out are named in {self.work.copies}")
         if "held_out" not in facts:
             return list(self.sets)
-        held, groups, unit = facts["held_out"]
-        outcome = f"{held:,} of its {groups:,} {unit} are held out" if held else f"none of its {unit} can be held out"
+        held, split, groups, unit = facts["held_out"]
+        outcome = (
+            f"{held:,} of its {groups:,} {unit} are held out" if held + split else f"none of its {unit} can be held out"
+        )
+        outcome += f", and {split:,} are on both sides, as they were before" * bool(split)
         self._findings.append(f"the corpus names no sets; {outcome}")
         empty = [name for name in self.sets if name != "train" and not facts["sets"][name]]
         for name in empty if facts["sets"]["train"] else ():

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from khumbu.corpora.corpus import FILES, SETS, Corpus, division_key
+from khumbu.corpora.corpus import FILES, RECORDING, Corpus
 from khumbu.corpora.files import file_status
-from khumbu.corpora.listing import Listed, ListedAudio
+from khumbu.corpora.listing import ListedAudio
 from khumbu.digests import digest, file_digest
 from khumbu.engine.job import Job
 from khumbu.engine.stage import Stage
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from khumbu.corpora.checking import Checked
 
 BY_CONTENTS = "by_contents"  # a fact in every later version's stamps
-RECORDING = "released"  # the task of `record_division`
 _STAGE = "manifests"
 _FEW_FILES = 100
 
@@ -57,27 +56,9 @@ def step_as_released(stage: Stage, corpus: Corpus) -> Step | None:
     return Step(tasks) if tasks and not stage.stale_tasks(Step(tasks)) else None
 
 
-def record_division(job: Job) -> None:
-    """Write down the sets that it gave a corpus which names none."""
-    from khumbu.corpora.sets.record import record_ids
-
-    listings = {name: job.stamps.find(_STAGE, f"{job.work.prefix}_{name}/listing") for name in SETS}
-    if not (train := listings["train"]):
-        return
-    alike = [name for name, stamp in listings.items() if stamp and stamp.settings == train.settings]
-    job.facts["division"] = division_key(train.settings)
-    if not (path := job.work.division(job.facts["division"])).exists():
-        entries = ((name, entry) for name in alike for entry in _listed(job.work, name))
-        record_ids(path, ((segment.id, name) for name, entry in entries if entry.size for segment in entry.segments))
-
-
 def division_as_released(work: WorkDir, stamps: Stamps) -> str:
     stamp = stamps.find(_STAGE, f"{work.prefix}_/{RECORDING}")
     return str(stamp.facts.get("division", "")) if stamp else ""
-
-
-def _listed(work: WorkDir, set_name: str) -> Iterator[Listed]:
-    return jsonl.read(work.listing(set_name), Listed) if work.listing(set_name).is_file() else iter(())
 
 
 @contextmanager

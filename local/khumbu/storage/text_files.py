@@ -21,7 +21,7 @@ class TextFiles:
 
     def __init__(self, legacy_encoding: str | None = None) -> None:
         self._legacy_encoding = legacy_encoding
-        self._detected: dict[Path, str] = {}
+        self.detected: dict[Path, str] = {}
 
     def text(self, path: Path, max_bytes: int) -> str:
         if path.stat().st_size > max_bytes:
@@ -66,14 +66,14 @@ class TextFiles:
         found = (chardet.detect(telling, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"] or "utf-8").lower()
         if found.startswith(("utf-8", "utf-16", "utf-32", "ascii")):
             return found
-        return self._legacy_encoding or self._detected.setdefault(path, found)
+        return self._legacy_encoding or self.detected.setdefault(path, found)
 
     def notices(self) -> list[str]:
-        firsts = {encoding: path for path, encoding in reversed(self._detected.items())}
+        firsts = {encoding: path for path, encoding in reversed(self.detected.items())}
         return [
             f"{firsts[encoding].name}{f' and {count - 1:,} more' * (count > 1)}: read as {encoding}; "
             "--text-encoding overrides that"
-            for encoding, count in Counter(self._detected.values()).items()
+            for encoding, count in Counter(self.detected.values()).items()
         ]
 
 

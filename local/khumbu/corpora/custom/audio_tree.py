@@ -46,10 +46,7 @@ class AudioTree:
         try:
             cues = cues_of(text, lambda: reading.header(audio), reading.settings.transcript_times)
         except Unclear as doubt:
-            raise UserError(
-                f"{path}:{doubt.args[0]}: the line {doubt.args[1]}. Write each line as `start --> end text`, or give "
-                "--transcript-times true if lines start with times, or false if all of the text is spoken."
-            ) from None
+            raise UserError(f"{path}:{doubt}") from None
         if cues is None:
             return [
                 Segment("", text=(text := " ".join(text.split())), fault=None if text else f"{transcript} is empty")

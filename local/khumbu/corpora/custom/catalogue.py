@@ -15,6 +15,7 @@ _SCHEMA = """
 CREATE TABLE recordings (set_name TEXT, id TEXT, audio TEXT, source TEXT, PRIMARY KEY (set_name, id));
 CREATE TABLE utterances (set_name TEXT, id TEXT, source TEXT, PRIMARY KEY (set_name, id));
 CREATE TABLE rows (set_name TEXT, recording TEXT, start REAL, id TEXT, path TEXT, channel INTEGER, row BLOB);
+CREATE TABLE unnamed (id TEXT, row BLOB);
 """
 
 
@@ -84,11 +85,14 @@ class Catalogue:
         in_a_set = f"SELECT 1 FROM rows AS r WHERE {is_same} AND r.set_name != ''"
         if repeats := self._db.execute(f"DELETE FROM rows WHERE set_name = '' AND EXISTS ({in_a_set})").rowcount:
             yield f"rows that only repeat an utterance of a named set: {repeats:,}"
-        self._db.execute("CREATE TABLE unnamed AS SELECT row FROM rows WHERE set_name = ''")
+        self._db.execute("INSERT INTO unnamed SELECT id, row FROM rows WHERE set_name = ''")
         if count := self._db.execute("DELETE FROM rows WHERE set_name = ''").rowcount:
             yield f"utterances in no folder or file that is named like a set, which go to {TRAIN}: {count:,}"
         for (data,) in self._db.execute("SELECT row FROM unnamed"):
             self._add(msgspec.structs.replace(msgspec.json.decode(data, type=Row), set=TRAIN))
+
+    def merged_into_train(self) -> Iterator[str]:
+        return (name for (name,) in self._db.execute("SELECT id FROM unnamed"))
 
     def sizes(self) -> dict[str, int]:
         return dict(self._db.execute("SELECT set_name, COUNT(*) FROM rows GROUP BY set_name ORDER BY set_name"))

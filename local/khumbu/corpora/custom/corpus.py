@@ -16,6 +16,8 @@ from khumbu.corpora.files import File, FilesState, is_audio, printable, state_of
 from khumbu.digests import digest
 from khumbu.engine.stamps import Stamps
 from khumbu.errors import UserError
+from khumbu.manifests import Supervision
+from khumbu.storage import jsonl
 from khumbu.storage.atomic import write_atomically
 
 if TYPE_CHECKING:
@@ -169,6 +171,7 @@ class CustomCorpus(Corpus):
         catalogue, _, awaited, notices = self._read
         if not (sizes := catalogue.sizes()):
             raise UserError(f"{self._given} lists no utterances.")
+        self._require_dev_stays(catalogue)
         files = (path for name in sizes for entry in catalogue.entries(name) for path in entry.files(str(self.folder)))
         is_walked = self._given.is_dir()
         outside = sorted({path for path in files if not is_walked or path.startswith(("/", ".")) or "/." in path})
@@ -178,6 +181,20 @@ class CustomCorpus(Corpus):
             found = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
             notices = [*notices, f"the sets and their utterances: {found}"]
         return _Overview(self._key, sizes, outside, awaited, notices, 2, self._files.inodes, released_sets)
+
+    def _require_dev_stays(self, catalogue: "Catalogue") -> None:
+        """A corpus that begins to name sets is divided no more."""
+        if (
+            self.settings.dev_fraction
+            and any(catalogue.merged_into_train())
+            and (path := self.work.supervisions("dev")).exists()
+        ):
+            held_out = {each.id for each in jsonl.read(path, Supervision)}
+            if count := sum(name in held_out for name in catalogue.merged_into_train()):
+                raise UserError(
+                    f"{self._given} now names sets, so {count:,} utterances that were held out would go to train. "
+                    f"Put those of {path} in a dev set too, or allow it with --dev-fraction 0."
+                )
 
     @cached_property
     def _read(self) -> _Read:
@@ -206,8 +223,20 @@ class CustomCorpus(Corpus):
             if endings := Counter(os.path.splitext(name)[1].lower() or "without an ending" for name in others):
                 kinds = _some(f"{count:,} {ending}" for ending, count in endings.most_common())
                 notices.append(f"files that are not named like audio or text, and are left out: {kinds}")
+        self._require_one_encoding()
         notices += self.texts.notices() + catalogue.settle_sets()
         return _Read(catalogue, reading.channels.first, sorted(reading.locator.awaited), notices)
+
+    def _require_one_encoding(self) -> None:
+        """Short files tell little, so the few that stand out among many are more likely misread than different."""
+        counts = Counter(self.texts.detected.values())
+        for usual, count in counts.most_common(1) if len(counts) > 1 else ():
+            if count > max(2, counts.total() / 2):
+                path, other = next(pair for pair in self.texts.detected.items() if pair[1] != usual)
+                raise UserError(
+                    f"{count:,} files seem to be in {usual}, but {path} in {other}. "
+                    f"If all are alike, give --text-encoding {usual}; if not, save them as UTF-8."
+                )
 
 
 def _some(names: Iterator[str]) -> str:

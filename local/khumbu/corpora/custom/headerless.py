@@ -12,6 +12,8 @@ _LANGUAGE = re.compile(r"(zh|en|ja|jp|ko|kr|yue|de|fr|es|it|pt|ru|nl|pl|ar|hi|tr
 _LABEL = re.compile(r"[\w.-]*[_/][\w./-]*|[A-Za-z]+-?\d[\w-]*")
 _SENTENCE_MARK = re.compile(r"[!?,;。，！？、؟।]|\w\w\.(\W|$)")  # noqa: RUF001
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{5}")
+_ENDS_A_SENTENCE = re.compile(r"(\w\w\.|[!?。！？؟।])\W*$")  # noqa: RUF001
+_LONG = re.compile(r"\S\s+\S+\s+\S|[\u0e00-\u9fff]{8}")
 _MEASURE = re.compile(r"-?\d*\.\d{2,}|-?\d+\.0")
 _ALIKE, _COMPARED_CHARACTERS, _COMPARED_ROWS = 0.6, 300, 50
 
@@ -46,6 +48,9 @@ def columns_by_content(rows: list[list[str]], names: list[str], path: int) -> tu
         if own and name not in columns.values() and not all(map(_MEASURE.fullmatch, own))
     }
     languages = [name for name, own in free.items() if all(map(_LANGUAGE.fullmatch, own))]
+    is_sovits_list = (len(names), path, languages) == (4, 0, ["3"]) and {"2", "4"} <= free.keys()
+    if is_sovits_list and not _mostly(_LONG.search, free["2"]) and not _mostly(_ENDS_A_SENTENCE.search, free["2"]):
+        return columns | {"text": "4", "speaker": "2", "language": "3"}, []
     candidates = _candidates(free, languages)
     # A normalised form may pass tests that its text fails: `1455` is no prose.
     candidates = [name for name in free if any(_are_versions(rows, names, name, other) for other in candidates)]
@@ -53,19 +58,29 @@ def columns_by_content(rows: list[list[str]], names: list[str], path: int) -> tu
         return columns, candidates
     if all(map(str.isdecimal, free[candidates[0]])):  # a number may be a label, or what is said
         return columns, candidates
-    columns["text"] = candidates[0]
-    if len(names) == 4 and (path, languages, candidates) == (0, names[2:3], names[3:]):
-        columns |= {"speaker": names[1], "language": names[2]}  # the lists of GPT-SoVITS and Bert-VITS2
-    return columns, []
+    return columns | {"text": candidates[0]}, []
 
 
 def _candidates(cells: dict[str, list[str]], languages: list[str]) -> list[str]:
-    """Prose, that differs from row to row if any does. Without prose, all but what is plainly something else."""
-    if prose := [name for name, own in cells.items() if _mostly(_is_prose, own)]:
-        return [name for name in prose if 2 * len(set(cells[name])) > len(cells[name])] or prose
+    """Sentences, that differ from row to row if any do. Without those, all but what is plainly something else."""
+    varying = [name for name, own in cells.items() if 2 * len(set(own)) > len(own)]
+    prose = [name for name, own in cells.items() if _mostly(_is_prose, own)]
+    sentences = [
+        name
+        for name in prose
+        if _mostly(_ENDS_A_SENTENCE.search, cells[name]) or (name in varying and _mostly(_LONG.search, cells[name]))
+    ]
+    if sentences:
+        return [name for name in sentences if name in varying] or sentences
     found = [name for name, own in cells.items() if name not in languages and not all(map(_LABEL.fullmatch, own))]
-    # A speaker's number stands in front of the text.
-    return list(itertools.dropwhile(lambda name: all(map(str.isdecimal, cells[name])), found)) or list(cells)
+    found = [
+        name for name in found if name in prose or not set(cells[name]) <= {"train", "dev", "val", "test"}
+    ] or found
+    # Two words may be a name, but a speaker stands in front of the text, and so does a speaker's number.
+    worded = [name for name in found if not all(map(str.isdecimal, cells[name]))]
+    if worded and worded[-1] in prose and worded[-1] in varying:
+        return worded[-1:]
+    return list(itertools.dropwhile(lambda name: name not in worded, found)) or list(cells)
 
 
 def _are_versions(rows: list[list[str]], names: list[str], one: str, other: str) -> bool:

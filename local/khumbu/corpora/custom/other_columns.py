@@ -4,14 +4,18 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from khumbu.corpora.custom.channels import is_channel
 from khumbu.corpora.custom.columns import ABSENT, NO_COLUMN, Columns
 from khumbu.corpora.custom.locating import Ambiguous
 from khumbu.corpora.custom.reading import Reading
-from khumbu.corpora.custom.set_names import is_plain_set_name
+from khumbu.corpora.custom.set_names import is_plain_set_name, role_of
 from khumbu.corpora.custom.times import seconds_or_none
 from khumbu.errors import UserError
+
+if TYPE_CHECKING:
+    from khumbu.audio.intake import Header
 
 SAMPLE_ROWS = 1000
 _FILES_OPENED = 20
@@ -20,7 +24,12 @@ _OF_TIMES = re.compile(
 )
 _OF_SETS = re.compile(r"\b(split|set|subset|partition|fold|hold ?out|held ?out|train|test|dev|val|eval)\b")
 _OF_CHANNELS = re.compile(r"^(?!.*\b(num|n|count|nb)\b).*\b(channel|chan|ch|side|track)\b")
-_TIMES = re.compile(r"[\[(]?(\d{1,9}([:.,]\d+)* ?m?s?[-\u2013>, ]*){1,2}[\])]?")
+_OF_MEASURES = re.compile(
+    r"\b(rate|sr|size|bytes|num|n|count|votes|score|conf\w*|prob\w*|[wc]er|\w*mos|snr|sdr|pesq|stoi|age|year|bits|"
+    r"channels|pitch|f 0|rms|db|mean|std|words|chars|index|idx|id|label)\b"
+)
+_TIME = r"\d{1,9}([:.,]\d+){0,3} ?m?s?"
+_TIMES = re.compile(rf"[\[(]?{_TIME}([-\u2013>, ]+{_TIME})?[\])]?")
 _LONGEST_SET_NAME, _MOST_SETS, _SHORTEST_SEGMENT = 20, 4, 0.2
 
 
@@ -54,14 +63,14 @@ class _Sample:
         found = {(record.get(self._path), record.get(name)) for record in self._records}
         return len(found) > len({path for path, _ in found})
 
-    def with_headers(self, name: str) -> list[tuple[str, float, int]]:
-        """The first few values, each with its audio's seconds and channels."""
+    def with_headers(self, name: str) -> list[tuple[str, "Header"]]:
+        """The first few values, each with what its audio says of itself."""
         found = []
         for record in self._records[:_FILES_OPENED]:
             with suppress(Ambiguous):
                 path = self._reading.locator.find(record.get(self._path, "").strip(), self._table)
                 if path and (header := self._reading.header(path)):
-                    found.append((record.get(name, ""), header.seconds, header.channels))
+                    found.append((record.get(name, ""), header))
         return found
 
     def doubt(self, name: str, what: str, way_on: str) -> UserError:
@@ -76,12 +85,16 @@ def _words(name: str) -> str:
 
 
 def _set_column(unused: list[str], sample: _Sample) -> str | None:
-    shares = {name: sum(map(is_plain_set_name, sample.values(name))) / len(sample.values(name)) for name in unused}
-    if len(certain := [name for name, share in shares.items() if share == 1]) == 1:
+    values = {name: sample.values(name) for name in unused}
+    roles = {name: {role_of(each) for each in set(own) if is_plain_set_name(each)} for name, own in values.items()}
+    # One word alone, such as `valid` under `status`, is no evidence.
+    certain = [name for name, own in values.items() if len(roles[name]) > 1 and all(map(is_plain_set_name, own))]
+    if len(certain) == 1:
         return certain[0]
-    for name, share in shares.items():
-        has_sets = share >= 0.5 or (share and len(set(sample.values(name))) <= _MOST_SETS)
-        if has_sets or (_OF_SETS.search(_words(name)) and max(map(len, sample.values(name))) <= _LONGEST_SET_NAME):
+    for name, own in values.items():
+        is_among_few = roles[name] - {"dev_sets"} and 1 < len(set(own)) <= _MOST_SETS
+        has_sets = is_among_few or (len(roles[name]) > 1 and 2 * sum(map(is_plain_set_name, own)) >= len(own))
+        if has_sets or (_OF_SETS.search(_words(name)) and max(map(len, own)) <= _LONGEST_SET_NAME):
             raise sample.doubt(
                 name,
                 "each row's set",
@@ -98,7 +111,11 @@ def _refuse_channels(unused: list[str], sample: _Sample) -> None:
         is_suspect = (
             _OF_CHANNELS.search(_words(name)) or has_sides or (len(labels) == 2 and sample.varies_in_a_file(name))
         )
-        if is_suspect and all(map(is_channel, labels)) and any(count > 1 for *_, count in sample.with_headers(name)):
+        if (
+            is_suspect
+            and all(map(is_channel, labels))
+            and any(header.channels > 1 for _, header in sample.with_headers(name))
+        ):
             way_on = f"Give --channel-column {name!r}, or --channel-column {NO_COLUMN} for the average of all."
             raise sample.doubt(name, "each row's channel", way_on)
 
@@ -116,9 +133,10 @@ def _refuse_times(columns: Columns, unused: list[str], sample: _Sample) -> None:
     for name in timelike:
         is_index = len(timelike) == 1 and _counts_rows(sample.values(name))
         varies = has_segments and "channel" not in columns and sample.varies_in_a_file(name) and not is_index
-        if varies or _OF_TIMES.search(_words(name)):
+        may_end = "start" in columns and not _OF_MEASURES.search(_words(name))
+        if varies or may_end or (_OF_TIMES.search(_words(name)) and not _is_the_length(name, sample)):
             raise sample.doubt(name, "a segment's times", way_on)
-    for first, second in itertools.pairwise([*filter(None, [columns.get("start")]), *timelike]):
+    for first, second in itertools.pairwise(name for name in timelike if not _OF_MEASURES.search(_words(name))):
         if _is_a_span(first, second, sample):
             raise sample.doubt(second, f"the end of a segment that starts at {first!r}", way_on)
     if "start" in columns and sample.varies_in_a_file(columns["start"]):
@@ -129,9 +147,18 @@ def _counts_rows(values: list[str]) -> bool:
     return any(values == [str(first + n) for n in range(len(values))] for first in (0, 1))
 
 
+def _is_the_length(name: str, sample: _Sample) -> bool:
+    found = sample.with_headers(name)
+    return bool(found) and all(abs((seconds_or_none(value) or 0) - header.seconds) < 0.1 for value, header in found)
+
+
 def _is_a_span(first: str, second: str, sample: _Sample) -> bool:
-    starts, ends = ([seconds_or_none(value) or 0.0 for value in sample.values(name)] for name in (first, second))
-    if len(starts) != len(ends) or all(end.is_integer() for end in ends):
-        return False
-    fit = [(seconds_or_none(end) or 0.0) <= seconds + 0.5 for end, seconds, _ in sample.with_headers(second)]
-    return all(start + _SHORTEST_SEGMENT <= end for start, end in zip(starts, ends, strict=True)) and all(fit)
+    """Whether in seconds, milliseconds or samples every pair lies in its audio."""
+    pairs = zip(sample.with_headers(first), sample.with_headers(second), strict=True)
+    spans = [(seconds_or_none(start) or 0, seconds_or_none(end) or 0, header) for (start, header), (end, _) in pairs]
+
+    def fits(start: float, end: float, header: "Header", unit: int) -> bool:
+        unit = unit or header.sampling_rate
+        return start / unit + _SHORTEST_SEGMENT <= end / unit <= header.seconds + 0.5
+
+    return bool(spans) and any(all(fits(*span, unit) for span in spans) for unit in (1, 1000, 0))

@@ -8,7 +8,7 @@ from khumbu.corpora.custom.columns import ABSENT, NO_COLUMN, Columns
 from khumbu.corpora.custom.locating import Ambiguous
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.rows import Row, faulty
-from khumbu.corpora.custom.set_names import as_set_name
+from khumbu.corpora.custom.set_names import as_set_name, is_plain_set_name, role_of
 from khumbu.corpora.custom.timed_text import has_times
 from khumbu.corpora.custom.times import parse_seconds
 from khumbu.errors import UserError
@@ -22,9 +22,11 @@ class RowMaker:
         self._states_lengths, self._decimal_comma = states_lengths, decimal_comma
         is_alone = reading.settings.corpus_dir == reading.folder / table
         self.set = reading.sets.of_table(table, is_alone)
+        self._roles: dict[str, str | None] | None = None  # of unused columns whose first cell is like a set's name
 
     def __call__(self, record: Mapping[str, str], columns: Columns, source: str) -> Row:
         self._require_text_is_read(columns, record, source)
+        self._require_sets_are_read(columns, record, source)
         cells = {field: record.get(name, "").strip() for field, name in columns.items()}
         given = {field: cell for field, cell in cells.items() if cell not in ABSENT}
         set_name = as_set_name(given["set"].lower()) if "set" in given else self.set
@@ -75,4 +77,17 @@ class RowMaker:
                 raise UserError(
                     f"{source}: no column has a usual name for text, but {name!r} holds words. "
                     f"Give --text-column {name!r}, or --text-column {NO_COLUMN} for audio without text."
+                )
+
+    def _require_sets_are_read(self, columns: Columns, record: Mapping[str, str], source: str) -> None:
+        """A sorted table may show its second set only after the rows that its columns were judged by."""
+        if self._roles is None:
+            is_settled = "set" in columns or self._reading.settings.set_column
+            unused = (name for name in record if name not in columns.values() and not is_settled)
+            self._roles = {name: role_of(record[name]) for name in unused if is_plain_set_name(record[name])}
+        for name, role in self._roles.items():
+            if is_plain_set_name(cell := record.get(name, "")) and role_of(cell) != role:
+                raise UserError(
+                    f"{source}: the column {name!r} may hold each row's set, such as {cell!r}. "
+                    f"Give --set-column {name!r}, or --set-column {NO_COLUMN}."
                 )

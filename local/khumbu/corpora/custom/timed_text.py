@@ -16,16 +16,21 @@ _ARROW = r"(?:-->|->|=>|→)"
 _PLACING = r"(?: +(?:align|line|position|region|size|vertical):\S+)*"  # of a WebVTT cue
 _CERTAIN_SPANS = [
     re.compile(rf"[\[(<]? *{_TIME} *{_ARROW} *{_TIME} *[\])>]?:?{_PLACING}(?:\s+|$|(?<=[\])>]))(.*)"),
-    re.compile(rf"[\[(](?=[^\])]*[.:]) *{_TIME} *(?:[-\u2013~,]|to| ) *{_TIME} *[\])]:?\s*(.*)"),
+    re.compile(rf"\[(?=[^\]]*[.:]) *{_TIME} *(?:[-\u2013~,]|to| ) *{_TIME} *\]:?\s*(.*)"),
     re.compile(rf"(?=[^\t]*\t?[^\t]*[.,:]\d){_TIME}\t{_TIME}(?:\t|$)(.*)"),
 ]
-_LIKELY_SPAN = re.compile(rf"(?=\S*[.,:]\d|\S+\W+\S*[.,:]\d){_TIME} *[-\u2013,;| ] *{_TIME}(?:[ ,;|:]+|$)(.*)")
+_LIKELY_SPAN = re.compile(rf"\(?(?=\S*[.,:]\d|\S+\W+\S*[.,:]\d){_TIME} *[-\u2013,;| ] *{_TIME}\)?(?:[ ,;|:]+|$)(.*)")
+_FROM_ZERO = re.compile(r"\(?0+[.,:]\d")
 _COUNTS = re.compile(r"(\d{1,15})[ \t]+(\d{1,15})(?:[ \t]+|$)(.*)")
 _CERTAIN_START = re.compile(rf"[\[(] *{_CLOCK} *[\])]:?\s*(.*)")
 _LIKELY_START = re.compile(rf"{_CLOCK}(?:\s+[-\u2013]?\s*|$)(.*)")
-_STRAY_TIME = re.compile(rf"\d *{_ARROW} *\d+[:.]\d|<\|\d+\.\d+\|>|[\[<]{_CLOCK}[\]>]|\({_CLOCK}\):")
-_ENDS_IN_A_TIME = re.compile(rf"\s\(?{_CLOCK}\)?:?$")
+_STRAY_TIME = re.compile(
+    rf"\d *{_ARROW} *\d+[:.]\d|<\|\d+\.\d+\|>|[\[<]{_CLOCK}[\]>]|\({_CLOCK}\):|"
+    r"\b\d\d:\d\d:\d\d\b|\[\d+\.\d+\][^\[]*\[\d+\.\d+\]"
+)
+_SPEAKER_AND_TIME = re.compile(rf"([A-Z]\w*|\d+)( ([A-Z]\w*|\d+)){{0,2}}:?\s+\(?{_CLOCK}\)?:?")
 _TWO_TIMES = re.compile(r"(?<![\w.:])\d+[.:]\d[\d.:eE+-]*[\"']?[ ,;|]{0,2}(\t+|[ ,;|])[\"']?\d+[.:]\d")
+_MEASURED = re.compile(r"\d\.\d{2,} \d+\.\d{2,} \w")
 # The heads of WebVTT and of Whisper's table, the frequencies of Audacity's labels, and the tags of lyrics.
 _NO_SPEECH = re.compile(r"WEBVTT\b.*|start\s+end\s+text|\\\t.*|\[(ar|ti|al|by|re|ve|length):.*\]", re.IGNORECASE)
 _OVERRUN_SECONDS = 0.5
@@ -41,13 +46,18 @@ class Cue(NamedTuple):
 
 
 class Unclear(Exception):
-    """With the line, and what is wrong with it."""
+    def __init__(self, line: int, doubt: str, may_be_timed: bool = False) -> None:
+        ways = "true if it does start with times, or false" if may_be_timed else "false"
+        super().__init__(
+            f"{line}: the line {doubt}. Write each line as `start --> end text`, "
+            f"or give --transcript-times {ways} if all of it is spoken."
+        )
 
 
 def has_times(text: str) -> bool:
     """Of a table's cell, which has no room for them."""
-    found = _LIKELY_SPAN.match(text)
-    is_span = found and all("." in found[n] for n in (1, 2)) and found[3] and _seconds(found[1]) < _seconds(found[2])
+    found = re.match(r"(\d+\.\d+) (\d+\.\d+) \S", text)
+    is_span = found and float(found[1]) < float(found[2])
     return bool(is_span or _STRAY_TIME.search(text) or any(form.match(text) for form in _CERTAIN_SPANS))
 
 
@@ -64,10 +74,11 @@ def cues_of(text: str, header_of: HeaderOf, is_timed: bool | None) -> list[Cue] 
             raise Unclear(number, "has a time in the middle of its text")
         if cues and "\t" in line:
             raise Unclear(number, "has more than times and a text")
-    if not cues and len(named := [number for number, line in lines if _ENDS_IN_A_TIME.search(line)]) > 1:
-        raise Unclear(named[0], "ends in a time")
+    for number, line in () if cues else lines[:-1]:
+        if _SPEAKER_AND_TIME.fullmatch(line):
+            raise Unclear(number, "may be a speaker and a time")
     pairs = [(number, found[1]) for number, line in lines if not cues and (found := _TWO_TIMES.search(line))]
-    if 2 * len(pairs) > len(lines) and (len(pairs) > 1 or "\t" in pairs[0][1]):
+    if 2 * len(pairs) > len(lines) and (len(pairs) > 1 or "\t" in pairs[0][1] or _MEASURED.search(text)):
         raise Unclear(pairs[0][0], "has what may be times, in a form that khumbu does not read")
     return cues
 
@@ -120,11 +131,13 @@ def _likely(lines: list[tuple[int, str]], header_of: HeaderOf, is_timed: bool) -
     """Bare times may also be the first words of a sentence."""
     for form in (_LIKELY_SPAN, _LIKELY_START):
         if lines and form.fullmatch(lines[0][1]) and _rise(cues := _timed(lines, form)):
-            if is_timed or (form is _LIKELY_SPAN and (len(cues) > 1 or not cues[0].start)):
+            if is_timed or (
+                form is _LIKELY_SPAN and (len(cues) > 1 or (_FROM_ZERO.match(lines[0][1]) and not cues[0].start))
+            ):
                 return cues
             if (header := header_of()) and (cues[-1].end or cues[-1].start) > header.seconds + _OVERRUN_SECONDS:
                 continue
             if len(cues) > 1:
                 return cues
-            raise Unclear(cues[0].line, "starts with what may be times, or may be spoken")
+            raise Unclear(cues[0].line, "starts with what may be times, or may be spoken", may_be_timed=True)
     return None

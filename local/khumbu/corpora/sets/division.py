@@ -12,8 +12,10 @@ from khumbu.corpora.sets import copies
 from khumbu.corpora.sets.holding_out import TRAIN, Placement
 from khumbu.corpora.sets.record import read_record, write_record
 from khumbu.corpora.sets.utterances import UNPLACED, Utterances
+from khumbu.engine.accounts import table_cell
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
+from khumbu.storage import jsonl
 
 # Neighbouring segments often share a margin.
 _SHARED_SECONDS, _SHARED_PART = 1.0, 0.5
@@ -43,8 +45,24 @@ def divide(job: Job) -> None:
     is_heard = np.isin(same, same[is_held_out]) | _overlaps(found, recordings, is_held_out)
     left_out |= found.is_usable & is_training & is_heard
     np.where(left_out, ~sets, sets).astype("<i2").tofile(job.output(job.work.fates))
+    if left_out.any():
+        _name_copies(job, parts, left_out, same, found.is_usable & ~left_out)
     kept = np.bincount(sets[found.is_usable & ~left_out], minlength=len(names))
     job.facts |= {"sets": dict(zip(names, kept.tolist(), strict=True)), "firsts": sizes[:-1]}
+
+
+def _name_copies(job: Job, parts: list[Part], left_out: Array, same: Array, is_kept: Array) -> None:
+    """Each with an utterance that it sounds like, so that the user can listen to both."""
+    twins = dict(zip(same[is_kept].tolist(), np.flatnonzero(is_kept).tolist(), strict=True))
+    pairs = [(row, twins.get(same[row])) for row in np.flatnonzero(left_out).tolist()]
+    wanted = {row for pair in pairs for row in pair}
+    entries = (entry for part in parts for entry in jsonl.read(job.work.root / part.listing, Listed))
+    segments = (segment for entry in entries for segment in entry.segments)
+    ids = {row: table_cell(segment.id) for row, segment in enumerate(segments) if row in wanted}
+    with job.output(job.work.copies).open("w", encoding="utf-8", errors="backslashreplace") as table:
+        for row, twin in pairs:
+            table.write(f"{ids[row]}\t{'overlaps a held-out segment' if twin is None else f'is like {ids[twin]}'}\n")
+    job.facts["copies"] = len(pairs)
 
 
 def _same_audio(rows: Array, prints: Array) -> Array:
@@ -75,10 +93,10 @@ def _hold_out(job: Job, division: Division, found: Utterances, recordings: Array
     remembered = (is_present & ~left_out) | (np.arange(len(rows)) >= count)
     write_record(path, rows[remembered], prints[remembered])
 
-    def groups(chosen: Array) -> int:
-        return len(np.unique(rows["group"][chosen & is_present]))
-
-    job.facts["held_out"] = [groups((placement.sets > TRAIN) & ~left_out), groups(is_present), unit]
+    sides = (placement.sets > TRAIN) & ~left_out, placement.sets == TRAIN, True
+    held, training, groups = (np.unique(rows["group"][is_present & side]) for side in sides)
+    split = len(np.intersect1d(held, training))
+    job.facts["held_out"] = [len(held) - split, split, len(groups), unit]
     return placement.sets[:count].clip(TRAIN), same[:count], left_out[:count]
 
 

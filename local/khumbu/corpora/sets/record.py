@@ -1,17 +1,19 @@
 """What a work directory remembers of a corpus that it divides: the set of every utterance, also of those now gone."""
 
 import zipfile
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from khumbu.arrays import Array
-from khumbu.corpora.corpus import SETS
+from khumbu.corpora.corpus import SETS, division_key
+from khumbu.corpora.listing import Listed
 from khumbu.corpora.sets.copies import PRINT
 from khumbu.corpora.sets.utterances import UTTERANCE
 from khumbu.digests import rank
+from khumbu.engine.job import Job
 from khumbu.errors import UserError
+from khumbu.storage import jsonl
 from khumbu.storage.atomic import replacing
 
 FORMAT_VERSION = 1
@@ -38,7 +40,19 @@ def write_record(path: Path, rows: Array, prints: Array) -> None:
         np.savez(file, format=FORMAT_VERSION, rows=rows, prints=prints)
 
 
-def record_ids(path: Path, ids: Iterable[tuple[str, str]]) -> None:
-    """From (id, set) alone."""
-    rows = np.fromiter(((rank(name), 0, 0, False, 0, SETS.index(set_name)) for name, set_name in ids), UTTERANCE)
-    write_record(path, rows, np.zeros(len(rows), PRINT))
+def record_listed_sets(job: Job) -> None:
+    """Of a corpus that was listed set by set until now, because it named them or version 0.1.0 divided it."""
+    stamps = {name: job.stamps.find(job.task.stage, f"{job.work.prefix}_{name}/listing") for name in SETS}
+    if not (train := stamps["train"]):
+        return
+    job.facts["division"] = division_key(train.settings)
+    if (path := job.work.division(job.facts["division"])).exists():
+        return
+    listed = (
+        (rank(segment.id), 0, 0, False, 0, min(number, job.param("held_out_sets", int)))
+        for number, (name, stamp) in enumerate(stamps.items())
+        if stamp and stamp.settings == train.settings and job.work.listing(name).is_file()
+        for entry in jsonl.read(job.work.listing(name), Listed)
+        for segment in (entry.segments if entry.size or entry.command else ())
+    )
+    write_record(path, rows := np.fromiter(listed, UTTERANCE), np.zeros(len(rows), PRINT))
