@@ -4,7 +4,8 @@
     tests/benchmarks/gigaspeech_scale.py [--segments 200000 2000000] [--folder DIR] [--beside CHECKOUT]
 
 It fails if a size takes 1 GB of memory or more, or if time grows over 1.2 times as fast as the size.
-With --beside, another checkout takes turns with this one, which may then be at most a tenth slower.
+With --beside, another checkout runs at the same time, each on a core of its own, so that the host's drift is the
+same for both. This one may then be at most a tenth slower.
 The recordings are links to one silent Opus file, so reading it costs no disk.
 """
 
@@ -17,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -67,8 +69,9 @@ def measure(checkout, *options):
     return time.monotonic() - started, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
 
 
-def run_stages(checkout, corpus, work):
+def run_stages(checkout, corpus, work, cores):
     """The seconds and megabytes of stages 1-3, and the seconds of --status and of an idle rerun."""
+    os.sched_setaffinity(0, cores)  # of this thread, and of what it starts
     sets = "--train-sets", "XL", "--dev-sets", "", "--test-sets", ""
     measure(checkout, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--work-dir", work, *sets, "--stop-stage", "0")
     seconds, megabytes = measure(checkout, "--work-dir", work, "--stage", "1", "--stop-stage", "3")
@@ -83,19 +86,25 @@ def main():
     parser.add_argument("--folder", help="where to work; XL's 8,282,988 segments need about 20 GB")
     parser.add_argument("--beside", type=Path, help="a checkout of another version, such as the last release")
     arguments = parser.parse_args()
-    turns = [arguments.beside, ROOT, ROOT, arguments.beside] if arguments.beside else [ROOT]
+    cores = os.sched_getaffinity(0)
+    sides = {ROOT: {min(cores)}, arguments.beside: {max(cores)}} if arguments.beside else {ROOT: cores}
     costs, is_within = [], True
     print("| Segments | Checkout | Stages 1-3 | Peak memory | `--status` | Idle rerun |\n|-|-|-|-|-|-|")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
-        corpus, work = (Path(scratch).resolve() / name for name in ("corpus", "work"))
+        corpus = Path(scratch).resolve() / "corpus"
         for count in arguments.segments:
             generate(corpus, count)
-            totals = dict.fromkeys(turns, 0.0)
-            for checkout in turns:
-                seconds, megabytes, status, idle = run_stages(checkout, corpus, work)
+            with ThreadPoolExecutor() as threads:
+                runs = {
+                    checkout: threads.submit(run_stages, checkout, corpus, corpus.with_name(f"work{min(own)}"), own)
+                    for checkout, own in sides.items()
+                }
+            totals = {}
+            for checkout, run in runs.items():
+                seconds, megabytes, status, idle = run.result()
                 cells = f"{count:,} | {checkout.name} | {seconds:.1f} s | {megabytes} MB"
                 print(f"| {cells} | {status:.1f} s | {idle:.1f} s |", flush=True)
-                totals[checkout] += seconds
+                totals[checkout] = seconds
                 is_within &= megabytes < 1000
             costs.append(totals[ROOT] / count)
             if arguments.beside:

@@ -1,5 +1,7 @@
 """The pages of an Ogg file. libsndfile reads its first stream alone, and believes the times that the pages state."""
 
+import functools
+import itertools
 import os
 from typing import BinaryIO
 
@@ -25,22 +27,22 @@ class OggPages:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file.fileno()
-        self._places: list[Array] = []
-        self._headers: list[Array] = []
+        self._places: list[Array] = [np.zeros(0, int)]
+        self._headers: list[bytes] = []
 
     def add(self, offset: int, block: bytes, length: int) -> None:
         """Note the pages that start in the first `length` bytes."""
         data = np.frombuffer(block, np.uint8)
-        length = max(0, min(length, len(data) - _PAGE.itemsize + 1))
-        places = np.flatnonzero((data[:length] == ord("O")) & (data[3 : length + 3] == ord("S")))
-        headers = data[places[:, None] + np.arange(_PAGE.itemsize)].view(_PAGE)[:, 0]
-        is_page = headers["word"] == b"OggS"
-        self._places.append(places[is_page] + offset)
-        self._headers.append(headers[is_page])
+        if (length := min(length, len(data) - _PAGE.itemsize + 1)) > 0:
+            places = np.flatnonzero(data[:length] == ord("O"))
+            for at, byte in enumerate(b"ggS\0", 1):
+                places = places[data[places + at] == byte]
+            self._places.append(places + offset)
+            self._headers.append(np.ndarray(length, f"V{_PAGE.itemsize}", block, strides=1)[places].tobytes())
 
     def judge(self) -> tuple[list[int], bool]:
         """Where each of the joined files starts, and whether the first is Opus with uneven times."""
-        places, pages = np.concatenate(self._places), np.concatenate(self._headers)
+        places, pages = np.concatenate(self._places), np.frombuffer(b"".join(self._headers), _PAGE)
         begins = (pages["flags"] & _BEGINS > 0) & (pages["number"] == 0)
         # The streams of one file, such as sound and picture, all begin at once.
         later = np.flatnonzero(begins[1:] & ~begins[:-1]) + 1
@@ -48,13 +50,13 @@ class OggPages:
             return [0, *places[later].tolist()], False
         if self._is_cut_off(int(places[-1]), int(pages["pieces"][-1])):
             raise BadAudio("the audio is truncated")
-        own = np.flatnonzero(pages["stream"] == pages["stream"][0])
-        places, pages = places[own], pages[own]
+        if not (own := pages["stream"] == pages["stream"][0]).all():
+            places, pages = places[own], pages[own]
         # A recording of a broadcast has the headers, and then joins in the middle.
         timed = np.flatnonzero(pages["time"] > 0)
         if len(timed) and (np.diff(pages["number"][timed[0] :]) != 1).any():
             raise BadAudio("the audio is damaged: some of its pages are missing")
-        is_opus = self._packets(places[0], pages[0])[0][:1] == [b"OpusHead"]
+        is_opus = os.pread(self._file, 8, int(places[0]) + _PAGE.itemsize + int(pages["pieces"][0])) == b"OpusHead"
         return [0], is_opus and self._is_uneven(places, pages, timed)
 
     def _is_cut_off(self, place: int, pieces: int) -> bool:
@@ -62,10 +64,11 @@ class OggPages:
         return place + size > os.fstat(self._file).st_size
 
     def _is_uneven(self, places: Array, pages: Array, timed: Array) -> bool:
-        """Of the pages that state one length for one count of pieces, the first answers for all."""
+        """Of the pages that state one length for one count of pieces, one answers for all."""
         steps = np.diff(pages["time"][timed])
-        kinds = np.unique(steps * 256 + pages["pieces"][timed[1:]], return_index=True)[1]
-        for kind in kinds.tolist():
+        kinds = steps * 256 + pages["pieces"][timed[1:]]
+        changes = np.flatnonzero(np.diff(kinds, prepend=-1))
+        for kind in dict(zip(kinds[changes].tolist(), changes.tolist(), strict=True)).values():
             before, last = timed[kind : kind + 2].tolist()
             samples = sum(map(_opus_samples, self._ending_in(places, pages, before + 1, last)))
             if samples < steps[kind] or (samples > steps[kind] and not pages["flags"][last] & _ENDS):
@@ -91,18 +94,17 @@ class OggPages:
         return ended
 
     def _packets(self, place: int, page: Array) -> tuple[list[bytes], bool]:
-        """The first bytes of each packet on a page, and whether the last goes on to the next."""
+        """The first two bytes of each packet on a page, and whether the last goes on to the next."""
         count, place = int(page["pieces"]), int(place) + _PAGE.itemsize
         sizes = os.pread(self._file, count, place)
         body = os.pread(self._file, sum(sizes), place + count)
-        openings, at, is_open = [], 0, False
-        for size in sizes:
-            if not is_open:
-                openings.append(body[at : at + min(size, 8)])
-            at, is_open = at + size, size == _FULL_PIECE
-        return openings, is_open
+        starts = itertools.accumulate(sizes, initial=0)
+        pieces = zip(starts, sizes, b"\0" + sizes, strict=False)
+        openings = [body[at : at + (size and 2)] for at, size, before in pieces if before != _FULL_PIECE]
+        return openings, sizes[-1:] == bytes([_FULL_PIECE])
 
 
+@functools.lru_cache(1024)
 def _opus_samples(packet: bytes) -> int:
     if not packet:
         return 0

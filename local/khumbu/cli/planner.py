@@ -10,6 +10,7 @@ from khumbu.audit.stage import audited_sets
 from khumbu.cli import display, preflight
 from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
 from khumbu.cli.recheck import recheck
+from khumbu.corpora.registry import corpus_of
 from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.runner import summary
 from khumbu.engine.stage import Run, Stage
@@ -61,6 +62,7 @@ def _stages_to_start(run: Run) -> list[int]:
     ready, notices = preflight.prepare(pending, self_sufficient)
     left_out = {stage.info.number for stage in pending if stage not in ready}
     run.configuration.remember()
+    corpus_of(run).remember()  # now that there is a work directory
     record_folders(run.work)
     display.print_settings(run, list(stages.values()))
     for notice in notices:

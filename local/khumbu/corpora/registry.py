@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -20,6 +21,7 @@ from khumbu.corpora.wenetspeech4tts import WenetSpeech4Tts
 from khumbu.engine.job import Job
 from khumbu.engine.stage import Run
 from khumbu.errors import UserError, did_you_mean
+from khumbu.paths import WorkDir
 from khumbu.settings.schema import Settings
 
 CORPORA: dict[str, type[Corpus]] = {
@@ -40,6 +42,9 @@ CORPORA: dict[str, type[Corpus]] = {
     )
 }
 
+# Tasks on the driver take the reader that they were planned with, so a corpus is read once for all its sets.
+_planned_with: WeakValueDictionary[WorkDir, Corpus] = WeakValueDictionary()
+
 
 def corpus_class(name: str) -> type[Corpus]:
     if name not in CORPORA:
@@ -59,7 +64,7 @@ def corpus_of(run: Run) -> Corpus:
     """One reader until the run forgets, so that the corpus's files are looked over once for all checks."""
     key = "corpus", run.work.prefix
     if key not in run.memory:
-        run.memory[key] = corpus_class(_reader_name(run))(run.settings, run.work)
+        run.memory[key] = _planned_with[run.work] = corpus_class(_reader_name(run))(run.settings, run.work)
     corpus: Corpus = run.memory[key]
     return corpus
 
@@ -71,4 +76,5 @@ def corpus_params(run: Run) -> dict[str, Any]:
 
 def corpus_in(job: Job) -> Corpus:
     settings = msgspec.convert(job.task.params["settings"], Settings, dec_hook=lambda _, text: Path(text))
-    return corpus_class(job.param("corpus", str))(settings, job.work)
+    reader, planned = corpus_class(job.param("corpus", str)), _planned_with.get(job.work)
+    return planned if type(planned) is reader and planned.settings == settings else reader(settings, job.work)
