@@ -126,7 +126,9 @@ def test_an_old_job_that_cannot_be_cancelled_finishes_nothing(recipe, grid):
     recipe.release()
     os.kill(worker, signal.SIGCONT)
     wait_for(lambda: not is_alive(worker) and not grid.jobs())
-    assert recipe.snapshot("state/stamps/**/*") == after and recipe.outputs() == recipe.expected
+    assert recipe.snapshot("state/stamps/**/*") == after
+    recipe.clean()  # of what it had finished before, with its own settings
+    assert recipe.outputs() == recipe.expected
 
 
 @pytest.mark.parametrize("executor", ["queue.pl", long("slurm.pl"), long("dask-slurm")])

@@ -20,7 +20,7 @@ from khumbu.settings.stages import STAMPED
 # run.sh sets this to its process id.
 _RUN_SH = "KHUMBU_RUN_SH"
 _RESTARTED = "KHUMBU_RESTARTED"
-_BASE_MODULES = ("chardet", "msgspec", "yaml", "numpy", "soundfile")
+_BASE_MODULES = ("msgspec", "yaml", "numpy", "soundfile")
 
 
 def run_stage(name: str, about: str | None) -> NoReturn:

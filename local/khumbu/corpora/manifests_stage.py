@@ -116,7 +116,7 @@ class ManifestsStage(Stage):
         yield Step(
             [self._manifests(name, parts, division) for name in sets],
             on_driver=True,
-            withdrawn=self._former_parts(gone),
+            withdrawn=self._former_parts(gone, division),
             gone=tuple(group for name in gone for group in (self.key(name), f"joined/{name}")),
         )
 
@@ -188,11 +188,8 @@ class ManifestsStage(Stage):
     def _sets_on_disk(self, division: Task | None) -> list[str]:
         """The old manifests of a set that is divided off may hold what is now in another."""
         if self._corpus.division():
-            return (
-                [name for name, size in self.stamps.of(division).facts["sets"].items() if size]
-                if division
-                else ["train"]
-            )
+            sizes = self.stamps.of(division).facts["sets"] if division else {"train": 1}
+            return [name for name, size in sizes.items() if size]
         return self._corpus.sets_on_disk() if self._corpus.may_hold_copies else self._former_sets()
 
     def _manifests(self, name: str, parts: list[Part], division: Task | None) -> Task:
@@ -229,8 +226,11 @@ class ManifestsStage(Stage):
         written = {owner for owner, name in self._stamped(shards=False) if name.endswith("/manifests")}
         return sorted(name for name in written - set(self.settings.all_sets) if self.work.recordings(name).exists())
 
-    def _former_parts(self, gone: list[str]) -> tuple[str, ...]:
+    def _former_parts(self, gone: list[str], division: Task | None) -> tuple[str, ...]:
         """Listings and checks that are made no more, since the corpus names its sets now or has ceased to."""
         former = {*gone, *self.settings.all_sets} if self._corpus.division() else {*gone, POOL}
-        names = (name for owner, name in self._stamped(shards=True) if owner in former)
-        return tuple(name for name in names if not name.endswith(("/manifests", f"/{DIVISION}")))
+        return tuple(
+            name
+            for owner, name in self._stamped(shards=True)
+            if (not division if name.endswith(f"_/{DIVISION}") else owner in former and not name.endswith("/manifests"))
+        )

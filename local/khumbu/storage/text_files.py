@@ -58,13 +58,15 @@ class TextFiles:
             raise UserError(f"{path} is cut short or damaged: {error}") from None
 
     def encoding(self, path: Path) -> str:
-        import chardet
-
         with _open_bytes(path) as file:  # plain lines tell nothing, and a long table's first accent may come late
             lines = (line for line in iter(lambda: file.readline(4096), b"") if not line.isascii() or b"\0" in line)
             telling = b"".join(itertools.islice(lines, _LINES_TO_TELL_BY))
+        if not telling:  # as for settings.yaml, which every process reads
+            return "ascii"
+        import chardet
+
         found = (chardet.detect(telling, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"] or "utf-8").lower()
-        if found.startswith(("utf-8", "utf-16", "utf-32", "ascii")):
+        if found.startswith(("utf-8", "utf-16", "utf-32")):
             return found
         return self._legacy_encoding or self.detected.setdefault(path, found)
 

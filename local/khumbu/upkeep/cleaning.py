@@ -1,6 +1,7 @@
 """Finding and removing the results of other settings. Trained models, and sets that are not chosen, always stay."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,35 +36,43 @@ class Spare:
 def spare_results(stage: Stage) -> list[Spare]:
     """Raises UserError where the stage cannot say what it needs."""
     name, shelf = stage.info.name, Shelf(stage.work, stage.stamps, stage.info.name)
-    former = [other for other in stage.stamps.names(name) if _is_of_a_former_set(other, stage)]
-    if not (name in _WITH_VARIANTS or former or any(shelf)):
+    has_former_sets = any(_is_of_a_former_set(each, stage) for each in stage.stamps.names(name))
+    if not (name in _WITH_VARIANTS or has_former_sets or any(shelf)):
         return []
     tasks, is_done = _planned(stage)
-    wanted, groups = (
-        {shelf.folder(task.name, task) for task in tasks},
-        {t.group: t for t in tasks if t.is_shard},
-    )
-    by_name = {task.name: task for task in tasks}
     found: dict[str, Spare] = {}
-    for kept in shelf:
-        now = by_name.get(kept.name) or groups.get(kept.name.rpartition("/")[0])
-        if shelf.folder(kept.name, kept.stamp) not in wanted and (now or is_done):
-            description = (
-                _difference(kept.stamp, now) if now else _variant(kept.name, stage) or "sets that are not chosen"
-            )
-            found.setdefault(description, Spare(name, description)).shelved.append(kept)
-    variants, given = {_variant(task.name, stage) for task in tasks}, _given_paths(stage.run)
-    for other in stage.stamps.names(name) if is_done else ():
-        variant, stamp = _variant(other, stage), stage.stamps.find(name, other)
-        is_spare = _is_of_a_former_set(other, stage) or (name in _WITH_VARIANTS and variant and variant not in variants)
-        if (
-            stamp
-            and is_spare
-            and not any((stage.work.root / f).is_relative_to(p) for f in stamp.outputs for p in given)
-        ):
-            description = variant if variant and variant not in variants else "sets that the corpus no longer has"
-            found.setdefault(description, Spare(name, description)).stamped[other] = stamp
+    for description, kept in _unwanted_on_the_shelf(stage, shelf, tasks, is_done):
+        found.setdefault(description, Spare(name, description)).shelved.append(kept)
+    for description, other, stamp in _unplanned(stage, tasks) if is_done else ():
+        found.setdefault(description, Spare(name, description)).stamped[other] = stamp
     return list(found.values())
+
+
+def _unwanted_on_the_shelf(
+    stage: Stage, shelf: Shelf, tasks: list[Task], is_done: bool
+) -> Iterator[tuple[str, Shelved]]:
+    """A step that could not be planned yet may be about to take its results back."""
+    wanted = {shelf.folder(task.name, task) for task in tasks}
+    successors = {task.group if task.is_shard else task.name: task for task in tasks}
+    for kept in (kept for kept in shelf if shelf.folder(kept.name, kept.stamp) not in wanted):
+        if now := successors.get(kept.name.rpartition("/")[0] if is_shard(kept.name) else kept.name):
+            yield _difference(kept.stamp, now), kept
+        elif is_done:
+            yield _variant(kept.name, stage) or "other settings of sets that are not chosen", kept
+
+
+def _unplanned(stage: Stage, tasks: list[Task]) -> Iterator[tuple[str, str, Stamp]]:
+    planned, variants = {task.name for task in tasks}, {_variant(task.name, stage) for task in tasks}
+    # A user may name one result as the input of another stage.
+    given = [value.resolve() for value in vars(stage.settings).values() if isinstance(value, Path)]
+    for name in (name for name in stage.stamps.names(stage.info.name) if name not in planned):
+        stamp, variant = stage.stamps.find(stage.info.name, name), _variant(name, stage)
+        if not stamp or any((stage.work.root / file).is_relative_to(path) for file in stamp.outputs for path in given):
+            continue
+        if stage.info.name in _WITH_VARIANTS and variant and variant not in variants:
+            yield variant, name, stamp
+        elif _is_of_a_former_set(name, stage):
+            yield "sets that the corpus no longer has", name, stamp
 
 
 def _planned(stage: Stage) -> tuple[list[Task], bool]:
@@ -97,11 +106,6 @@ def _is_of_a_former_set(name: str, stage: Stage) -> bool:
 def _difference(stamp: Stamp, task: Task) -> str:
     changed = [name for name, value in stamp.settings.items() if show(value) != show(task.settings.get(name))]
     return ", ".join(f"{name} {show(stamp.settings[name]) or 'none'}" for name in changed) or "earlier cuts or models"
-
-
-def _given_paths(run: Run) -> list[Path]:
-    """A user may name one result as the input of another stage."""
-    return [value.resolve() for value in vars(run.settings).values() if isinstance(value, Path)]
 
 
 def remove_spare(run: Run, found: list[Spare], dry_run: bool) -> list[int]:
