@@ -12,3 +12,5 @@ musan: false
 preset: demo
 pretrain_preset: demo
 sample_rate: 24000
+# A teacher of real speech gets about 40% of these words wrong, which is too near the default limit.
+max_teacher_wer: 75
