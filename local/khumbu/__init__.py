@@ -12,7 +12,7 @@ _MODULE_OF = {
     "EncodecExtractor": "codec.lhotse_extractor",
     "EncodecExtractorConfig": "codec.lhotse_extractor",
     "HubertDataset": "pretrain.dataset",
-    "make_tokenizer": "text.phonemes",
+    "make_tokenizer": "text.tokenizer",
     "teacher_indexes": "distill.indexes",
     "tokenize_prompt": "text.prompts",
 }

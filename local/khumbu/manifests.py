@@ -117,6 +117,10 @@ class Cut(_Record, kw_only=True, tag="MonoCut"):
         return math.prod(t.kwargs["factor"] for t in self.recording.transforms or () if t.name == "Speed")
 
     @property
+    def language(self) -> str | None:
+        return self.supervisions[0].language if self.supervisions else None
+
+    @property
     def text(self) -> str | None:
         return self.supervisions[0].text if self.supervisions else None
 

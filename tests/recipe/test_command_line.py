@@ -30,7 +30,7 @@ from support.driving import ROOT, Recipe, assert_same_arrays, environment
             ["--codec", "mel_vq", "--teacher", "nobody/nothing"],
             "stages 7 (teacher), 8 (quantizer), 9 (codebooks): --teacher",
         ),
-        (["--stop-stage", "6", "--skip-stages", "5", "--language", "klingon"], "espeak has no 'klingon'"),
+        (["--stop-stage", "6", "--skip-stages", "5", "--language", "frnch"], "--language: 'frnch' is not a language"),
     ],
 )
 def test_a_mistake_gets_one_message_before_any_work(recipe, options, message):

@@ -160,8 +160,8 @@ def test_a_teacher_past_the_wer_limit_stops_the_run(finished):
 
 
 def test_another_language_starts_the_symbol_table_afresh(finished):
-    output = finished.run("--stage", "6", "--stop-stage", "6", "--language", "de")
-    assert "language en-us -> de" in output and "phoneme table was started afresh" in output
+    output = finished.run("--stage", "6", "--stop-stage", "6", "--language", "en-GB")
+    assert "language en-us -> en-gb" in output and "phoneme table was started afresh" in output
 
 
 def test_stage_6_makes_what_it_has_inputs_for(recipe):

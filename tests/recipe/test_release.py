@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from support import release, tts_corpora
-from support.corpora import noise, write_audio
+from support.corpora import noise, table_corpus, write_audio
 from support.driving import ROOT, Recipe, assert_same_arrays, environment, rewritten
 from support.students import TINY
 
 RESULTS = "data/**/*", "exp/[!lr]*/**/*"
+TO_TOKENS = "--stop-stage", "6", "--skip-stages", "4 5"
 
 
 @pytest.fixture(scope="module")
@@ -137,3 +138,29 @@ def test_a_copied_work_directory_with_its_own_sets_is_relocated(released, tmp_pa
     fresh = Recipe(tmp_path / "fresh")
     fresh.run(*options[:4], "--stop-stage", "1")
     assert ids(fresh, "train", "dev", "test") == division
+
+
+def test_english_text_and_tokens_that_were_right_stand(released, tmp_path):
+    rows = [{"text": "In 1984 he was 21."}, {"text": "It is 5% of the cake, or 4.16 meters."}]
+    options = "--recipe", "custom", "--corpus-dir", table_corpus(tmp_path / "c", rows), "--text-rules", "numbers upper"
+    recipe = made_by(released, tmp_path / "work", *options, *TO_TOKENS)
+    before = results(recipe)
+    assert recipe.run("--status", *TO_TOKENS).count(" up to date\n") == 5
+    recipe.run(*TO_TOKENS)
+    assert recipe.run(*TO_TOKENS).count(" up to date\n") == 5 and results(recipe) == before
+
+
+def test_text_and_tokens_that_were_wrong_are_redone_and_symbols_keep_their_ids(released, tmp_path):
+    rows = [{"text": "the button", "language": "en"}, {"text": "sur 9", "language": "fr", "set": "dev"}]
+    options = "--recipe", "custom", "--text-rules", "numbers", *TO_TOKENS
+    rows.append({"text": "wait\u2026", "language": "en"})
+    recipe = made_by(released, tmp_path / "work", "--corpus-dir", table_corpus(tmp_path / "c", rows), *options)
+    table = recipe.work / "data/tokenized/unique_text_tokens.k2symbols"
+    former = table.read_text()
+
+    output = recipe.run(*TO_TOKENS)
+    assert "normalize dev: numbers and case now follow" in output and "normalize train:" not in output
+    assert "tokens train: tokens are now whole phones" in output and "did not give back the text" in output
+    assert recipe.records("tokenized", "dev")["u1"]["supervisions"][0]["text"] == "sur neuf"
+    assert recipe.records("tokenized", "train")["u0"]["custom"]["tokens"][-1] == "n\u0329"
+    assert table.read_text().startswith(former) and recipe.run(*TO_TOKENS).count(" up to date\n") == 5

@@ -1,5 +1,6 @@
 """Small corpora, made on the spot."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -78,3 +79,15 @@ def awkward_recipe(folder):
         lines.append(f"{name},{path.name},{speaker},{text}")
     (folder / "corpus/table.csv").write_text("\n".join(lines))
     return custom_recipe(folder / "corpus", "--max-reject-rate", "0.5")
+
+
+def table_corpus(folder, rows):
+    """A clip of noise, u0.wav and on, for each row of a table. The clips that are there stay."""
+    for number in range(len(rows)):
+        if not (path := folder / f"u{number}.wav").exists():
+            write_audio(path, noise(24000, number))
+    with (folder / "metadata.csv").open("w", newline="") as file:
+        table = csv.DictWriter(file, ["path", "set", *(name for name in rows[0] if name != "set")])
+        table.writeheader()
+        table.writerows({"path": f"u{number}.wav", "set": "train"} | row for number, row in enumerate(rows))
+    return folder

@@ -6,10 +6,10 @@ import sentencepiece
 
 from khumbu.errors import UserError
 from khumbu.text import gigaspeech
-from khumbu.text.espeak import EspeakTokenizer, LanguageSwitch
+from khumbu.text.espeak import LanguageSwitch
 from khumbu.text.normalize import RULES, normalizer
-from khumbu.text.phonemes import make_tokenizer
 from khumbu.text.scoring import Score, scoring_words, summary_lines
+from khumbu.text.tokenizer import Tokenizer, make_tokenizer
 from khumbu.text.vocabulary import train_bpe
 
 
@@ -49,7 +49,10 @@ def test_normalising_twice_changes_nothing():
     chance = random.Random(0)
     for _ in range(3000):
         normalize = normalizer(
-            chance.sample([rule for rule in RULES if rule not in ("lower", "numbers", "prosody")], chance.randint(0, 4))
+            chance.sample(
+                [rule for rule in RULES if rule not in ("lower", "numbers", "prosody", "abbreviations")],
+                chance.randint(0, 4),
+            )
         )
         once = normalize("".join(chance.choices("ab1 \t.,'’“-é\u200b\ufb01好。", k=chance.randint(0, 12))))
         assert normalize(once) == once == once.strip()
@@ -57,7 +60,7 @@ def test_normalising_twice_changes_nothing():
 
 @pytest.fixture(scope="module")
 def tokenize():
-    return EspeakTokenizer()
+    return Tokenizer()
 
 
 def test_tokens_have_valles_form(tokenize):
@@ -71,7 +74,7 @@ def test_capitals_are_read_as_words(tokenize):
 def test_a_line_does_not_depend_on_the_others(tokenize):
     lines = ["", ".", "?", "hey!", "4.16 meters", "“Hi”"]
     together = [tokenize(line) for line in lines]
-    assert together == [EspeakTokenizer()(line) for line in lines]
+    assert together == [Tokenizer()(line) for line in lines]
     assert together[:4] == [[], ["."], ["?"], ["h", "eɪ", "!"]]
     assert together[4] == tokenize("four point one six meters")
     assert together[5] == tokenize('"Hi"') == ['"', "h", "aɪ", '"']
@@ -93,9 +96,9 @@ def test_joined_words_raise_no_warnings(tokenize, capfd, caplog):
     assert not caplog.records and not capfd.readouterr().err
 
 
-def test_an_unknown_language_gets_the_nearest():
-    with pytest.raises(UserError, match="Did you mean en-us"):
-        EspeakTokenizer("en_us")
+def test_an_unknown_language_is_refused():
+    with pytest.raises(UserError, match="'frnch' is not a language"):
+        Tokenizer(language="frnch")
 
 
 def test_bpe_has_icefalls_ids_and_as_many_pieces_as_the_text_allows():
@@ -134,19 +137,19 @@ def test_stress_ties_and_punctuation_follow_phonemizers():
 
     text = "the church judged our joyous choice"
     for options in ({"with_stress": True}, {"tie": True}, {"tie": True, "with_stress": True}):
-        tokens = EspeakTokenizer(**options)(text)
+        tokens = Tokenizer(**options)(text)
         assert "".join(tokens).replace("_", " ") == EspeakBackend("en-us", **options).phonemize([text], strip=True)[0]
-        assert len(tokens) == len(EspeakTokenizer()(text))
-    assert " ".join(EspeakTokenizer(keep_punctuation=False)('"Hello,world!"')) == "h ə l oʊ _ w ɜː l d"
-    assert EspeakTokenizer()("yes -- no").count("—") == 1
+        assert len(tokens) == len(Tokenizer()(text))
+    assert " ".join(Tokenizer(keep_punctuation=False)('"Hello,world!"')) == "h ə l oʊ _ w ɜː l d"
+    assert Tokenizer()("yes -- no").count("—") == 1
 
 
 def test_language_switches():
     kept, removed = (
-        EspeakTokenizer("fr-fr", language_switch=way)("le football") for way in ("keep-flags", "remove-flags")
+        Tokenizer(language="fr-fr", language_switch=way)("le football") for way in ("keep-flags", "remove-flags")
     )
     assert "(en)" in "".join(kept) and removed == [token for token in kept if token not in ("(", "en", "fr", ")")]
-    strict = EspeakTokenizer("fr-fr", language_switch="remove-utterance")
+    strict = Tokenizer(language="fr-fr", language_switch="remove-utterance")
     assert strict("bonjour")
     with pytest.raises(LanguageSwitch):
         strict("bonjour, le football")
@@ -154,7 +157,7 @@ def test_language_switches():
 
 @pytest.mark.parametrize(("language", "text"), [("de", "Grüße, Welt!"), ("hi", "नमस्ते, दुनिया।"), ("ru", "Привет, мир!")])
 def test_other_languages_keep_their_marks(language, text):
-    tokens = EspeakTokenizer(language)(text)
+    tokens = Tokenizer(language=language)(text)
     assert tokens[-1] == text[-1] and tokens.count(",") == tokens.count("_") == 1 and len(tokens) > 9
 
 
@@ -163,7 +166,7 @@ def test_other_languages_keep_their_marks(language, text):
     [
         ("你好", "ni3 - hao3", "n i3 - h ao3"),
         ("我用iPhone，很好。", "wo3 - yong4 - iPhone ， hen3 - hao3 。", "w o3 - y ong4 - iPhone ， h en3 - h ao3 。"),
-        ("“爱的” 嗯 2号", '" ai4 - de5 " _ n2 _ 2 - hao4', '" ai4 - d e5 " _ n2 _ 2 - h ao4'),
+        ("“爱的” 嗯 2号", '" ai4 - de5 " _ n2 _ er4 - hao4', '" ai4 - d e5 " _ n2 _ er4 - h ao4'),
         ("", "", ""),
         ("。", "。", "。"),
     ],

@@ -16,14 +16,16 @@ from khumbu.features.plan import SetPlan
 from khumbu.models.store import find_model
 from khumbu.paths import RunFolder, score_file
 from khumbu.settings.stages import STAGES
-from khumbu.text.normalize import in_order
+from khumbu.text.normalize import LANGUAGE_RULES, in_order
 from khumbu.text.normalize_stage import sets_with_text
+from khumbu.text.profile import language_setting, main_language, profile_of, scoring_settings
 from khumbu.training.runs import read_record
 
 BEAM_SEARCH = "ctc_beam_search"
 _ALPHAS, _BETAS = (0.5, 1.0, 1.5, 2.0, 3.0), (-5.0, -3.5, -2.0, -0.5, 1.0, 3.0)
 _UNTUNED = {"alpha": 2.5, "beta": 0.3}
 _TUNING_SECONDS, _TUNING_BEAM = 3600, 32
+_UNSPACED_SHARE = 0.05
 
 
 class DecodeStage(Stage):
@@ -35,9 +37,17 @@ class DecodeStage(Stage):
         self._decoded = tuple(name for name in sets if name not in settings.train_sets)
         self._searches = BEAM_SEARCH in settings.decoding_method
         self._uses_lm = self._searches and settings.lm_unit != "none"
-        is_open = settings.alpha is None or (settings.beta is None and settings.lm_unit == "word")
+        is_open = settings.alpha is None or (settings.beta is None and self._lm_unit == "word")
         self._tuned_on = settings.dev_sets if self._decoded and self._uses_lm and is_open else ()
         self._heard = tuple(dict.fromkeys(self._tuned_on + self._decoded))
+
+    @property
+    def _lm_unit(self) -> str:
+        """Unasked, the LM that we estimate is of words, unless much of the text has no spaces to part them."""
+        if self.settings.lm_unit or self.settings.lm:
+            return self.settings.lm_unit or "word"
+        profile = profile_of(self, self.settings.train_sets)
+        return "char" if profile.unspaced > _UNSPACED_SHARE * profile.length else "word"
 
     def needs(self) -> list[Stage]:
         return [CutsStage(self.run, self._heard), TrainedStudent(self.run, ())] if self._decoded else []
@@ -74,7 +84,7 @@ class DecodeStage(Stage):
         if self._searches:
             lm = self._lm_task(folder) if self._uses_lm else None
             yield Step([lm] if lm else [], gigabytes=4)
-            search = self.pick("beam_size", "cutoff_prob", "cutoff_top_n", "lm_unit")
+            search = self.pick("beam_size", "cutoff_prob", "cutoff_top_n") | {"lm_unit": self._lm_unit}
             trials = self._trials(posteriors, search, lm)
             yield Step(trials, decodes=True)
             methods[BEAM_SEARCH] = search | self._weights(trials), lm
@@ -92,6 +102,8 @@ class DecodeStage(Stage):
             yield Step([scores[name, method] for name in self._decoded], on_driver=True, in_summary=not place)
         results = {key: facts for key, task in scores.items() if (facts := self.stamps.of(task).facts)}
         self._findings += [f"{facts['line']} %CER {facts['cer']:.2f}%" for facts in results.values()]
+        if any("scored_by" in task.settings for task in scores.values()):
+            self._findings.append("in scripts without spaces, each character counts as a word")
         summaries = [self._summary_task(name, results) for name in dict.fromkeys(name for name, _ in results)]
         yield Step([*summaries, self._results_task()], on_driver=True)
         self._findings.append(f"the files are in {self.work.relative(folder.decoding)}")
@@ -124,11 +136,16 @@ class DecodeStage(Stage):
         # The training text has been through the rules, and a user's text is put through the same.
         rules = in_order(record.settings["text_rules"]) if record and settings.lm_text else []
         is_own = source == folder.training_text
+        estimation = self.pick("lm_order") | {"lm_unit": self._lm_unit, "text_rules": rules}
+        if LANGUAGE_RULES.intersection(rules):
+            estimation |= language_setting(main_language(self, settings.train_sets))
+        if self._lm_unit == "char" and (pieces := folder.root / "bpe.model").is_file():
+            estimation["pieces"] = self.work.relative(pieces)
         return self.task(
             f"{folder.root.name}/lm",
             "LM",
             "khumbu.lm.tasks:" + ("take_lm" if settings.lm else "estimate_lm"),
-            settings={} if settings.lm else self.pick("lm_order", "lm_unit") | {"text_rules": rules},
+            settings={} if settings.lm else estimation,
             inputs={"its source": digest(source.stat().st_size) if is_own else file_state(source)},
             params={"source": self.work.relative(source), "lm": self.work.relative(folder.lm)},
         )
@@ -154,8 +171,10 @@ class DecodeStage(Stage):
 
     def _trials(self, posteriors: dict[str, SetPlan], search: dict[str, Any], lm: Task | None) -> list[Task]:
         """With a narrow beam, on about an hour of each dev set at most."""
-        alpha, beta = self.settings.alpha, 0.0 if self.settings.lm_unit == "char" else self.settings.beta
-        settings = search | self.pick("scoring_rules") | {"beam_size": min(_TUNING_BEAM, search["beam_size"])}
+        alpha, beta = self.settings.alpha, 0.0 if self._lm_unit == "char" else self.settings.beta
+        settings = (
+            search | scoring_settings(self, self._tuned_on) | {"beam_size": min(_TUNING_BEAM, search["beam_size"])}
+        )
         settings |= {"alphas": _ALPHAS if alpha is None else [alpha], "betas": _BETAS if beta is None else [beta]}
         trials = []
         for name in sets_with_text(self, self._tuned_on):
@@ -181,7 +200,8 @@ class DecodeStage(Stage):
     def _score_task(self, plan: SetPlan, method: str, search: dict[str, Any]) -> Task:
         params = {"folder": self.work.relative(self._folder.decoding), "method": f"{method}-{self.settings.checkpoint}"}
         weights = self._weights_in(self._folder, self.settings.checkpoint)
-        return plan.join_task("khumbu.asr.scores:score_set", search | self.pick("scoring_rules"), weights, params)
+        settings = search | scoring_settings(self, [plan.cuts.name])
+        return plan.join_task("khumbu.asr.scores:score_set", settings, weights, params)
 
     def _summary_task(self, name: str, results: dict[tuple[str, str], dict[str, Any]]) -> Task:
         own = {method: facts for (set_name, method), facts in results.items() if set_name == name}

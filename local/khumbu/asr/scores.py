@@ -15,7 +15,7 @@ from khumbu.engine.job import Job
 from khumbu.features.index import Rejected, joined, own_index
 from khumbu.manifests import Cut
 from khumbu.paths import score_file
-from khumbu.text.scoring import SCORING_RULES, Score, characters, summary_lines, write_lines
+from khumbu.text.scoring import Score, characters, summary_lines, words_by_rules, write_lines
 
 _RESAMPLINGS = 2000
 _EXAMPLES, _EXAMPLE_WORDS = 12, 80
@@ -25,12 +25,12 @@ def score_set(job: Job) -> None:
     """An utterance that could not be decoded is a reject, and its words count as deleted."""
     name, method, folder = job.param("set", str), job.param("method", str), job.path("folder")
     by_word, by_character, said = Score(), Score(), {}
-    index_of, words_of = own_index(job), SCORING_RULES[job.settings["scoring_rules"]]
+    index_of, words_of = own_index(job), words_by_rules(job.settings)
 
     def note(cut: Cut, words: list[str]) -> None:
         said[cut.id] = " ".join(words)
         if cut.text is not None:
-            meant, heard = words_of(cut.text), words_of(said[cut.id])
+            meant, heard = words_of(cut.text, cut.language), words_of(said[cut.id], cut.language)
             by_word.add(cut.id, meant, heard)
             by_character.add(cut.id, characters(meant), characters(heard))
 

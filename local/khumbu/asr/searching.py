@@ -16,7 +16,7 @@ from khumbu.features.index import Row
 from khumbu.features.plan import ShardFiles
 from khumbu.manifests import Cut
 from khumbu.storage import jsonl
-from khumbu.text.scoring import SCORING_RULES, characters
+from khumbu.text.scoring import characters, words_by_rules
 
 
 @lru_cache(maxsize=1)
@@ -55,12 +55,13 @@ def search_shard(job: Job) -> None:
 
 def try_weights(job: Job) -> None:
     """The errors with each pair of alpha and beta."""
-    search, words_of = _search_for(job), SCORING_RULES[job.settings["scoring_rules"]]
+    search, words_of = _search_for(job), words_by_rules(job.settings)
     units = characters if job.settings["lm_unit"] == "char" else list
     grid = [(alpha, beta) for alpha in job.settings["alphas"] for beta in job.settings["betas"]]
     errors = [0] * len(grid)
     for cut, _, scores in _posteriors(job):
         for place, weights in enumerate(grid) if scores is not None and cut.text is not None else ():
-            meant, said = (units(words_of(text)) for text in (cut.text or "", " ".join(search(scores, *weights))))
+            texts = cut.text or "", " ".join(search(scores, *weights))
+            meant, said = (units(words_of(text, cut.language)) for text in texts)
             errors[place] += sum(a != b for a, b in kaldialign.align(meant, said, "\0"))
     job.facts["trials"] = [(count, *weights) for count, weights in zip(errors, grid, strict=True)]

@@ -23,6 +23,7 @@ from khumbu.paths import RunFolder
 from khumbu.settings.stages import STAGES
 from khumbu.text.normalize import in_order
 from khumbu.text.tokens_stage import VocabularyStage
+from khumbu.text.vocabulary import vocabulary_size
 from khumbu.training.plan import Plan
 from khumbu.training.runs import require_same_settings
 from khumbu.training.tasks import describe_run, require_enough_jobs, training_step
@@ -99,7 +100,7 @@ class TrainStage(Stage):
         if settings.features == "fbank":
             values |= self.pick("num_mel_bins")
         if settings.token_type == "bpe":
-            model = self.work.relative(self.work.bpe_model(settings.vocab_size))
+            model = self.work.relative(self.work.bpe_model(vocabulary_size(self)))
             values["bpe_model"] = self._vocabulary_stamp.outputs[model].checksum
         values["codebook_loss_scale"] = self._scale
         if self._scale:
@@ -124,13 +125,13 @@ class TrainStage(Stage):
     @property
     def _vocabulary_stamp(self) -> Stamp:
         is_bpe = self.settings.token_type == "bpe"
-        return self.stamps.get("tokens", f"bpe_{self.settings.vocab_size}" if is_bpe else "char")
+        return self.stamps.get("tokens", f"bpe_{vocabulary_size(self)}" if is_bpe else "char")
 
     @property
     def _vocabulary_folder(self) -> str:
         is_bpe = self.settings.token_type == "bpe"
         return self.work.relative(
-            (self.work.bpe_model(self.settings.vocab_size) if is_bpe else self.work.char_tokens).parent
+            (self.work.bpe_model(vocabulary_size(self)) if is_bpe else self.work.char_tokens).parent
         )
 
     def steps(self) -> Iterator[Step]:

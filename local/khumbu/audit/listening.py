@@ -15,14 +15,16 @@ from khumbu.audit.signal import PIECE, RATE, Signal
 from khumbu.cuts.shards import cuts_of
 from khumbu.engine.job import Job
 from khumbu.features.plan import ShardFiles
+from khumbu.manifests import Supervision
 from khumbu.storage import jsonl
+from khumbu.text.profile import language_in, language_or_unknown
 
 LONGEST_SCORED_SECONDS = 120  # aligning takes memory in proportion to its square
 _LETTERS_A_SECOND = 2, 30
 _LEAST_SECONDS_TO_BE_SLOW = 3
 _FIRST_SYLLABIC = "\u3040"  # from kana on, a character is about three letters long
 
-_Scorer = Callable[[Finding, Floats, str], None]
+_Scorer = Callable[[Finding, Floats, Supervision], None]
 
 
 def audit_shard(job: Job) -> None:
@@ -53,7 +55,7 @@ def _audit(clip: Clip, score: _Scorer | None) -> Finding:
     if not pieces:
         finding.flags.append("too long to score")
     elif score:
-        score(finding, np.concatenate(pieces), text)
+        score(finding, np.concatenate(pieces), cut.supervisions[0])
     return finding
 
 
@@ -66,8 +68,9 @@ def _scorer(job: Job) -> _Scorer:
     vocabulary = CtcVocabulary(job.path("teacher"), blank := teacher.config.pad_token_id or 0)
     spell, space = Speller(vocabulary.ids), vocabulary.ids.get(" ")
 
-    def score(finding: Finding, samples: Floats, text: str) -> None:
-        if (tokens := spell(text)) is None:
+    def score(finding: Finding, samples: Floats, supervision: Supervision) -> None:
+        language = language_or_unknown(supervision.language, language_in(job.settings))
+        if (tokens := spell(supervision.spoken_text or "", language)) is None:
             finding.flags.append("not in the teacher's alphabet")
             return
         if teacher.sampling_rate != RATE:

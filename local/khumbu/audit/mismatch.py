@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from khumbu.arrays import Array
+from khumbu.text.languages import ENGLISH, Language
 from khumbu.text.normalize import normalizer
 
 IMPOSSIBLE = 1000.0  # the text has more letters than the audio has frames
@@ -18,11 +19,11 @@ class Speller:
     def __init__(self, ids: dict[str, int]) -> None:
         self._ids = ids
         needs_numbers_spelt = "0" not in ids and ("E" in ids or "e" in ids)
-        self._normalize = normalizer(["unicode", "quotes", "punctuation", *["numbers"] * needs_numbers_spelt])
+        self._rules = ["unicode", "quotes", "punctuation", *["numbers"] * needs_numbers_spelt]
 
-    def __call__(self, text: str) -> list[int] | None:
+    def __call__(self, text: str, language: Language = ENGLISH) -> list[int] | None:
         """None if the teacher lacks most of its letters."""
-        words = self._normalize(text).split()
+        words = normalizer(self._rules, language)(text).split()
         spelt = [[number for letter in word if (number := self._id(letter)) is not None] for word in words]
         if 2 * sum(map(len, spelt)) < sum(map(len, words)):
             return None

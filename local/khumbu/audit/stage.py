@@ -17,6 +17,7 @@ from khumbu.features.plan import SetPlan
 from khumbu.models.store import fetch_model
 from khumbu.settings.stages import AUDIT
 from khumbu.text.normalize_stage import NormalizeStage, sets_with_text
+from khumbu.text.profile import default_language, language_input, language_setting
 
 SUSPECT_SCORE = 6.0  # docs/audit.md has how it was set
 RANKING = "ranking"
@@ -101,12 +102,13 @@ class AuditStage(DistillationStage):
     def _plan(self, name: str) -> SetPlan:
         cuts = ShardedSet(self, name, copies=False, made_by=self.info.name)
         teacher = self.teacher() if sets_with_text(self, (name,)) else None
+        default = default_language(self.settings)
         return SetPlan(
             self,
             cuts,
             "khumbu.audit.listening:audit_shard",
-            teacher.settings if teacher else {},
+            teacher.settings | language_setting(default) if teacher else {},
             inputs=teacher.inputs if teacher else {},
             params=teacher.params if teacher else {},
-            of_shard=lambda n: ({"the text": cuts.shards[n].text}, {}),
+            of_shard=lambda n: ({"the text": cuts.shards[n].text} | language_input(cuts.shards[n], default), {}),
         )

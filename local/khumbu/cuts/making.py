@@ -13,7 +13,7 @@ from khumbu.arrays import Array
 from khumbu.cuts.exclusion import Exclusion
 from khumbu.cuts.profile import Profile
 from khumbu.cuts.publish import write_cuts
-from khumbu.cuts.shards import SPEEDS, CutShard, Selection, identified_recordings
+from khumbu.cuts.shards import SEVERAL, SPEEDS, CutShard, Selection, identified_recordings
 from khumbu.cuts.table import Cuts, CutTable
 from khumbu.digests import digest, rank
 from khumbu.engine.accounts import Accounts
@@ -147,6 +147,8 @@ def _cut_shard(
     texts = [each.spoken_text if each.custom else each.text for each in supervisions]
     profile.add(supervisions, texts)
     text = digest([speeds[0].ids, texts])
+    languages = [each.language or "" for each in supervisions]
+    language = languages[0] if len(set(languages)) == 1 else SEVERAL + digest(languages)
     extent = packs.append(pack, jsonl.as_text(speeds[0].lines))
-    job.facts["shards"].append(CutShard(name, extent, selection(speeds), selection(speeds[:1]), text))
+    job.facts["shards"].append(CutShard(name, extent, selection(speeds), selection(speeds[:1]), text, language))
     return ids, lines

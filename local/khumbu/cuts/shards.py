@@ -14,6 +14,7 @@ from khumbu.paths import WorkDir
 from khumbu.storage import jsonl, packs
 
 SPEEDS = (0.9, 1.1)
+SEVERAL = "several: "
 
 
 class Selection(msgspec.Struct, array_like=True, gc=False):
@@ -34,6 +35,7 @@ class CutShard(msgspec.Struct, array_like=True, gc=False):
     everything: Selection
     originals: Selection  # without the speed copies
     text: str  # a digest of the originals' ids and texts
+    language: str = ""  # that they all name; where they differ, SEVERAL and a digest of whose is which
 
     def selection(self, copies: bool) -> Selection:
         return self.everything if copies else self.originals

@@ -9,7 +9,7 @@ from khumbu.errors import UserError
 from khumbu.features.index import joined, own_index
 from khumbu.manifests import Cut
 from khumbu.paths import score_file
-from khumbu.text.scoring import SCORING_RULES, Score, summary_lines, write_lines
+from khumbu.text.scoring import Score, summary_lines, words_by_rules, write_lines
 
 METHOD = "ctc_greedy_search"
 MAX_WER = 50.0  # unless the user gives another
@@ -17,15 +17,15 @@ MAX_WER = 50.0  # unless the user gives another
 
 def score_set(job: Job) -> None:
     name, score, index_of = job.param("set", str), Score(), own_index(job)
-    scoring_words = SCORING_RULES[job.settings["scoring_rules"]]
+    scoring_words = words_by_rules(job.settings)
 
     def scorer_for(shard: int) -> Callable[[Cut], Cut]:
         index = index_of(shard)
 
         def add(cut: Cut) -> Cut:
-            said = scoring_words(" ".join(index.row(cut).tokens))
+            said = scoring_words(" ".join(index.row(cut).tokens), cut.language)
             if cut.text is not None:
-                score.add(cut.id, scoring_words(cut.text), said)
+                score.add(cut.id, scoring_words(cut.text, cut.language), said)
             return cut
 
         return add

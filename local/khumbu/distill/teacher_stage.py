@@ -13,6 +13,7 @@ from khumbu.engine.task import SHARDS, Step
 from khumbu.features.plan import SetPlan, with_files
 from khumbu.settings.stages import STAGES
 from khumbu.text.normalize_stage import sets_with_text
+from khumbu.text.profile import scoring_settings
 
 
 class TeacherStage(DistillationStage):
@@ -62,7 +63,9 @@ class TeacherStage(DistillationStage):
         yield Step([task for plan in plans for task in plan.tasks], uses_model=True, gigabytes=teacher.gigabytes)
         folder = self.work.relative(self.work.teacher_scores(self.settings.teacher))
         scores = [
-            plan.join_task("khumbu.distill.score:score_set", self.pick("scoring_rules"), params={"folder": folder})
+            plan.join_task(
+                "khumbu.distill.score:score_set", scoring_settings(self, [plan.cuts.name]), params={"folder": folder}
+            )
             for plan in plans
         ]
         yield Step(scores, on_driver=True)

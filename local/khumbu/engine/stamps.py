@@ -111,12 +111,14 @@ class Stamps:
         stamp = self.find(task.stage, task.name)
         if stamp is None:
             return NEW
-        if stamp.version != task.version:
+        if stamp.version in VOID_VERSIONS or (stamp.version != task.version and not task.news):
             return VOID_VERSIONS.get(stamp.version, "made by another version of this step")
         if changes := changed_settings(stamp, task):
             return ", ".join(changes)
         if inputs := [name for name in task.inputs | stamp.inputs if stamp.inputs.get(name) != task.inputs.get(name)]:
             return f"{', '.join(inputs)} changed"
+        if stamp.version != task.version:
+            return task.news
         if stamp.counts and stamp.counts.reject_rate > max_reject_rate:
             return "its rejects are past --max-reject-rate"
         return fault_in_outputs(self._state.root, stamp)

@@ -32,6 +32,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     params: dict[str, Any] = {}  # what else the function needs; must not affect the result
     seconds: float = 0.0  # of audio, for progress and for balance
     version: int = 1  # raise it when the function's results change
+    news: str = ""  # how they changed, as the reason for redoing an earlier version's
     # A digest of the user's choices behind it. A result that other choices replace is shelved, and not removed.
     choice: str = ""
 

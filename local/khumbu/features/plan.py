@@ -48,6 +48,7 @@ class SetPlan:
         archives: tuple[Path, str] | None = None,  # a folder and a suffix
         of_text: bool = False,
         of_shard: Callable[[int], tuple[dict[str, str], dict[str, Any]]] | None = None,  # more inputs and params
+        revise: Callable[[Task], Task] = lambda task: task,  # such as to give it a version
     ) -> None:
         self._stage, self.cuts = stage, cuts
         self.group = f"{variant}/{stage.key(cuts.name)}".lstrip("/")
@@ -66,7 +67,7 @@ class SetPlan:
                 seconds=selection.seconds,
                 choice=choice,
             )
-            self.tasks.append(with_files(stage, task, archives))
+            self.tasks.append(with_files(stage, revise(task), archives))
 
     @property
     def files(self) -> list[ShardFiles]:

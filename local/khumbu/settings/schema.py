@@ -136,9 +136,28 @@ class Settings(PretrainingSettings, StudentSettings):
     )
     allow_commands: bool = _custom(False, v.boolean, "run the commands in a Kaldi wav.scp")
 
+    language: str | None = option(
+        None,
+        v.text,
+        "Data",
+        "normalize tokens teacher decode audit",
+        "of utterances that name none, such as fr, pt-BR or German; by default English, or Chinese with pypinyin",
+    )
     text_rules: tuple[str, ...] = option(
         ("unicode", "quotes"),
-        v.ListOf(v.Choice("gigaspeech", "prosody", "unicode", "quotes", "numbers", "punctuation", "upper", "lower")),
+        v.ListOf(
+            v.Choice(
+                "gigaspeech",
+                "prosody",
+                "unicode",
+                "quotes",
+                "abbreviations",
+                "numbers",
+                "punctuation",
+                "upper",
+                "lower",
+            )
+        ),
         "Data",
         "normalize",
         "normalisation rules; empty for none",
@@ -193,13 +212,18 @@ class Settings(PretrainingSettings, StudentSettings):
         "tokens",
         "what stage 6 makes; by default all that have their inputs",
     )
-    vocab_size: int = option(500, v.integer(4, 1_000_000), "Tokens", "tokens", "BPE pieces, if the text has as many")
+    vocab_size: int | None = _tokens(
+        None,
+        v.integer(4, 1_000_000),
+        "BPE pieces, if the text has as many; by default 500, or more for a large alphabet",
+    )
     word_list: Path | None = _tokens(None, v.path, "more words for the BPE lexicon: the first of each line")
     text_extractor: str = _tokens(
-        "espeak", v.Choice("espeak", "pypinyin", "pypinyin_initials_finals"), "what turns text into phonemes"
+        "espeak", v.Choice("espeak", "pypinyin", "pypinyin_initials_finals"), "pypinyin gives Chinese as pinyin"
     )
-    language: str = _tokens("en-us", v.name, "espeak's name for the language")
-    with_stress: bool = _tokens(False, v.boolean, "espeak: keep the marks of stress")
+    with_stress: bool | None = _tokens(
+        None, v.boolean, "keep the marks of stress; by default where they tell words apart"
+    )
     tie: bool = _tokens(False, v.boolean, "espeak: write a phone of several letters with a tie")
     language_switch: str = _tokens(
         "remove-flags",

@@ -88,7 +88,9 @@ class StudentSettings:
     lm: Path | None = _decoding(None, v.path, "an ARPA or KenLM binary file; by default one is estimated")
     lm_text: Path | None = _decoding(None, v.path, "sentences to estimate it from; by default the training text")
     lm_order: int = _decoding(3, v.Choice(2, 3, 4, 5, 6), "of the estimated one")
-    lm_unit: str = _decoding("word", v.Choice("word", "char", "none"), "what the LM counts; none searches without one")
+    lm_unit: str | None = _decoding(
+        None, v.Choice("word", "char", "none"), "what the LM counts; by default words if the text has spaces; or none"
+    )
     alpha: float | None = _decoding(None, v.number(0, 100), "the LM's weight; by default tuned on the dev sets")
     beta: float | None = _decoding(None, v.number(-100, 100), "the bonus for a word; by default tuned too")
     beam_size: int = _decoding(100, v.integer(1, 100_000), "hypotheses kept")

@@ -1,10 +1,14 @@
-"""Text normalisation: small rules, each a function of one string."""
+"""Text normalisation: small rules, each a function of one string, and some of its language too."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import partial
 
+from khumbu.text import casing
+from khumbu.text.abbreviations import spell_abbreviations
 from khumbu.text.gigaspeech import strip_tags
+from khumbu.text.languages import ENGLISH, Language
 from khumbu.text.numbers import spell_numbers
 
 _QUOTES = str.maketrans(
@@ -44,25 +48,30 @@ def strip_prosody(text: str) -> str:
 
 
 # They apply in this order, whatever order they are named in.
-RULES: dict[str, Callable[[str], str]] = {
+RULES: dict[str, Callable[..., str]] = {
     "gigaspeech": strip_tags,
     "prosody": strip_prosody,
     "unicode": clean_unicode,
     "quotes": straighten_quotes,
+    "abbreviations": spell_abbreviations,
     "numbers": spell_numbers,
     "punctuation": strip_punctuation,
-    "upper": str.upper,
-    "lower": str.lower,
+    "upper": casing.upper,
+    "lower": casing.lower,
 }
+SPELLING_RULES = frozenset(("abbreviations", "numbers"))
+LANGUAGE_RULES = SPELLING_RULES | {"upper", "lower"}
 
 
 def in_order(rules: Iterable[str]) -> list[str]:
     return sorted(rules, key=list(RULES).index)
 
 
-def normalizer(rules: Iterable[str]) -> Callable[[str], str]:
+def normalizer(rules: Iterable[str], language: Language = ENGLISH) -> Callable[[str], str]:
     """The rules as one function, which also squeezes white space."""
-    steps = [RULES[name] for name in in_order(rules)]
+    steps = [
+        partial(RULES[name], language=language) if name in LANGUAGE_RULES else RULES[name] for name in in_order(rules)
+    ]
 
     def normalize(text: str) -> str:
         for step in steps:

@@ -1,27 +1,18 @@
-"""Stage 6's phonemes: choosing a tokenizer, running it over a shard, and putting its tokens on the cuts."""
+"""Stage 6's phonemes: running the tokenizer over a shard, and putting its tokens on the cuts."""
 
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
 
-from khumbu.cuts.shards import cuts_of
+from khumbu.cuts.shards import CutSource, cuts_of
 from khumbu.engine.job import Job
 from khumbu.features.index import Rejected, Row, StoredFeatures, own_index, write_joined
 from khumbu.features.plan import ShardFiles
 from khumbu.manifests import Cut
 from khumbu.storage import jsonl
-from khumbu.text.espeak import EspeakTokenizer, LanguageSwitch
-from khumbu.text.pinyin import PinyinTokenizer
-
-ESPEAK_SETTINGS = ("language", "with_stress", "tie", "language_switch")
-
-
-@lru_cache(maxsize=1)
-def make_tokenizer(text_extractor: str = "espeak", **options: Any) -> Callable[[str], list[str]]:
-    """The options are named like the settings: keep_punctuation, and for espeak those of ESPEAK_SETTINGS."""
-    if text_extractor == "espeak":
-        return EspeakTokenizer(**options)
-    return PinyinTokenizer({"pypinyin": False, "pypinyin_initials_finals": True}[text_extractor], **options)
+from khumbu.text.espeak import LanguageSwitch
+from khumbu.text.identify import EnglishCheck, not_english
+from khumbu.text.languages import UnknownLanguage, is_stated
+from khumbu.text.marks import Unreadable
+from khumbu.text.tokenizer import tokenizer_for
 
 
 def _spoken_text(cut: Cut) -> str:
@@ -29,17 +20,31 @@ def _spoken_text(cut: Cut) -> str:
 
 
 def phonemize_shard(job: Job) -> None:
-    tokenize = make_tokenizer(**job.settings)
+    tokenize = tokenizer_for(job.settings)
     with jsonl.Writer(job.output(job.work.root / job.param("files", ShardFiles).index)) as index:
         for cut in cuts_of(job):
             try:
-                index.write(Row(cut.id, tokens=tokenize(_spoken_text(cut))))
+                index.write(Row(cut.id, tokens=tokenize(_spoken_text(cut), cut.language)))
             except LanguageSwitch:
                 index.write(Row(cut.id, dropped="texts in which espeak switches language"))
+            except (Unreadable, UnknownLanguage) as why:
+                index.write(Row(cut.id, fault=str(why).rstrip(".")))
             job.advance(cut.duration)
 
 
+def _check_that_it_is_english(job: Job) -> None:
+    check = EnglishCheck()
+    for source in job.param("sources", list[CutSource]):
+        for cut in source.read(job.work.root):
+            if not is_stated(cut.language):
+                check.add(_spoken_text(cut))
+    if other := check.other_language():
+        raise not_english(job.param("set", str), *other)
+
+
 def join_phonemes(job: Job) -> None:
+    if job.param("assumes_english", bool):
+        _check_that_it_is_english(job)
     codes = job.param("codes", StoredFeatures) if job.task.params["codes"] else None
     index_of, symbols = own_index(job), set()
 

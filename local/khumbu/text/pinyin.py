@@ -1,8 +1,9 @@
 """Pinyin as VALL-E's tokens: syllables or their two halves, with `-` between syllables and `_` for a space."""
 
 import re
+from collections.abc import Iterator
 
-from khumbu.text.espeak import WORD_SEPARATOR
+from khumbu.text.marks import WORD_SEPARATOR
 from khumbu.text.normalize import straighten_quotes
 
 SYLLABLE_SEPARATOR = "-"
@@ -17,17 +18,13 @@ class PinyinTokenizer:
         self._in_halves, self._keep_punctuation = initials_and_finals, keep_punctuation
 
     def __call__(self, text: str) -> list[str]:
-        from pypinyin import Style, lazy_pinyin
-
-        text = " ".join(straighten_quotes(text).replace(_UNREAD, " ").split())
         tokens: list[str] = []
         between: list[str] = []  # the marks and spaces since the last syllable
-        for reading in lazy_pinyin(text, Style.TONE3, lambda rest: _UNREAD + rest, neutral_tone_with_five=True):
-            is_read = not reading.startswith(_UNREAD)
-            for word, mark in [(reading, "")] if is_read else _PIECE.findall(reading[1:]):
+        for reading, is_read in readings(straighten_quotes(text)):
+            for word, mark in [(reading, "")] if is_read else _PIECE.findall(reading):
                 if word:
                     tokens += self._parting(between) if tokens or (self._keep_punctuation and between) else ()
-                    tokens += self._syllable(word) if is_read else [word]
+                    tokens += halves_of(word) if is_read and self._in_halves else [word]
                     between = []
                 else:
                     between.append(mark or WORD_SEPARATOR)
@@ -38,9 +35,19 @@ class PinyinTokenizer:
             return [SYLLABLE_SEPARATOR]
         return between if self._keep_punctuation else [WORD_SEPARATOR]
 
-    def _syllable(self, reading: str) -> list[str]:
-        from pypinyin.contrib.tone_convert import to_initials
 
-        initial = to_initials(reading, strict=False) if self._in_halves else ""
-        final = reading[len(initial) :]
-        return [initial, final] if initial and not final.isdigit() else [reading]
+def readings(text: str) -> Iterator[tuple[str, bool]]:
+    """Each syllable, with True, and whatever stands between them, with False."""
+    from pypinyin import Style, lazy_pinyin
+
+    text = " ".join(text.replace(_UNREAD, " ").split())
+    for reading in lazy_pinyin(text, Style.TONE3, lambda rest: _UNREAD + rest, neutral_tone_with_five=True):
+        yield reading.removeprefix(_UNREAD), not reading.startswith(_UNREAD)
+
+
+def halves_of(reading: str) -> list[str]:
+    from pypinyin.contrib.tone_convert import to_initials
+
+    initial = to_initials(reading, strict=False)
+    final = reading[len(initial) :]
+    return [initial, final] if initial and not final.isdigit() else [reading]

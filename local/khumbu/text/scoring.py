@@ -2,30 +2,48 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import kaldialign
 
 from khumbu.text import gigaspeech
+from khumbu.text.languages import ENGLISH, Language
 from khumbu.text.normalize import normalizer
+from khumbu.text.profile import language_in, language_or_unknown
+from khumbu.text.scripts import UNSPACED, compiled, count_unspaced
 
 _GAP = " "  # no word can be a space
-_comparable = normalizer(["unicode", "quotes", "punctuation", "upper"])
 
 
-def scoring_words(text: str) -> list[str]:
-    """Case and punctuation are not the recogniser's business, on either side."""
-    return _comparable(text).split()
+@cache
+def _comparable(language: Language) -> Callable[[str], str]:
+    return normalizer(["unicode", "quotes", "punctuation", "upper"], language)
+
+
+def scoring_words(text: str, language: Language = ENGLISH) -> list[str]:
+    """Case and punctuation are not the recogniser's business. In a script without spaces, a character is a word."""
+    text = _comparable(language)(text)
+    return text.split() if text.isascii() else compiled(rf"[{UNSPACED}]|[^\s{UNSPACED}]+").findall(text)
 
 
 def characters(words: list[str]) -> list[str]:
-    """A CER counts the spaces too."""
-    return list("\u2581".join(words))
+    """A CER counts the spaces too, where the script has them."""
+    letters = list(words[0]) if words else []
+    for before, word in itertools.pairwise(words):
+        letters += word if count_unspaced(before[-1] + word[0]) else f"\u2581{word}"
+    return letters
 
 
-SCORING_RULES = {"general": scoring_words, "gigaspeech": gigaspeech.scoring_words}
+def words_by_rules(settings: dict[str, Any]) -> Callable[[str, str | None], list[str]]:
+    """Takes a text and its utterance's language."""
+    if settings["scoring_rules"] == "gigaspeech":
+        return lambda text, _: gigaspeech.scoring_words(text)
+    default = language_in(settings)
+    return lambda text, own: scoring_words(text, language_or_unknown(own, default))
 
 
 @dataclass

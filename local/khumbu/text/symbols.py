@@ -25,4 +25,4 @@ def grow_table(job: Job, path: Path, reserved: Iterable[str], needed: Iterable[s
 
 def write_phoneme_table(job: Job) -> None:
     grow_table(job, job.work.phoneme_symbols, ["<eps>"], job.param("symbols", list[str]))
-    job.facts["text_rules"] = job.param("text_rules", list[str])  # for tokenising prompts
+    job.facts |= {name: job.param(name, list[str]) for name in ("text_rules", "languages")}  # for tokenising prompts

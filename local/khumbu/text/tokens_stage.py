@@ -1,8 +1,10 @@
 """Stage 6: vocabularies and phonemes. By default it makes those whose inputs exist, and names the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from khumbu.codec.stage import CodecStage
 from khumbu.corpora.corpus import division_key
@@ -17,12 +19,19 @@ from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.features.plan import SetPlan, combining_task, derived_step
 from khumbu.settings.stages import STAGES
+from khumbu.text import released
+from khumbu.text.espeak import STRESS_TELLS_WORDS_APART
+from khumbu.text.languages import CHINESE, Language, is_stated
 from khumbu.text.normalize import in_order
 from khumbu.text.normalize_stage import NormalizeStage, sets_with_text
-from khumbu.text.phonemes import ESPEAK_SETTINGS, make_tokenizer
+from khumbu.text.profile import UNKNOWN, default_language, language_input, profile_of, takes_english_for_granted
 from khumbu.text.symbols import PHONEME_TABLE
+from khumbu.text.tokenizer import has_phonemes
+from khumbu.text.vocabulary import vocabulary_size
 
 _EVERY_TYPE = ("bpe", "char", "phonemes")
+_USUAL_OPTIONS = {"language": str(CHINESE), "with_stress": False, "tie": False, "language_switch": "remove-flags"}
+_VOWELS_UNWRITTEN = ("ar", "he")
 
 
 class TokensStage(Stage):
@@ -46,21 +55,31 @@ class TokensStage(Stage):
         return [CodecStage(self.run, self.sets)] if "phonemes" in self._types else []
 
     def modules(self) -> tuple[str, ...]:
-        phonemes = ("phonemizer", "espeakng_loader") if self.settings.text_extractor == "espeak" else ("pypinyin",)
+        phonemes = "phonemizer", "espeakng_loader", "pypinyin", "icu4py", "langcodes", "py3langid"
         needed = {"bpe": ("sentencepiece", "torch"), "char": (), "phonemes": phonemes}
         return tuple(module for kind in self._types for module in needed[kind])
 
     def prepare(self) -> list[str]:
-        if "phonemes" in self._types and self.settings.language != "en-us":
-            make_tokenizer(**self._tokenizer_settings)
+        default_language(self.settings)
         if "bpe" in self._types and (path := self.settings.word_list) and not path.is_file():
             raise UserError(f"--word-list {path} is not a file.")
         return []
 
     @property
     def _tokenizer_settings(self) -> dict[str, Any]:
-        own = ESPEAK_SETTINGS if self.settings.text_extractor == "espeak" else ()
-        return self.pick("text_extractor", "keep_punctuation", *own)
+        settings = self.settings
+        own = {"language": str(default_language(settings)), "with_stress": bool(settings.with_stress)}
+        own |= self.pick("tie", "language_switch")
+        if settings.text_extractor != "espeak":  # then they bear only on utterances in other languages
+            own = {name: value for name, value in own.items() if value != _USUAL_OPTIONS[name]}
+        if settings.with_stress is False and any(
+            each.code in STRESS_TELLS_WORDS_APART for each in self._languages(settings.all_sets)
+        ):
+            own["unstressed"] = True
+        return self.pick("text_extractor", "keep_punctuation") | own
+
+    def _languages(self, sets: Iterable[str]) -> set[Language]:
+        return profile_of(self, sets).spoken(default_language(self.settings))
 
     def _word_list_state(self) -> dict[str, str]:
         if not (path := self.settings.word_list):
@@ -82,11 +101,11 @@ class TokensStage(Stage):
         self._findings.append(f"{kind} left out: {why}")
 
     def _vocabulary_steps(self, in_summary: bool) -> Iterator[Step]:
-        sets, size = sorted(sets_with_text(self, self._vocabulary_sets)), self.settings.vocab_size
+        sets, size = sorted(sets_with_text(self, self._vocabulary_sets)), vocabulary_size(self)
         text = digest([self.stamps.get("normalize", self.key(name)).digest for name in sets])
         rules = {"text_rules": in_order(self.settings.text_rules)}
         for kind, name, function, settings in (
-            ("bpe", f"bpe_{size}", "make_bpe_model", rules | self.pick("vocab_size", "seed")),
+            ("bpe", f"bpe_{size}", "make_bpe_model", rules | {"vocab_size": size} | self.pick("seed")),
             ("char", "char", "make_char_tokens", rules),
         ):
             if kind in self._types and not sets:
@@ -100,14 +119,24 @@ class TokensStage(Stage):
                     inputs={"the training text": text} | (self._word_list_state() if kind == "bpe" else {}),
                     params={
                         "sets": sets,
+                        "held_out": self._held_out_sets,
                         "word_list": str(self.settings.word_list or ""),
                         "division": self._division,
                         "division_as_released": division_as_released(self.work, self.stamps),
                     },
                 )
+                if kind == "bpe":
+                    task = msgspec.structs.replace(task, version=2, news="its pieces did not give back the text")
+                    task = released.as_released(self, task, lambda: released.pieces_were_right(self, size))
                 yield Step([task], gigabytes=2, in_summary=in_summary)
                 in_summary = False
                 self._describe(kind, self.stamps.of(task).facts)
+
+    @property
+    def _held_out_sets(self) -> list[str]:
+        """Those that have text by now."""
+        names = (name for name in self.settings.all_sets if name not in self.settings.train_sets)
+        return [name for name in names if self.work.normalized(name).is_file()]
 
     @property
     def _division(self) -> str:
@@ -121,8 +150,12 @@ class TokensStage(Stage):
         )
 
     def _describe(self, kind: str, facts: dict[str, Any]) -> None:
-        if facts.get("pieces", self.settings.vocab_size) < self.settings.vocab_size:
-            self._findings.append(f"the text supports {facts['pieces']} BPE pieces, not {self.settings.vocab_size}")
+        if "pieces" in facts and facts["pieces"] < (size := vocabulary_size(self)):
+            self._findings.append(f"the text supports {facts['pieces']} BPE pieces, not {size}")
+        if facts.get("lacks"):
+            self._findings.append(f"the BPE model lacks {facts['lacks']} characters that only dev or test text has")
+        if facts.get("outgrown"):
+            self._findings.append("the BPE model was refitted, since the earlier one could not spell the text")
         if facts.get("kept"):
             self._findings.append("the BPE model was kept, though the text has changed; --force refits it")
         if facts.get("renumbered"):
@@ -135,6 +168,12 @@ class TokensStage(Stage):
         with_text = sets_with_text(self, self.sets)
         if not with_text:
             self._leave_out("phonemes", "the sets have no text")
+        languages = self._languages(with_text)
+        if languages and not any(map(has_phonemes, languages)) and UNKNOWN not in languages:
+            self._leave_out("phonemes", f"no back end reads {', '.join(sorted(each.name for each in languages))}")
+            return ()
+        for name in sorted({each.name for each in languages if each.code in _VOWELS_UNWRITTEN}):
+            self._findings.append(f"espeak's vowels in {name} are right only where the text has vowel marks")
         ready = []
         for name in with_text:
             source = (CodecStage if self._has_codes(name) else CutsStage)(self.run, (name,))
@@ -155,13 +194,15 @@ class TokensStage(Stage):
         found = ((n, self.stamps.find(self.info.name, f"{self.key(n)}/manifest")) for n in self.settings.all_sets)
         joins = {name: join for name, join in found if join and settings.items() <= join.settings.items()}
         symbols = sorted({symbol for join in joins.values() for symbol in join.facts["symbols"]})
+        languages = sorted(str(each) for each in self._languages(joins) if has_phonemes(each))
+        others = [languages] if languages != [str(default_language(self.settings))] else []
         table = self.task(
             PHONEME_TABLE,
             "symbols",
             "khumbu.text.symbols:write_phoneme_table",
             settings=settings,
-            inputs={"the phonemes": digest([symbols, rules])},
-            params={"symbols": symbols, "text_rules": rules},
+            inputs={"the phonemes": digest([symbols, rules, *others])},
+            params={"symbols": symbols, "text_rules": rules, "languages": languages},
         )
         yield Step([table], on_driver=True)
         self._describe("phoneme", self.stamps.of(table).facts)
@@ -178,8 +219,21 @@ class TokensStage(Stage):
         return False
 
     def _plan(self, name: str, settings: dict[str, Any]) -> SetPlan:
-        cuts = ShardedSet(self, name, copies=False)
-        return SetPlan(self, cuts, "khumbu.text.phonemes:phonemize_shard", settings, of_text=True)
+        cuts, default = ShardedSet(self, name, copies=False), default_language(self.settings)
+
+        def revise(task: Task) -> Task:
+            task = msgspec.structs.replace(task, version=2, news="tokens are now whole phones, in each text's language")
+            return released.as_released(self, task, lambda: released.phonemes_were_right(self, name))
+
+        return SetPlan(
+            self,
+            cuts,
+            "khumbu.text.phonemes:phonemize_shard",
+            settings,
+            of_text=True,
+            of_shard=lambda place: (language_input(cuts.shards[place], default), {}),
+            revise=revise,
+        )
 
     def _joined_task(self, role: str, joins: dict[str, Stamp]) -> tuple[Task, bool]:
         """With whether it can be made: training must never read only some of a role's sets."""
@@ -219,11 +273,12 @@ class TokensStage(Stage):
             codec = CodecStage(self.run, (name,))
             codes = codec.features(codec.plan(name))
             codes_digest = self.stamps.get("codec", f"{self.key(name)}/manifest").digest
+        has_unstated = not all(map(is_stated, profile_of(self, [name]).languages))
         return plan.join_task(
             "khumbu.text.phonemes:join_phonemes",
             settings | order_settings(self, name),
             inputs={"the codec's cuts": codes_digest},
-            params={"codes": codes},
+            params={"codes": codes, "assumes_english": has_unstated and takes_english_for_granted(self.settings)},
         )
 
 

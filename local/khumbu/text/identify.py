@@ -1,0 +1,64 @@
+"""English is taken for granted only while the text does not show otherwise."""
+
+import re
+from collections import Counter
+
+from khumbu.errors import UserError
+from khumbu.text.languages import Language, language_named
+
+# Common in English, and words of hardly any other language.
+_ENGLISH_WORD = re.compile(
+    r"\b(?:the|and|of|that|you|your|with|this|have|are|what|they|she|his|from|not|it|please|there|were)\b", re.I
+)
+_PASSAGE_LETTERS, _LEAST_LETTERS, _PASSAGES_KEPT = 120, 40, 100
+_LEAST_SHARE, _LEAST_PROBABILITY = 0.3, 0.9
+
+
+class EnglishCheck:
+    """Takes the texts whose language nobody has stated. They are judged in passages, as one prompt says too little."""
+
+    def __init__(self) -> None:
+        self._passage = ""
+        self._passages = self._doubts = 0
+        self._doubtful: list[str] = []
+
+    def add(self, text: str) -> None:
+        self._passage += f"{text} "
+        if len(self._passage) >= _PASSAGE_LETTERS:
+            self._end_passage()
+
+    def _end_passage(self) -> None:
+        self._passages += 1
+        if not _ENGLISH_WORD.search(self._passage):
+            self._doubts += 1
+            if len(self._doubtful) < _PASSAGES_KEPT:
+                self._doubtful.append(self._passage[:1000].strip())
+        self._passage = ""
+
+    def other_language(self) -> tuple[Language, str] | None:
+        """With a passage in it, if a good part of the text is evidently not English."""
+        if not self._passages and len(self._passage) >= _LEAST_LETTERS:
+            self._end_passage()
+        if not self._doubts or self._doubts < _LEAST_SHARE * self._passages:
+            return None
+        from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+        identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+        verdicts = {passage: identifier.classify(passage.lower()) for passage in self._doubtful}
+        others = [
+            (code, passage)
+            for passage, (code, p) in verdicts.items()
+            if code not in ("en", "zxx") and p >= _LEAST_PROBABILITY
+        ]
+        if len(others) / len(verdicts) * self._doubts < _LEAST_SHARE * self._passages:
+            return None
+        ((commonest, _),) = Counter(code for code, _ in others).most_common(1)
+        return language_named(commonest), next(passage for code, passage in others if code == commonest)
+
+
+def not_english(set_name: str, language: Language, passage: str) -> UserError:
+    return UserError(
+        f"no language is stated for the text of {set_name}, and it looks like {language.name}: {passage[:80]!r}. "
+        f"Give --language {language.code}, or --language en if it is English. For several languages, give the corpus's "
+        "table a `language` column."
+    )

@@ -1,0 +1,48 @@
+"""Numbers as words, in the text's language. What has no sure reading stays as it is written."""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+from khumbu.text.languages import Language
+from khumbu.text.scripts import UNSPACED, compiled
+
+if TYPE_CHECKING:
+    from khumbu.text.numbers.reader import Reader
+
+_has_digit = re.compile(r"\d").search
+
+
+def spell_numbers(text: str, language: Language) -> str:
+    return reader.spell(text) if _has_digit(text) and (reader := reader_of(language)) else text
+
+
+def spell_for_phonemes(text: str, language: Language) -> str:
+    """Only what the back ends would not say as a person does."""
+    return reader.spell(text, for_phonemes=True) if _has_digit(text) and (reader := reader_of(language)) else text
+
+
+def unspelt_tokens(text: str) -> list[str]:
+    if text.isascii() and not _has_digit(text):
+        return []
+    tokens = compiled(rf"[^\s{UNSPACED}\u3000-\u303f，：；！？（）]+").findall(text)
+    return [token.strip(".,;:!?\"'()[]«»") for token in tokens if compiled(r"[\p{Nd}\p{No}]").search(token)]
+
+
+@cache
+def reader_of(language: Language) -> "Reader | None":
+    from khumbu.text.numbers import cjk, english, german, reader, romance, russian, spellout
+
+    readers: dict[str, type[Reader]] = {
+        "en": english.English,
+        "fr": romance.French,
+        "es": romance.Spanish,
+        "it": romance.Italian,
+        "pt": romance.Portuguese,
+        "de": german.German,
+        "ru": russian.Russian,
+        "zh": cjk.Chinese,
+        "yue": cjk.Chinese,
+        "ja": cjk.Japanese,
+    }
+    return readers.get(language.code, reader.Reader)(language) if spellout.has_numbers(language) else None

@@ -1,0 +1,141 @@
+"""Russian numbers. An ending, a month, `год` or a preposition gives the case; without one it is the nominative."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from num2words import num2words
+
+from khumbu.text.numbers.calendar import DAY, CalendarReader
+from khumbu.text.numbers.reader import (
+    DOT,
+    SPACE,
+    Amount,
+    Currency,
+    Match,
+    Noun,
+    Rule,
+    either,
+    is_followed_by,
+    nouns,
+    refuse,
+    words_before,
+)
+from khumbu.text.numbers.spellout import Unspellable
+
+F = "feminine"
+_CENT, _KOPEK = Noun("цент|цента|центов"), Noun("копейка|копейки|копеек", F)
+# An ordinal's endings, and the case and gender that they show, by num2words' letters. Gender p is the plural.
+_ENDINGS = {
+    ending: form
+    for form, endings in {
+        "nm": "й ый ий",
+        "nf": "я ая ья",
+        "nn": "е ое ье",
+        "np": "ые ие ьи",
+        "gm": "го ого его",
+        "gf": "ой ей",
+        "gp": "х ых их",
+        "dm": "му ому ему",
+        "af": "ю ую ью",
+        "im": "ым им",
+        "ip": "ыми",
+        "pm": "м ом ем",
+    }.items()
+    for ending in endings.split()
+}
+_YEAR_CASES = {"год": "n", "года": "g", "году": "p", "годом": "i"}
+_TAKE_THE_GENITIVE = frozenset("до от из около более менее больше меньше без для после свыше кроме".split())
+
+
+class Russian(CalendarReader):
+    CURRENCIES: ClassVar = {
+        "RUB": Currency(Noun("рубль|рубля|рублей"), _KOPEK),
+        "kopek": Currency(_KOPEK),
+        "USD": Currency(Noun("доллар|доллара|долларов"), _CENT),
+        "EUR": Currency(Noun("евро"), _CENT),
+        "GBP": Currency(Noun("фунт|фунта|фунтов"), Noun("пенс|пенса|пенсов")),
+        "JPY": Currency(Noun("иена|иены|иен", F)),
+        "UAH": Currency(Noun("гривна|гривны|гривен", F), _KOPEK),
+    }
+    SIGNS: ClassVar = CalendarReader.SIGNS | {"руб": "RUB", "коп": "kopek", "долл": "USD", "грн": "UAH"}
+    SCALES: ClassVar = {
+        "тыс": Noun("тысяча|тысячи|тысяч", F),
+        "млн": Noun("миллион|миллиона|миллионов"),
+        "млрд": Noun("миллиард|миллиарда|миллиардов"),
+        "трлн": Noun("триллион|триллиона|триллионов"),
+    }
+    POINTS: ClassVar = {",": "", ".": ""}  # neither is spoken
+    TIME_UNITS = Noun("час|часа|часов"), Noun("минута|минуты|минут", F), Noun("секунда|секунды|секунд", F)
+    COUNTED = nouns("", "минута минуты секунда секунды неделя недели")
+
+    def own_rules(self) -> Iterator[Rule]:
+        yield from ((rf"{pattern}(?:{SPACE}?(?P<word>года|г{DOT}))?", read) for pattern, read in super().own_rules())
+        yield rf"(?P<year>[12][0-9]{{3}}){SPACE}?(?:(?P<word>(?i:{either(_YEAR_CASES)}))|[гГ]{DOT})", self._year
+        day_and_month = rf"{DAY}{SPACE}{self.month_pattern}(?:{SPACE}(?P<year>[12][0-9]{{3}})(?!{SPACE}?[гГ]))?"
+        yield day_and_month, lambda m: self.date(int(m["day"]), self.months[m["name"].lower()], m["year"] or "", m)
+        yield (
+            rf"(?P<whole>[0-9]{{1,9}})-(?P<ending>(?i:{either([*_ENDINGS, 'ти', 'ми', 'ух', 'ех', 'ёх'])}))",
+            self._ended,
+        )
+        yield r"[0-9]+-\p{sc=Cyrl}+|[1-9][0-9]{0,2}\.[0-9]{3}", refuse
+
+    def cardinal(self, number: int, gender: str = "") -> str:
+        return self.library.words(number, f"cardinal-{gender or 'masculine'}")
+
+    def ordinal(self, number: int, case: str, gender: str = "m") -> str:
+        """ICU's are wrong for round hundreds."""
+        form = {"plural": True} if gender == "p" else {"gender": gender}
+        return str(num2words(number, lang="ru", to="ordinal", case=case, animate=False, **form))
+
+    def decimal(self, amount: Amount) -> str:
+        if len(amount.fraction) > 6:
+            raise Unspellable
+        whole, part = int(amount.whole or 0), int(amount.fraction)
+        is_one = self.library.plural(part) == "one"
+        denominator = self.ordinal(10 ** len(amount.fraction), *("nf" if is_one else "gp"))
+        return self.join(self.counted(whole, Noun("целая|целых|целых", F)), self.cardinal(part, F), denominator)
+
+    def form(self, noun: Noun, amount: Amount) -> str:
+        forms = noun.forms.split("|")
+        return forms[1] if amount.fraction and not amount.scale and forms[1:] else super().form(noun, amount)
+
+    def plain(self, amount: Amount, match: Match) -> str:
+        (before,) = words_before(match)
+        is_genitive = before in _TAKE_THE_GENITIVE or (before == "с" and is_followed_by(match, f"{SPACE}до{SPACE}"))
+        if is_genitive and amount == Amount(amount.whole) and not amount.is_code and not match["minus"]:
+            return _genitive(int(amount.whole))
+        return super().plain(amount, match)
+
+    def clock(self, hour: int, minute: int, unit: str) -> str:
+        hours, minutes, _ = self.TIME_UNITS
+        return self.join(self.counted(hour, hours), self.counted(minute, minutes) if minute else "")
+
+    def date(self, day: int, month: int, year: str, match: Match) -> str:
+        (before,) = words_before(match)
+        is_named = before in ("на", "по", "за", "сегодня", "завтра") or match[0] == match.string.strip(" .")
+        case = "n" if is_named else "d" if before in ("к", "ко") else "g"
+        years = self.ordinal(int(year), "g") if year else ""
+        word = "года" if len(year) == 4 or match.groupdict().get("word") else ""
+        return self.join(self.ordinal(day, case, "n"), self.library.month(month), years, word)
+
+    def _year(self, match: Match) -> str:
+        (before,) = words_before(match)
+        if match["word"]:
+            word = match["word"].lower()
+        elif before in ("в", "во", "к", "о"):
+            word = "году"
+        else:
+            word = "год" if before in ("", "на", "за", "по") else "года"
+        return self.join(self.ordinal(int(match["year"]), "d" if before == "к" else _YEAR_CASES[word]), word)
+
+    def _ended(self, match: Match) -> str:
+        number, ending = int(match["whole"]), match["ending"].lower()
+        if ending not in _ENDINGS or (ending == "х" and number % 10 in (2, 3, 4)):  # 5-ти, 2-х
+            return _genitive(number)
+        case, gender = _ENDINGS[ending][0], _ENDINGS[ending][1]
+        is_decade = ending == "е" and not number % 10 and (number > 1000 or is_followed_by(match, f"{SPACE}(?:год|гг)"))
+        return self.ordinal(number, case, "p" if is_decade else gender)
+
+
+def _genitive(number: int) -> str:
+    return str(num2words(number, lang="ru", case="g"))
