@@ -100,7 +100,7 @@ def test_a_token_is_a_whole_phone(tokenize, language, text, tokens):
 @pytest.mark.parametrize(
     ("language", "words"),
     [
-        ("ru", "кон конь мол моль угол уголь хор хорь банка банька люк лук"),
+        ("ru", "кон конь мол моль угол уголь хор хорь банка банька люк лук за\u0301мок замо\u0301к"),
         ("ko", "불 풀 뿔 자 차 짜 사 싸 달 탈 딸"),
         ("zh", "妈 麻 马 骂 吗 路 绿"),
         ("yue", "詩 史 試 時 市 事"),
@@ -125,6 +125,11 @@ def test_a_soft_consonant_is_found_among_other_words(tokenize):
     assert [token for token in tokens if token.startswith("n")] == ["n", "n", "nʲ", "n", "n", "nʲ", "n"]
 
 
+def test_no_word_is_joined_to_another_and_no_text_is_too_long(tokenize):
+    assert tokenize("한국 사람 많이 먹어요", "ko").count("_") == 3
+    assert len(tokenize("今日は天気がいいですね" * 600, "ja")) > 12_000
+
+
 def test_stress_can_still_be_left_out():
     assert Tokenizer(language="es", with_stress=False)("habló") == ["a", "β", "l", "o"]
 
@@ -136,9 +141,11 @@ def test_stress_can_still_be_left_out():
         ("en", "add .5 of it", "add point five of it"),
         ("fr", "le 1er à 14h30", "le premier à quatorze heures trente"),
         ("ja", "$5", "5ドル"),
+        ("ja", "♪そうだね～", "そうだね"),
+        ("zh", "銀行的音樂", "银行的音乐"),
     ],
 )
-def test_amounts_are_spoken_as_a_person_would(tokenize, language, written, spoken):
+def test_text_is_spoken_as_a_person_would(tokenize, language, written, spoken):
     assert tokenize(written, language) == tokenize(spoken, language)
 
 

@@ -46,10 +46,11 @@ def spell_abbreviations(text: str, language: Language) -> str:
 
     def title(match: "regex.Match[str]") -> str:
         key, is_before_name = match["title"].lower(), match["next"].isupper()
-        if has_one_case or key in ("mr", "mrs"):
+        if has_one_case or (key in _PLAIN_TITLES and (key, language.code) != ("dr", "en")):
             is_title = key in _PLAIN_TITLES
         else:
             follows_name = match["name"] is not None and key in ("dr", "m")
+            is_before_name |= key == "m" and match.string.startswith(("le ", "de "), match.end())
             is_title = is_before_name and not follows_name and (key in _PLAIN_TITLES or match["title"].istitle())
             is_title &= key in _PLAIN_TITLES or key in ("ms", "pr", "mgr") or bool(match["dot"])
         return in_case_of(match[0], titles[key]) + " " if is_title else match[0]

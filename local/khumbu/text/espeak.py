@@ -84,7 +84,9 @@ class EspeakTokenizer(PhraseTokenizer):
         return [[token for phone in word for token in self._tokens(phone)] for word in words]
 
     def _phones(self, phrase: str) -> list[list[str]]:
-        return [whole_phones(word, self._language.code) for word in self._espeak.text_to_phonemes(phrase).split()]
+        pieces = phrase.split() if self._language.code == "ko" else [phrase]  # which it would run together
+        words = " ".join(map(self._espeak.text_to_phonemes, pieces)).split()
+        return [whole_phones(word, self._language.code) for word in words]
 
     def _tokens(self, phone: str) -> list[str]:
         if FLAG.match(phone):

@@ -15,7 +15,7 @@ _IN_ONE_LANGUAGE = {
     "it": {"ss": "sː"},
     "ko": {"-": _TENSE, "ph": "pʰ", "kh": "kʰ", "t_h": "tʰ", "tʃ_h": "tɕʰ", "q": "k"},
     "pa": {"+": "\u0300"},
-    "ru": {"_ɪ^": "ʲ", "ˈja": "j_ˈa", "ˈju": "j_ˈu", "ja": "j_a", "ju": "j_u"},
+    "ru": {"_ɪ^": "ʲ", "ˈja": "j_ˈa", "ˈju": "j_ˈu", "ja": "j_a", "ju": "j_u", "j_j": "j"},
     **{code: {"ɜ": "3"} for code in ("vi", "yue", "hak")},  # a tone
 }
 _NOT_IPA = re.compile(r"[-'!-/:-@\[-^`{-~]")
@@ -24,6 +24,7 @@ _LOST = {
     "ru": (("н+ь?", "ь", "[nɲ]", "ʲ"), ("л+ь?", "ь", "[ɭl]", "ʲ")),
     "ko": (("[\u110c\u110d]|\u11bd(?=\u110b)", "\u110d", "(?:tɕ|dʑ)(?!ʰ)", _TENSE),),
 }
+_ACUTE, _STRESSED = "\u0301", dict(zip("аяоёуюэеиы", "ɑɑoɵuʉɛeiy", strict=True))
 
 Words = list[list[str]]
 
@@ -66,6 +67,7 @@ def restore_contrasts(phrase: str, code: str, phones_of: Callable[[str], Words])
         return words
     spelling = unicodedata.normalize("NFD", phrase.lower())
     is_paired = [_restore(spelling, words, *contrast) for contrast in _LOST[code]]
+    is_paired.append(code != "ru" or _move_stress(phrase.lower(), words))
     if all(is_paired) or len(apart := phrase.split()) == 1:
         return words
     middle = len(apart) // 2
@@ -88,6 +90,23 @@ def _restore(spelling: str, words: Words, letters: str, marked: str, sound: str,
     for (word, place), is_marked in zip(places, are_marked, strict=True):
         if is_marked and lacking not in word[place] and word[place] != "ɲ":
             word[place] += lacking
+    return True
+
+
+def _move_stress(spelling: str, words: Words) -> bool:
+    """To the vowels that Russian text marks with an acute, which espeak ignores."""
+    if _ACUTE not in spelling:
+        return True
+    letters = re.findall(f"([{''.join(_STRESSED)}])({_ACUTE}?)", spelling)
+    places = [
+        (word, place) for word in words for place, phone in enumerate(word) if re.match("[ˈˌ]?[aɑʌeɛəiɪoɵuʉy]", phone)
+    ]
+    if len(places) != len(letters):
+        return False
+    for (word, place), (letter, acute) in zip(places, letters, strict=True):
+        if acute and not word[place].startswith("ˈ"):
+            word[:] = ["ʌ" if phone == "ˈo" else phone.lstrip("ˈ") for phone in word]
+            word[place] = f"ˈ{_STRESSED[letter]}"
     return True
 
 

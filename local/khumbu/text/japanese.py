@@ -1,10 +1,13 @@
 """Japanese phonemes from Open JTalk, which reads kanji in context. They are in IPA, to share a table with espeak's."""
 
+import textwrap
+
 from khumbu.text.marks import STRESS, PhraseTokenizer, Unreadable
 
 _IPA = {"u": "ɯ", "I": "i\u0325", "U": "ɯ\u0325", "A": "a\u0325", "E": "e\u0325", "O": "o\u0325", "N": "ɴ", "cl": "ʔ"}
 _IPA |= {"g": "ɡ", "r": "ɾ", "f": "ɸ", "y": "j", "sh": "ɕ", "ch": "tɕ", "j": "dʑ", "hy": "ç", "ny": "ɲ"}
-_BREAKS = ("#", "_", "sp", "pau")  # between accent phrases
+_BREAKS = ("#", "_", "sp", "pau", "unk")  # between accent phrases
+_MOST_CHARACTERS = 1000  # Open JTalk refuses a few thousand
 _FALL = "]"  # of the pitch, after the accented mora
 
 
@@ -16,13 +19,17 @@ class JapaneseTokenizer(PhraseTokenizer):
         self._with_accent = with_stress is not False
 
     def words(self, phrase: str) -> list[list[str]]:
+        return [word for piece in textwrap.wrap(phrase, _MOST_CHARACTERS) for word in self._words(piece)]
+
+    def _words(self, phrase: str) -> list[list[str]]:
         import pyopenjtalk
 
+        labels = pyopenjtalk.g2p_prosody(phrase)
+        for part in pyopenjtalk.g2p_mapping(phrase) if "unk" in labels else ():
+            if "unk" in part["phonemes"] and any(map(str.isalnum, part["surface"])):  # ♪ and ～ have no sound
+                raise Unreadable(f"Open JTalk has no reading for {part['surface'][:40]!r}; write it in kana")
         words: list[list[str]] = [[]]
-        for label in pyopenjtalk.g2p_prosody(phrase):
-            if label == "unk":
-                unread = next(each["surface"] for each in pyopenjtalk.g2p_mapping(phrase) if "unk" in each["phonemes"])
-                raise Unreadable(f"Open JTalk has no reading for {unread[:40]!r}; write it in kana")
+        for label in labels:
             if label in _BREAKS:
                 words.append([])
             elif label == _FALL and self._with_accent and words[-1]:

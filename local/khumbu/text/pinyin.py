@@ -1,7 +1,8 @@
 """Pinyin as VALL-E's tokens: syllables or their two halves, with `-` between syllables and `_` for a space."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from khumbu.text.marks import WORD_SEPARATOR
 from khumbu.text.normalize import straighten_quotes
@@ -36,12 +37,31 @@ class PinyinTokenizer:
         return between if self._keep_punctuation else [WORD_SEPARATOR]
 
 
+@cache
+def _simplified() -> Callable[[str], str]:
+    from opencc import OpenCC
+
+    convert: Callable[[str], str] = OpenCC("t2s").convert
+    return convert
+
+
+def is_traditional(text: str) -> bool:
+    """pypinyin knows its words only in simplified characters, and would read 銀行 as yin2 xing2."""
+    rare = "".join(each for each in set(text) if not each.encode("gb2312", "ignore"))
+    return bool(rare) and _simplified()(rare) != rare
+
+
 def readings(text: str) -> Iterator[tuple[str, bool]]:
     """Each syllable, with True, and whatever stands between them, with False."""
     from pypinyin import Style, lazy_pinyin
 
     text = " ".join(text.replace(_UNREAD, " ").split())
-    for reading in lazy_pinyin(text, Style.TONE3, lambda rest: _UNREAD + rest, neutral_tone_with_five=True):
+    for reading in lazy_pinyin(
+        _simplified()(text) if is_traditional(text) else text,
+        Style.TONE3,
+        lambda rest: _UNREAD + rest,
+        neutral_tone_with_five=True,
+    ):
         yield reading.removeprefix(_UNREAD), not reading.startswith(_UNREAD)
 
 

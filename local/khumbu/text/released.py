@@ -14,6 +14,7 @@ from khumbu.text.identify import EnglishCheck
 from khumbu.text.languages import CHINESE, ENGLISH, is_stated, language_named
 from khumbu.text.normalize import normalizer
 from khumbu.text.numbers import spell_for_phonemes
+from khumbu.text.pinyin import is_traditional
 from khumbu.text.profile import default_language, language_or_unknown, profile_of, takes_english_for_granted
 from khumbu.text.scripts import foreign_words
 
@@ -55,7 +56,9 @@ def phonemes_were_right(stage: Stage, set_name: str) -> bool:
         is_unread = any(
             s.isdigit() or unicodedata.category(s[0]) in ("Sc", "Lo") or foreign_words(s, ENGLISH) for s in symbols
         )
-        return not is_unread and {each.code for each in profile_of(stage, [set_name]).spoken(default)} == {CHINESE.code}
+        profile = profile_of(stage, [set_name])
+        is_chinese = {each.code for each in profile.spoken(default)} == {CHINESE.code}
+        return is_chinese and not is_unread and not is_traditional("".join(profile.alphabet))
     voice = language_named(join.settings["language"])
     if voice.code != "en" or any(unicodedata.category(symbol[0]) == "Mn" or symbol in ("ʲ", "-") for symbol in symbols):
         return False

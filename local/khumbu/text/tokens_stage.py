@@ -55,7 +55,16 @@ class TokensStage(Stage):
         return [CodecStage(self.run, self.sets)] if "phonemes" in self._types else []
 
     def modules(self) -> tuple[str, ...]:
-        phonemes = "phonemizer", "espeakng_loader", "pypinyin", "icu4py", "langcodes", "py3langid"
+        phonemes = (
+            "phonemizer",
+            "espeakng_loader",
+            "pypinyin",
+            "opencc",
+            "pyopenjtalk",
+            "icu4py",
+            "langcodes",
+            "py3langid",
+        )
         needed = {"bpe": ("sentencepiece", "torch"), "char": (), "phonemes": phonemes}
         return tuple(module for kind in self._types for module in needed[kind])
 

@@ -11,15 +11,20 @@ if TYPE_CHECKING:
     from khumbu.text.numbers.reader import Reader
 
 _has_digit = re.compile(r"\d").search
+_has_roman_numeral = re.compile(r"\b[IVX]+(?:e|er|ème|ᵉ)?\b").search
+
+
+def _reader_for(text: str, language: Language) -> "Reader | None":
+    return reader_of(language) if _has_digit(text) or (language.code != "en" and _has_roman_numeral(text)) else None
 
 
 def spell_numbers(text: str, language: Language) -> str:
-    return reader.spell(text) if _has_digit(text) and (reader := reader_of(language)) else text
+    return reader.spell(text) if (reader := _reader_for(text, language)) else text
 
 
 def spell_for_phonemes(text: str, language: Language) -> str:
     """Only what the back ends would not say as a person does."""
-    return reader.spell(text, for_phonemes=True) if _has_digit(text) and (reader := reader_of(language)) else text
+    return reader.spell(text, for_phonemes=True) if (reader := _reader_for(text, language)) else text
 
 
 def unspelt_tokens(text: str) -> list[str]:

@@ -9,7 +9,13 @@ from khumbu.text.numbers.reader import SPACE, Match, Noun, Reader, Rule, either
 
 HOUR, MINUTE = "(?P<hour>[01]?[0-9]|2[0-4])", "(?P<minute>[0-5][0-9])"
 DAY, YEAR = "(?P<day>0?[1-9]|[12][0-9]|3[01])", "(?P<year>[12][0-9]{3})"
+ROMAN = r"(?P<roman>(?=[IVX])X{0,2}(?:IX|IV|V?I{0,3}))"  # as far as centuries go
 _MONTH = "(?P<month>0?[1-9]|1[0-2])"
+
+
+def roman(match: Match) -> int:
+    values = [{"I": 1, "V": 5, "X": 10}[letter] for letter in match["roman"]]
+    return sum(-value if value < after else value for value, after in zip(values, [*values[1:], 0], strict=True))
 
 
 class CalendarReader(Reader, ABC):

@@ -24,6 +24,10 @@ class InCharacters(CalendarReader):
     def group_marks(self) -> list[str]:
         return [","]
 
+    def own_rules(self) -> Iterator[Rule]:
+        yield r"0[0-9]{1,4}(?:-[0-9]{3,8}){1,2}", lambda match: "-".join(map(self.digits, match[0].split("-")))
+        yield from super().own_rules()
+
     def numeric_date_rules(self) -> Iterator[Rule]:
         """The year comes first, or the order is unknown."""
         return iter(())
@@ -54,7 +58,7 @@ class Chinese(InCharacters):
     def own_rules(self) -> Iterator[Rule]:
         yield from super().own_rules()
         yield (
-            rf"(?P<year>[12][0-9]{{3}}|0[0-9])(?={SPACE}?年|[-~—至到][0-9]{{4}}年)",
+            rf"(?P<year>[12][0-9]{{3}}|0[0-9])(?!(?<=00)年(?:前(?![后後])|[来來]|的?[历歷]史))(?={SPACE}?年|[-~—至到][0-9]{{4}}年)",
             lambda match: self.year(match["year"]),
         )
         yield r"(?P<phone>1[3-9][0-9]{9})(?<!000)", lambda match: self.digits(match["phone"])
@@ -105,8 +109,11 @@ class Japanese(InCharacters):
 
     def rules_for_phonemes(self) -> Iterator[Rule]:
         """Open JTalk reads digits better than their characters, since it knows which counter follows."""
-        yield from self.own_rules()
+        yield from super().own_rules()
         yield from self.money_rules()
+
+    def measure(self, amount: Amount, unit: str) -> str:
+        return f"{self.number(amount)}度" if unit == "°C" else super().measure(amount, unit)
 
     def cardinal(self, number: int, gender: str = "") -> str:
         words = self.library.words(number, "cardinal") if number else "零"

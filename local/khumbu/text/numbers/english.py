@@ -15,6 +15,7 @@ _HALF_OF_DAY = r"(?i:[ap]m\b|[ap]\.m\b)"
 _SHORT_SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion", "tn": "trillion"}
 _PERIODS = {"hr": "hour", "wk": "week", "mo": "month", "yr": "year"}
 _PERIODS |= {word: word for word in ("day", "night", *_PERIODS.values())}
+_BEFORE_A_DAY = re.compile("on|until|till|dated|(?:mon|tues|wednes|thurs|fri|satur|sun)day,?")
 _MONTH_FIRST = ("us", "ca", "ph")
 
 
@@ -29,7 +30,7 @@ class English(CalendarReader):
         "RUB": Currency(Noun("ruble|rubles"), Noun("kopek|kopeks")),
     }
     SIGNS: ClassVar = {}  # `USD` is said as it is written
-    SCALES: ClassVar = {word: Noun(word) for word in ("thousand", "million", "billion", "trillion")}
+    SCALES: ClassVar = {word: Noun(word) for word in ("thousand", "million", "billion", "trillion", "lakh", "crore")}
     POINTS: ClassVar = {".": "point"}
     TIME_UNITS = Noun("hour|hours"), Noun("minute|minutes"), Noun("second|seconds")
     AND = "and"
@@ -64,7 +65,7 @@ class English(CalendarReader):
         sign = "(?P<sign>[$£€¥])"
         yield rf"{sign}{self.amount_pattern}(?P<short>(?i:k|m|bn?|tn))", self._short_money
         yield rf"{sign}{self.amount_pattern}/(?P<per>(?i:{either(_PERIODS)}))", self._rate
-        yield rf"{sign}{self.amount_pattern} (?i:dollar|pound|euro|yen)(?i:s)?", self._money
+        yield rf"{sign}(?P<least>[1-9][0-9]{{0,2}})[-–]{self.amount_pattern}", self._range_of_money
         yield from super().money_rules()
 
     def rules_for_phonemes(self) -> Iterator[Rule]:
@@ -113,6 +114,9 @@ class English(CalendarReader):
         hour, minute = int(match["hour"]), int(match["minute"] or 0)
         return self.join(self.clock(hour, minute, "") if minute else self.cardinal(hour), match["half"])
 
+    def _range_of_money(self, match: Match) -> str:
+        return self.join(self.cardinal(int(match["least"])), "to", self._money(match))
+
     def _rate(self, match: Match) -> str:
         return self.join(self._money(match), "per", _PERIODS[match["per"].lower()])
 
@@ -126,12 +130,14 @@ class English(CalendarReader):
         return self.date(day, month, match["year"], match) if 1 <= month <= 12 and 1 <= day <= 31 else None
 
     def _month_named(self, match: Match) -> str | None:
-        """None where it may be a verb or a name."""
+        """None where the number may count something, as in `In May 20 people died`, or the month be a verb."""
         written = match["name"]
         full = self.library.month(self.months[written.lower()])
-        is_surely_a_month = written.istitle() or written.lower() not in ("may", "march", "mar")
+        is_a_month = written.istitle() or written.lower() not in ("may", "march", "mar")
+        is_a_day = _BEFORE_A_DAY.fullmatch(words_before(match)[0]) or not is_followed_by(match, rf"{SPACE}\w")
+        is_range = is_followed_by(match, "[-–][0-9]") or match.string.endswith(("-", "–"), 0, match.start())
         has_year = is_followed_by(match, rf",?{SPACE}{YEAR}\b")
-        if not (is_surely_a_month or has_year or match["ending"]):
+        if is_range or not ((is_a_month and is_a_day) or has_year or match["ending"]):
             return None
         return written if written.lower() == full.lower() else full.lower() if written.islower() else full
 

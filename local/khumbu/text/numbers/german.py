@@ -1,5 +1,6 @@
 """German numbers. An ordinal takes its ending from the article before it."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import ClassVar
@@ -22,6 +23,7 @@ _OPENERS = (
     "Am An Auf Bei Nach Von Vor Da Dann Danach Damals Dies Diese Dieser Doch So Was Wer Wie Wo Bitte Heute Jetzt Nun "
     "Man Auch Hier Dort Seit Sein Seine Mein Meine Drücken Vielen"
 )
+_KEY_VERBS = frozenset(("drücken", "drücke", "drück", "wählen", "wähle"))
 _BEFORE_A_YEAR = frozenset(("jahr", "jahre", "jahres", "seit", "anno", "sommer", "winter", "herbst", "frühjahr"))
 
 
@@ -56,6 +58,7 @@ class German(CalendarReader):
         yield rf"{DAY}\.{SPACE}?{self.month_pattern}(?P<dot>{self.DOT})", self._day_and_month
         yield rf"{DAY}\.(?P<month>0?[1-9]|1[0-2])\.", lambda m: self.date(int(m["day"]), int(m["month"]), "", m)
         yield rf"(?P<whole>[1-9][0-9]{{0,3}})\.(?={SPACE}(?P<next>\p{{L}}+))", self._ordinal
+        yield rf"{DAY}\.(?=,)", lambda match: self._nth(int(match["day"]), _ending(match) or self._unsure())
         yield r"(?P<whole>[1-9]0|1[0-9]{2}0|20[0-9]0)(?P<ending>(?i:ern?))", self._decade
         yield (
             rf"(?P<whole>[1-9][0-9]{{0,5}}),[-–]{{1,2}}{SPACE}?(?:€|EUR)",
@@ -97,6 +100,8 @@ class German(CalendarReader):
 
     def _ordinal(self, match: Match) -> str | None:
         number, ending = int(match["whole"]), _ending(match)
+        if words_before(match) == ["die"] and _KEY_VERBS.intersection(words_before(match, 5)):
+            return None
         if match["next"].title() in _OPENERS.split() and not (match["next"].islower() and ending):
             return None if match["next"][0].isupper() or match.string.islower() else self._unsure()
         if number >= 1000 and not match["next"].islower():  # a year
@@ -111,7 +116,14 @@ class German(CalendarReader):
 
 
 def _ending(match: Match) -> str:
-    earlier, last = words_before(match, 2)
-    if last in _BEFORE_EN or (last in ("der", "dieser", "jeder") and earlier in _PREPOSITIONS):
+    """By the article, which may stand before a list: am 1., 2. und 3. Mai."""
+    before = re.sub(
+        r"(?:[0-9.\0]*[.\0],? (?:(?:und|oder|bis) )?)+$", "", match.string[max(0, match.start() - 60) : match.start()]
+    )
+    *_, earlier, last = "", "", *before.split()
+    is_genitive = earlier.istitle() and earlier not in _OPENERS.split()  # Ende der 1. Halbzeit
+    if last.lower() in _BEFORE_EN or (
+        last in ("der", "dieser", "jeder") and (is_genitive or earlier.lower() in _PREPOSITIONS)
+    ):
         return "en"
-    return "e" if last in _BEFORE_E else ""
+    return "e" if last.lower() in _BEFORE_E else ""

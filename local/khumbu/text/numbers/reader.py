@@ -25,6 +25,7 @@ _SPELT, _REFUSED = "\x00", "\x01"  # stand for the characters of what has been r
 _WORD = rf"[[\w\x00\x01]--[{UNSPACED}]]"
 _BEFORE = rf"(?<!{_WORD}|/|[0-9\x00\x01][.,:])"
 _AFTER = rf"(?!{_WORD}|[.,:/][0-9\x00\x01])"
+_NOT_IN_A_PHONE_NUMBER = r"(?<!(?<![0-9.,])0[0-9]{0,3}(?: [0-9]{3}){0,3} (?=[0-9]+ [0-9]))"  # 0 800 123 456
 _MINUS = rf"(?P<minus>(?<![^\s(（{UNSPACED}，。、：])[-−])?"
 _TOKEN = rf"(?:\p{{Sc}}{SPACE})?[^\s{UNSPACED}\u3000-\u303f，；！？（）]+(?:{SPACE}[\p{{Sc}}%‰°](?![0-9\x00]))?"
 _UNREAD = r"[\p{N}\p{Sc}%‰°+×÷=^#@/\x01]"
@@ -150,7 +151,7 @@ class Reader:
         lakhs = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}|" * self.library.groups_by_hundreds
         groups = "|".join(rf"(?:{mark}[0-9]{{3}})+" for mark in self.group_marks)
         mark = f"(?P<mark>[{''.join(self.POINTS) or self.library.decimal_mark}])(?P<fraction>[0-9]+)"
-        whole = rf"(?P<whole>{lakhs}[1-9][0-9]{{0,2}}(?:{groups})(?![0-9])|[0-9]+)"
+        whole = rf"(?P<whole>{lakhs}{_NOT_IN_A_PHONE_NUMBER}[1-9][0-9]{{0,2}}(?:{groups})(?![0-9])|[0-9]+)"
         scale = rf"(?:{SPACE}?(?P<scale>(?i:{either(self._scales)}))(?!{_WORD})(?P<dot>{self.DOT}))?" * bool(
             self._scales
         )
@@ -250,7 +251,14 @@ class Reader:
             if amount.fraction or amount.scale:
                 raise Unspellable
             amount = amount._replace(fraction=cents, mark=self.library.decimal_mark)
+        if gender := self._gender_of_unit_after(match):  # $200 pesos
+            return self.signed(match, self.number(amount, gender))
         return self.signed(match, self.money(amount, self.signs[match["sign"].upper()]))
+
+    def _gender_of_unit_after(self, match: Match) -> str:
+        units = {form: unit.gender for unit, _ in self.CURRENCIES.values() for form in unit.forms.lower().split("|")}
+        named = units and compiled(rf"(?i){SPACE}(?:d[ei] |d')?({either(units)})\b").match(match.string, match.end())
+        return units.get(named[1].lower(), "") if named else ""
 
     def _measure(self, match: Match) -> str:
         unit = "".join(unicodedata.normalize("NFKC", match["unit"]).split())

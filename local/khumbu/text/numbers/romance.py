@@ -5,8 +5,20 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from khumbu.text.languages import Language
-from khumbu.text.numbers.calendar import DAY, HOUR, MINUTE, CalendarReader
-from khumbu.text.numbers.reader import SPACE, Amount, Currency, Match, Noun, Rule, either, nouns, refuse
+from khumbu.text.numbers.calendar import DAY, HOUR, MINUTE, ROMAN, CalendarReader, roman
+from khumbu.text.numbers.reader import (
+    SPACE,
+    Amount,
+    Currency,
+    Match,
+    Noun,
+    Rule,
+    either,
+    is_followed_by,
+    nouns,
+    refuse,
+    words_before,
+)
 from khumbu.text.numbers.spellout import Unspellable
 
 F = "feminine"
@@ -33,6 +45,7 @@ class Romance(CalendarReader):
         )
         yield rf"{DAY}(?={SPACE}(?:(?i:de){SPACE})?{self.month_pattern})", lambda match: self.day(int(match["day"]))
         yield r"[0-9]+\.[ºª]\p{L}*", refuse
+        yield rf"(?<=\b(?i:siglos?|séculos?){SPACE}){ROMAN}", lambda match: self.cardinal(roman(match))
 
     def cardinal(self, number: int, gender: str = "") -> str:
         return self.library.words(number, f"cardinal-{gender}" if gender else "numbering")
@@ -96,6 +109,8 @@ class French(Romance):
 
     def own_rules(self) -> Iterator[Rule]:
         yield self.hours_rule()
+        yield rf"{ROMAN}(?:e|er|ème|ᵉ)", lambda match: self.ordinal(roman(match))
+        yield rf"(?<=\p{{Lu}}\p{{Ll}}+{SPACE})(?=[IVX]{{2}}){ROMAN}", lambda match: self.cardinal(roman(match))
         yield r"2(?i:n?d)(?P<ending>(?i:e?s?))", lambda match: f"second{match['ending'].lower()}"
         yield rf"{self.amount_pattern}{SPACE}?(?P<short>[kM])(?P<sign>[€$£])", self._short_money
         yield from super().own_rules()
@@ -172,6 +187,8 @@ class Spanish(Romance):
     def own_rules(self) -> Iterator[Rule]:
         yield from super().own_rules()
         yield self.hours_rule()
+        if not self.language.region:  # a thousand in Mexico, and a decimal in Spain
+            yield rf"(?:\p{{Sc}}{SPACE}?)?[1-9][0-9]{{0,2}},[0-9]{{3}}", refuse
 
     def ordinal(self, number: int, rules: str = "masculine") -> str:
         return super().ordinal(number, rules).replace("octingésim", "octingentésim")  # ICU's slip
@@ -202,7 +219,16 @@ class Italian(Romance):
 
     def own_rules(self) -> Iterator[Rule]:
         yield rf"(?<=\b(?i:alle|dalle|ore){SPACE}){HOUR}[.,]{MINUTE}", self.read_clock
+        yield f"1{SPACE}(?i:ora)", lambda match: "un'ora"
+        yield rf"{ROMAN}(?={SPACE}(?i:secolo))", lambda match: self.ordinal(roman(match))
         yield from super().own_rules()
+
+    def _ordinal(self, match: Match) -> str:
+        """Without an article or a month, 25° may be degrees."""
+        has_article = re.fullmatch("il|al|del|dal|nel|sul|un|suo|.*l'[0-9]*", words_before(match)[0])
+        if match["ending"] == "°" and not has_article and not is_followed_by(match, SPACE + self.month_pattern):
+            raise Unspellable
+        return super()._ordinal(match)
 
     def cardinal(self, number: int, gender: str = "") -> str:
         """Only one itself agrees with its noun."""

@@ -1,11 +1,14 @@
 """Russian numbers. An ending, a month, `год` or a preposition gives the case; without one it is the nominative."""
 
+import itertools
+import re
 from collections.abc import Iterator
+from functools import cache
 from typing import ClassVar
 
 from num2words import num2words
 
-from khumbu.text.numbers.calendar import DAY, CalendarReader
+from khumbu.text.numbers.calendar import DAY, ROMAN, CalendarReader, roman
 from khumbu.text.numbers.reader import (
     DOT,
     SPACE,
@@ -43,6 +46,9 @@ _ENDINGS = {
     }.items()
     for ending in endings.split()
 }
+_MEASURES = Noun("процент|процента|процентов"), Noun("градус|градуса|градусов")
+_YEARS_CASES = {"годы": "n", "годов": "g", "годах": "p", "гг": "p"}
+_CENTURY_CASES = {"век": "n", "века": "g", "веку": "d", "веком": "i", "веке": "p"}
 _YEAR_CASES = {"год": "n", "года": "g", "году": "p", "годом": "i"}
 _TAKE_THE_GENITIVE = frozenset("до от из около более менее больше меньше без для после свыше кроме".split())
 
@@ -70,6 +76,13 @@ class Russian(CalendarReader):
 
     def own_rules(self) -> Iterator[Rule]:
         yield from ((rf"{pattern}(?:{SPACE}?(?P<word>года|г{DOT}))?", read) for pattern, read in super().own_rules())
+        years = rf"(?P<first>[12][0-9]{{3}}){SPACE}?[-–—]{SPACE}?(?P<last>[12][0-9]{{3}}){SPACE}?"
+        yield rf"{years}(?P<word>{either(_YEARS_CASES)})(?:(?<=гг){DOT})?", self._years
+        yield r"(?<=\b[сС] )[12][0-9]{3}(?= [пд]о [12][0-9]{3} г)", lambda match: self.ordinal(int(match[0]), "g")
+        yield (
+            rf"{ROMAN}(?={SPACE}(?P<word>{either(_CENTURY_CASES)})\b)",
+            lambda m: self.ordinal(roman(m), _CENTURY_CASES[m["word"]]),
+        )
         yield rf"(?P<year>[12][0-9]{{3}}){SPACE}?(?:(?P<word>(?i:{either(_YEAR_CASES)}))|[гГ]{DOT})", self._year
         day_and_month = rf"{DAY}{SPACE}{self.month_pattern}(?:{SPACE}(?P<year>[12][0-9]{{3}})(?!{SPACE}?[гГ]))?"
         yield day_and_month, lambda m: self.date(int(m["day"]), self.months[m["name"].lower()], m["year"] or "", m)
@@ -100,11 +113,28 @@ class Russian(CalendarReader):
         return forms[1] if amount.fraction and not amount.scale and forms[1:] else super().form(noun, amount)
 
     def plain(self, amount: Amount, match: Match) -> str:
-        (before,) = words_before(match)
+        words = super().plain(amount, match)
+        is_accusative = is_followed_by(match, rf"{SPACE}(?:минуту|секунду|неделю|тысячу)\b")
+        return re.sub("один$", "одну", words) if is_accusative else words
+
+    def signed(self, match: Match, words: str) -> str:
+        amount, (before,) = self.amount(match), words_before(match)
         is_genitive = before in _TAKE_THE_GENITIVE or (before == "с" and is_followed_by(match, f"{SPACE}до{SPACE}"))
-        if is_genitive and amount == Amount(amount.whole) and not amount.is_code and not match["minus"]:
-            return _genitive(int(amount.whole))
-        return super().plain(amount, match)
+        if is_genitive and not amount.is_code:
+            # A noun that was written out, or that follows a fraction, is in the genitive already.
+            is_declined = amount.scale.lower() in words.lower().split() or "целых" in words or "целая" in words
+            words = self._in_genitive(words, with_nouns=not is_declined)
+        return super().signed(match, words)
+
+    def read_clock(self, match: Match) -> str:
+        words, (before,) = super().read_clock(match), words_before(match)
+        return self._in_genitive(words, with_nouns=True) if before in _TAKE_THE_GENITIVE or before == "с" else words
+
+    def _in_genitive(self, words: str, with_nouns: bool) -> str:
+        counted = [*self.TIME_UNITS, *self.SCALES.values(), *_MEASURES, *itertools.chain(*self.CURRENCIES.values())]
+        pairs = (itertools.pairwise(noun.forms.split("|")) for noun in counted if noun and with_nouns)
+        genitives = _genitive_numerals() | dict(itertools.chain(*pairs))
+        return " ".join(re.sub("ая$", "ой", genitives.get(word, word)) for word in words.split())
 
     def clock(self, hour: int, minute: int, unit: str) -> str:
         hours, minutes, _ = self.TIME_UNITS
@@ -118,8 +148,15 @@ class Russian(CalendarReader):
         word = "года" if len(year) == 4 or match.groupdict().get("word") else ""
         return self.join(self.ordinal(day, case, "n"), self.library.month(month), years, word)
 
+    def _years(self, match: Match) -> str:
+        word = match["word"].replace("гг", "годах" if words_before(match) == ["в"] else "годов")
+        first, last = (self.ordinal(int(match[name]), _YEARS_CASES[word]) for name in ("first", "last"))
+        return f"{first} — {last} {word}"
+
     def _year(self, match: Match) -> str:
         (before,) = words_before(match)
+        if not match["word"] and match["year"].endswith(("00", "50")) and before not in ("в", "с", "к"):  # or grams
+            raise Unspellable
         if match["word"]:
             word = match["word"].lower()
         elif before in ("в", "во", "к", "о"):
@@ -133,9 +170,16 @@ class Russian(CalendarReader):
         if ending not in _ENDINGS or (ending == "х" and number % 10 in (2, 3, 4)):  # 5-ти, 2-х
             return _genitive(number)
         case, gender = _ENDINGS[ending][0], _ENDINGS[ending][1]
-        is_decade = ending == "е" and not number % 10 and (number > 1000 or is_followed_by(match, f"{SPACE}(?:год|гг)"))
+        is_decade = ending == "е" and not number % 10 and number > 10
+        is_decade &= number > 1000 or words_before(match) == ["в"] or not is_followed_by(match, rf"{SPACE}(?!год|гг)\w")
         return self.ordinal(number, case, "p" if is_decade else gender)
 
 
 def _genitive(number: int) -> str:
     return str(num2words(number, lang="ru", case="g"))
+
+
+@cache
+def _genitive_numerals() -> dict[str, str]:
+    numbers = (*range(20), *range(20, 100, 10), *range(100, 1000, 100))
+    return {num2words(number, lang="ru"): _genitive(number) for number in numbers} | {"одна": "одной", "две": "двух"}
