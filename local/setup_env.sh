@@ -40,7 +40,8 @@ for list in "${lists[@]}"; do
 
   if ! "$KHUMBU_PYTHON" -m pip --version >/dev/null 2>&1; then
     base=
-    for candidate in python3 python3.11 python3.12 python3.13 python3.14; do
+    # From 3.13 on, flashlight-text has to be compiled.
+    for candidate in python3.12 python3.11 python3 python3.13 python3.14; do
       if [ -z "$base" ] && recent_enough "$candidate"; then base=$candidate; fi
     done
     [ -n "$base" ] || fail "no Python 3.11 or newer is on the PATH. Install one, or name it in KHUMBU_PYTHON."

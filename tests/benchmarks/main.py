@@ -21,7 +21,7 @@ from benchmarks.measuring import ROOT, cpu_name
 from benchmarks.table import HEADER
 from khumbu.codec.encodec import Encodec
 from khumbu.distill.teacher import Teacher
-from khumbu.executors.machine import gpus
+from khumbu.executors.gpus import gpus
 from khumbu.features.fbank import Fbank
 from khumbu.hardware import worker_threads
 from khumbu.models.device import Device, fastest_precision
@@ -81,8 +81,8 @@ def main():
         sys.exit(0 if decoding(given.student.resolve()) else "the beam search is slower than it may be")
     if not given.corpora or not (given.corpora / "LibriSpeech").is_dir():
         parser.error("give --corpora a folder that holds LibriSpeech/ and GigaSpeech/")
-    if given.device == "cuda" and not gpus():
-        parser.error("--device cuda: torch finds no GPU on this machine")
+    if given.device == "cuda" and not gpus().cards:
+        parser.error(f"--device cuda: {gpus().why_none()}")
     given.folder.mkdir(parents=True, exist_ok=True)
     codec_model = given.codec_model and given.codec_model.resolve()
     inputs = Inputs(given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, codec_model)

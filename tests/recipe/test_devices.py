@@ -2,20 +2,45 @@
 
 import numpy as np
 
-from khumbu.models.device import fastest_precision
 from support.driving import environment
 
 INDEXES = "vq_fbank_layer2_cb2"
+# In every process: the driver's file is there, and torch counts one card, which fails when it is used.
+UNUSABLE_GPU = """
+import os
+
+def exists(path, exists=os.path.exists):
+    if path == "/dev/nvidiactl":
+        import torch
+
+        def fail():
+            raise RuntimeError("The NVIDIA driver on your system is too old")
+
+        torch.cuda.device_count, torch.cuda._lazy_init = lambda: 1, fail
+    return path == "/dev/nvidiactl" or exists(path)
+
+os.path.exists = exists
+"""
+
+
+def teacher_options(teacher):
+    sample = "--embedding-layer", "2", "--num-utts", "3", "--dev-sets", ""
+    return "--teacher", teacher, *sample, "--stop-stage", "7", "--skip-stages", "4 5 6"
 
 
 def test_auto_takes_this_machines_precision_and_the_work_directory_keeps_it(recipe, tiny_teacher):
-    teacher = "--teacher", tiny_teacher, "--embedding-layer", "2", "--num-utts", "3", "--dev-sets", ""
-    expected = f"teacher_precision={fastest_precision('auto')}"
-    assert expected in recipe.run(*teacher, "--stop-stage", "7", "--skip-stages", "4 5 6")
-    elsewhere = recipe.run(
-        "--stage", "7", "--stop-stage", "7", "--teacher-precision", "auto", env=environment(KHUMBU_PLAIN_TORCH="1")
-    )
-    assert expected in elsewhere and "up to date" in elsewhere
+    plain = environment(KHUMBU_PLAIN_TORCH="1")
+    assert "teacher_precision=float32" in recipe.run(*teacher_options(tiny_teacher), "--device", "cpu", env=plain)
+    elsewhere = recipe.run("--stage", "7", "--stop-stage", "7", "--teacher-precision", "auto")
+    assert "teacher_precision=float32" in elsewhere and "up to date" in elsewhere
+
+
+def test_a_gpu_that_torch_cannot_use_is_passed_over_saying_why(recipe, tiny_teacher, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(UNUSABLE_GPU)
+    variables = environment(PYTHONPATH=str(tmp_path))
+    assert "cannot use the GPU on" in recipe.fail(*teacher_options(tiny_teacher), "--device", "cuda", env=variables)
+    output = recipe.run(*teacher_options(tiny_teacher), env=variables)
+    assert output.count("running on the CPU, since torch") == 1 and "stage 7 (teacher): utterances" in output
 
 
 def test_the_torch_forms_in_small_batches_give_the_tuned_results(finished):

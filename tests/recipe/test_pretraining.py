@@ -111,10 +111,14 @@ def test_the_95m_preset_has_hubert_bases_parameters_and_merts_schedule():
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    "options", [("--pretrain-preset", "mert-95m"), (*QUICK, "--world-size", "2", "--precision", "bfloat16")]
+    ("options", "expected"),
+    [
+        (("--pretrain-preset", "mert-95m"), "94,371,712 parameters"),
+        ((*QUICK, "--world-size", "2", "--precision", "bfloat16"), "on 2 x cpu in bfloat16"),
+    ],
 )
-def test_a_few_steps_at_full_size_or_under_torchrun(options, tmp_path):
+def test_a_few_steps_at_full_size_or_under_torchrun(options, expected, tmp_path):
     hubert.clock_folder(tmp_path / "data", [3.2] * 6, [75], splits=("train", "valid"))
     few = "--max-updates", "3", "--pretrain-max-duration", "7"
     output = Recipe(tmp_path / "work").run("--stage", "14", "--data", tmp_path / "data", *options, *few)
-    assert "update 3 of 3" in output and ("94,371,712 parameters" in output or "on 2 x cpu in bfloat16" in output)
+    assert "update 3 of 3" in output and expected in output

@@ -1,7 +1,11 @@
 """Downloads, against a server of the tests' own on the loopback address."""
 
+import bz2
+import gzip
 import hashlib
 import io
+import lzma
+import random
 import shutil
 import tarfile
 import threading
@@ -103,6 +107,23 @@ def stage_0(server, spoken_corpus, tmp_path):
     server.files["/31/dev-clean-2.tar.gz"] = data.getvalue()
     words = ["--recipe", "mini_librispeech", "--work-dir", str(tmp_path), "--train-sets", "", "--mirror", server.url]
     return lambda *more: run_one_stage(STAGES["download"], parse_command_line([*words, *more]), under_run_sh=False)
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, gzip.compress, lzma.compress])
+def test_an_archive_of_several_streams_unpacks_whole_or_is_refused(tmp_path, compress):
+    data, whole = random.Random(0).randbytes(50_000), io.BytesIO()
+    with tarfile.open(fileobj=whole, mode="w") as tar:
+        for name in "abc":
+            (member := tarfile.TarInfo(name)).size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    streams = [compress(whole.getvalue()[first : first + 30_000]) for first in range(0, whole.tell(), 30_000)]
+    (archive := tmp_path / "archive").write_bytes(b"".join(streams))
+    download.unpack(archive, tmp_path / "out")
+    assert [(tmp_path / "out" / name).read_bytes() for name in "abc"] == [data] * 3
+    for damaged in (streams[:3], [*streams[:2], streams[2][:-5000], *streams[3:]]):
+        archive.write_bytes(b"".join(damaged))
+        with pytest.raises(UserError, match="cannot be unpacked"):
+            download.unpack(archive, tmp_path / "other")
 
 
 def test_a_wrong_checksum_is_not_marked_done(stage_0, tmp_path, capsys):

@@ -1,5 +1,7 @@
 """The training loop, and the batches that it is given."""
 
+import multiprocessing
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from khumbu.training import checkpoints, loop
 from khumbu.training.batching import Batcher
 from khumbu.training.plan import Plan, Total
 from khumbu.training.team import Team
-from support.students import Course
+from support.students import BINS, Course, model
 
 
 class Killed(Exception):
@@ -21,12 +23,57 @@ def trainer(course, folder, advance=lambda seconds: None, **plan):
     folder.mkdir(exist_ok=True)
     # With so large an eps, an update is in proportion to the gradient, whose size Adam would otherwise hide.
     plan = Plan(**{"num_epochs": 1, "lr": 0.1, "eps": 1.0, "precision": "float32"} | plan)
-    return loop.Trainer(course, plan, RunFolder(folder), Team("cpu", under_torchrun=False), advance)
+    return loop.Trainer(course, plan, RunFolder(folder), Team([], under_torchrun=False), advance)
 
 
 def trained(course, folder, **plan):
     trainer(course, folder, **plan).run()
     return checkpoints.load(folder / "last.pt")["model"]
+
+
+@pytest.fixture
+def forkserver():
+    """Python's default from 3.14 on."""
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("forkserver", force=True)
+    yield
+    multiprocessing.set_start_method(before, force=True)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_loader_processes_give_the_same_weights_whatever_starts_processes(tmp_path, monkeypatch, forkserver):
+    alone = trained(Course([[30, 41], [52]]), tmp_path / "a")
+    monkeypatch.setitem(loop._LOADING_PROCESSES, "cpu", 2)
+    torch.testing.assert_close(trained(Course([[30, 41], [52]]), tmp_path / "b"), alone, atol=0, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+@pytest.mark.parametrize(
+    "shape", ["offline narrow lstm", "offline wide gru", "online narrow lstm", "online narrow gru"]
+)
+@pytest.mark.parametrize(("dtype", "is_cast"), [(torch.bfloat16, False), (torch.float16, True)])
+def test_cudnns_rnns_get_float16_only_where_there_is_a_scaler(shape, dtype, is_cast):
+    seen = []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function in (torch.lstm, torch.gru):
+                seen.append(torch.is_autocast_enabled("cuda"))
+            return function(*args, **kwargs or {})
+
+    with torch.autocast("cuda", enabled=False), Watch():  # which puts the state back
+        torch.set_autocast_enabled("cuda", True)
+        torch.set_autocast_dtype("cuda", dtype)
+        model(shape)(torch.randn(1, 30, BINS), torch.tensor([30]))
+    assert set(seen) == {is_cast}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_an_lstm_runs_in_a_precision_that_the_processor_may_lack(dtype):
+    features, student = torch.randn(1, 30, BINS), model("offline narrow lstm")
+    with torch.autocast("cpu", dtype):
+        mixed = student(features, torch.tensor([30])).log_probs
+    torch.testing.assert_close(mixed, student(features, torch.tensor([30])).log_probs, atol=0.1, rtol=0)
 
 
 def test_accumulated_batches_give_the_joined_batchs_update_and_a_leftover_counts(tmp_path):

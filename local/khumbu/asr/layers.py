@@ -1,10 +1,13 @@
 """DeepSpeech2's layers, over [batch, time, values]. Padding never reaches a frame that is not padding."""
 
 import warnings
+from contextlib import ExitStack
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from khumbu import hardware
 
 RELU_CAP = 24.0
 _MOMENTUM, _EPSILON = 0.1, 1e-5
@@ -80,6 +83,19 @@ class WideFront(nn.Module):
         return x.flatten(2)
 
 
+def _recurrent_precision() -> ExitStack:
+    """Float32 for a library's RNN, where autocast would get it wrong.
+
+    Asked for bfloat16, it gives cuDNN float16, whose gradients vanish without a scaler. And oneDNN's LSTM fails
+    in a type that the processor lacks.
+    """
+    contexts = ExitStack()
+    for device, suits in (("cuda", [torch.float16]), ("cpu", [torch.bfloat16] * hardware.cpu_has_bfloat16())):
+        if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) not in suits:
+            contexts.enter_context(torch.autocast(device, enabled=False))
+    return contexts
+
+
 class NormalisedLayer(nn.Module):
     """The published bidirectional layer: batch norm on the input's projection, then GRUs or capped-ReLU RNNs.
 
@@ -111,7 +127,10 @@ class NormalisedLayer(nn.Module):
 
     def _gru(self, x: Tensor, parameters: tuple[Tensor, ...]) -> Tensor:
         at_rest = torch.zeros(1, len(x), self.recurrence.shape[2], device=x.device)
-        with warnings.catch_warnings(action="ignore"):  # cuDNN would like the weights in one block
+        with (
+            warnings.catch_warnings(action="ignore"),
+            _recurrent_precision(),
+        ):  # cuDNN would like the weights in one block
             return torch.gru(x.float(), at_rest, list(parameters), True, 1, 0.0, self.training, False, True)[0]
 
     def _rnns(self, projected: Tensor) -> Tensor:
@@ -132,9 +151,11 @@ class ResidualLayer(nn.Module):
         self.forwards, self.backwards = (nn.LSTM(2 * size, size, batch_first=True) for _ in range(2))
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        normalised = self.norm(x)
-        backwards = reversed_in_time(self.backwards(reversed_in_time(normalised, lengths))[0], lengths)
-        y: Tensor = x + self.dropout(torch.cat([self.forwards(normalised)[0], backwards], 2))
+        normalised = self.norm(x).float()
+        with _recurrent_precision():
+            backwards = reversed_in_time(self.backwards(reversed_in_time(normalised, lengths))[0], lengths)
+            forwards = self.forwards(normalised)[0]
+        y: Tensor = x + self.dropout(torch.cat([forwards, backwards], 2))
         return y
 
 
@@ -148,8 +169,10 @@ class StreamingLayer(nn.Module):
 
     def forward(self, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
         """A state is [2, batch, size] for an LSTM, and [1, batch, size] for a GRU."""
-        if isinstance(self.rnn, nn.GRU):
-            y, after = self.rnn(x, state)
-            return self.norm(y), after
-        y, pair = self.rnn(x, None if state is None else state.split(1))
-        return self.norm(y), torch.cat(pair)
+        with _recurrent_precision():
+            if isinstance(self.rnn, nn.GRU):
+                y, after = self.rnn(x.float(), state)
+            else:
+                y, pair = self.rnn(x.float(), None if state is None else state.split(1))
+                after = torch.cat(pair)
+        return self.norm(y), after

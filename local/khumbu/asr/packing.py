@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 
 from khumbu.asr import runtime
@@ -53,7 +52,7 @@ def pack(job: Job) -> None:
 
 @torch.no_grad()
 def greatest_difference(model: DeepSpeech2, exported: bytes, bins: int) -> float:
-    session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
+    session = runtime.session_of(exported)
     state = {"state": np.zeros(shape, np.float32)} if (shape := state_shape(model)) else {}
     differences = []
     for frames in _CHECKED_FRAMES:

@@ -61,15 +61,21 @@ def greedy_words(best: Iterable[int], tokens: Sequence[str]) -> list[str]:
     return "".join(piece for piece in pieces if piece not in _UNSPOKEN).replace(WORD_BOUNDARY, " ").split()
 
 
+def session_of(model: Any) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # which stalls a busy machine
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 class Recognizer:
     def __init__(self, folder: str | Path) -> None:
-        import onnxruntime
-
         self.config = json.loads(Path(folder, "config.json").read_bytes())
         if self.config["format"] > FORMAT_VERSION:
             raise ValueError(f"{folder} was packed by a newer khumbu")
         self.tokens = Path(folder, "tokens.txt").read_text(encoding="utf-8").split()[::2]
-        self._model = onnxruntime.InferenceSession(Path(folder, "model.onnx"), providers=["CPUExecutionProvider"])
+        self._model = session_of(Path(folder, "model.onnx"))
 
     def features(self, samples: Array) -> Array:
         """[frames, bins], normalised, from mono samples at 16 kHz."""

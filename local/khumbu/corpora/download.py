@@ -1,8 +1,8 @@
 """Resumable, checksummed downloads, and unpacking that stays inside its folder."""
 
-import gzip
 import hashlib
 import http.client
+import lzma
 import os
 import shutil
 import sys
@@ -112,7 +112,7 @@ def unpack(archive: Path, folder: Path) -> None:
     """Only plain files and folders, and only inside `folder`. Files keep their times."""
     room = max(MAX_EXPANSION * archive.stat().st_size, 1 << 30)
     try:
-        with tarfile.open(archive, "r|*") as tar:
+        with tarfile.open(archive) as tar:  # read as a stream, it would end with pbzip2's or pigz's first block
             for member in tar:
                 name = PurePosixPath(member.name)
                 if name.is_absolute() or ".." in name.parts or not (member.isfile() or member.isdir()):
@@ -125,5 +125,7 @@ def unpack(archive: Path, folder: Path) -> None:
                     with target.open("wb") as file:
                         shutil.copyfileobj(source, file)
                     os.utime(target, (member.mtime, member.mtime))
-    except (tarfile.TarError, zlib.error, gzip.BadGzipFile, EOFError) as error:
+    except (tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # the disk's fault, and not gzip's or bzip2's
+            raise
         raise UserError(f"{archive} cannot be unpacked: {error}. Delete it and rerun.") from None

@@ -7,11 +7,13 @@ from khumbu.distill.teacher_config import TeacherConfig, read_teacher_config
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import Unavailable, UserError
+from khumbu.executors.choice import expects_gpus
 from khumbu.models.device import fastest_precision
 from khumbu.models.store import Model, fetch_model, find_model
 from khumbu.paths import short_name
 
 _FLAG = "--teacher"
+_NOTED = "the precision has been remarked on"
 
 
 class DistillationStage(Stage):
@@ -37,7 +39,10 @@ class DistillationStage(Stage):
     def prepare(self) -> list[str]:
         if not self.settings.codebook_indexes:
             self.fetch_teacher()
-        return []
+        if self.settings.codebook_indexes or not self._is_slow_on_gpus() or _NOTED in self.run.memory:
+            return []
+        self.run.memory[_NOTED] = True
+        return ["GPUs run --teacher-precision int16 as float32. bfloat16 is faster, but would redo stages 7-9."]
 
     def fetch_teacher(self) -> None:
         if _FLAG not in self.run.memory:  # the hub is asked once for all three stages
@@ -52,8 +57,19 @@ class DistillationStage(Stage):
         self.settle_precision()
 
     def settle_precision(self) -> None:
-        if self.settings.teacher_precision == "auto":
-            self.run.configuration.choose(teacher_precision=fastest_precision(self.run.options.device))
+        """A CPU's choice gives way to the GPUs' for as long as no result rests on it."""
+        configuration = self.run.configuration
+        is_open = (
+            self._is_slow_on_gpus() and "teacher_precision" not in configuration.chosen and not self._has_results()
+        )
+        if is_open or self.settings.teacher_precision == "auto":
+            configuration.choose(teacher_precision=fastest_precision(self.run.options))
+
+    def _is_slow_on_gpus(self) -> bool:
+        return self.settings.teacher_precision == "int16" and expects_gpus(self.run.options)
+
+    def _has_results(self) -> bool:
+        return any(any(self.stamps.names(stage)) for stage in ("teacher", "codebooks", "audit"))
 
     def _checked_config(self, folder: Path) -> TeacherConfig:
         name, (flag, layer) = self.teacher_source, self.layer

@@ -20,6 +20,7 @@ from khumbu.paths import WorkDir
 from khumbu.storage.atomic import sync, temporary_name
 
 T = TypeVar("T")
+NOTICE = "notice"  # a fact for the user to read as soon as the task is done
 
 
 class Context(msgspec.Struct, frozen=True):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from khumbu.engine.activity import Activity, Entry, write_activity
+from khumbu.engine.job import NOTICE
 from khumbu.engine.lease import Lease
 from khumbu.engine.progress import Progress
 from khumbu.engine.stamps import Stamps
@@ -33,6 +34,7 @@ class Ledger:
         self._progress = Progress(self._stage, sum(task.seconds for task in stale))
         self._published: Activity | None = None
         self._next_publication = 0.0
+        self._may_have_notices = step.uses_model
         logs = (state.root / task.params[FOLLOW] for task in stale if FOLLOW in task.params)
         self._followed = {log: log.stat().st_size if log.exists() else 0 for log in logs}  # with the bytes shown
 
@@ -58,6 +60,10 @@ class Ledger:
         self.advanced(task, task.seconds)
         for table in (self._unfinished, self._running, self._failed):
             table.pop(task.name, None)
+        stamp = Stamps(self._state).find(task.stage, task.name) if self._may_have_notices else None
+        if stamp and (notice := stamp.facts.get(NOTICE)):
+            self._may_have_notices = False  # one is enough, where a thousand nodes would each give theirs
+            self.say(notice)
 
     def note_failure(self, task: Task, text: str) -> None:
         self._running.pop(task.name, None)

@@ -1,14 +1,17 @@
 """Which executor runs a step, from the options and cmd.sh. Each is imported only if it is chosen."""
 
 import os
+import re
 from pathlib import Path
 
 from khumbu.engine.ledger import Ledger
 from khumbu.engine.task import Step
 from khumbu.errors import UserError
 from khumbu.executors.base import Executor, Workplace
-from khumbu.executors.machine import gpus
+from khumbu.executors.gpus import gpus
 from khumbu.settings.schema import RunOptions
+
+_ASKS_FOR_A_GPU = re.compile(r"(?<![a-z])gpus?(?![ =:]0\b|s)", re.IGNORECASE)
 
 
 def launcher_for(options: RunOptions, uses_model: bool, decodes: bool = False) -> str:
@@ -36,7 +39,22 @@ def dask_options_for(options: RunOptions, uses_model: bool) -> str:
 
 def runs_on_this_machine(options: RunOptions, uses_model: bool) -> bool:
     """Whether what is true of this machine, such as its GPUs, is known to be true of the workers'."""
-    return dask_cluster(options) in ("", "local") and not launcher_for(options, uses_model)
+    if cmd := launcher_for(options, uses_model):
+        from khumbu.executors.launch import Launcher
+
+        return Launcher(cmd).is_local
+    return dask_cluster(options) in ("", "local")
+
+
+def expects_gpus(options: RunOptions) -> bool:
+    """Whether models will run on GPUs. Of other machines, only what the user asks of them is known."""
+    if options.device != "auto":
+        return options.device == "cuda"
+    if runs_on_this_machine(options, uses_model=True):
+        return bool(gpus().cards)
+    asked = dask_options_for if dask_cluster(options) else launcher_for
+    for_models = asked(options, True)
+    return for_models != asked(options, False) or bool(_ASKS_FOR_A_GPU.search(for_models))
 
 
 def _site_setting(general: str, for_gpus: str, options: RunOptions, uses_model: bool) -> str:
@@ -55,8 +73,8 @@ def check_executors(options: RunOptions, work_dir: Path) -> None:
         from khumbu.executors.launch import Launcher
 
         Launcher(cmd).check(work_dir)
-    if options.device == "cuda" and runs_on_this_machine(options, uses_model=True) and not gpus():
-        raise UserError("--device cuda: torch finds no GPU on this machine. Use --device cpu, or a --cmd that has one.")
+    if options.device == "cuda" and runs_on_this_machine(options, uses_model=True) and not gpus().cards:
+        raise UserError(f"--device cuda: {gpus().why_none()} Or use --device cpu, or a --cmd that has a GPU.")
 
 
 class ChosenExecutor:

@@ -8,6 +8,7 @@ from typing import Any
 
 from khumbu import paths
 from khumbu.engine.task import Step
+from khumbu.executors.gpus import gpus
 
 GRID_WORKERS = 32  # without --nj
 GRID_RETRIES = 2
@@ -35,19 +36,10 @@ def _words(path: str) -> list[str]:
         return []
 
 
-def gpus() -> int:
-    """The GPUs that torch can use. It is imported only on a machine that has a driver."""
-    if not any(os.path.exists(device) for device in ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")):
-        return 0
-    import torch
-
-    return torch.cuda.device_count()
-
-
 def default_workers(step: Step, device: str) -> int:
     if step.together:
         return len(step.tasks)
-    if step.uses_model and device != "cpu" and (count := gpus()):
+    if step.uses_model and device != "cpu" and (count := len(gpus().cards)):
         return count
     return max(1, min(cores(), int(0.8 * _gigabytes() / step.gigabytes)))
 
@@ -61,6 +53,8 @@ def worker_environment(threads: int) -> dict[str, str]:
 WORKER_VARIABLES = {
     "PYTHONUTF8": "1",
     "OMP_NUM_THREADS": "1",
+    # Training has several threads. One that spins while it waits takes the core from the one that it waits for.
+    "OMP_WAIT_POLICY": "PASSIVE",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",

@@ -16,9 +16,10 @@ from khumbu.launchers.scheduler import (
 )
 from khumbu.processes import describe_exit
 
-# Slurm takes such jobs, in case an administrator changes the cluster.
+# Slurm takes such jobs, in case an administrator changes the cluster. InvalidAccount is not among them:
+# without accounting, 23.11 gives that reason for jobs that then start.
 _NEVER_STARTS = re.compile(
-    r"Partition(Config|NodeLimit|TimeLimit)|BadConstraints|DependencyNeverSatisfied|Invalid(Account|QOS)"
+    r"Partition(Config|NodeLimit|TimeLimit)|BadConstraints|DependencyNeverSatisfied|InvalidQOS"
     r"|(QOS|Assoc)Max\w+PerJob(Limit)?|QOSMin\w+"
 )
 _KILLED = {
@@ -94,8 +95,14 @@ def _queue(*options: str, columns: int = 2) -> list[list[str]]:
     return [row for row in rows if len(row) == columns]
 
 
-def _state(state: str, wait_status: str, reason: str) -> TaskState:
-    status = int(wait_status) if wait_status.isdigit() else 0
+def _code_and_signal(exit_code: str) -> tuple[int, int]:
+    """It is `code:signal` from 23.02 on, and before that wait()'s status."""
+    numbers = [int(part) for part in exit_code.split(":") if part.isdigit()] or [0]
+    return (numbers[0], numbers[1]) if len(numbers) > 1 else (numbers[0] >> 8, numbers[0] & 0x7F)
+
+
+def _state(state: str, exit_code: str, reason: str) -> TaskState:
+    code, signal = _code_and_signal(exit_code)
     if state in _KILLED:
         return TaskState(Phase.KILLED, _KILLED[state])
     if state == "COMPLETED":
@@ -104,9 +111,9 @@ def _state(state: str, wait_status: str, reason: str) -> TaskState:
         return TaskState(Phase.IMPOSSIBLE, reason)
     if state == "PENDING" and "requeued held" in reason.replace("_", " "):
         return TaskState(Phase.STUCK, f"was held ({reason})")
-    if state in ("FAILED", "COMPLETING") and status & 0x7F:
-        fate = _KILLED["TIMEOUT"] if reason == "TimeLimit" else describe_exit(-(status & 0x7F))
+    if state in ("FAILED", "COMPLETING") and signal:
+        fate = _KILLED["TIMEOUT"] if reason == "TimeLimit" else describe_exit(-signal)
         return TaskState(Phase.KILLED, fate)
     if state == "FAILED":
-        return TaskState(Phase.FAILED, f"{describe_exit(status >> 8)} ({reason})")
+        return TaskState(Phase.FAILED, f"{describe_exit(code)} ({reason})")
     return TaskState(Phase.LIVE)

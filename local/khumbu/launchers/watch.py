@@ -11,6 +11,7 @@ from khumbu.launchers.logs import Ending
 from khumbu.launchers.scheduler import Phase, Refused, Scheduler, TaskState
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 5.0
+_IMPOSSIBLE_SECONDS = 4.0  # a scheduler that has only just got a job may give a reason that it then drops
 _KILLED, _FAILED = 137, 1
 _VANISHED = TaskState(Phase.KILLED, "left the queue unfinished: it was deleted, killed, or over a limit")
 
@@ -31,6 +32,7 @@ class Watch:
         self._scheduler, self._warn = scheduler, warn
         self.arrays: list[Array] = []
         self._gone: dict[int, _Gone] = {}
+        self._impossible_since: dict[int, float] = {}
         self._pause = _FIRST_PAUSE
         self._next_survey = time.monotonic() + self._pause
         self._delay, self._patience = late_files.delay(), late_files.patience()
@@ -59,12 +61,15 @@ class Watch:
         stuck: dict[Array, list[int]] = {}
         for index, array in arrays.items():
             state = states.get((array.job, index - array.offset))
+            if state is None or state.phase is not Phase.IMPOSSIBLE:
+                self._impossible_since.pop(index, None)
             if state is None or state.phase in (Phase.SUCCEEDED, Phase.FAILED):
                 self._gone.setdefault(index, _Gone(time.monotonic(), state))
             elif state.phase is Phase.LIVE:
                 self._gone.pop(index, None)
             elif state.phase is Phase.IMPOSSIBLE:
-                raise UserError(f"{self._scheduler.title} can never start job {array.job}: {state.fate}")
+                if time.monotonic() - self._impossible_since.setdefault(index, time.monotonic()) > _IMPOSSIBLE_SECONDS:
+                    raise UserError(f"{self._scheduler.title} can never start job {array.job}: {state.fate}")
             elif state.phase is Phase.STUCK:
                 stuck.setdefault(array, []).append(index - array.offset)
                 lost[index] = Ending(_FAILED, state.fate)

@@ -11,6 +11,7 @@ import msgspec
 
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
+from khumbu.executors.gpus import gpus, own_gpu
 from khumbu.executors.machine import stop
 from khumbu.hardware import thread_count
 from khumbu.paths import RunFolder
@@ -33,10 +34,11 @@ def train(job: Job) -> None:
         )
     for unfinished in folder.root.glob(".*.tmp") if node == 0 else ():
         unfinished.unlink()
+    cards = _cards(job, folder)
     if job.param("processes", int) * job.param("nodes", int) == 1:
-        run_session(session, job.work.root, job.context.device, thread_count(), job.advance, under_torchrun=False)
+        run_session(session, job.work.root, cards, thread_count(), job.advance, under_torchrun=False)
     else:
-        _under_torchrun(job, session, folder, node)
+        _under_torchrun(job, session, folder, node, cards)
     if node:
         return
     history = checkpoints.load(folder.checkpoint("last"))["position"]["history"]
@@ -46,7 +48,22 @@ def train(job: Job) -> None:
     job.facts |= {"history": history, "averaged": epochs, "data": session.data}
 
 
-def _under_torchrun(job: Job, session: Session, folder: RunFolder, node: int) -> None:
+def _cards(job: Job, folder: RunFolder) -> list[int]:
+    if job.context.device == "cpu":
+        return []
+    processes = job.param("processes", int)
+    found = own_gpu(0) if processes * job.param("nodes", int) == 1 else gpus()
+    if 0 < len(found.cards) < processes:
+        raise UserError(f"{os.uname().nodename} has {len(found.cards)} GPUs for this job, too few for --world-size.")
+    if not found.cards and job.context.device == "cuda":
+        raise UserError(f"--device cuda: {found.why_none()}")
+    if found.fault:
+        with folder.log.open("a", encoding="utf-8") as log:
+            log.write(f"running on the CPU, since {found.fault}\n")
+    return list(found.cards)
+
+
+def _under_torchrun(job: Job, session: Session, folder: RunFolder, node: int, cards: list[int]) -> None:
     processes, nodes = job.param("processes", int), job.param("nodes", int)
     variables, note = {}, job.work.meeting(job.task.stage, job.context.run)
     if nodes == 1:
@@ -56,7 +73,7 @@ def _under_torchrun(job: Job, session: Session, folder: RunFolder, node: int) ->
         host, port = _meeting_place(note, node)
         meeting = ["--master-addr", host, "--master-port", port, "--rdzv-conf", f"timeout={_MEETING_SECONDS}"]
     threads = max(1, thread_count() // processes)
-    order = [session, str(job.work.root), job.context.device, threads, os.getpid()]
+    order = [session, str(job.work.root), cards, threads, os.getpid()]
     command = [sys.executable, "-P", "-m", "torch.distributed.run", *meeting, "--nnodes", str(nodes)]
     command += ["--node-rank", str(node), "--nproc-per-node", str(processes), "-m", "khumbu.training.process"]
     failure = ""

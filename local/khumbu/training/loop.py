@@ -21,7 +21,7 @@ from khumbu.training.team import Team
 
 SAVE_EVERY_SECONDS = 300.0
 _UPDATES_A_POINT = 10  # of the curves
-_LOADING_PROCESSES = 4  # beside a GPU
+_LOADING_PROCESSES = {"cuda": 4, "cpu": 0}
 
 
 class Averages(msgspec.Struct):
@@ -193,9 +193,21 @@ class Trainer:
         return torch.autocast(self._team.device.type, getattr(torch, self._precision) if mixed else None, mixed)
 
     def _loaded(self, batches: Sequence[Any], seeds: Sequence[int | None]) -> Iterator[Batch]:
-        workers = _LOADING_PROCESSES if self._team.device.type == "cuda" else 0
+        workers = _LOADING_PROCESSES[self._team.device.type]
         requests: Any = list(zip(batches, seeds, strict=True))
-        return iter(DataLoader(requests, None, num_workers=workers, collate_fn=self._load, pin_memory=bool(workers)))
+        # Any other way of starting them would pickle the trainer, with its model and its open files.
+        start = "fork" if workers else None
+        pinned = self._team.device.type == "cuda"
+        return iter(
+            DataLoader(
+                requests,
+                None,
+                num_workers=workers,
+                collate_fn=self._load,
+                pin_memory=pinned,
+                multiprocessing_context=start,
+            )
+        )
 
     def _load(self, request: Any) -> Batch:
         return self._course.load(*request)

@@ -20,14 +20,14 @@ ADVANCED, FAILED = "advanced: ", "failed: "
 
 
 def run_session(
-    session: Session, root: Path, device: str, threads: int, advance: Callable[[float], None], under_torchrun: bool
+    session: Session, root: Path, cards: list[int], threads: int, advance: Callable[[float], None], under_torchrun: bool
 ) -> None:
     # oneDNN would keep a kernel and its buffers for each of a thousand batch lengths, which takes gigabytes.
     os.environ.update(ONEDNN_PRIMITIVE_CACHE_CAPACITY="64", LRU_CACHE_CAPACITY="64")
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # which slow a CPU many times over
     module, _, name = session.course.partition(":")
-    team = Team(device, under_torchrun)
+    team = Team(cards, under_torchrun)
     torch.manual_seed(session.plan.seed)
     course = getattr(importlib.import_module(module), name)(root, session)
     try:
@@ -40,7 +40,9 @@ def run_session(
 
 
 def _main() -> None:
-    session, root, device, threads, worker = msgspec.json.decode(sys.argv[1], type=tuple[Session, str, str, int, int])
+    session, root, cards, threads, worker = msgspec.json.decode(
+        sys.argv[1], type=tuple[Session, str, list[int], int, int]
+    )
     end_with(worker)
     skip_last_collection()
 
@@ -49,7 +51,7 @@ def _main() -> None:
             print(f"{ADVANCED}{seconds}", flush=True)
 
     try:
-        run_session(session, Path(root), device, threads, advance, under_torchrun=True)
+        run_session(session, Path(root), cards, threads, advance, under_torchrun=True)
     except (UserError, OSError) as error:
         print(f"{FAILED}{explain_os_error(error) if isinstance(error, OSError) else error}", flush=True)
         os._exit(1)

@@ -1,7 +1,7 @@
 """The processes that train together, of which there may be just this one."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import TypeVar
 
@@ -9,24 +9,19 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from khumbu.errors import UserError
-from khumbu.executors.machine import gpus
-
 T = TypeVar("T")
 _PATIENCE = timedelta(hours=2)  # planning an epoch of a huge corpus takes many minutes
 
 
 class Team:
-    def __init__(self, wanted_device: str, under_torchrun: bool) -> None:
+    def __init__(self, cards: Sequence[int], under_torchrun: bool) -> None:
+        """`cards` has a GPU for each of this node's processes, or none."""
         place = int(os.environ["LOCAL_RANK"]) if under_torchrun else 0
-        count = 0 if wanted_device == "cpu" else gpus()
-        if place >= count and (count or wanted_device == "cuda"):
-            raise UserError(f"{os.uname().nodename} has {count} GPUs, too few for --world-size and --device.")
-        self.device = torch.device(f"cuda:{place}" if count else "cpu")
-        if count:
+        self.device = torch.device(f"cuda:{cards[place]}" if cards else "cpu")
+        if cards:
             torch.cuda.set_device(self.device)
         if under_torchrun:
-            dist.init_process_group("nccl" if count else "gloo", timeout=_PATIENCE)
+            dist.init_process_group("nccl" if cards else "gloo", timeout=_PATIENCE)
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if under_torchrun else (0, 1)
 
     @property
