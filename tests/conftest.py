@@ -9,8 +9,21 @@ from support import corpora, models, schedulers
 from support.driving import Recipe
 from support.grids import Grid
 
+ONLY_LONG = os.environ.get("KHUMBU_TEST_LONG") == "only"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Under tests/long.sh a skip is a failure, so that its success means that all have run."""
+    report = yield
+    if ONLY_LONG and report.skipped:
+        report.outcome, report.longrepr = "failed", f"not run: {report.longrepr[2]}"
+    return report
+
 
 def pytest_collection_modifyitems(items):
+    if ONLY_LONG:
+        items[:] = [item for item in items if item.get_closest_marker("long") or item.path.parent.name == "interop"]
     for item in items:
         if item.get_closest_marker("long") and not os.environ.get("KHUMBU_TEST_LONG"):
             item.add_marker(pytest.mark.skip("a long form, which KHUMBU_TEST_LONG=1 runs"))

@@ -26,6 +26,7 @@ from khumbu.features.fbank import Fbank
 from khumbu.hardware import worker_threads
 from khumbu.models.device import Device, fastest_precision
 from khumbu.quantizer.training import train_centres
+from khumbu.settings.schema import RunOptions
 from khumbu.storage.lilcom_format import compress
 
 ROWS = {
@@ -87,7 +88,7 @@ def main():
     codec_model = given.codec_model and given.codec_model.resolve()
     inputs = Inputs(given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, codec_model)
 
-    kinds = dict.fromkeys(["float32", fastest_precision(given.device)])
+    kinds = dict.fromkeys(["float32", fastest_precision(RunOptions(device=given.device))])
     peaks = (f"{2e-9 * limits.peak(kind, given.device):,.0f} in {kind}" for kind in kinds)
     print(f"{cpu_name()}, on {given.device}. Peak GFLOP/s: {', '.join(peaks)}.\n", flush=True)
     holds = True

@@ -18,6 +18,7 @@ from khumbu.manifests import Cut
 from khumbu.models.device import fastest_precision
 from khumbu.quantizer.checkpoint import load_checkpoint
 from khumbu.quantizer.model import Quantizer
+from khumbu.settings.schema import RunOptions
 from khumbu.storage import jsonl
 from support.driving import Recipe
 from support.references import assert_fbank_equals_lhotses
@@ -166,7 +167,8 @@ def codebooks(inputs):
         indexes[precision] = Recipe(work).arrays(f"vq_fbank_layer{LAYER}_cb8")
         return timing
 
-    ours = {precision: partial(extract, precision) for precision in (fastest_precision(inputs.device), "float32")}
+    fastest = fastest_precision(RunOptions(device=inputs.device))
+    ours = {precision: partial(extract, precision) for precision in (fastest, "float32")}
     peer = partial(script, "peer_codebooks", manifest, teacher, LAYER, checkpoint, inputs.device, out)
     timings = in_turns(ours, {"peer": partial(peer, cores=inputs.cores)})
     with h5py.File(out / "exact.h5") as exact, h5py.File(out / "indexes.h5") as theirs:
