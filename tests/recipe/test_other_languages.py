@@ -88,7 +88,7 @@ def test_a_language_without_phonemes_gets_the_rest_and_all_its_text_survives_bpe
     assert survives()
     rows.append({"text": "ไป", "set": "train"})
     table_corpus(tmp_path / "c", rows)
-    assert "could not spell the text" in recipe.run(*TO_TOKENS, "--token-types", "bpe") and survives()
+    assert "BPE model was kept" in recipe.run(*TO_TOKENS, "--token-types", "bpe") and survives()
 
 
 @pytest.mark.parametrize("token_type", ["char", "bpe"])
@@ -102,6 +102,9 @@ def test_chinese_gets_its_vocabulary_lm_and_scores_unasked(tmp_path, token_type)
     assert " / 10, " in output and "each character counts as a word" in output
     assert (recipe.work / "data/lang_bpe_1000/bpe.model").exists() == (token_type == "bpe")
     (student,) = recipe.work.glob("exp/asr/*/")
+    table_corpus(tmp_path / "c", [*rows, {"text": "\u9fa0", "set": "train"}])
+    recipe.run("--stop-stage", "11", "--skip-stages", "5 7 8 9 10", "--num-epochs", "2")
+    assert list(recipe.work.glob("exp/asr/*/")) == [student], "a new character does not end a run"
     (lm,) = student.rglob("*.arpa")
     unigrams = {line.split("\t")[1] for line in lm.read_text().split("\\1-grams:\n")[1].split("\n\n")[0].splitlines()}
     tokens = set((student / "tokens.txt").read_text().split()[::2])

@@ -5,6 +5,7 @@ import shutil
 
 import lhotse
 import pytest
+import sentencepiece
 
 from support import corpora, models
 from support.corpora import DEV, TRAIN
@@ -62,6 +63,11 @@ def test_other_mel_bins_redo_fbank_alone(finished):
     assert not old_archives & set(finished.work.rglob("*.lca"))
 
 
+def pieces_of(path):
+    model = sentencepiece.SentencePieceProcessor(str(path))
+    return [(model.id_to_piece(number), model.get_score(number)) for number in range(len(model))]
+
+
 def test_an_edited_transcript_redoes_no_audio(finished, corpus):
     transcript = next((corpus / TRAIN).rglob("*.trans.txt"))
     name = transcript.read_text().split()[0]
@@ -70,10 +76,11 @@ def test_an_edited_transcript_redoes_no_audio(finished, corpus):
         finished.work / "data/tokenized/unique_text_tokens.k2symbols",
         finished.work / "data/lang_bpe_50/bpe.model",
     )
-    old_table, old_bpe = table.read_text(), bpe.read_bytes()
+    old_table, old_pieces = table.read_text(), pieces_of(bpe)
 
     output, redone = redone_shards(finished)
-    assert redone == {"tokens": 1} and "BPE model was kept" in output and bpe.read_bytes() == old_bpe
+    assert redone == {"tokens": 1} and "BPE model was kept" in output
+    assert pieces_of(bpe)[:-1] == old_pieces and pieces_of(bpe)[-1][0] == '"'
     supervision = finished.records(VQ)[f"{name}_sp0.9"]["supervisions"][0]
     assert supervision["text"].startswith('"BEIGE" ') and supervision["custom"]["original_text"].startswith("“BEIGE”  ")
     assert table.read_text().startswith(old_table) and "ʒ" in table.read_text()[len(old_table) :]
@@ -189,7 +196,7 @@ def test_a_fit_outlives_added_data_but_not_replaced_data(recipe, corpus):
     first = fitted()
     for number in range(30):
         corpora.add_utterance(
-            corpus, f"9-1-{number}", corpora.noise(8000, number), f"NEW WORDS {number}", set_name="more"
+            corpus, f"9-1-{number}", corpora.noise(8000, number), "NEW WORDS " + "A" * number, set_name="more"
         )
     recipe.run("--stop-stage", "6", "--skip-stages", "4", "--train-sets", f"{TRAIN} more")
     assert fitted() == first

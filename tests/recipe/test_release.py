@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import sentencepiece
 
 from support import release, tts_corpora
 from support.corpora import noise, table_corpus, write_audio
@@ -163,4 +164,6 @@ def test_text_and_tokens_that_were_wrong_are_redone_and_symbols_keep_their_ids(r
     assert "tokens train: tokens are now whole phones" in output and "did not give back the text" in output
     assert recipe.records("tokenized", "dev")["u1"]["supervisions"][0]["text"] == "sur neuf"
     assert recipe.records("tokenized", "train")["u0"]["custom"]["tokens"][-1] == "n\u0329"
+    pieces = sentencepiece.SentencePieceProcessor(str(recipe.work / "data/lang_bpe_500/bpe.model"))
+    assert pieces.decode(pieces.encode("wait\u2026")) == "wait\u2026" and "BPE model was kept" in output
     assert table.read_text().startswith(former) and recipe.run(*TO_TOKENS).count(" up to date\n") == 5

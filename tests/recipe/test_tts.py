@@ -84,14 +84,14 @@ def test_codes_back_to_audio(tokenized, tiny_encodec, tmp_path):
     assert "there is no cut nobody" in tokenized.script("decode_codes.py", "nobody").stderr
 
 
-def test_the_table_keeps_its_ids_until_the_extractor_changes(tmp_path):
+def test_the_table_keeps_its_ids_until_the_tokenizer_changes(tmp_path):
     recipe = Recipe(tmp_path / "work", "--recipe", "ljspeech", "--corpus-dir", tts_corpora.ljspeech(tmp_path))
     recipe.run("--skip-stages", "5", "--token-types", "phonemes", "--only-sets", "dev", "--split", "2")
     first = symbols(recipe)
     recipe.run("--skip-stages", "5")
     assert symbols(recipe)[: len(first)] == first and len(symbols(recipe)) > len(first)
 
-    output = recipe.run("--skip-stages", "5", "--text-extractor", "pypinyin", "--only-sets", "dev", "--split", "")
+    output = recipe.run("--skip-stages", "5", "--with-stress", "true", "--only-sets", "dev", "--split", "")
     assert "started afresh" in output and not (recipe.work / "data/tokenized/cuts_train.jsonl.gz").exists()
     assert not list(recipe.work.glob("data/tokenized/*_dev.?.*"))
 

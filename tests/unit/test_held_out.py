@@ -111,9 +111,10 @@ def test_another_division_gets_another_bpe_model(corpus, tmp_path):
     (corpus / "t.csv").write_text("path,text\n" + "".join(f"n{n},word{n} {chr(0x4E00 + n)}\n" for n in range(40)))
     options = "--token-types", "bpe", "--codec", "mel_vq", "--bandwidth", "1.5", "--precomputed-features", "false"
     prepare(corpus, *options, "--dev-fraction", "0", stop=6)
+    first = (model := tmp_path / "work/data/lang_bpe_500/bpe.model").read_bytes()
     dev = prepare(corpus, *options, "--dev-fraction", "0.2", stop=6)["dev"]
-    tokens = (tmp_path / "work/data/lang_bpe_500/tokens.txt").read_text()
-    assert dev and not any(each["text"][-1] in tokens for each in dev.values())
+    words = (tmp_path / "work/data/lang_bpe_500/words.txt").read_text()
+    assert dev and not any(each["text"][-1] in words for each in dev.values()) and model.read_bytes() != first
 
 
 ALTERATIONS = {

@@ -23,7 +23,7 @@ from khumbu.paths import RunFolder
 from khumbu.settings.stages import STAGES
 from khumbu.text.normalize import in_order
 from khumbu.text.tokens_stage import VocabularyStage
-from khumbu.text.vocabulary import vocabulary_size
+from khumbu.text.vocabulary import FITTED, vocabulary_size
 from khumbu.training.plan import Plan
 from khumbu.training.runs import require_same_settings
 from khumbu.training.tasks import describe_run, require_enough_jobs, training_step
@@ -101,7 +101,8 @@ class TrainStage(Stage):
             values |= self.pick("num_mel_bins")
         if settings.token_type == "bpe":
             model = self.work.relative(self.work.bpe_model(vocabulary_size(self)))
-            values["bpe_model"] = self._vocabulary_stamp.outputs[model].checksum
+            stamp = self._vocabulary_stamp
+            values["bpe_model"] = stamp.facts.get(FITTED) or stamp.outputs[model].checksum
         values["codebook_loss_scale"] = self._scale
         if self._scale:
             values["distillation_layer"] = settings.distillation_layer or math.ceil(values["num_rnn_layers"] * 2 / 3)

@@ -159,12 +159,12 @@ class TokensStage(Stage):
         )
 
     def _describe(self, kind: str, facts: dict[str, Any]) -> None:
-        if "pieces" in facts and facts["pieces"] < (size := vocabulary_size(self)):
-            self._findings.append(f"the text supports {facts['pieces']} BPE pieces, not {size}")
-        if facts.get("lacks"):
-            self._findings.append(f"the BPE model lacks {facts['lacks']} characters that only dev or test text has")
-        if facts.get("outgrown"):
-            self._findings.append("the BPE model was refitted, since the earlier one could not spell the text")
+        if "pieces" in facts and (pieces := facts["pieces"]) != (size := vocabulary_size(self)):
+            self._findings.append(
+                f"the text supports {pieces} BPE pieces, not {size}"
+                if pieces < size
+                else f"the BPE model has {pieces} pieces, not {size}, so as to hold every character"
+            )
         if facts.get("kept"):
             self._findings.append("the BPE model was kept, though the text has changed; --force refits it")
         if facts.get("renumbered"):

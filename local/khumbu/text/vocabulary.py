@@ -20,6 +20,7 @@ from khumbu.text.symbols import grow_table
 SPECIAL_TOKENS = ("<blk>", "<sos/eos>", "<unk>")
 WORD_BOUNDARY = "\u2581"
 MAX_BPE_SENTENCES = 1_000_000  # a larger text is sampled
+FITTED = "fitted"  # a fact: the checksum that a kept model had before any character was added
 _WITNESSES = 200
 _USUAL_SIZE = 500
 
@@ -62,21 +63,22 @@ def make_bpe_model(job: Job) -> None:
     size = job.settings["vocab_size"]
     words = {word for text in _training_texts(job) for word in text.split()}
     held_out = (jsonl.read(job.work.normalized(name), Supervision) for name in job.param("held_out", list[str]))
-    alphabet, elsewhere = _alphabet(words), _alphabet(each.text or "" for each in itertools.chain(*held_out))
-    model = _earlier_model(job, words)
+    elsewhere = {word for each in itertools.chain(*held_out) for word in (each.text or "").split()}
+    model = _earlier_model(job)
     job.facts.setdefault("division", job.param("division", str))
     job.facts["kept"] = model is not None
     if model is None:
         seed = job.settings["seed"]
         texts = heapq.nsmallest(MAX_BPE_SENTENCES, _training_texts(job), key=lambda text: rank(text, seed))
         # Of dev and test it learns nothing but the characters, so that their text too comes back whole.
-        has_room = len(alphabet | elsewhere) + len(SPECIAL_TOKENS) < size
-        model = train_bpe(texts, size, alphabet | elsewhere if has_room else alphabet)
+        alphabet = _alphabet(words | elsewhere)
+        model = train_bpe(texts, size, alphabet if len(alphabet) + len(SPECIAL_TOKENS) < size else _alphabet(words))
         job.facts["witnesses"] = [digest(text) for text in texts[:_WITNESSES]]
+    model = _able_to_spell(model, words | elsewhere)
     pieces = sentencepiece.SentencePieceProcessor(model_proto=model)
     job.output(job.work.bpe_model(size)).write_bytes(model)
     write_lang(job, job.work.bpe_model(size).parent, pieces, _in_order(job, words))
-    job.facts |= {"pieces": len(pieces), "lacks": sum(pieces.unk_id() in pieces.encode(each) for each in elsewhere)}
+    job.facts["pieces"] = len(pieces)
 
 
 def _in_order(job: Job, words: set[str]) -> list[str]:
@@ -96,10 +98,8 @@ def _earlier_output(job: Job, path: Path) -> bytes | None:
     return path.read_bytes() if stamped and path.is_file() and file_digest(path) == stamped.checksum else None
 
 
-def _earlier_model(job: Job, words: set[str]) -> bytes | None:
+def _earlier_model(job: Job) -> bytes | None:
     """A model stays while half of some sentences it was trained on do: students depend on its ids."""
-    import sentencepiece
-
     earlier, model = job.earlier_result(), _earlier_output(job, job.work.bpe_model(job.settings["vocab_size"]))
     if not earlier or not model:
         return None
@@ -109,15 +109,28 @@ def _earlier_model(job: Job, words: set[str]) -> bytes | None:
     witnesses = set(earlier.facts["witnesses"])
     if 2 * len(witnesses.intersection(map(digest, _training_texts(job)))) < len(witnesses):
         return None
+    job.facts |= {"witnesses": earlier.facts["witnesses"], "division": fitted_under}
+    job.facts[FITTED] = earlier.facts.get(FITTED) or file_digest(job.work.bpe_model(job.settings["vocab_size"]))
+    return model
+
+
+def _able_to_spell(model: bytes, words: set[str]) -> bytes:
+    """With a piece for each character that it lacks, after the others. No piece changes its id."""
+    import sentencepiece
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
     pieces, spelt = (
         sentencepiece.SentencePieceProcessor(model_proto=model),
         [w for w in words if WORD_BOUNDARY not in w],
     )
-    if pieces.decode(pieces.encode(spelt)) != spelt:
-        job.facts["outgrown"] = True
-        return None
-    job.facts |= {"witnesses": earlier.facts["witnesses"], "division": fitted_under}
-    return model
+    if not spelt or pieces.decode(pieces.encode(spelt)) == spelt:
+        return model
+    proto = ModelProto.FromString(model)
+    proto.normalizer_spec.name, proto.normalizer_spec.precompiled_charsmap = "identity", b""
+    rarest = min(piece.score for piece in proto.pieces)
+    for character in sorted(_alphabet(spelt) - {piece.piece for piece in proto.pieces}):
+        proto.pieces.add(piece=character, score=rarest)
+    return bytes(proto.SerializeToString())
 
 
 def train_bpe(texts: list[str], vocab_size: int, alphabet: Iterable[str] = ()) -> bytes:
