@@ -55,6 +55,7 @@ WORKER_VARIABLES = {
     "OMP_NUM_THREADS": "1",
     # Training has several threads. One that spins while it waits takes the core from the one that it waits for.
     "OMP_WAIT_POLICY": "PASSIVE",
+    "GOMP_SPINCOUNT": "300",  # microseconds' worth; with none at all, an idle machine takes half as long again
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
