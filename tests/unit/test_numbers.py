@@ -50,7 +50,7 @@ READINGS = {
         "1.234,5 y 21 %": "mil doscientos treinta y cuatro coma cinco y veintiuno por ciento",
         "21,50 €, 3 millones $": "veintiún euros con cincuenta céntimos, tres millones de dólares",
         "1.º, 3.ª, 1er": "primero, tercera, primer",
-        "a la 1:05": "a la una y cinco",
+        "a la 1:05 o 2.15 p.m.": "a la una y cinco o dos y quince p.m.",
         "2/5/1808": "dos de mayo de mil ochocientos ocho",
     },
     "es-MX": {

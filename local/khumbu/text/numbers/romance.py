@@ -187,6 +187,7 @@ class Spanish(Romance):
     def own_rules(self) -> Iterator[Rule]:
         yield from super().own_rules()
         yield self.hours_rule()
+        yield rf"{HOUR}\.{MINUTE}(?={SPACE}?(?i:[ap]\.? ?m)\b)", self.read_clock
         if not self.language.region:  # a thousand in Mexico, and a decimal in Spain
             yield rf"(?:\p{{Sc}}{SPACE}?)?[1-9][0-9]{{0,2}},[0-9]{{3}}", refuse
 
