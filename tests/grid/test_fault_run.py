@@ -40,5 +40,6 @@ def test_short(tmp_path, grid_if_any, options):
 def test_a_hundred_kills(tmp_path, grid, options, tiny_teacher, tiny_encodec, quarter):
     options += ("--codec-model", tiny_encodec, "--vocab-size", "50", "--teacher", tiny_teacher)
     options += ("--embedding-layer", "2", "--num-codebooks", "2", "--quantizer-steps", "3")
+    options += ("--teacher-precision", "int16")  # auto depends on where the work runs
     executors = [name for name in (*LOCAL, *ON_GRID) if not grid.why_unavailable(name)]
     assert go(tmp_path, grid, options, range(10), executors, kills=25, fills=4, seed=f"{SEED}/{quarter}")

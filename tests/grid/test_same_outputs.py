@@ -34,6 +34,7 @@ def ready(real_corpora, tmp_path_factory, tiny_teacher, tiny_encodec):
         *("--recipe", "mini_librispeech", "--corpus-dir", corpus, "--shard-seconds", "20", "--stop-stage", "2"),
         *("--perturb-speed", "--codec-model", tiny_encodec, "--vocab-size", "50", "--teacher", tiny_teacher),
         *("--embedding-layer", "2", "--num-codebooks", "2", "--quantizer-steps", "3"),
+        *("--teacher-precision", "int16"),  # auto depends on where the work runs
     )
     return recipe
 
