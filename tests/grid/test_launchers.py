@@ -100,6 +100,8 @@ def test_a_single_job_under_a_sites_config_and_passed_options(cluster, tmp_path)
 )
 def test_an_impossible_request_fails_with_the_schedulers_reason(cluster, options, reason):
     code, errors = finish(start(cluster, *options.split(), "JOB=1:2", "a.JOB.log", "true"))
+    if reason == "PartitionConfig" and subprocess.check_output(["sbatch", "-V"], text=True).split()[-1] >= "24":
+        reason = "CPU count per node can not be satisfied"  # it no longer takes such a job
     assert code == 1 and reason in errors and not cluster.jobs()
 
 
