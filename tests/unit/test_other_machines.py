@@ -96,18 +96,12 @@ def test_precision_is_chosen_for_where_the_work_runs(monkeypatch, features, site
     assert fastest_precision(dataclasses.replace(RunOptions(), **options)) == precision
 
 
-def test_a_cpus_precision_gives_way_to_the_gpus_until_a_result_rests_on_it(tmp_path, tiny_teacher):
-    def prepared():
-        (tmp_path / "settings.yaml").write_text(f"teacher_precision: int16\nteacher: {tiny_teacher}\n")
-        words = ["--work-dir", str(tmp_path), "--embedding-layer", "2", "--device", "cuda", "--cmd", "slurm.pl"]
-        run = start_run(parse_command_line(words))
-        return make_stage(run, 7).prepare(), run.settings.teacher_precision
-
-    assert prepared() == ([], "bfloat16")
-    (stamps := tmp_path / "state/stamps/teacher").mkdir(parents=True)
-    (stamps / "sample.json").write_text("{}")
-    (notice,), precision = prepared()
-    assert "would redo" in notice and precision == "int16"
+def test_a_remembered_precision_that_gpus_lack_stands_and_is_remarked_on(tmp_path, tiny_teacher):
+    (tmp_path / "settings.yaml").write_text(f"teacher_precision: int16\nteacher: {tiny_teacher}\n")
+    words = ["--work-dir", str(tmp_path), "--embedding-layer", "2", "--device", "cuda", "--cmd", "slurm.pl"]
+    run = start_run(parse_command_line(words))
+    (notice,) = make_stage(run, 7).prepare()
+    assert "bfloat16 is faster" in notice and run.settings.teacher_precision == "int16"
 
 
 def test_a_workers_threads_do_not_spin():

@@ -39,10 +39,11 @@ class DistillationStage(Stage):
     def prepare(self) -> list[str]:
         if not self.settings.codebook_indexes:
             self.fetch_teacher()
-        if self.settings.codebook_indexes or not self._is_slow_on_gpus() or _NOTED in self.run.memory:
+        is_slow = self.settings.teacher_precision == "int16" and expects_gpus(self.run.options)
+        if self.settings.codebook_indexes or not is_slow or _NOTED in self.run.memory:
             return []
         self.run.memory[_NOTED] = True
-        return ["GPUs run --teacher-precision int16 as float32. bfloat16 is faster, but would redo stages 7-9."]
+        return ["GPUs run --teacher-precision int16 as float32. bfloat16 is faster, and redoes what int16 has made."]
 
     def fetch_teacher(self) -> None:
         if _FLAG not in self.run.memory:  # the hub is asked once for all three stages
@@ -57,19 +58,8 @@ class DistillationStage(Stage):
         self.settle_precision()
 
     def settle_precision(self) -> None:
-        """A CPU's choice gives way to the GPUs' for as long as no result rests on it."""
-        configuration = self.run.configuration
-        is_open = (
-            self._is_slow_on_gpus() and "teacher_precision" not in configuration.chosen and not self._has_results()
-        )
-        if is_open or self.settings.teacher_precision == "auto":
-            configuration.choose(teacher_precision=fastest_precision(self.run.options))
-
-    def _is_slow_on_gpus(self) -> bool:
-        return self.settings.teacher_precision == "int16" and expects_gpus(self.run.options)
-
-    def _has_results(self) -> bool:
-        return any(any(self.stamps.names(stage)) for stage in ("teacher", "codebooks", "audit"))
+        if self.settings.teacher_precision == "auto":
+            self.run.configuration.choose(teacher_precision=fastest_precision(self.run.options))
 
     def _checked_config(self, folder: Path) -> TeacherConfig:
         name, (flag, layer) = self.teacher_source, self.layer
