@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from khumbu.text.casing import lower, upper
 from khumbu.text.languages import Language
-from khumbu.text.scripts import compiled
+from khumbu.text.scripts import compiled, either
 
 if TYPE_CHECKING:
     import regex
@@ -61,22 +61,22 @@ def spell_abbreviations(text: str, language: Language) -> str:
         )
         return in_case_of(match[0], others[match[0].lower().replace(" ", "")]) + "." * bool(ends_sentence)
 
-    if titles:
-        names = _either(titles)
-        after_name = r"(?:(?<=(?P<name>\w \p{Lu}\p{Ll}+ ))|)"
-        text = compiled(rf"{after_name}(?<![\w.])(?P<title>(?i:{names}))(?:(?P<dot>\.) ?| )(?=(?P<next>\p{{L}}))").sub(
-            title, text
-        )
-    dotted = _either(others).replace(r"\.", r"\. ?")
-    return compiled(rf"(?<![\w.])(?i:{dotted})(?<! )").sub(other, text)
+    of_titles, of_others = _patterns(language.code)
+    return compiled(of_others).sub(other, compiled(of_titles).sub(title, text) if titles else text)
+
+
+@cache
+def _patterns(code: str) -> tuple[str, str]:
+    titles, others = map(either, _tables(code))
+    after_name, dotted = r"(?:(?<=(?P<name>\w \p{Lu}\p{Ll}+ ))|)", others.replace(r"\.", r"\. ?")
+    return (
+        rf"{after_name}(?<![\w.])(?P<title>(?i:{titles}))(?:(?P<dot>\.) ?| )(?=(?P<next>\p{{L}}))",
+        rf"(?<![\w.])(?i:{dotted})(?<! )",
+    )
 
 
 def _starts_sentence(match: "regex.Match[str]") -> bool:
     return bool(compiled(r"\s+\p{Lu}").match(match.string, match.end()))
-
-
-def _either(table: dict[str, str]) -> str:
-    return "|".join(key.replace(".", r"\.") for key in sorted(table, key=len, reverse=True))
 
 
 @cache

@@ -64,7 +64,7 @@ def language_named(name: str) -> Language:
 @cache
 def spoken_language(own: str | None, default: Language) -> Language:
     """An utterance's. `default` also gives the region, where the utterance names the same language and none."""
-    if own is None or own.strip().lower() in _UNSTATED:
+    if not own or not is_stated(own):
         return default
     code, variety = _parts(own)
     return default if code == default.code and not variety else _without_the_usual(code, variety)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -42,6 +43,7 @@ class TextProfile(msgspec.Struct):
         return {language_or_unknown(own, default) for own in self.languages}
 
 
+@cache
 def language_or_unknown(own: str | None, default: Language) -> Language:
     with suppress(UnknownLanguage):
         return spoken_language(own, default)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import msgspec
 
@@ -36,12 +37,10 @@ def as_released(stage: Stage, task: Task, was_right: Callable[[], bool]) -> Task
 
 
 def text_was_right(stage: Stage, set_name: str) -> bool:
-    default, rules = default_language(stage.settings), stage.settings.text_rules
+    default = default_language(stage.settings)
+    normalizer_of = cache(lambda own: normalizer(stage.settings.text_rules, language_or_unknown(own, default)))
     return _is_english_if_so_taken(stage, set_name) and all(
-        normalizer(rules, language_or_unknown(each.language, default))(
-            (each.custom or {}).get("original_text") or each.text or ""
-        )
-        == each.text
+        normalizer_of(each.language)((each.custom or {}).get("original_text") or each.text or "") == each.text
         for each in _with_text(stage, set_name)
     )
 

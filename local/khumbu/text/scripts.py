@@ -1,5 +1,7 @@
 """What follows from the script that a text is written in. The patterns are the `regex` package's."""
 
+import re
+from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -18,6 +20,11 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
     import regex
 
     return regex.compile(pattern, regex.VERSION1)
+
+
+def either(words: Iterable[str]) -> str:
+    """A pattern for any of them, the longest first."""
+    return "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
 
 
 @cache

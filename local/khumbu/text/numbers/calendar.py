@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import ClassVar
 
-from khumbu.text.numbers.reader import SPACE, Match, Noun, Reader, Rule, either
+from khumbu.text.numbers.reader import SPACE, Match, Noun, Reader, Rule
+from khumbu.text.scripts import either
 
 HOUR, MINUTE = "(?P<hour>[01]?[0-9]|2[0-4])", "(?P<minute>[0-5][0-9])"
 DAY, YEAR = "(?P<day>0?[1-9]|[12][0-9]|3[01])", "(?P<year>[12][0-9]{3})"

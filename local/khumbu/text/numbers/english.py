@@ -7,7 +7,8 @@ from typing import ClassVar
 
 from khumbu.text.languages import ENGLISH, Language
 from khumbu.text.numbers.calendar import DAY, HOUR, MINUTE, YEAR, CalendarReader
-from khumbu.text.numbers.reader import SPACE, Amount, Currency, Match, Noun, Rule, either, is_followed_by, words_before
+from khumbu.text.numbers.reader import SPACE, Amount, Currency, Match, Noun, Rule, is_followed_by, words_before
+from khumbu.text.scripts import either
 
 _CENT = Noun("cent|cents")
 _WHOLE = "(?P<whole>[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)"

@@ -13,7 +13,7 @@ import regex
 from khumbu.text.casing import upper
 from khumbu.text.languages import Language
 from khumbu.text.numbers.spellout import Spellout, Unspellable
-from khumbu.text.scripts import UNSPACED, compiled, is_written_in
+from khumbu.text.scripts import UNSPACED, compiled, either, is_written_in
 
 Match = regex.Match[str]
 # A pattern, and what reads its matches. That gives None where the match is not of its kind after all.
@@ -33,6 +33,7 @@ _PLAIN_FORMS = str.maketrans("％＄￥￡．：／－٪٫٬", "%$¥£.:/-%.,")
 _SIGNS = {"US$": "USD", "R$": "BRL", "$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₽": "RUB", "₹": "INR"}
 _SIGNS |= {"₩": "KRW", "₺": "TRY", "₴": "UAH", "₪": "ILS", "₫": "VND", "฿": "THB", "₦": "NGN", "₱": "PHP"}
 _CODES = ("USD", "EUR", "GBP", "JPY", "CHF", "RUB", "BRL", "CNY", "CAD", "AUD", "MXN")
+_ALWAYS_IN_CAPITALS = rf"\p{{Lu}}+\$|°[CF]|{either(_CODES)}"
 _UNITS = {"%": "concentr-percent", "°C": "temperature-celsius", "°F": "temperature-fahrenheit"}
 _PERCENT = {
     "ko": "퍼센트",
@@ -97,7 +98,7 @@ class Reader:
 
     def spell(self, text: str, for_phonemes: bool = False) -> str:
         masked = text if text.isascii() else compiled(r"\d").sub(_ascii_digit, text).translate(_PLAIN_FORMS)
-        is_upper = compiled(rf"\p{{Lu}}+\$|°[CF]|{either(_CODES)}").sub("", text).isupper()
+        is_upper = compiled(_ALWAYS_IN_CAPITALS).sub("", text).isupper()
         spelt: dict[int, tuple[int, str]] = {}
         for pattern, read in self._compiled_rules[for_phonemes]:
             masked = _masked(masked, pattern, read, spelt)
@@ -256,9 +257,12 @@ class Reader:
         return self.signed(match, self.money(amount, self.signs[match["sign"].upper()]))
 
     def _gender_of_unit_after(self, match: Match) -> str:
-        units = {form: unit.gender for unit, _ in self.CURRENCIES.values() for form in unit.forms.lower().split("|")}
-        named = units and compiled(rf"(?i){SPACE}(?:d[ei] |d')?({either(units)})\b").match(match.string, match.end())
-        return units.get(named[1].lower(), "") if named else ""
+        named = compiled(rf"(?i){SPACE}(?:d[ei] |d')?(\p{{L}}+)").match(match.string, match.end())
+        return self._unit_genders.get(named[1].lower(), "") if named else ""
+
+    @cached_property
+    def _unit_genders(self) -> dict[str, str]:
+        return _genders_of(unit for unit, _ in self.CURRENCIES.values())
 
     def _measure(self, match: Match) -> str:
         unit = "".join(unicodedata.normalize("NFKC", match["unit"]).split())
@@ -274,17 +278,16 @@ class Reader:
 
     @cached_property
     def _genders(self) -> dict[str, str]:
-        nouns = [*self.COUNTED, *(noun for currency in self.CURRENCIES.values() for noun in currency if noun)]
-        return {form: noun.gender for noun in nouns for form in noun.forms.lower().split("|")}
+        cents = (cent for _, cent in self.CURRENCIES.values() if cent)
+        return _genders_of([*self.COUNTED, *cents]) | self._unit_genders
+
+
+def _genders_of(nouns: Iterable[Noun]) -> dict[str, str]:
+    return {form: noun.gender for noun in nouns for form in noun.forms.lower().split("|")}
 
 
 def refuse(match: Match) -> str:
     raise Unspellable
-
-
-def either(words: Iterable[str]) -> str:
-    """A pattern for any of them, the longest first."""
-    return "|".join(map(regex.escape, sorted(words, key=len, reverse=True)))
 
 
 def words_before(match: Match, count: int = 1) -> list[str]:

@@ -13,13 +13,13 @@ from khumbu.text.numbers.reader import (
     Match,
     Noun,
     Rule,
-    either,
     is_followed_by,
     nouns,
     refuse,
     words_before,
 )
 from khumbu.text.numbers.spellout import Unspellable
+from khumbu.text.scripts import either
 
 F = "feminine"
 

@@ -17,13 +17,13 @@ from khumbu.text.numbers.reader import (
     Match,
     Noun,
     Rule,
-    either,
     is_followed_by,
     nouns,
     refuse,
     words_before,
 )
 from khumbu.text.numbers.spellout import Unspellable
+from khumbu.text.scripts import either
 
 F = "feminine"
 _CENT, _KOPEK = Noun("цент|цента|центов"), Noun("копейка|копейки|копеек", F)
