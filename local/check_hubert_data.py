@@ -5,7 +5,39 @@ It holds each row against its audio, durations against labels, labels against th
 .npy files. The exit code is 1 if there is any fault.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 from khumbu.cli.main import run_tool
+from khumbu.counts import hours
+from khumbu.deferred import on_first_use
+from khumbu.errors import UserError
+from khumbu.hubert_data.description import SEQUENCE
+from khumbu.hubert_data.folder import HubertDir
+from khumbu.recipe.tool import tool
+from khumbu.settings import values
+
+with on_first_use():
+    from khumbu.hubert_data.checking import Check
+
+
+@tool("label_dir", "labels", "label_rate", arguments="FOLDER")
+def check_hubert_data(command_line: Mapping[str, Any], folders: list[str]) -> None:
+    faults: list[str] = []
+    for folder in map(values.path, folders):
+        label_dir = HubertDir(command_line.get("label_dir") or folder)
+        check = Check(HubertDir(folder), label_dir, command_line.get("labels", ()), command_line.get("label_rate"))
+        for split, seconds in check.seconds.items():
+            print(f"{split}: {len(seconds):,} rows, {hours(seconds.sum())}")
+        for name, labels in check.label_sets.items():
+            print(f"{name}: {'sequences' if labels.rate == SEQUENCE else f'{labels.rate:g} a second'}")
+        note = "; fairseq needs one rate, and stage 14 resamples" if len(check.sample_rates) > 1 else ""
+        print(f"audio: {', '.join(map(str, sorted(check.sample_rates))) or 'no'} Hz{note}", *check.faults, sep="\n")
+        faults += check.faults
+    if faults:
+        raise UserError(f"fairseq would fail on these files, or misread them. The first fault is {faults[0]}")
+    print("check_hubert_data: all is sound")
+
 
 if __name__ == "__main__":
-    run_tool("check_hubert_data", __doc__, ("--label-dir", "--labels", "--label-rate"), "FOLDER")
+    run_tool(check_hubert_data)

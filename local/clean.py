@@ -4,7 +4,45 @@
 --dry-run lists them with their sizes. Trained models, and sets that are not chosen, always stay.
 """
 
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
 from khumbu.cli.main import run_tool
+from khumbu.counts import size_in_words
+from khumbu.engine.locks import stage_lock
+from khumbu.errors import UserError
+from khumbu.maintenance.cleaning import Spare, remove_spare, spare_results
+from khumbu.recipe.configuring import locate
+from khumbu.recipe.running import stage_as_run, start_run
+from khumbu.recipe.tool import tool
+from khumbu.settings.files import settings_file
+
+
+@tool("work_dir", "recipe", "dry_run")
+def clean(command_line: Mapping[str, Any]) -> None:
+    if not settings_file(root := locate(command_line).work_dir).exists():
+        raise UserError(f"{root} holds no results to clean. Is --work-dir right?")
+    run = start_run(command_line)
+    with ExitStack() as stack:
+        for info in () if run.options.dry_run else run.all_stages():
+            stack.enter_context(stage_lock(run.work, info, holder=info))
+        found: list[Spare] = []
+        for info in (info for info in run.all_stages() if run.work.stamps(info.name).exists()):
+            try:
+                if info.name not in run.recipe.stages:
+                    raise UserError("it is not in the recipe now.")
+                found += spare_results(stage_as_run(run, info.name))
+            except UserError as why:
+                print(f"{info}: left as it is; {why}")
+        sizes = remove_spare(run, found, run.options.dry_run)
+    for spare, size in zip(found, sizes, strict=True):
+        print(f"{size_in_words(size):>9}  {run.recipe.stages[spare.stage].info}: {spare.description}")
+    if not found:
+        print("clean: there are no results of other settings to remove")
+    else:
+        print(f"clean: {size_in_words(sum(sizes))} {'would be' if run.options.dry_run else 'were'} freed")
+
 
 if __name__ == "__main__":
-    run_tool("clean", __doc__, ("--work-dir", "--recipe", "--dry-run"))
+    run_tool(clean)

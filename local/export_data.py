@@ -1,7 +1,90 @@
 #!/usr/bin/env python3
-"""Stage 10: write Kaldi data directories into data/kaldi/, and fairseq's tables and labels into data/hubert/."""
+"""Stage 10: write Kaldi data directories into data/kaldi/, and fairseq's tables and labels into data/hubert/.
 
+By default it makes those whose inputs exist, and names the rest.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+
+from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.engine.stamps import NotReady
+from khumbu.settings import values as v
+from khumbu.steps.exports.export import Export
+from khumbu.steps.exports.hubert import LABEL_SETS, HubertExport
+from khumbu.steps.exports.kaldi import KaldiExport
+
+EXPORTS: dict[str, type[Export]] = {"kaldi": KaldiExport, "hubert": HubertExport}
+
+
+@stage(10, "export")
+class ExportData(Stage):
+    """Kaldi data directories; tsv, labels and dictionaries for HuBERT"""
+
+    reads = ("cuts", "fbank", "codec", "codebooks")
+    kaldi = Output("data/kaldi/{set}")
+    hubert = Output("data/hubert", "of all the training and dev sets")
+    clusters = Output("exp/kmeans/{name}.npz")
+
+    exports: tuple[str, ...] | None = option(
+        None, "what to make; by default all that it can", v.ListOf(v.Choice(*EXPORTS))
+    )
+    kaldi_feats: bool = option(False, "also write feats.scp and its archives")
+    label_sets: tuple[str, ...] = option(
+        ("codec",),
+        "the labels in data/hubert; with teacher, stage 9 also covers the dev sets",
+        v.ListOf(v.Choice(*LABEL_SETS)),
+    )
+    sample_rate: int | None = option(
+        None, "of that audio and the model; by default 16000, or 24000 for mert-95m", v.integer(8000, 192_000)
+    )
+    export_window: int = option(30, "a cut of over twice these seconds becomes rows of them", v.integer(1, 3600))
+    sharding_data: int = option(
+        -1, "write the training rows in this many shards, and train on one an epoch", v.integer(-1, 256)
+    )
+    kmeans_layer: int = option(0, "the layer of --teacher to cluster; 0 for MFCCs", v.integer(0, 1000))
+    num_clusters: int = option(100, "of k-means", v.integer(2, 20_000))
+
+    @property
+    def pools_training_sets(self) -> bool:  # type: ignore[override]
+        return bool(self.part)
+
+    def _chosen(self) -> dict[str, Export]:
+        """A later stage reads one part, which is an export's name."""
+        asked = (self.part,) if self.part else self.exports
+        found = {name: kind(self) for name, kind in EXPORTS.items() if asked is None or name in asked}
+        return {name: export for name, export in found.items() if asked or export.is_made_unasked}
+
+    def _must_be_made(self, export: Export) -> bool:
+        return bool(self.part or self.exports or not export.may_be_left_out)
+
+    def needs(self) -> list[Stage]:
+        return [need for export in self._chosen().values() if self._must_be_made(export) for need in export.needs()]
+
+    def may_use(self) -> list[Stage]:
+        return [need for export in self._chosen().values() for need in export.needs()]
+
+    def packages(self) -> tuple[str, ...]:
+        return tuple(package for export in self._chosen().values() for package in export.packages())
+
+    def prepare(self) -> list[str]:
+        for export in self._chosen().values():
+            export.prepare()
+        return []
+
+    def steps(self) -> Iterator[Step]:
+        for place, (name, export) in enumerate(self._chosen().items()):
+            if export.may_be_left_out and (waiting := self.earlier(self.info.name, part=name).unfinished_upstream()):
+                if self._must_be_made(export):
+                    raise NotReady(f"{name} waits for {waiting[0].info}")
+                self.note(f"{name} left out: run {waiting[0].info} on all training and dev sets first")
+                continue
+            for step in export.steps():
+                yield dataclasses.replace(step, in_summary=not place)
+            if place:  # the summary has the first one's accounts
+                self.note(f"{name}: {self.stamps.of(step.tasks[-1]).counts}")
+
 
 if __name__ == "__main__":
-    run_stage("export", __doc__)
+    run_stage(ExportData)

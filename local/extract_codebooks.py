@@ -4,7 +4,137 @@
 The other manifests are linked beside them, so the folder is a complete --manifest-dir for icefall.
 """
 
+from collections.abc import Iterator
+from pathlib import Path
+
+from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.digests import digest
+from khumbu.engine.stamps import Stamp
+from khumbu.engine.task import Task
+from khumbu.report import sections
+from khumbu.steps.derived import ALL_SHUFFLED, all_shuffled_step, pieces_step
+from khumbu.steps.shards import ShardedSet, Shards, join_stamp, order_settings, tasks_of
+from khumbu.steps.teacher.base import TeacherStage
+from khumbu.steps.teacher.folder import join_indexes, link_other_manifests, withdraw_other_indexes
+from khumbu.steps.teacher.sources import ComputedIndexes, ImportedIndexes, Indexes
+
+
+@stage(9, "codebooks")
+class ExtractCodebooks(TeacherStage):
+    """codebook indexes for every training cut"""
+
+    reads = ("fbank", "quantizer")
+    manifest = Output("data/vq_fbank_{variant}/{prefix}_cuts_{set}.jsonl.gz", "the fbank cuts, with their indexes")
+    archives = Output("data/vq_fbank_{variant}/{prefix}_codebook_indexes_{set}")
+    sections = (sections.CODEBOOKS,)
+    shown_as = "the teacher's indexes"
+
+    quantizer: Path | None = option(None, "a multi_quantization checkpoint, in place of stages 7 and 8")
+    codebook_indexes: Path | None = option(None, "a manifest or a folder of cuts that already have indexes")
+    also_takes = ("teacher", "teacher_precision", "embedding_layer", "num_codebooks", "shuffle", "split_sets")
+
+    @property
+    def variant(self) -> str:
+        return f"layer{self.settings.embedding_layer}_cb{self.settings.num_codebooks}"
+
+    @property
+    def source(self) -> ComputedIndexes | ImportedIndexes:
+        return ImportedIndexes(self, self.variant) if self.codebook_indexes else ComputedIndexes(self)
+
+    @property
+    def _covered(self) -> tuple[str, ...]:
+        """Pre-training on the indexes validates on them too."""
+        return self.settings.train_sets + (self.settings.dev_sets if "teacher" in self.settings.label_sets else ())
+
+    @property
+    def _indexed(self) -> tuple[str, ...]:
+        return tuple(name for name in self.sets if name in self._covered)
+
+    def needs(self) -> list[Stage]:
+        if not self.settings.train_sets:
+            return []
+        fitted_on = self.train_sets or (self.settings.train_sets if self._indexed else ())
+        return [self.earlier("fbank"), *([] if self.given_elsewhere else [self.earlier("quantizer", fitted_on)])]
+
+    def prepare(self) -> list[str]:
+        notices = super().prepare()
+        self.source.prepare()
+        return notices
+
+    def steps(self) -> Iterator[Step]:
+        if not self.settings.train_sets:
+            self.note("there is no training set")
+            return
+        if self._indexed:
+            yield self.source.listing()
+            indexes = self.source.indexes()
+            sets = [self.shards(name, indexes) for name in self._indexed]
+            yield Step(tasks_of(sets), uses_model=not self.codebook_indexes, gigabytes=indexes.gigabytes)
+
+            group = {"variant": self.variant}
+            clearing = self.task(
+                f"{self.variant}/cleared",
+                "other indexes",
+                withdraw_other_indexes,
+                settings=indexes.origin,
+                params=group,
+            )
+            yield Step([clearing], on_driver=True)
+            yield Step(joins := [self._join(shards, indexes) for shards in sets], on_driver=True)
+            yield all_shuffled_step(self, self.variant, self.manifest)
+            yield pieces_step(self, joins, self.manifest)
+
+        others = (f"{self.variant}/{self.key(n)}/manifest" for n in self.settings.all_sets if n not in self._covered)
+        former = tuple(name for name in others if self.stamps.find(self.info.name, name))
+        yield Step([self._links()], on_driver=True, withdrawn=former)
+        self.note(f"icefall's --manifest-dir is {self.manifest().parent}")
+
+    def shards(self, set_name: str, indexes: Indexes) -> Shards:
+        return Shards(
+            self,
+            ShardedSet(self, set_name, copies=True),
+            indexes.function,
+            indexes.origin | indexes.settings,
+            variant=self.variant,
+            inputs=indexes.inputs,
+            params=indexes.params,
+            archives=self.archives(set_name),
+        )
+
+    def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp] | None:
+        return (
+            (self.manifest(set_name), join_stamp(self, set_name, self.variant)) if set_name in self._covered else None
+        )
+
+    def _join(self, shards: Shards, indexes: Indexes) -> Task:
+        fbank, name = self.earlier("fbank"), shards.cuts.name
+        return shards.join(
+            join_indexes,
+            indexes.origin | order_settings(self, name),
+            inputs={"fbank_cuts": join_stamp(fbank, name).digest},
+            params={
+                "features": fbank.stored(fbank.shards(name)),
+                "frame_shift": indexes.frame_shift,
+                "manifest": self.manifest(name),
+                "variant": self.variant,
+            },
+        )
+
+    def _links(self) -> Task:
+        """Training cuts are never linked: a run would take them for cuts with indexes."""
+        indexed, fbank = (*self._covered, ALL_SHUFFLED), self.earlier("fbank").manifest
+        taken = [fbank(name).name for name in indexed]
+        others = sorted(path.name for path in fbank().parent.glob("*.jsonl.gz") if path.name not in taken)
+        held_out = [fbank(name).name for name in self.settings.all_sets if name not in indexed]
+        return self.task(
+            f"{self.variant}/links",
+            "links",
+            link_other_manifests,
+            inputs={"other_manifests": digest([others, held_out])},
+            params={"names": others, "held_out": held_out, "from": fbank().parent, "folder": self.manifest().parent},
+        )
+
 
 if __name__ == "__main__":
-    run_stage("codebooks", __doc__)
+    run_stage(ExtractCodebooks)

@@ -1,7 +1,162 @@
 #!/usr/bin/env python3
 """Stage 5: encode each cut, speed copies aside, with EnCodec or mel_vq into data/codec/."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
+from khumbu import Job, Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.codecs.table import CODECS, USUAL_BANDWIDTH, USUAL_MODEL, Codec, Codes
+from khumbu.deferred import on_first_use
+from khumbu.engine.stamps import NotReady, Stamp
+from khumbu.errors import Unavailable
+from khumbu.models.folder import model_source
+from khumbu.report import sections
+from khumbu.settings import values as v
+from khumbu.steps.index import StoredFeatures, join_features
+from khumbu.steps.models import fetch_model, find_model
+from khumbu.steps.sample import DRAW, Sample, sample_task
+from khumbu.steps.shards import ShardedSet, Shards, extraction, join_stamp, order_settings, tasks_of
+
+with on_first_use():
+    from khumbu.steps.extraction import extract_shard
+    from khumbu.steps.fitting import sampled_frames
+
+_BEST, _FALLBACK = "encodec", "mel_vq"  # for auto
+_FITTED_UTTERANCES, _FITTED_FRAMES = 300, 60_000
+
+
+@stage(5, "codec")
+class ExtractCodec(Stage):
+    """EnCodec or mel_vq tokens"""
+
+    reads = ("cuts",)
+    manifest = Output("data/codec/{prefix}_cuts_{set}.jsonl.gz", "the cuts, with their codes as features")
+    archives = Output("data/codec/{prefix}_{codec}_{set}")
+    fitted = Output("exp/codec/{codec}_cb{codebooks}.npz", "a codec that is fitted to the corpus")
+    sections = (sections.CODEBOOKS,)
+
+    codec: str = option(_BEST, "auto takes EnCodec if it can be had", v.Choice(*CODECS, "auto"))
+    codec_model: str = option(USUAL_MODEL, "EnCodec: a hub name, a folder or a .th checkpoint", model_source)
+    codec_engine: str = option("khumbu", "whose code runs EnCodec", v.Choice("khumbu", "encodec"))
+    bandwidth: float = option(
+        USUAL_BANDWIDTH, "EnCodec's kbps; 6 is 8 codebooks, for mel_vq too", v.Choice(1.5, 3.0, 6.0, 12.0, 24.0)
+    )
+    also_takes = ("shuffle",)
+
+    def needs(self) -> list[Stage]:
+        may_fit = self.codec == "auto" or self.kind.fitting
+        return [self.earlier("cuts", self.sets + (self._sets_to_fit_on if may_fit else ()))]
+
+    def packages(self) -> tuple[str, ...]:
+        return ("soundfile", "soxr", "h5py", "numba", *self.kind.packages)
+
+    def prepare(self) -> list[str]:
+        name = _BEST if self.codec == "auto" else self.codec
+        if check := CODECS[name].check:
+            try:
+                options = self.pick(*CODECS[name].options)
+                fetch_model(self.work, self.codec_model, "--codec-model", lambda model: check(model, **options))
+            except Unavailable as error:
+                if self.codec != "auto":
+                    raise Unavailable(
+                        error.why, "Give --codec-model FOLDER, or --codec mel_vq, or --skip-stages 5."
+                    ) from None
+                self.run.configuration.choose(codec=_FALLBACK)
+                return [f"codec: taking {_FALLBACK}, since {error}"]
+            self.run.configuration.choose(codec=name)
+        return []
+
+    def steps(self) -> Iterator[Step]:
+        if self.kind.fitting:
+            yield from self._fitting_steps()
+        sets = [self.shards(name) for name in self.sets]
+        yield Step(tasks_of(sets), uses_model=not self.kind.fitting, gigabytes=0.7)
+        joins = [
+            shards.join(
+                join_features,
+                self.pick("codec") | order_settings(self, name),
+                params={"features": self.stored(shards), "manifest": self.manifest(name)},
+            )
+            for name, shards in zip(self.sets, sets, strict=True)
+        ]
+        yield Step(joins, on_driver=True)
+        if self.kind.caveat:
+            self.note(self.kind.caveat)
+
+    def shards(self, set_name: str) -> Shards:
+        (model, identity), options = self.model(), self.pick(*self.kind.options)
+        on_gpu = "never" if self.kind.fitting else "if there is one"
+        return Shards(
+            self,
+            ShardedSet(self, set_name, copies=False),
+            extract_shard,
+            self.pick("codec") | options,
+            inputs={"codec_model": identity},
+            params=extraction(self.kind.load, takes_a_gpu=on_gpu, model=model, **options),  # type: ignore[arg-type]
+            archives=self.archives(set_name),
+        )
+
+    def stored(self, shards: Shards) -> StoredFeatures:
+        return StoredFeatures(self.codec, self.codes.sampling_rate, self.codes.hop, "numpy_hdf5", shards.files)
+
+    def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp]:
+        return self.manifest(set_name), join_stamp(self, set_name)
+
+    @property
+    def kind(self) -> Codec:
+        if self.codec == "auto":
+            raise NotReady("EnCodec or mel_vq has not been chosen yet")
+        return CODECS[self.codec]
+
+    @property
+    def codes(self) -> Codes:
+        return self.kind.codes(Path() if self.kind.fitting else self.model()[0], self.bandwidth)
+
+    @property
+    def shown_as(self) -> str:
+        return f"{self.codec} codes"
+
+    def model(self) -> tuple[Path, str]:
+        """Its place, and what it is known by."""
+        if self.kind.fitting:
+            fit = self.stamps.get(self.info.name, f"{self._fit_group}/model")
+            return self.fitted(codebooks=self.codes.codebooks), fit.digest
+        found = find_model(self.work, self.codec_model, "--codec-model")
+        return Path(found.folder), found.identity
+
+    @property
+    def _sets_to_fit_on(self) -> tuple[str, ...]:
+        return self.settings.train_sets or self.settings.all_sets
+
+    @property
+    def _fit_group(self) -> str:
+        return f"{self.codec}_cb{self.codes.codebooks}"
+
+    def _fitting_steps(self) -> Iterator[Step]:
+        group, sampling = self._fit_group, {"num_utts": _FITTED_UTTERANCES} | self.pick("seed")
+        earlier = self.stamps.find(self.info.name, f"{group}/model")
+        drawing = sample_task(self, f"{group}/sample", self._sets_to_fit_on, sampling, [earlier])
+        yield Step([drawing], on_driver=True)
+        sample, books = Sample.of(self.stamps.of(drawing)), self.codes.codebooks
+        fitting = self.lasting_task(
+            f"{group}/model",
+            self.codec,
+            fit_codec,
+            settings={"num_codebooks": books} | self.pick("seed"),
+            inputs={DRAW: sample.draw},
+            params={"sample": sample, "codec": self.codec, "model": self.fitted(codebooks=books)},
+        )
+        yield Step([fitting])
+
+
+def fit_codec(job: Job) -> None:
+    fitting = CODECS[job.param("codec", str)].fitting
+    assert fitting
+    frames = sampled_frames(job, fitting.frames(), _FITTED_FRAMES)
+    fitting.fit(frames, model=job.output(job.path("model")), **job.settings)
+    job.facts["frames"] = len(frames)
+
 
 if __name__ == "__main__":
-    run_stage("codec", __doc__)
+    run_stage(ExtractCodec)

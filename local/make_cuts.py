@@ -1,10 +1,96 @@
 #!/usr/bin/env python3
-"""Stage 3: write a cut for each supervision into data/cuts/, and lay out the shards.
+"""Stage 3: write a cut for each supervision into data/cuts/, and lay out the shards that later stages work on.
 
 Training sets get speed copies with --perturb-speed.
 """
 
+from collections.abc import Iterator
+from pathlib import Path
+
+from khumbu import Stage, Step, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.digests import file_digest
+from khumbu.engine.stamps import NotReady, Stamp
+from khumbu.engine.task import Task
+from khumbu.errors import UserError
+from khumbu.report import sections
+from khumbu.settings import values as v
+from khumbu.steps import files
+from khumbu.steps.corpus.reader import corpus_of
+from khumbu.steps.cuts.plan import cutting_task
+from khumbu.steps.shards import order_settings
+
+
+@stage(3, "cuts")
+class Cuts(Stage):
+    """cuts, with context windows and speed copies"""
+
+    reads = ("normalize",)
+    manifest = files.CUTS
+    sections = (sections.CORPUS, sections.SAMPLES)
+
+    perturb_speed: bool = option(False, "add 0.9 and 1.1 speed copies to training sets")
+    shuffle: bool = option(False, "shuffle the training manifests")
+    context_window: float = option(0.0, "extend shorter cuts to this many seconds of real audio", v.number(0, 3600))
+    context_direction: str = option(
+        "center", "the side that context is taken from", v.Choice("left", "right", "center", "random")
+    )
+    exclude_ids: Path | None = option(None, "leave out the utterances that this file's lines start with")
+    max_audit_score: float | None = option(
+        None, "leave out training utterances that the audit scored higher", v.number(0, 1e6)
+    )
+    shard_seconds: float = option(600.0, "the most audio in a shard, speed copies aside", v.number(0.01, 1e6))
+
+    def prepare(self) -> list[str]:
+        self._list_digest()
+        for name in self.train_sets if self.max_audit_score is not None else ():
+            if not self.stamps.find("audit", f"{self.key(name)}/manifest"):
+                raise UserError(_needs_audit(name, "has not been run on"))
+        return []
+
+    def steps(self) -> Iterator[Step]:
+        yield Step(tasks := [self._task(name) for name in self.sets], on_driver=True)
+        facts = {task.label: self.stamps.of(task).facts for task in tasks}
+        for name in (name for name in self.sets if name not in self.train_sets):
+            if count := facts[name].get("matched"):
+                self.note(f"{name} lacks {count:,} utterances of --exclude-ids, which changes its scores")
+        if self.exclude_ids and self.sets == self.settings.all_sets:
+            listed = facts[self.sets[0]]["listed"]
+            if (unknown := listed - sum(each["matched"] for each in facts.values())) > 0:
+                self.note(f"{unknown:,} of the {listed:,} ids in --exclude-ids are in no set")
+
+    def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp]:
+        return self.manifest(set_name), self.stamps.get(self.info.name, self.key(set_name))
+
+    def _task(self, name: str) -> Task:
+        settings = self.pick("context_window", "shard_seconds") | order_settings(self, name)
+        settings["perturb_speed"] = self.perturb_speed and name in self.train_sets
+        manifests = self.stamps.get("manifests", f"{self.key(name)}/manifests")
+        if settings["perturb_speed"] and manifests.facts.get("ids_like_copies"):
+            settings["ids_like_copies"] = "renamed"
+        if windows := corpus_of(self.run).windows:
+            settings["windows"] = windows
+        if self.context_window:
+            settings |= self.pick("context_direction", "seed")
+        task = cutting_task(self, name, settings)
+        if self.max_audit_score is not None and name in self.train_sets:
+            audit = self.stamps.find("audit", f"{self.key(name)}/manifest")
+            if not audit or not task.inputs.items() <= audit.inputs.items():
+                raise NotReady(_needs_audit(name, "is older than the text or audio of"))
+            task.settings["max_audit_score"], task.inputs["audit"] = self.max_audit_score, audit.digest
+        if listed := self._list_digest():
+            task.inputs["exclude_ids"], task.params["exclude_ids"] = listed, str(self.exclude_ids)
+        return task
+
+    def _list_digest(self) -> str | None:
+        if (path := self.exclude_ids) and not path.is_file():
+            raise UserError(f'--exclude-ids {path} is not a file. To leave nothing out, give --exclude-ids "".')
+        return file_digest(path) if path else None
+
+
+def _needs_audit(name: str, state: str) -> str:
+    return f'the audit {state} {name}. Run local/audit_transcripts.py first, or give --max-audit-score "".'
+
 
 if __name__ == "__main__":
-    run_stage("cuts", __doc__)
+    run_stage(Cuts)

@@ -4,7 +4,18 @@
 run.sh and the stages' scripts do this as they end.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 from khumbu.cli.main import run_tool
+from khumbu.cli.reporting import bring_report_up_to_date
+from khumbu.recipe.tool import tool
+
+
+@tool("work_dir", "recipe")
+def make_report(command_line: Mapping[str, Any]) -> None:
+    bring_report_up_to_date(command_line)
+
 
 if __name__ == "__main__":
-    run_tool("make_report", __doc__, ("--work-dir", "--recipe"))
+    run_tool(make_report)

@@ -4,7 +4,72 @@
 A text that changes keeps its original in custom.original_text.
 """
 
+from collections import Counter
+from collections.abc import Iterator
+
+from khumbu import Stage, Step, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.deferred import on_first_use
+from khumbu.engine.task import Task
+from khumbu.report import sections
+from khumbu.settings import values as v
+from khumbu.steps import files
+from khumbu.steps.text import released
+from khumbu.steps.text.profile import default_language, language_setting, takes_english_for_granted
+from khumbu.text.normalize import LANGUAGE_RULES, RULES, in_order
+
+with on_first_use():
+    from khumbu.steps.text.normalizing import normalize_set
+
+_TOKENS_NAMED = 5
+
+
+@stage(2, "normalize")
+class Normalize(Stage):
+    """normalise the text"""
+
+    reads = ("manifests",)
+    supervisions = files.NORMALIZED
+    sections = (sections.UNSPELT,)
+
+    text_rules: tuple[str, ...] = option(("unicode", "quotes"), "the rules; empty for none", v.ListOf(v.Choice(*RULES)))
+    language: str | None = option(
+        None, "of utterances that name none, such as fr, pt-BR or German; by default English, or Chinese with pypinyin"
+    )
+
+    def packages(self) -> tuple[str, ...]:
+        return ("langcodes", "regex", *(("icu4py", "num2words", "py3langid") if "numbers" in self.text_rules else ()))
+
+    def prepare(self) -> list[str]:
+        default_language(self.settings)
+        return []
+
+    def steps(self) -> Iterator[Step]:
+        yield Step(tasks := [self._task(name) for name in self.sets], on_driver=True)
+        unspelt = sum((Counter(dict(self.stamps.of(task).facts.get("unspelt", ()))) for task in tasks), Counter[str]())
+        if commonest := ", ".join(repr(token) for token, _ in unspelt.most_common(_TOKENS_NAMED)):
+            self.note(f"the commonest tokens that could not be spelt: {commonest}")
+
+    def _task(self, name: str) -> Task:
+        manifests = self.stamps.get("manifests", f"{self.key(name)}/manifests")
+        task = self.task(
+            self.key(name),
+            name,
+            normalize_set,
+            settings={"text_rules": in_order(self.text_rules)},
+            inputs={
+                "supervisions": manifests.outputs[self.work.relative(files.SUPERVISIONS(self.work, name))].checksum
+            },
+            params={"set": name, "taken": manifests.given, "assumes_english": takes_english_for_granted(self.settings)},
+            seconds=manifests.given.seconds,
+        )
+        if LANGUAGE_RULES.isdisjoint(self.text_rules):
+            return task
+        settings = task.settings | language_setting(default_language(self.settings))
+        today = task.replace(settings=settings, version=2, news="numbers and case now follow each utterance's language")
+        stands = released.as_released(self, today, lambda: released.text_was_right(self, name)) is not today
+        return task if stands and not self.stale_tasks(Step([task])) else today
+
 
 if __name__ == "__main__":
-    run_stage("normalize", __doc__)
+    run_stage(Normalize)

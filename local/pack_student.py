@@ -1,7 +1,47 @@
 #!/usr/bin/env python3
 """Stage 13: pack the student as an ONNX model that runs without khumbu, into exp/asr/{tag}/export/."""
 
+from collections.abc import Iterator
+
+from khumbu import Output, Stage, Step, stage
 from khumbu.cli.main import run_stage
+from khumbu.deferred import on_first_use
+from khumbu.steps.models import find_model
+from khumbu.steps.student.run import TRAINED
+
+with on_first_use():
+    from khumbu.steps.student.packing import pack
+
+
+@stage(13, "pack")
+class PackStudent(Stage):
+    """pack the student as an ONNX model"""
+
+    reads = ("train",)
+    packed = Output("exp/asr/{tag}/export", "model.onnx, with its tokens and a transcribe.py")
+    also_takes = ("tag", "checkpoint")
+
+    def needs(self) -> list[Stage]:
+        return [self.earlier("train", (), TRAINED)]
+
+    def packages(self) -> tuple[str, ...]:
+        return ("torch", "onnx", "onnxruntime")
+
+    def steps(self) -> Iterator[Step]:
+        folder = self.earlier("train").student.require_checkpoint()
+        checkpoint = find_model(self.work, str(folder.checkpoint(self.settings.checkpoint)), "--checkpoint")
+        task = self.task(
+            tag := folder.root.name,
+            tag,
+            pack,
+            settings=self.pick("checkpoint"),
+            inputs={"checkpoint": checkpoint.identity},
+            params={"folder": folder.root, "packed": self.packed(tag=tag)},
+        )
+        yield Step([task], on_driver=True)
+        size = self.stamps.of(task).facts["megabytes"]
+        self.note(f"{task.params['packed']} ({size:.1f} MB) runs alone, or by local/transcribe.py")
+
 
 if __name__ == "__main__":
-    run_stage("pack", __doc__)
+    run_stage(PackStudent)

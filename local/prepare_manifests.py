@@ -1,10 +1,98 @@
 #!/usr/bin/env python3
 """Stage 1: check every audio file, and write recordings and supervisions into data/manifests/.
 
-Audio that lhotse could not load as mono is converted once into data/audio/.
+The corpus is listed, its files are checked in shards, and each utterance is given its set.
+The options from --corpus-format on are for a corpus of your own, where it cannot be recognised without them.
 """
 
+from collections.abc import Iterator
+
+from khumbu import Stage, Step, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.engine.stage import Verdict
+from khumbu.engine.stamps import NEW, NotReady
+from khumbu.settings import values as v
+from khumbu.steps import files
+from khumbu.steps.corpus import released
+from khumbu.steps.corpus.plan import ManifestsPlan
+
+_UPGRADE = "upgrade"  # without it, results that version 0.1.0 held to be done count as done
+
+
+@stage(1, "manifests")
+class Manifests(Stage):
+    """check the audio; write recordings and supervisions"""
+
+    reads = ("download",)
+    recordings, supervisions, converted, copies = files.RECORDINGS, files.SUPERVISIONS, files.CONVERTED, files.COPIES
+
+    dev_fraction: float = option(0.05, "of a corpus that names no sets, the share that becomes dev", v.number(0, 0.9))
+    test_fraction: float = option(0.05, "the same for test, where a TTS recipe makes one", v.number(0, 0.9))
+    tier: str = option("premium", "WenetSpeech4TTS's lowest quality to take", v.Choice("premium", "standard", "basic"))
+    text_encoding: str | None = option(None, "the encoding of files that are not Unicode", v.encoding)
+    corpus_format: str | None = option(
+        None, "its form, if not the one recognised", v.Choice("kaldi", "lhotse", "table", "transcripts", "audio")
+    )
+    path_column: str | None = option(None, "the column or key with the audio's path, by name or number")
+    text_column: str | None = option(None, "the one with the text, or none")
+    speaker_column: str | None = option(None, "the one with the speaker")
+    start_column: str | None = option(None, "the one with a segment's start")
+    end_column: str | None = option(None, "the one with a segment's end")
+    set_column: str | None = option(None, "the one with the set, or none")
+    channel_column: str | None = option(None, "the one with the channel, or none")
+    first_channel: int | None = option(None, "the number that it gives the first channel", v.Choice(0, 1))
+    table_quotes: str | None = option(None, "whether quotes are a table's own, or its text's", v.Choice("csv", "text"))
+    transcript_times: bool | None = option(None, "whether transcripts' lines start with times")
+    sets_by_name: bool | None = option(None, "whether a folder or table such as my_test is a set")
+    allow_commands: bool = option(False, "run the commands in a Kaldi wav.scp")
+    also_takes = ("corpus_dir",)
+
+    def packages(self) -> tuple[str, ...]:
+        return ("soundfile", "soxr", "numpy", "scipy", "xxhash", "chardet")
+
+    def steps(self) -> Iterator[Step]:
+        plan = ManifestsPlan(self)
+        if not all(map(self.earlier("download").has_counted, plan.corpus.parts(self.sets))):
+            raise NotReady(NEW)
+        if not (self.part or self.run.options.force) and (step := released.step_as_released(self, plan.corpus)):
+            yield step
+            return
+        yield Step(plan.earlier_sets(), on_driver=True)
+
+        listings = plan.listings()
+        yield Step(list(listings.values()), on_driver=True)
+        self.findings += dict.fromkeys(
+            line for each in listings.values() for line in self.stamps.of(each).facts["notices"]
+        )
+
+        checks = {part: plan.checks(part, listing) for part, listing in listings.items()}
+        yield Step([task for tasks in checks.values() for task in tasks])
+
+        parts = [plan.checked(part, listings[part], checks[part]) for part in listings]
+        division = plan.division(parts) if plan.compares_sets else None
+        yield Step([division] if division else [], on_driver=True)
+        yield plan.writing(parts, division)
+
+    def verdict(self) -> Verdict:
+        verdict = super().verdict()
+        if not verdict.done and any(released.released_stamp(self.work, self.stamps, name) for name in self.sets):
+            return Verdict([f"{self.info.name}: the corpus or its settings changed since khumbu 0.1.0 read it"], True)
+        return verdict
+
+    def recheck(self, is_chosen: bool) -> tuple[str, Stage] | None:
+        """Only reading the audio can tell whether the results still stand."""
+        plan = ManifestsPlan(self)
+        if released.step_as_released(self, plan.corpus):
+            why = "these results are khumbu 0.1.0's, which knew audio by its size and time"
+        elif not is_chosen and plan.files_were_only_moved():
+            why = "files of the corpus were moved, replaced or written to"
+        else:
+            return None
+        # Sets that are listed together are upgraded together.
+        others = self.settings.all_sets if plan.compares_sets else ()
+        sets = *self.sets, *(name for name in others if released.released_stamp(self.work, self.stamps, name))
+        return why, self.earlier(self.info.name, sets, _UPGRADE)
+
 
 if __name__ == "__main__":
-    run_stage("manifests", __doc__)
+    run_stage(Manifests)

@@ -1,7 +1,148 @@
 #!/usr/bin/env python3
-"""Stage 6: make data/lang_bpe_{V}/ and data/lang_char/, and put phonemes on cuts in data/tokenized/."""
+"""Stage 6: make data/lang_bpe_{V}/ and data/lang_char/, and put phonemes on cuts in data/tokenized/.
 
+By default it makes those whose inputs exist, and names the rest.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.engine.stamps import Stamp
+from khumbu.errors import UserError
+from khumbu.settings import values as v
+from khumbu.steps.derived import derived_step
+from khumbu.steps.shards import tasks_of
+from khumbu.steps.text.phoneme_plan import PhonemePlan
+from khumbu.steps.text.profile import default_language, sets_with_text
+from khumbu.steps.text.vocabulary_plan import VocabularyPlan, vocabulary_size
+
+_PACKAGES = {
+    "bpe": ("sentencepiece", "torch"),
+    "char": (),
+    "phonemes": (
+        "phonemizer",
+        "espeakng_loader",
+        "pypinyin",
+        "opencc",
+        "pyopenjtalk",
+        "icu4py",
+        "langcodes",
+        "py3langid",
+    ),
+}
+
+
+@stage(6, "tokens")
+class Tokens(Stage):
+    """BPE and character vocabularies; phonemes"""
+
+    reads = ("normalize", "cuts", "codec")
+    bpe_folder = Output("data/lang_bpe_{size}", "bpe.model, with tokens, words, lexicons and graphs")
+    char_folder = Output("data/lang_char", "tokens.txt")
+    manifest = Output("data/tokenized/{prefix}_cuts_{set}.jsonl.gz", "the codec's cuts with phonemes")
+    joined = Output("data/tokenized/cuts_{role}.jsonl.gz", "all of train, dev or test as one")
+    symbols = Output("data/tokenized/unique_text_tokens.k2symbols")
+    shown_as = "phonemes"
+
+    token_types: tuple[str, ...] | None = option(
+        None, "what to make; by default all that have their inputs", v.ListOf(v.Choice(*_PACKAGES))
+    )
+    vocab_size: int | None = option(
+        None, "BPE pieces, if the text has as many; by default 500, or more for a large alphabet", v.integer(4, 10**6)
+    )
+    word_list: Path | None = option(None, "more words for the BPE lexicon: the first of each line")
+    text_extractor: str = option(
+        "espeak", "pypinyin gives Chinese as pinyin", v.Choice("espeak", "pypinyin", "pypinyin_initials_finals")
+    )
+    with_stress: bool | None = option(None, "keep the marks of stress; by default where they tell words apart")
+    tie: bool = option(False, "espeak: write a phone of several letters with a tie")
+    language_switch: str = option(
+        "remove-flags",
+        "espeak: what to do where it reads a word as another language",
+        v.Choice("keep-flags", "remove-flags", "remove-utterance"),
+    )
+    keep_punctuation: bool = option(True, "punctuation marks become tokens")
+    split: int | None = option(None, "also write each tokenized set in this many pieces", v.integer(1, 100_000))
+    also_takes = ("language",)
+
+    @property
+    def _asked(self) -> tuple[str, ...]:
+        return () if self.part else self.token_types or ()
+
+    @property
+    def _types(self) -> tuple[str, ...]:
+        """A student reads one part, which is its type of token."""
+        return (self.part,) if self.part else tuple(_PACKAGES) if self.token_types is None else self.token_types
+
+    @property
+    def _vocabulary_sets(self) -> tuple[str, ...]:
+        """A vocabulary is of all the training text, whichever sets this run works on."""
+        return self.settings.train_sets if self.train_sets else ()
+
+    @property
+    def size(self) -> int:
+        return vocabulary_size(self)
+
+    def needs(self) -> list[Stage]:
+        text = self.earlier("normalize", self.sets + self._vocabulary_sets)
+        if "phonemes" not in self._asked:
+            return [text]
+        with_codes = list(filter(PhonemePlan(self, self.manifest).has_codes, self.sets))
+        return [text, self.earlier("cuts"), *([self.earlier("codec", with_codes)] if with_codes else [])]
+
+    def may_use(self) -> list[Stage]:
+        return [self.earlier("codec")] if "phonemes" in self._types else []
+
+    def packages(self) -> tuple[str, ...]:
+        return tuple(package for kind in self._types for package in _PACKAGES[kind])
+
+    def prepare(self) -> list[str]:
+        default_language(self.settings)
+        if "bpe" in self._types and (path := self.word_list) and not path.is_file():
+            raise UserError(f"--word-list {path} is not a file.")
+        return []
+
+    def steps(self) -> Iterator[Step]:
+        phonemes = PhonemePlan(self, self.manifest)
+        spoken = phonemes.ready_sets(lambda why: self._leave_out("phonemes", why)) if "phonemes" in self._types else ()
+        vocabularies, in_summary = VocabularyPlan(self, sets_with_text(self, self._vocabulary_sets)), not spoken
+        for kind in (kind for kind in ("bpe", "char") if kind in self._types):
+            if not vocabularies.sets:
+                self._leave_out(kind, "there is no training text among the sets")
+                continue
+            task = vocabularies.bpe(self.bpe_folder()) if kind == "bpe" else vocabularies.char(self.char_folder())
+            yield Step([task], gigabytes=2, in_summary=in_summary)
+            in_summary = False
+            vocabularies.describe(kind, task)
+        if not spoken:
+            return
+
+        sets = [phonemes.shards(name) for name in spoken]
+        yield Step(tasks_of(sets))
+        yield Step([phonemes.join(shards) for shards in sets], on_driver=True)
+        joins = phonemes.joins()
+        yield Step([table := phonemes.symbol_table(joins, self.symbols())], on_driver=True)
+        vocabularies.describe("phoneme", table)
+        current = {name: join for name, join in joins.items() if name in spoken or phonemes.stands(name)}
+        roles = ("train", "dev", "test")
+        yield derived_step(self, [phonemes.role(role, current, self.joined(role=role)) for role in roles])
+        yield derived_step(self, [(phonemes.pieces(name), bool(self.split)) for name in spoken])
+
+    def vocabulary(self, kind: str) -> tuple[Path, str]:
+        """Its folder, and the name of its stamp."""
+        return (self.bpe_folder(), f"bpe_{self.size}") if kind == "bpe" else (self.char_folder(), "char")
+
+    def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp] | None:
+        stamp = self.stamps.find(self.info.name, f"{self.key(set_name)}/manifest")
+        return (self.manifest(set_name), stamp) if stamp else None
+
+    def _leave_out(self, kind: str, why: str) -> None:
+        if kind in self._asked and not self.run.options.only_sets:
+            raise UserError(f"--token-types {kind}: {why}.")
+        self.note(f"{kind} left out: {why}")
+
 
 if __name__ == "__main__":
-    run_stage("tokens", __doc__)
+    run_stage(Tokens)

@@ -1,7 +1,157 @@
 #!/usr/bin/env python3
 """Stage 7: score the teacher on the dev and test sets, and save a sample of its embeddings in exp/vq/."""
 
+from collections.abc import Iterator
+
+from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.counts import Amount
+from khumbu.deferred import on_first_use
+from khumbu.digests import digest
+from khumbu.engine.task import SHARDS
+from khumbu.models.folder import model_source
+from khumbu.report import sections
+from khumbu.settings import values as v
+from khumbu.steps.sample import DRAW, Sample, sample_task
+from khumbu.steps.shards import ShardedSet, Shards, choice, tasks_of, with_files
+from khumbu.steps.teacher.base import TeacherInUse, TeacherStage
+from khumbu.steps.text.profile import scoring_settings, sets_with_text
+
+with on_first_use():
+    from khumbu.steps.extraction import extract_shard
+    from khumbu.steps.teacher.embeddings import collect_embeddings
+    from khumbu.steps.teacher.scoring import refuse_teacher, score_set, transcribe_shard
+    from khumbu.teachers.targets import embeddings
+
+
+@stage(7, "teacher")
+class SampleTeacher(TeacherStage):
+    """score the teacher; save a sample of its embeddings"""
+
+    reads = ("cuts",)
+    scores = Output("exp/vq/ctc_greedy_search-{teacher_name}", "its transcripts and errors")
+    sample_file = Output(
+        "exp/vq/{teacher_name}_layer{embedding_layer}/num_utts_{num_utts}-layer_{embedding_layer}-embedding_embeddings.h5"
+    )
+    sections = (sections.CODEBOOKS,)
+    pools_training_sets = True
+
+    teacher: str = option(
+        "facebook/wav2vec2-base-960h", "a wav2vec2, HuBERT or WavLM model, by hub name or folder", model_source
+    )
+    teacher_precision: str = option(
+        "auto",
+        "auto keeps the work directory's, or else takes bfloat16 where this machine has it, and int16 on other x86",
+        v.Choice("auto", "float32", "bfloat16", "int16"),
+    )
+    embedding_layer: int = option(9, "the teacher's layer, counted from 1", v.integer(1, 1000))
+    num_utts: int = option(1000, "utterances in the saved sample", v.integer(1))
+    scoring_rules: str = option("general", "how words are compared for a WER", v.Choice("general", "gigaspeech"))
+    max_teacher_wer: float | None = option(
+        None, "stop if the teacher's WER on a set is above this, in %; by default 50", v.number(0, 1000)
+    )
+    also_takes = ("language", "quantizer", "codebook_indexes")
+
+    @property
+    def _scored_sets(self) -> tuple[str, ...]:
+        return tuple(name for name in self.sets if name not in self.train_sets)
+
+    @property
+    def _sampled_sets(self) -> tuple[str, ...]:
+        """The sample is of all the training sets, whichever this run works on."""
+        return self.settings.train_sets if self.train_sets and not self.given_elsewhere else ()
+
+    def needs(self) -> list[Stage]:
+        return [] if self.settings.codebook_indexes else [self.earlier("cuts", self._sampled_sets + self._scored_sets)]
+
+    def packages(self) -> tuple[str, ...]:
+        return (*super().packages(), "kaldialign")
+
+    def steps(self) -> Iterator[Step]:
+        if self.settings.codebook_indexes:
+            self.note("no teacher is needed with --codebook-indexes")
+            return
+        teacher = self.chosen.in_use()
+        if not teacher.can_transcribe:
+            self.note(f"{self.teacher_name} has no CTC head with a vocab.json, so its WER is not checked")
+        elif sets := sets_with_text(self, self._scored_sets):
+            yield from self._scoring_steps(teacher, sets)
+        if self._sampled_sets:
+            yield from self._sampling_steps(teacher)
+
+    def _scoring_steps(self, teacher: TeacherInUse, names: tuple[str, ...]) -> Iterator[Step]:
+        sets = [
+            Shards(
+                self,
+                ShardedSet(self, name, copies=False),
+                transcribe_shard,
+                teacher.settings | {"teacher_precision": "float32"},  # as in the published figure that it is held to
+                variant=self.teacher_name,
+                inputs=teacher.inputs,
+                params=teacher.logits(precision="float32", without_context=True),
+            )
+            for name in names
+        ]
+        yield Step(tasks_of(sets), uses_model=True, gigabytes=teacher.gigabytes)
+        where = {"folder": self.scores()}
+        joins = [each.join(score_set, scoring_settings(self, [each.cuts.name]), params=where) for each in sets]
+        yield Step(joins, on_driver=True)
+
+        for join in joins:
+            self.note((facts := self.stamps.of(join).facts)["line"])
+            # Version 0.1.0 stated no default limit, so a teacher that it went on with stays accepted.
+            limit = facts.get("default_limit", facts["wer"]) if self.max_teacher_wer is None else self.max_teacher_wer
+            if facts["wer"] > limit:
+                refusal = self.task(
+                    f"{join.group}/accepted",
+                    join.label,
+                    refuse_teacher,
+                    settings={"max_teacher_wer": limit},
+                    inputs={"teacher_wer": facts["line"]},
+                    params={"wer": facts["wer"]} | where,
+                )
+                yield Step([refusal], on_driver=True)
+
+    def _sampling_steps(self, teacher: TeacherInUse) -> Iterator[Step]:
+        group = self.sample_group
+        quantizers = [self.stamps.find("quantizer", name) for name in self.stamps.names("quantizer", group)]
+        drawing = sample_task(self, f"{group}/sample", self._sampled_sets, self.pick("num_utts", "seed"), quantizers)
+        yield Step([drawing], on_driver=True)
+
+        sample = Sample.of(self.stamps.of(drawing))
+        settings, inputs = teacher.settings | self.pick("embedding_layer"), teacher.inputs | {DRAW: sample.draw}
+        shards = [
+            self.task(
+                f"{group}/{SHARDS}/{shard.name}",
+                "embeddings",
+                extract_shard,
+                settings=settings,
+                inputs=inputs | {"audio": shard.audio},
+                params={"cuts": shard.cuts} | teacher.extraction(embeddings, layer=self.embedding_layer),
+                seconds=shard.amount.seconds,
+                choice=choice(self, settings, inputs),
+            )
+            for shard in sample.shards
+        ]
+        shards = [with_files(self, task, self.work.interim_folder(self.info.name) / group / SHARDS) for task in shards]
+        yield Step(shards, uses_model=True, gigabytes=teacher.gigabytes)
+
+        collecting = self.task(
+            f"{group}/embeddings",
+            "embeddings",
+            collect_embeddings,
+            settings=settings,
+            inputs=inputs | {"shards": digest([self.stamps.of(task).outputs for task in shards])},
+            params={
+                "files": [task.params["files"] for task in shards],
+                "sources": [shard.cuts for shard in sample.shards],
+                "taken": sum((shard.amount for shard in sample.shards), Amount()),
+                "embeddings": self.sample_file(),
+            },
+        )
+        yield Step([collecting], on_driver=True)
+        self.note(f"{self.stamps.of(collecting).facts['frames']:,} frames are in {collecting.params['embeddings']}")
+
 
 if __name__ == "__main__":
-    run_stage("teacher", __doc__)
+    run_stage(SampleTeacher)

@@ -1,7 +1,136 @@
 #!/usr/bin/env python3
-"""Stage 11: train a DeepSpeech2 student, with or without the teacher's codebook indexes, in exp/asr/{tag}/."""
+"""Stage 11: train a DeepSpeech2 student, with or without the teacher's codebook indexes, in exp/asr/{tag}/.
 
+An option without a default takes the preset's value.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from khumbu import Output, Stage, Step, option, stage
+from khumbu.asr.architecture import PRESETS
 from khumbu.cli.main import run_stage
+from khumbu.deferred import on_first_use
+from khumbu.engine.stamps import NotReady
+from khumbu.report import sections
+from khumbu.settings import values as v
+from khumbu.steps.student.run import StudentRun
+from khumbu.steps.training.plan import describe_run, require_enough_jobs, training_step
+from khumbu.steps.training.runs import require_same_settings
+
+with on_first_use():
+    from khumbu.asr.experiment import StudentExperiment
+
+
+@stage(11, "train")
+class TrainStudent(Stage):
+    """train a DeepSpeech2 student, with or without the indexes"""
+
+    reads = ("fbank", "tokens", "codebooks")
+    run_folder = Output("exp/asr/{tag}", "checkpoints, train.log and curves")
+    sections = (sections.TRAINING,)
+    pools_training_sets = True
+
+    tag: str | None = option(None, "a run's folder; by default named after its settings", v.name)
+    model_type: str = option("offline", "bidirectional, or streaming", v.Choice("offline", "online"))
+    preset: str = option("small", "its size, and how to train that", v.Choice(*PRESETS))
+    rnn_type: str | None = option(None, "the recurrent cell", v.Choice("rnn", "gru", "lstm"))
+    rnn_size: int | None = option(None, "units in each direction", v.integer(1, 16384))
+    num_rnn_layers: int | None = option(None, "recurrent layers", v.integer(1, 64))
+    token_type: str = option("char", "what it outputs", v.Choice("char", "bpe"))
+    features: str = option("fbank", "what it takes", v.Choice("fbank", "spectrogram"))
+
+    codebook_loss_scale: float | None = option(
+        None, "the weight of distillation; by default 0.1 once stage 9 has run, and otherwise 0", v.number(0, 1000)
+    )
+    distillation_layer: int | None = option(
+        None, "the layer that learns from the teacher, from 1; by default two thirds of the way up", v.integer(1, 64)
+    )
+    distillation_target: str | None = option(
+        None, "what it predicts; by default centres, where stage 9 had a quantizer", v.Choice("centres", "indexes")
+    )
+    joint_codebook_loss: bool = option(False, "predict each index from the earlier codebooks' too")
+
+    num_epochs: int | None = option(None, "epochs in all; more continue a run", v.integer(1, 100_000))
+    lr: float | None = option(None, "Adam's learning rate", v.number(1e-9, 10))
+    lr_schedule: str = option(
+        "decay", "after the warm-up: --lr-decay, or the inverse root of the step", v.Choice("decay", "warmup")
+    )
+    lr_decay: float | None = option(None, "the learning rate's factor for each epoch", v.number(1e-3, 1))
+    warmup_steps: int | None = option(None, "updates over which the learning rate rises", v.integer(0))
+    weight_decay: float | None = option(None, "decoupled weight decay", v.number(0, 10))
+    grad_clip: float | None = option(None, "the most norm of the gradient; 0 for no limit", v.number(0, 1e9))
+    accum_grad: int = option(1, "batches to an update", v.integer(1, 10_000))
+    batch_size: int | None = option(None, "the most utterances in a process's batch", v.integer(1, 100_000))
+    max_duration: float | None = option(None, "the most seconds in it, padding included", v.number(0.1, 1e5))
+    max_utterance: float = option(60.0, "longer utterances are left out, in seconds", v.number(0.1, 1e4))
+    sortagrad: bool = option(True, "take the first epoch from the shortest to the longest")
+    shuffle_method: str = option(
+        "batch_shuffle", "batches of like lengths, or of any", v.Choice("batch_shuffle", "instance_shuffle")
+    )
+    dropout: float | None = option(None, "after each recurrent layer", v.number(0, 0.9))
+    spec_augment: bool = option(True, "mask bands and stretches of the features")
+    warp: float | None = option(None, "stretch time by up to this share, and frequency by half", v.number(0, 0.3))
+    musan_prob: float = option(0.5, "the share of utterances mixed with MUSAN, if stage 4 has it", v.number(0, 1))
+    freeze_norm: bool = option(False, "keep batch normalisation's statistics as they are")
+    average_epochs: int = option(5, "the last epochs that are kept, and averaged", v.integer(1, 1000))
+
+    precision: str = option(
+        "auto", "auto is mixed where the hardware has it", v.Choice("auto", "float32", "bfloat16", "float16")
+    )
+    world_size: int = option(1, "processes on a node, each with a GPU if there are any", v.integer(1, 1024))
+    num_nodes: int = option(1, "jobs of that many processes", v.integer(1, 1024))
+
+    @property
+    def student(self) -> StudentRun:
+        return StudentRun(self, self.run_folder)
+
+    def needs(self) -> list[Stage]:
+        if not self.train_sets:
+            return []
+        train, settings = self.settings.train_sets, self.settings
+        stages = [
+            self.earlier(self.student.source, train + settings.dev_sets),
+            self.earlier("tokens", train, self.token_type),
+        ]
+        return stages + [self.earlier("codebooks", settings.all_sets)] * bool(self.student.scale)
+
+    def may_use(self) -> list[Stage]:
+        is_undecided = self.train_sets and self.codebook_loss_scale is None
+        return [self.earlier("codebooks", self.settings.all_sets)] if is_undecided else []
+
+    def packages(self) -> tuple[str, ...]:
+        return ("torch", "lhotse", "lilcom", "h5py", "tensorboard")
+
+    def prepare(self) -> list[str]:
+        self.student.check_options()
+        require_enough_jobs(self)
+        if self.train_sets and not self.run.options.force:
+            with suppress(NotReady):
+                require_same_settings(self.student.folder, self.student.settings)
+        return []
+
+    def steps(self) -> Iterator[Step]:
+        student = self.student
+        if self.part:  # all that decoding and packing need is a checkpoint, even if the training data is gone
+            student.require_checkpoint()
+            return
+        if not self.train_sets:
+            self.note("there is no training set among the sets")
+            return
+        roles = {"train": self.settings.train_sets, "dev": self.settings.dev_sets}
+        packing = {role: student.packing(role, sets) for role, sets in roles.items() if sets}
+        yield Step(list(packing.values()), on_driver=True)
+
+        examples = {role: task.params["examples"] for role, task in packing.items()}
+        yield Step([student.start(examples["train"])], on_driver=True)
+
+        musan, identity = self.work.relative(self.earlier("fbank").musan_cuts()), student.data_identity()
+        data = {"examples": examples, "musan": musan, "identity": identity}
+        seconds = self.stamps.of(packing["train"]).facts["seconds"]
+        yield (step := training_step(self, student.folder, StudentExperiment, student.plan(), data, seconds))
+        self.findings += describe_run(self, student.folder, step, identity, "--num-epochs")
+
 
 if __name__ == "__main__":
-    run_stage("train", __doc__)
+    run_stage(TrainStudent)

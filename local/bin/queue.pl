@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from khumbu.launchers.grid import main
-from khumbu.launchers.grid_engine import GridEngine
+from khumbu.engine.launchers.grid import main
+from khumbu.engine.launchers.grid_engine import GridEngine
 
 sys.exit(main(GridEngine(), sys.argv[1:]))

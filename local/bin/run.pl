@@ -6,6 +6,6 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from khumbu.launchers.local import main
+from khumbu.engine.launchers.local import main
 
 sys.exit(main(sys.argv[1:]))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from khumbu.launchers.grid import main
-from khumbu.launchers.slurm import Slurm
+from khumbu.engine.launchers.grid import main
+from khumbu.engine.launchers.slurm import Slurm
 
 sys.exit(main(Slurm(), sys.argv[1:]))

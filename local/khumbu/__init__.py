@@ -1,25 +1,58 @@
 """khumbu turns speech corpora into manifests, features and tokens for training."""
 
-import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from khumbu.deferred import Deferred, on_first_use
+from khumbu.startup import enter_environment
+from khumbu.version import __version__ as __version__
 
-# For use from other programs. They load on first use, as most of them import torch.
-_MODULE_OF = {
-    "DataOptions": "pretrain.options",
-    "EncodecDecoder": "codec.decoder",
-    "EncodecExtractor": "codec.lhotse_extractor",
-    "EncodecExtractorConfig": "codec.lhotse_extractor",
-    "HubertDataset": "pretrain.dataset",
-    "make_tokenizer": "text.tokenizer",
-    "teacher_indexes": "distill.indexes",
-    "tokenize_prompt": "text.prompts",
-}
-__all__ = list(_MODULE_OF)
+enter_environment()
 
+with on_first_use():
+    from khumbu.codecs.decoder import EncodecDecoder
+    from khumbu.codecs.lhotse_extractor import EncodecExtractor, EncodecExtractorConfig
+    from khumbu.corpora.own import Utterance
+    from khumbu.engine.job import Job
+    from khumbu.engine.stage import Stage
+    from khumbu.engine.task import Step
+    from khumbu.engine.work_dir import Output
+    from khumbu.errors import Dropped, Rejected
+    from khumbu.pretrain.dataset import HubertDataset
+    from khumbu.pretrain.options import DataOptions
+    from khumbu.recipe.corpus import corpus
+    from khumbu.recipe.per_cut import per_cut
+    from khumbu.recipe.stage import stage
+    from khumbu.recipe.teacher_indexes import teacher_indexes
+    from khumbu.settings.option import option
+    from khumbu.steps.text.prompts import tokenize_prompt
+    from khumbu.text.tokenizer import make_tokenizer
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'khumbu' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"khumbu.{_MODULE_OF[name]}"), name)
+__all__ = [
+    "DataOptions",
+    "Dropped",
+    "EncodecDecoder",
+    "EncodecExtractor",
+    "EncodecExtractorConfig",
+    "HubertDataset",
+    "Job",
+    "Output",
+    "Rejected",
+    "Stage",
+    "Step",
+    "Utterance",
+    "corpus",
+    "make_tokenizer",
+    "option",
+    "per_cut",
+    "stage",
+    "teacher_indexes",
+    "tokenize_prompt",
+]
+
+if not TYPE_CHECKING:
+    _public: dict[str, Deferred] = {name: globals().pop(name) for name in __all__}
+
+    def __getattr__(name: str) -> Any:
+        if name not in _public:
+            raise AttributeError(f"module 'khumbu' has no attribute {name!r}")
+        return _public[name].load()

@@ -38,6 +38,13 @@ def file_state(path: Path) -> str:
     return digest([bytes(path), status.st_size, status.st_mtime_ns])
 
 
+def path_state(path: Path) -> str:
+    """The same for a file, or all the files of a folder, wherever it lies. It may be missing."""
+    files = [file for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()]
+    states = [(bytes(file.relative_to(path)), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return f"{path.name} ({digest(states)[:8]})"
+
+
 def rank(key: str, seed: int = 0) -> int:
     """A pseudo-random 64-bit number that depends on the key and the seed alone."""
     data = f"{seed}:{key}".encode(errors="surrogateescape")

@@ -14,6 +14,18 @@ class UserError(Exception):
 class Unavailable(UserError):
     """A download that cannot be had now. The demo goes on without it; other recipes stop."""
 
+    def __init__(self, why: str, ways_on: str = "") -> None:
+        super().__init__(f"{why} {ways_on}".strip())
+        self.why = why
+
+
+class Rejected(Exception):
+    """The cut has a fault. It is left out, and named in the table of rejects with this reason."""
+
+
+class Dropped(Rejected):
+    """A rule leaves the cut out. Such cuts are counted by this reason, outside the reject rate."""
+
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that names the nearest known word or lists them."""

@@ -25,14 +25,6 @@ def runs_tuned_code() -> bool:
     return os.environ.get("KHUMBU_PLAIN_TORCH", "0") in ("", "0") and {"avx2", "fma", "f16c"} <= cpu_features()
 
 
-@cache
-def adds_while_multiplying() -> bool:
-    """Whether vector additions are free beside multiplications, which has been measured on Zen 4 alone."""
-    from llvmlite.binding import get_host_cpu_name
-
-    return "avx512bw" in cpu_features() and get_host_cpu_name() == "znver4"
-
-
 def cpu_has_bfloat16() -> bool:
     return "avx512bf16" in cpu_features()
 

@@ -84,7 +84,7 @@ class StoredArray(_Record, kw_only=True):
     storage_type: str
     storage_path: str
     storage_key: str
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
 
 
 class TemporalArray(_Record, kw_only=True):
@@ -107,6 +107,10 @@ class Cut(_Record, kw_only=True, tag="MonoCut"):
     features: Features | None = None
     recording: Recording
     custom: dict[str, Any] | None = None
+
+    @property
+    def sampling_rate(self) -> int:
+        return self.recording.sampling_rate
 
     @property
     def num_samples(self) -> int:

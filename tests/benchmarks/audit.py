@@ -8,25 +8,25 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.measuring import ROOT, run_sh, timed
-from khumbu.audit.stage import SUSPECT_SCORE
+from khumbu.audit.findings import SUSPECT_SCORE
 from khumbu.text.gigaspeech import GARBAGE_TAG, strip_tags
 
 _KINDS = "swapped", "last quarter cut", "three words changed"
 
 
-def _spoil(segments, chance):
+def _spoil(segments, rng):
     """Gives how each spoiled one was."""
     texts = [strip_tags(segment["text_tn"]).split() for segment in segments]
     spoiled, all_words = {}, [word for text in texts for word in text]
-    for turn, place in enumerate(chance.choice(len(segments), len(segments) // 10, replace=False)):
+    for turn, place in enumerate(rng.choice(len(segments), len(segments) // 10, replace=False)):
         kind, words = _KINDS[turn % 3], list(texts[place])
         if kind == "swapped":
-            words = texts[(place + chance.integers(1, len(texts))) % len(texts)]
+            words = texts[(place + rng.integers(1, len(texts))) % len(texts)]
         elif kind == "last quarter cut":
             del words[-max(1, round(len(words) / 4)) :]
         else:
-            for at in chance.choice(len(words), min(3, len(words)), replace=False):
-                words[at] = chance.choice([word for word in all_words if word != words[at]])
+            for at in rng.choice(len(words), min(3, len(words)), replace=False):
+                words[at] = rng.choice([word for word in all_words if word != words[at]])
         segments[place]["text_tn"], spoiled[segments[place]["sid"]] = " ".join(words), kind
     return spoiled
 

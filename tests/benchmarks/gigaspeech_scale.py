@@ -33,19 +33,19 @@ soundfile.write(sys.argv[1], numpy.zeros({RECORDING_SECONDS} * 16000, "int16"), 
 def generate(folder, count):
     folder.mkdir(exist_ok=True)
     subprocess.run([sys.executable, "-c", SILENCE, silence := folder / "silence.opus"], check=True)
-    chance = random.Random(0)
-    words = ["".join(chance.choices("ETAOINSHRDLUCMFWYP", k=chance.randint(1, 8))) for _ in range(20_000)]
+    rng = random.Random(0)
+    words = ["".join(rng.choices("ETAOINSHRDLUCMFWYP", k=rng.randint(1, 8))) for _ in range(20_000)]
     words += ["<COMMA>", "<PERIOD>"] * 1000
     with (folder / "GigaSpeech.json").open("w") as file:
         file.write('{"dataset": "GigaSpeech", "audios": [\n')
         for number, first in enumerate(range(0, count, SEGMENTS_A_RECORDING)):
             aid, segments = f"POD{number:010d}", []
             for place in range(min(SEGMENTS_A_RECORDING, count - first)):
-                begin = round(place * 5.5 + chance.random() / 5, 2)
-                text = " ".join(chance.choices(words, k=14))
+                begin = round(place * 5.5 + rng.random() / 5, 2)
+                text = " ".join(rng.choices(words, k=14))
                 segments.append(
                     {"sid": f"{aid}_S{place:07d}", "speaker": "N/A", "begin_time": begin}
-                    | {"end_time": round(begin + chance.uniform(3.4, 5.2), 2), "text_raw": text.lower()}
+                    | {"end_time": round(begin + rng.uniform(3.4, 5.2), 2), "text_raw": text.lower()}
                     | {"text_tn": text, "subsets": ["{XL}"]}
                 )
             path = folder / f"audio/podcast/P{number // 100:04d}/{aid}.opus"

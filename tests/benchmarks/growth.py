@@ -4,7 +4,7 @@ import soundfile
 
 from benchmarks.inputs import NO_HELD_OUT
 from benchmarks.measuring import run_sh
-from khumbu.settings.stages import STAGES
+from khumbu.recipe.finding import built_in
 from support import models
 
 _STAGES = range(10)
@@ -47,7 +47,8 @@ def growth(inputs, real_models):
         work, options = inputs.fresh("work"), (*corpus(), *chosen, "--num-utts", _NUM_UTTS, "--device", inputs.device)
         results[name] = [run_sh(work, *options, "--stage", number, "--stop-stage", number) for number in _STAGES]
     print(f"| Stage | {' | '.join(results)} |\n|-{'|-' * len(results)}|")
-    for info, *timings in zip(STAGES.values(), *results.values(), strict=False):
+    infos = [stage.info for stage in built_in().stages.values() if stage.info.number is not None]
+    for info, *timings in zip(infos, *results.values(), strict=False):
         print(
             f"| {info.number} {info.name} |", " | ".join(f"{t.seconds:.1f} s, {t.megabytes} MB" for t in timings), "|"
         )

@@ -19,15 +19,16 @@ from benchmarks.growth import growth
 from benchmarks.inputs import Inputs
 from benchmarks.measuring import ROOT, cpu_name
 from benchmarks.table import HEADER
-from khumbu.codec.encodec import Encodec
-from khumbu.distill.teacher import Teacher
-from khumbu.executors.gpus import gpus
+from khumbu.codecs.encodec import Encodec
+from khumbu.engine.executors.gpus import gpus
 from khumbu.features.fbank import Fbank
 from khumbu.hardware import worker_threads
-from khumbu.models.device import Device, fastest_precision
+from khumbu.models.device import Device
 from khumbu.quantizer.training import train_centres
-from khumbu.settings.schema import RunOptions
+from khumbu.settings.common import RunOptions
+from khumbu.steps.devices import fastest_precision
 from khumbu.storage.lilcom_format import compress
+from khumbu.teachers.teacher import Teacher
 
 ROWS = {
     "manifests": stages.manifests,

@@ -20,7 +20,7 @@ CLIPS_A_SPEAKER = 20  # so many speakers share each file name
 
 
 def generate(corpus, count):
-    chance = random.Random(0)
+    rng = random.Random(0)
     for number in range(count):
         speaker, clip = divmod(number, CLIPS_A_SPEAKER)
         audio, text = (corpus / f"{kind}/s{speaker}/{clip:03d}.{kind}" for kind in ("wav", "txt"))
@@ -28,7 +28,7 @@ def generate(corpus, count):
             path.parent.mkdir(parents=True)
         with wave.open(str(audio), "wb") as file:
             file.setparams((1, 2, 8000, 0, "NONE", ""))
-            file.writeframes(chance.randbytes(4000))
+            file.writeframes(rng.randbytes(4000))
         text.write_text(f"This is clip {clip} of speaker {speaker}.")
 
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from khumbu.executors.machine import WORKER_VARIABLES
+from khumbu.engine.executors.machine import WORKER_VARIABLES
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -33,15 +33,15 @@ def _remixed_music(folder):
     for name in _HELD_OUT:
         (folder / "dev" / name).symlink_to(MUSIC / name)
     others = [soundfile.read(path)[0] for path in sorted(MUSIC.glob("*.wav")) if path.name not in _HELD_OUT]
-    music, chance = np.concatenate(others), np.random.default_rng(0)
+    music, rng = np.concatenate(others), np.random.default_rng(0)
 
     def stretch():
-        rate = 8000 * 2 ** chance.uniform(-0.6, 0.6)
-        samples = music[chance.integers(len(music) - 40_000) :][:40_000]
-        return soxr.resample(samples, rate, 8000)[:24_000] * 10 ** chance.uniform(-0.5, 0.3)
+        rate = 8000 * 2 ** rng.uniform(-0.6, 0.6)
+        samples = music[rng.integers(len(music) - 40_000) :][:40_000]
+        return soxr.resample(samples, rate, 8000)[:24_000] * 10 ** rng.uniform(-0.5, 0.3)
 
     for number in range(2500):
-        clip = stretch() + number % 2 * chance.uniform() * stretch()
+        clip = stretch() + number % 2 * rng.uniform() * stretch()
         corpora.write_audio(folder / f"train/{number}.wav", clip.clip(-1, 1), 8000)
     return folder
 

@@ -7,11 +7,11 @@ import numpy as np
 from benchmarks import limits
 from benchmarks.measuring import in_turns, run_sh, script
 from benchmarks.table import Row, Side
-from khumbu.distill.quantizer_stage import DEFAULT_STEPS
 from khumbu.quantizer.checkpoint import load_checkpoint
 from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.reference import encode_with_reference
 from khumbu.quantizer.training import frames_an_alternation
+from train_quantizer import DEFAULT_STEPS
 
 _FRAME_RATE = 50
 _REFERENCE_STEPS = 10_000  # in each of two phases

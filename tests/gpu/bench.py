@@ -24,14 +24,14 @@ TEACHERS = {
 
 def voice(seconds, rate, seed):
     """Harmonics of a wandering pitch, in syllables, over a little noise."""
-    chance, times = np.random.default_rng(seed), np.arange(round(seconds * rate)) / rate
+    rng, times = np.random.default_rng(seed), np.arange(round(seconds * rate)) / rate
 
     def wandering(low, high):
-        return np.interp(times, knots := np.arange(0, seconds + 1, 0.1), chance.uniform(low, high, len(knots)))
+        return np.interp(times, knots := np.arange(0, seconds + 1, 0.1), rng.uniform(low, high, len(knots)))
 
     phase = 2 * np.pi * np.cumsum(wandering(90, 260)) / rate
     sound = sum(wandering(0, 1) ** 2 * np.sin(harmonic * phase) / harmonic for harmonic in (1, 2, 3, 5, 9, 14))
-    return (0.2 * sound * wandering(0, 1) + chance.normal(0, 0.003, len(times))).astype(np.float32)
+    return (0.2 * sound * wandering(0, 1) + rng.normal(0, 0.003, len(times))).astype(np.float32)
 
 
 class Bench:
@@ -65,11 +65,9 @@ class Bench:
 
     def frames(self, count):
         """With a falling spectrum, as a teacher's have."""
-        chance, width = np.random.default_rng(0), self.size(768, 16)
-        mixing = (
-            chance.standard_normal((width, width), np.float32) / np.sqrt(np.arange(1, width + 1, dtype="f"))[:, None]
-        )
-        return chance.standard_normal((count, width), np.float32) @ mixing
+        rng, width = np.random.default_rng(0), self.size(768, 16)
+        mixing = rng.standard_normal((width, width), np.float32) / np.sqrt(np.arange(1, width + 1, dtype="f"))[:, None]
+        return rng.standard_normal((count, width), np.float32) @ mixing
 
     def wait(self):
         if self.device.is_gpu:

@@ -9,19 +9,19 @@ import soundfile
 import torch
 
 from gpu.bench import TEACHERS, voice
-from khumbu.codec.encodec import Encodec
+from khumbu.codecs.encodec import Encodec
 from khumbu.cuts.table import CutTable
-from khumbu.distill.teacher import Teacher
-from khumbu.features.extraction import extract
 from khumbu.features.fbank import Fbank
-from khumbu.features.index import Row
 from khumbu.manifests import Cut, Supervision, mono_recording
 from khumbu.quantizer.checkpoint import save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.reference import encode_with_reference
 from khumbu.quantizer.training import train_centres
+from khumbu.steps.extraction import extract
+from khumbu.steps.index import Row
 from khumbu.storage import jsonl
+from khumbu.teachers.teacher import Teacher
 
 MOST_ERROR = {"float32": 1e-6, "bfloat16": 3e-3}  # as a share of the variance
 

@@ -20,8 +20,8 @@ def main():
 
     from gpu import checks, timings, training
     from gpu.bench import Bench
-    from khumbu.executors.gpus import gpus
-    from khumbu.executors.machine import cores
+    from khumbu.engine.executors.gpus import gpus
+    from khumbu.engine.executors.machine import cores
     from khumbu.models.device import Device, gpu
 
     if given.device == "cuda" and not gpus().cards:

@@ -12,12 +12,12 @@ from khumbu.asr.architecture import PRESETS, Architecture
 from khumbu.asr.distillation import CodebookHead
 from khumbu.asr.model import DeepSpeech2
 from khumbu.asr.objective import StudentObjective
-from khumbu.export.hubert.tables import FIRST_ID
-from khumbu.paths import RunFolder
+from khumbu.hubert_data.tables import FIRST_ID
 from khumbu.pretrain import presets
 from khumbu.pretrain.encoder import encoder_config, new_encoder
 from khumbu.pretrain.objective import MaskedPrediction
 from khumbu.training import checkpoints
+from khumbu.training.folder import RunFolder
 from khumbu.training.loop import Trainer
 from khumbu.training.plan import Plan
 from khumbu.training.team import Team
@@ -87,8 +87,8 @@ def trainer_on(bench, device, objective, batch, precision):
     plan = Plan(num_epochs=1, lr=bench.size(1e-4, 3e-3), grad_clip=5.0, precision=precision)
     (folder := bench.folder / f"run{len(list(bench.folder.iterdir()))}").mkdir()
     team = Team([torch.device(device.name).index] if device.is_gpu else [], under_torchrun=False)
-    course = OneBatch(copy.deepcopy(objective), batch, updates)
-    return Trainer(course, plan, RunFolder(folder), team, lambda seconds: None), RunFolder(folder)
+    experiment = OneBatch(copy.deepcopy(objective), batch, updates)
+    return Trainer(experiment, plan, RunFolder(folder), team, lambda seconds: None), RunFolder(folder)
 
 
 def learns(bench, make):

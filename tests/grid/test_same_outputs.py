@@ -98,8 +98,10 @@ def test_a_lab_edits_cmd_sh_and_nothing_else(recipe, reference, grid, tmp_path):
 def test_dask_gives_idle_workers_back_and_asks_for_others(recipe, reference, grid):
     """Stage 7 has two steps for workers, with the driver's own between them."""
     recipe.run("--stage", "3", "--stop-stage", "3")
-    impatient = "from khumbu.executors.dask import executor; executor.IDLE_SECONDS = 0; import sample_teacher as s; "
-    command = [sys.executable, "-c", impatient + "s.run_stage('teacher', '')", "--work-dir", recipe.work]
+    impatient = (
+        "from khumbu.engine.executors.dask import executor as e; e.IDLE_SECONDS = 0; import sample_teacher as s; "
+    )
+    command = [sys.executable, "-c", impatient + "s.run_stage(s.SampleTeacher)", "--work-dir", recipe.work]
     subprocess.run([*command, "--nj", "1", *grid.options("dask-slurm")], cwd=ROOT / "local", check=True, timeout=600)
     assert sorted(path.name for path in recipe.work.glob("exp/log/teacher/q/*.sh")) == ["dask1.sh", "dask2.sh"]
     assert recipe.outputs().items() < reference.outputs().items()

@@ -57,9 +57,9 @@ def test_kaldi_validates_awkward_corpora(kaldi, tmp_path):
 
 
 def test_scores_equal_compute_wers(kaldi, tmp_path):
-    chance, score, sides = np.random.default_rng(0), Score(), ([], [])
+    rng, score, sides = np.random.default_rng(0), Score(), ([], [])
     for number in range(200):
-        pair = [chance.choice(list("ABCD"), chance.integers(8)).tolist() for _ in sides]
+        pair = [rng.choice(list("ABCD"), rng.integers(8)).tolist() for _ in sides]
         score.add(f"u{number}", *pair)
         for lines, words in zip(sides, pair, strict=True):
             lines.append(f"u{number} {' '.join(words)}")

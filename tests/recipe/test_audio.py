@@ -11,7 +11,7 @@ from lhotse.recipes import prepare_librispeech
 
 from support import corpora
 from support.corpora import TRAIN, add_utterance, noise, recipe_for
-from support.driving import assert_same_arrays
+from support.driving import assert_same_arrays, environment
 from support.references import validate_with_data
 
 VQ = "vq_fbank_layer2_cb2"
@@ -137,7 +137,7 @@ def test_an_unsegmented_hour_in_flat_memory(corpus, tiny_encodec):
         for minute in range(60):
             file.write(noise(960000, minute))
     recipe = recipe_for(corpus, "--codec-model", tiny_encodec, "--bandwidth", "1.5")
-    recipe.run("--stop-stage", "5")
+    recipe.run("--stop-stage", "5", env=environment())
     path.unlink()
     assert recipe.arrays("fbank")["1-1-hour"].shape == (360_000, 80)
     assert recipe.arrays("codec")["1-1-hour"].shape == (270_000, 2)

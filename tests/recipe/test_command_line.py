@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from khumbu.settings.schema import OPTIONS
-from khumbu.settings.stages import STAGES
+from khumbu.recipe.configuring import PER_RUN
+from khumbu.recipe.finding import built_in
 from support import corpora
-from support.driving import ROOT, Recipe, assert_same_arrays, environment
+from support.driving import ROOT, Recipe, assert_same_arrays, environment, warm_environment
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_a_layer_that_the_teacher_lacks_is_refused_before_any_work(recipe, tiny_
 
 
 def test_without_a_network_the_demo_says_what_it_leaves_out(tmp_path):
-    demo, offline = Recipe(tmp_path / "work"), environment(HF_HOME=str(tmp_path / "empty"))
+    demo, offline = Recipe(tmp_path / "work"), warm_environment(HF_HOME=str(tmp_path / "empty"))
     output = demo.run("--demo-utterances", "8", "--num-epochs", "2", "--pretrain-epochs", "1", env=offline)
     assert "taking mel_vq" in output and "leaving out stages 7 (teacher), 8 (quantizer), 9 (codebooks)" in output
     assert "stage 14 (pretrain): utterances in 16 " in output
@@ -74,8 +74,20 @@ def test_the_demo_runs_missing_stages_and_is_seeded(tmp_path):
 def test_help_lists_every_stage_and_option_without_installing(tmp_path):
     clone = shutil.copytree(ROOT, tmp_path / "clone", ignore=shutil.ignore_patterns(".*", "data", "exp", "download"))
     variables = {name: value for name, value in os.environ.items() if name != "KHUMBU_PYTHON"}
-    text = subprocess.check_output([clone / "run.sh", "--help"], text=True, env=variables)
-    assert all(f" {name} " in text for name in STAGES) and all(f"{option.flag} " in text for option in OPTIONS.values())
+    (bare := tmp_path / "bare").mkdir()
+    (bare / "python3").write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')  # which then has no packages
+    (bare / "python3").chmod(0o755)
+
+    def help_of(script, *words):
+        command = [clone / script, "--help", *words]
+        return subprocess.check_output(command, text=True, env=variables | {"PATH": f"{bare}:/usr/bin:/bin"})
+
+    short, whole, (stages, options, _) = help_of("run.sh"), help_of("run.sh", "all"), built_in()
+    assert len(short.splitlines()) <= 48 and all(f" {name} " in short for name in stages if name != "audit")
+    assert all(f"{option.flag} " in whole for option in (PER_RUN | options).values())
+    own = help_of("local/compute_fbank.py")
+    assert "--num-mel-bins " in own and "data/fbank/" in own and "--num-epochs" not in own and "--codec" not in own
+    assert all("Usage: " in help_of(script) for script in clone.glob("local/*.py"))
     assert not (clone / ".venv").exists()
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support.driving import environment
+from support.driving import environment, warm_environment
 
 INDEXES = "vq_fbank_layer2_cb2"
 # In every process: the driver's file is there, and torch counts one card, which fails when it is used.
@@ -46,7 +46,7 @@ def test_a_gpu_that_torch_cannot_use_is_passed_over_saying_why(recipe, tiny_teac
 def test_the_torch_forms_in_small_batches_give_the_tuned_results(finished):
     before = {folder: finished.arrays(folder) for folder in ("fbank", "codec", INDEXES)}
     stages = "--stage", "4", "--stop-stage", "9", "--skip-stages", "6 7 8", "--force", "--batch-duration", "7"
-    finished.run(*stages, env=environment(KHUMBU_PLAIN_TORCH="1"))
+    finished.run(*stages, env=warm_environment(KHUMBU_PLAIN_TORCH="1"))
     for folder, arrays in before.items():
         after = finished.arrays(folder)
         ours, tuned = (np.concatenate([each[name] for name in arrays]) for each in (after, arrays))

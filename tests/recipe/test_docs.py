@@ -4,14 +4,13 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 
-import lhotse
-
+from khumbu.cli.help import options_page
+from khumbu.recipe.configuring import PER_RUN
+from khumbu.recipe.finding import built_in, scripts_with
 from khumbu.settings.command_line import parse_command_line
-from khumbu.settings.reference import reference
 from support import corpora, models, tts_corpora
-from support.driving import ROOT, Recipe, copy_of_checkout, environment
+from support.driving import ROOT, warm_environment
 
 PAGES = [
     ROOT / "README.md",
@@ -52,7 +51,7 @@ def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec):
         for name in (f"recordings/anna/{number}.wav", f"music/{number}.flac", "talk.mp3"):
             corpora.write_audio(tmp_path / name, samples)
         (tmp_path / f"recordings/anna/{number}.txt").write_text("Good morning.")
-    variables = environment(HOME=str(tmp_path), HF_HUB_CACHE=str(tmp_path / "hub"))
+    variables = warm_environment(HOME=str(tmp_path), HF_HUB_CACHE=str(tmp_path / "hub"))
     for block in (block for name in WITH_COMMANDS for block in blocks(ROOT / f"{name}.md", "sh")):
         result = subprocess.run(["bash", "-exc", block], cwd=ROOT, env=variables, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
@@ -63,10 +62,13 @@ def test_the_other_commands_have_real_options():
     lines = [line for page in PAGES for block in blocks(page, None) for line in block.splitlines()]
     commands = [found for line in lines if (found := re.search(r"(?:\./run\.sh|(local/\w+\.py))( .*)", line))]
     assert len(commands) > 30
+    known = (
+        PER_RUN | built_in().options | {n: each for tool in scripts_with("tool") for n, each in tool.options.items()}
+    )
     for script, words in (found.groups() for found in commands):
         assert not script or (ROOT / script).exists()
         parse_command_line(
-            [word for word in shlex.split(words, comments=True) if word[:1] != "$"], [] if script else None
+            [word for word in shlex.split(words, comments=True) if word[:1] != "$"], known, [] if script else None
         )
 
 
@@ -77,34 +79,4 @@ def test_links_lead_somewhere_and_the_options_page_is_current():
             assert target.exists(), (page, file)
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
-    assert (ROOT / "docs/options.md").read_text() == reference()
-
-
-def test_adding_a_corpus_and_a_feature(tmp_path):
-    checkout = copy_of_checkout(tmp_path / "checkout")
-    library, (corpus, feature) = checkout / "local/khumbu", blocks(ROOT / "docs/architecture.md", "python")
-    (library / "corpora/calls.py").write_text(corpus)
-    (library / "features/loudness.py").write_text(feature)
-    (checkout / "egs/calls").mkdir()
-    (checkout / "egs/calls/conf.yaml").write_text("corpus: calls\ntrain_sets: train\nmusan: false\n")
-    (checkout / "local/loudness.py").write_text(
-        (checkout / "local/compute_fbank.py").read_text().replace("fbank", "loudness")
-    )
-    for file, before, added in (
-        ("corpora/registry.py", "from khumbu.errors", "from khumbu.corpora.calls import Calls\n"),
-        ("corpora/registry.py", "        Baker,", "Calls,"),
-        ("settings/stages.py", "StageInfo(14,", 'StageInfo(15, "loudness", ""), '),
-        ("cli/pipeline.py", "from khumbu.errors", "from khumbu.features.loudness import LoudnessStage\n"),
-        ("cli/pipeline.py", "    PackStage,", "LoudnessStage,"),
-    ):
-        (library / file).write_text((library / file).read_text().replace(before, added + before))
-    corpora.write_audio(tmp_path / "calls/train/anna/good-morning.wav", corpora.noise(16100))
-    recipe = Recipe(tmp_path / "work", "--recipe", "calls", "--corpus-dir", tmp_path / "calls")
-    recipe.checkout = checkout
-    recipe.run("--stop-stage", "3")
-    subprocess.check_call(
-        [sys.executable, checkout / "local/loudness.py", "--work-dir", recipe.work], env=environment()
-    )
-    lhotse.validate(cuts := lhotse.load_manifest(recipe.work / "data/loudness/cuts_train.jsonl.gz"), read_data=True)
-    (cut,) = cuts
-    assert cut.supervisions[0].text == "good morning" and abs(cut.load_features().mean() - 0.01) < 0.001
+    assert (ROOT / "docs/options.md").read_text() == options_page()

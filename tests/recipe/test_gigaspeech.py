@@ -10,13 +10,12 @@ from lhotse.recipes.gigaspeech import parse_utterance
 
 from khumbu.audio import clips, files
 from khumbu.cli.one_stage import run_one_stage
-from khumbu.cuts import publish
 from khumbu.cuts.table import CutTable
 from khumbu.manifests import Cut, Supervision, mono_recording
-from khumbu.settings.stages import STAGES
+from khumbu.steps import publishing
 from khumbu.storage import jsonl
 from support import corpora
-from support.driving import Recipe, assert_same_arrays, environment
+from support.driving import Recipe, assert_same_arrays, warm_environment
 
 SEGMENTS = [
     (0.3, 2.27, "HELLO <COMMA> WORLD <PERIOD>", "XS XL"),
@@ -155,14 +154,14 @@ def test_long_opus_is_skipped_through_and_a_cut_does_not_depend_on_the_others(
     corpora.write_audio(
         path := tmp_path / "a.opus", corpora.speech(spoken_corpus, rate, 32), rate, subtype="OPUS", format="OGG"
     )
-    chance, recording = np.random.default_rng(0), mono_recording("a", str(path), rate, 32 * rate)
+    rng, recording = np.random.default_rng(0), mono_recording("a", str(path), rate, 32 * rate)
     spans = [
         (0, 32),
         (4, 4),
         (28, 4),
         (1, 1.9),
         (4.2, 1),
-        *zip(chance.uniform(0, 29, 12), chance.uniform(0.1, 3, 12), strict=True),
+        *zip(rng.uniform(0, 29, 12), rng.uniform(0.1, 3, 12), strict=True),
     ]
     table = CutTable([(recording, [Supervision(str(n), "a", *map(float, span), 0) for n, span in enumerate(spans)])])
     cuts = jsonl.decode(jsonl.as_text(table.at_speed(1).lines), Cut, path)
@@ -190,8 +189,8 @@ def test_storage_choices_and_pieces(recipe, monkeypatch):
     for name, features in recipe.arrays("fbank", "XL").items():
         np.testing.assert_allclose(features, expected[name], atol=2**-5 + 1e-4)
 
-    monkeypatch.setattr(publish, "CUTS_A_PIECE", 5)
-    run_one_stage(STAGES["fbank"], {"work_dir": recipe.work, "precomputed_features": False}, under_run_sh=False)
+    monkeypatch.setattr(publishing, "CUTS_A_PIECE", 5)
+    run_one_stage("fbank", {"work_dir": recipe.work, "precomputed_features": False}, under_run_sh=False)
     pieces = [lhotse.load_manifest(path) for path in sorted(recipe.work.glob("data/fbank/gigaspeech_XL_split/*"))]
     assert [len(piece) for piece in pieces] == [5, 5, 5, 3]
     features, lengths = lhotse.dataset.OnTheFlyFeatures(lhotse.Fbank())(pieces[0])
@@ -234,7 +233,7 @@ def test_md5(recipe, tmp_path):
 def test_the_corpus_is_asked_for_or_set_once_for_the_site(gigaspeech, tmp_path):
     recipe = Recipe(tmp_path, "--recipe", "gigaspeech", "--test-sets", "", "--stop-stage", "0")
     assert "signed agreement" in recipe.fail()
-    assert f"corpus_dir={gigaspeech}" in recipe.run(env=environment(KHUMBU_GIGASPEECH_DIR=str(gigaspeech)))
+    assert f"corpus_dir={gigaspeech}" in recipe.run(env=warm_environment(KHUMBU_GIGASPEECH_DIR=str(gigaspeech)))
     assert "Did you mean XL" in recipe.fail("--train-sets", "xl")
 
 

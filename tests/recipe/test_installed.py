@@ -63,7 +63,7 @@ def test_init_lays_out_a_recipe_that_runs(source, tmp_path, spoken_corpus, tiny_
     assert "stage 9 (codebooks): utterances in 20 " in output and output.endswith(
         f"report: {mine}/exp/report/index.html\n"
     )
-    assert "# Ended (code 0)" in (mine / "exp/log/codebooks/index_shard.1.log").read_text()
+    assert "# Ended (code 0)" in (mine / "exp/log/codebooks/extract_shard.1.log").read_text()
     assert run(mine / "run.sh", cwd=tmp_path).count("up to date") == 10 and "are sound" in run(
         khumbu, "validate", cwd=mine
     )

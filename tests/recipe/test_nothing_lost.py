@@ -64,8 +64,8 @@ def test_touched_or_copied_audio_redoes_nothing_and_edited_audio_is_redone(clips
 
 
 def test_a_swapped_transcript_or_model_is_noticed(tmp_path):
-    from khumbu.models.store import fetch_model, find_model
-    from khumbu.paths import StateDir
+    from khumbu.engine.work_dir import WorkDir
+    from khumbu.steps.models import fetch_model, find_model
     from support.in_process import prepare
 
     for number, name in enumerate("ab"):
@@ -74,11 +74,11 @@ def test_a_swapped_transcript_or_model_is_noticed(tmp_path):
         for path in (text, weights):
             os.utime(path, (0, 1e9))
     prepare(tmp_path / "corpus")
-    first = fetch_model(StateDir(tmp_path), str(tmp_path / "a"), "--teacher", lambda folder: None)
+    first = fetch_model(WorkDir(tmp_path), str(tmp_path / "a"), "--teacher", lambda folder: None)
     swap(tmp_path / "corpus/a.txt", tmp_path / "corpus/b.txt")
     swap(tmp_path / "a/model.safetensors", tmp_path / "b/model.safetensors")
     assert prepare(tmp_path / "corpus")["train"]["a"]["text"] == "b"
-    assert find_model(StateDir(tmp_path), str(tmp_path / "a"), "--teacher").identity != first.identity
+    assert find_model(WorkDir(tmp_path), str(tmp_path / "a"), "--teacher").identity != first.identity
 
 
 def test_going_back_computes_nothing_until_the_user_cleans(finished, tiny_teacher, tmp_path):

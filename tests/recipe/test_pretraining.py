@@ -10,9 +10,9 @@ import soxr
 import torch
 import transformers
 
-from khumbu.distill.teacher import Teacher
 from khumbu.pretrain.encoder import encoder_config
 from khumbu.pretrain.presets import PRESETS
+from khumbu.teachers.teacher import Teacher
 from khumbu.training import checkpoints
 from khumbu.training.plan import Plan
 from support import corpora, hubert, models

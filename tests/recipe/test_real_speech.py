@@ -12,7 +12,7 @@ import torch
 import transformers
 from lhotse.recipes import prepare_librispeech
 
-from khumbu.distill.teacher import Teacher
+from khumbu.teachers.teacher import Teacher
 from support import models
 from support.corpora import DEV, TRAIN
 from support.driving import Recipe, environment

@@ -137,7 +137,7 @@ def test_force_under_run_pl_gives_the_same_bytes(finished):
     expected = contents()
     output, redone = redone_shards(finished, "--force", "--cmd", "run.pl --mem 2G")
     assert set(redone) == {"manifests", "fbank", "codec", "tokens", "teacher", "codebooks"} and "--force" in output
-    assert "# Ended (code 0)" in (finished.work / "exp/log/codebooks/index_shard.1.log").read_text()
+    assert "# Ended (code 0)" in (finished.work / "exp/log/codebooks/extract_shard.1.log").read_text()
     assert contents() == expected
 
 

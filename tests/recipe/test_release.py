@@ -11,7 +11,7 @@ import sentencepiece
 
 from support import release, tts_corpora
 from support.corpora import noise, table_corpus, write_audio
-from support.driving import ROOT, Recipe, assert_same_arrays, environment, rewritten
+from support.driving import ROOT, Recipe, assert_same_arrays, rewritten, warm_environment
 from support.students import TINY
 
 RESULTS = "data/**/*", "exp/[!lr]*/**/*"
@@ -27,7 +27,7 @@ def made_by(released, work, *options):
     """A recipe of today's, on what the release made with these options."""
     old = Recipe(work)
     old.checkout = released
-    subprocess.run([*old.command(), *map(str, options)], env=environment(), check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([*old.command(), *map(str, options)], env=warm_environment(), check=True, stdout=subprocess.DEVNULL)
     return Recipe(work)
 
 
@@ -83,7 +83,7 @@ def test_a_folder_of_khumbu_init_keeps_its_division(released, tmp_path):
 
     def run(*options):
         command = [mine / "run.sh", "--nj", "1", "--report", "false", *options]
-        return subprocess.run(command, env=environment(), check=True, capture_output=True, text=True).stdout
+        return subprocess.run(command, env=warm_environment(), check=True, capture_output=True, text=True).stdout
 
     run("--corpus-dir", tmp_path / "corpus", "--dev-fraction", "0.2")
     run("--stage", "6", "--stop-stage", "6", "--token-types", "bpe")

@@ -14,12 +14,20 @@ from pathlib import Path
 
 import numpy as np
 
+from support.warm import warm_python
+
 ROOT = Path(__file__).resolve().parents[2]
 ANY_WER = "--max-teacher-wer", "1000"
 
 
 def environment(**extra):
     return os.environ | {"KHUMBU_PYTHON": sys.executable, "HF_HUB_OFFLINE": "1"} | extra
+
+
+def warm_environment(**extra):
+    """For a test that does not look at processes, their memory or their imports."""
+    path = f"{warm_python().parent}{os.pathsep}{os.environ['PATH']}"
+    return environment(KHUMBU_PYTHON=str(warm_python()), PATH=path, **extra)
 
 
 class Recipe:
@@ -43,9 +51,9 @@ class Recipe:
         return [str(word) for word in words]
 
     def attempt(self, *options, env=None, **keywords):
-        return subprocess.run(
-            self.command(*options), capture_output=True, text=True, env=env or environment(), timeout=900, **keywords
-        )
+        """With `env`, or with limits of its own, every process of the run is a real one."""
+        env = env or (environment() if keywords.keys() - {"cwd"} else warm_environment())
+        return subprocess.run(self.command(*options), capture_output=True, text=True, env=env, timeout=900, **keywords)
 
     def run(self, *options, **keywords):
         result = self.attempt(*options, **keywords)
@@ -71,8 +79,8 @@ class Recipe:
         )
 
     def script(self, name, *options):
-        command = [sys.executable, ROOT / "local" / name, "--work-dir", self.work, *options]
-        return subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=900)
+        command = [warm_python(), ROOT / "local" / name, "--work-dir", self.work, *options]
+        return subprocess.run(command, capture_output=True, text=True, env=warm_environment(), timeout=900)
 
     def clean(self):
         result = self.script("clean.py")

@@ -27,11 +27,11 @@ def icefall_fbank(folder, corpus):
 def icefall_indexes(folder, cuts, codebooks=8):
     """Gives each cut's indexes by its id. The archive is no longer where the manifest says, as after a download."""
     (folder / "exp/vq/splits4").mkdir(parents=True)
-    cuts, chance, arrays = list(cuts), np.random.default_rng(0), {}
+    cuts, rng, arrays = list(cuts), np.random.default_rng(0), {}
     random.Random(0).shuffle(cuts)
     with contextlib.chdir(folder), NumpyHdf5Writer("exp/vq/splits4/indexes-0") as writer:
         for number, cut in enumerate(cuts):
-            arrays[cut.id] = indexes = chance.integers(256, size=(cut.num_samples // 320, codebooks), dtype=np.uint8)
+            arrays[cut.id] = indexes = rng.integers(256, size=(cut.num_samples // 320, codebooks), dtype=np.uint8)
             name, mark, speed = cut.id.partition("_sp")
             cut.id = f"{name}-{number}{mark}{speed}"
             cut.codebook_indexes = writer.store_array(cut.id, indexes, frame_shift=0.02, temporal_dim=0, start=0)

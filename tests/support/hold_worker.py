@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-if "khumbu.executors.worker" in sys.orig_argv[:4] and "HOLD_AT_SHARD" in os.environ:
+if "khumbu.engine.executors.worker" in sys.orig_argv[:4] and "HOLD_AT_SHARD" in os.environ:
     from khumbu.storage.archives import LilcomChunkyArchive
 
     archives, held = [], Path(os.environ["HOLD_FILE"])

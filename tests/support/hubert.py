@@ -76,7 +76,7 @@ class Peers:
             own = {
                 "npmemmap": options.numpy_memmap_label,
                 "augmentation_effects": options.augmentation_effects,
-                "augmentation_probs": [1 - chance for chance in options.augmentation_probs],
+                "augmentation_probs": [1 - rng for rng in options.augmentation_probs],
                 "cqt_prediction_bin": options.cqt_loss_bin_dataloader,
             }
         return (self._mert if whose == "mert" else self._hubert)(

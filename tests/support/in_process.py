@@ -3,38 +3,34 @@
 import gzip
 import json
 
-from khumbu.cli.pipeline import make_stage, start_run
+from khumbu.engine.executors.choice import Executors
 from khumbu.engine.job import Job
-from khumbu.engine.lease import Lease
 from khumbu.engine.runner import StageRunner
-from khumbu.paths import StateDir
-from khumbu.settings.command_line import parse_command_line
+from khumbu.recipe.configuring import read_command_line
+from khumbu.recipe.running import make_stage, start_run
 
 
-class _Here:
+class _Here(Executors):
+    def for_step(self, step):
+        return self
+
     is_remote = False
-
-    def __init__(self, context, work):
-        self._context, self._work = context, work
 
     def run(self, step, ledger):
         for task in ledger.tasks:
-            Job(task, self._context, lambda seconds: None, Lease.grant(StateDir(self._work), task.stage)).run()
+            Job(task, self._place.context, lambda seconds: None, self._place.new_lease()).run()
             ledger.finished(task)
-
-    def close(self):
-        pass
 
 
 def prepare(corpus, *options, work=None, stop=1):
     """By set, each supervision by its id, with its recording under the key `recording`."""
     work = work or corpus.parent / "work"
     words = ("--recipe", "custom", "--corpus-dir", corpus, "--work-dir", work, *options)
-    command_line = parse_command_line(list(map(str, words)))
-    for number in range(stop + 1):
+    command_line = read_command_line(list(map(str, words)))
+    for name in ("download", "manifests", "normalize", "cuts")[: stop + 1]:
         run = start_run(command_line)
         run.configuration.remember()
-        StageRunner(make_stage(run, number), lambda context: _Here(context, work), force=False).run(lambda: None)
+        StageRunner(make_stage(run, name), executors=_Here).run(lambda: None)
     found = {}
     for path in work.glob("data/manifests/*_supervisions_*"):
         recordings = _records(path.with_name(path.name.replace("supervisions", "recordings")))

@@ -6,7 +6,7 @@ import string
 import torch
 import transformers
 
-from khumbu.codec.package import import_encodec
+from khumbu.codecs.package import import_encodec
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()

@@ -1,4 +1,4 @@
-"""Tiny students, and batches and courses for them."""
+"""Tiny students, and batches and experiments for them."""
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -35,7 +35,7 @@ def batch(lengths, tokens):
     }
 
 
-class Course:
+class Experiment:
     """Each batch is a list of lengths, which stand for the utterances."""
 
     identity = "the same"

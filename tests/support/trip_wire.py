@@ -17,7 +17,7 @@ _CHANGES = ("open", "os.rename", "os.remove")
 
 
 def _role():
-    if "khumbu.executors.worker" in sys.orig_argv[:4]:
+    if "khumbu.engine.executors.worker" in sys.orig_argv[:4]:
         return "worker"
     return "driver" if re.search(r"/local/\w+\.py$", "".join(sys.orig_argv[1:2])) else None
 

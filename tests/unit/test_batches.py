@@ -11,10 +11,10 @@ from khumbu.audio import read_ahead
 from khumbu.audio.clips import clips
 from khumbu.cuts.table import CutTable
 from khumbu.errors import UserError
-from khumbu.features.extraction import Extractor, extract
-from khumbu.features.index import Row
 from khumbu.manifests import Cut, Supervision, mono_recording
 from khumbu.models.device import Device
+from khumbu.steps.extraction import Extractor, extract
+from khumbu.steps.index import Row
 from khumbu.storage import jsonl
 from support import corpora
 from support.driving import wait_for

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from khumbu.corpora.custom.corpus import CustomCorpus
+from khumbu.corpora.options import Earlier, ReadingOptions
 from khumbu.errors import UserError
-from khumbu.paths import WorkDir
-from khumbu.settings.schema import Settings
 
 AUDIO = {"wavs/a.wav": "", "wavs/b.wav": ""}
 TEXTS = {"wavs/a.wav": 'Hello, "big" world', "wavs/b.wav": "Café; au lait"}
@@ -20,8 +19,8 @@ def corpus_of(tmp_path):
             path = tmp_path / "corpus" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        chosen = Settings(corpus_dir=tmp_path / "corpus" / given, **{"dev_fraction": 0} | settings)
-        return CustomCorpus(chosen, WorkDir(tmp_path / "work", "custom"))
+        chosen = ReadingOptions(corpus_dir=tmp_path / "corpus" / given, **{"dev_fraction": 0} | settings)
+        return CustomCorpus(chosen, Earlier(*(tmp_path / "work" / name for name in "abc"), lambda: None))
 
     return make
 

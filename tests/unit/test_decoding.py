@@ -17,23 +17,23 @@ from flashlight.lib.text.dictionary import Dictionary
 from khumbu.asr import beam_search
 from khumbu.asr.beam_search import BeamSearch
 from khumbu.asr.runtime import greedy_words
-from khumbu.asr.scores import relative_change_interval
 from khumbu.asr.vocabulary import Vocabulary
 from khumbu.errors import UserError
 from khumbu.lm import files
 from khumbu.lm.kneser_ney import estimate
 from khumbu.lm.recombining import RecombiningLM
+from khumbu.steps.student.scores import relative_change_interval
+from khumbu.steps.text.vocabulary import train_bpe
 from khumbu.text.scoring import Score, characters, write_lines
 from khumbu.text.symbols import write_symbols
-from khumbu.text.vocabulary import train_bpe
 
 WIDE = {"beam_size": 100_000, "cutoff_top_n": 100}
 
 
 def sentences(words, count, seed=0):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     weights = [1 / (1 + place) for place in range(len(words))]
-    return [chance.choices(words, weights, k=chance.randint(1, 7)) for _ in range(count)]
+    return [rng.choices(words, weights, k=rng.randint(1, 7)) for _ in range(count)]
 
 
 def lm_of(path, text, order):
@@ -65,8 +65,8 @@ def test_histories_that_end_alike_share_a_state_and_keep_their_scores(tmp_path, 
     text = sentences(["A", "B", "C"], 400)
     log10, words = lm_of(path := tmp_path / "lm.arpa", text, order), files.words_of(path)
     lm = RecombiningLM(KenLM(str(path), Dictionary(words)), files.order_of(path))
-    start, chance, endings = lm.start(False), random.Random(0), defaultdict(set)
-    for sentence in (chance.choices("ABC", k=9) for _ in range(200)):
+    start, rng, endings = lm.start(False), random.Random(0), defaultdict(set)
+    for sentence in (rng.choices("ABC", k=9) for _ in range(200)):
         state = start
         for place, word in enumerate(sentence):
             state, score = lm.score(state, words.index(word))
@@ -201,8 +201,8 @@ def test_error_rates_equal_jiwers():
 def test_the_bootstrap_interval_equals_scipys():
     from scipy.stats import bootstrap
 
-    chance = np.random.default_rng(1)
-    old = chance.poisson(chance.uniform(2, 40, 300))
-    new = chance.binomial(old, 0.8) + chance.poisson(1, 300)
+    rng = np.random.default_rng(1)
+    old = rng.poisson(rng.uniform(2, 40, 300))
+    new = rng.binomial(old, 0.8) + rng.poisson(1, 300)
     expected = bootstrap((old, new), lambda a, b: b.sum() / a.sum() - 1, paired=True, method="percentile", rng=0)
     assert relative_change_interval(old, new) == pytest.approx(tuple(expected.confidence_interval), abs=0.002)

@@ -16,8 +16,7 @@ import pytest
 from khumbu.cli.one_stage import run_one_stage
 from khumbu.corpora import aishell, baker, download, librispeech, libritts, ljspeech, musan
 from khumbu.errors import Unavailable, UserError
-from khumbu.settings.command_line import parse_command_line
-from khumbu.settings.stages import STAGES
+from khumbu.recipe.configuring import read_command_line
 from support import tts_corpora
 
 DATA = bytes(range(256)) * 4000
@@ -106,7 +105,7 @@ def stage_0(server, spoken_corpus, tmp_path):
         tar.add(spoken_corpus / "dev-clean-2", "LibriSpeech/dev-clean-2")
     server.files["/31/dev-clean-2.tar.gz"] = data.getvalue()
     words = ["--recipe", "mini_librispeech", "--work-dir", str(tmp_path), "--train-sets", "", "--mirror", server.url]
-    return lambda *more: run_one_stage(STAGES["download"], parse_command_line([*words, *more]), under_run_sh=False)
+    return lambda *more: run_one_stage("download", read_command_line([*words, *more]), under_run_sh=False)
 
 
 @pytest.mark.parametrize("compress", [bz2.compress, gzip.compress, lzma.compress])
@@ -206,5 +205,5 @@ def test_the_tts_corpora_come_from_a_mirror(name, server, tmp_path, monkeypatch,
         server.files[f"/{reader.archive.file}"] = data = packed(make(tmp_path), "w:bz2")
         monkeypatch.setattr(reader, "archive", reader.archive._replace(checksum=hashlib.sha256(data).hexdigest()))
     words = ["--recipe", name, "--work-dir", str(tmp_path / "work"), "--mirror", server.url, *sets]
-    run_one_stage(STAGES["download"], parse_command_line(words), under_run_sh=False)
+    run_one_stage("download", read_command_line(words), under_run_sh=False)
     assert f"utterances in { {'libritts_r': 2, 'aishell': 8}.get(name, 5) } " in capsys.readouterr().out

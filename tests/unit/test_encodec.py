@@ -5,9 +5,9 @@ import pytest
 import torch
 import transformers
 
-from khumbu.codec.decoder import EncodecDecoder
-from khumbu.codec.encodec import Encodec
-from khumbu.codec.package import PackageEncodec
+from khumbu.codecs.decoder import EncodecDecoder
+from khumbu.codecs.encodec import Encodec
+from khumbu.codecs.package import PackageEncodec
 from khumbu.errors import UserError
 from khumbu.models.device import Device
 from support import corpora, models

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from khumbu.engine.executors.choice import check_executors, dask_cluster, dask_options_for, launcher_for
+from khumbu.engine.executors.dask.checks import scheduler_address
+from khumbu.engine.executors.dask.resources import grid_resources
 from khumbu.errors import UserError
-from khumbu.executors.choice import check_executors, dask_cluster, dask_options_for, launcher_for
-from khumbu.executors.dask.checks import scheduler_address
-from khumbu.executors.dask.resources import grid_resources
-from khumbu.settings.schema import RunOptions
+from khumbu.settings.common import RunOptions
 
 
 def test_the_command_line_overrides_all_of_cmd_sh(monkeypatch):

@@ -16,10 +16,10 @@ def test_equals_lhotse(spoken_corpus, bins):
 
 
 def test_any_length_in_any_blocks_equals_lhotse():
-    chance = np.random.default_rng(0)
-    for length in [400, 401, 479, 480, 20000, 20079, 20080, (1 << 18) + 3, *chance.integers(400, 50000, 30)]:
+    rng = np.random.default_rng(0)
+    for length in [400, 401, 479, 480, 20000, 20079, 20080, (1 << 18) + 3, *rng.integers(400, 50000, 30)]:
         samples = corpora.noise(length, seed=length)
-        blocks = np.split(samples, np.sort(chance.integers(0, length, 4)))
+        blocks = np.split(samples, np.sort(rng.integers(0, length, 4)))
         features = np.concatenate(list(Fbank().stream(blocks)))
         assert len(features) == (length + 80) // 160
         np.testing.assert_array_equal(features, Fbank()(samples))

@@ -52,11 +52,11 @@ def test_clips_added_to_a_dev_speaker_move_nobody(corpus):
 
 @pytest.mark.parametrize("layout", ["{speaker}/{clip}", "wav/{speaker}/day{day}/{clip}", "{speaker}-{clip}"])
 def test_no_utterance_changes_its_set_as_data_comes_and_goes(corpus, layout):
-    chance, seen = random.Random(layout), {}
-    names = [layout.format(speaker=f"s{s}", day=c % 2, clip=c) for s in range(12) for c in range(chance.randint(2, 6))]
+    rng, seen = random.Random(layout), {}
+    names = [layout.format(speaker=f"s{s}", day=c % 2, clip=c) for s in range(12) for c in range(rng.randint(2, 6))]
     for turn in range(8):
         shutil.rmtree(corpus)
-        add(corpus, *(name for name in names if chance.random() < (0.3 + turn / 10)))
+        add(corpus, *(name for name in names if rng.random() < (0.3 + turn / 10)))
         now = sides(corpus, "--dev-fraction", "0.2")
         assert all(seen.setdefault(name, side) == side for name, side in now.items())
     assert 0.1 < list(now.values()).count("dev") / len(now) < 0.35

@@ -7,16 +7,17 @@ import torch
 from msgspec.structs import replace
 
 from khumbu.errors import UserError
-from khumbu.export.hubert.audio import spans
-from khumbu.export.hubert.checking import Check
-from khumbu.export.hubert.kmeans import Mfcc, k_means, nearest
-from khumbu.paths import HubertDir
+from khumbu.features.mfcc import Mfcc
+from khumbu.hubert_data.checking import Check
+from khumbu.hubert_data.folder import HubertDir
 from khumbu.pretrain.augmentation import augmented
-from khumbu.pretrain.course import labels_at_frames, span_mask
 from khumbu.pretrain.cqt import cqt
 from khumbu.pretrain.dataset import HubertDataset
+from khumbu.pretrain.experiment import labels_at_frames, span_mask
 from khumbu.pretrain.options import DataOptions
-from khumbu.settings.command_line import parse_command_line
+from khumbu.quantizer.kmeans import k_means, nearest
+from khumbu.recipe.configuring import read_command_line
+from khumbu.steps.exports.hubert_audio import spans
 from support import corpora, hubert
 
 NOWHERE = DataOptions(data="", labels=())
@@ -24,13 +25,13 @@ NOWHERE = DataOptions(data="", labels=())
 
 @pytest.mark.parametrize(("stored", "asked"), [(24000, 24000), (16000, 16000), (44100, 24000)])
 def test_crops_keep_audio_and_labels_aligned_at_50_and_75_hz(stored, asked, tmp_path):
-    chance, seen = np.random.default_rng(0), set()
-    plain = hubert.clock_folder(tmp_path, chance.uniform(0.3, 6, 12), (50, 75), stored)
+    rng, seen = np.random.default_rng(0), set()
+    plain = hubert.clock_folder(tmp_path, rng.uniform(0.3, 6, 12), (50, 75), stored)
     for _ in range(40):
-        flags = {name: bool(chance.integers(2)) for name in ("pad_audio", "store_labels", "numpy_memmap_label")}
+        flags = {name: bool(rng.integers(2)) for name in ("pad_audio", "store_labels", "numpy_memmap_label")}
         data = HubertDataset(replace(plain, sample_rate=asked, min_sample_size=asked, **flags), "train")
-        rows = chance.choice(data.kept, 3)
-        crops = data.crops(rows, int(chance.integers(asked // 2, 5 * asked)), chance)
+        rows = rng.choice(data.kept, 3)
+        crops = data.crops(rows, int(rng.integers(asked // 2, 5 * asked)), rng)
         assert data.label_rates == [50, 75] and 0 < len(data.kept) < 12
         for clip, length in enumerate(crops.lengths):
             assert not crops.audio[clip, length:].any()
@@ -86,20 +87,20 @@ def test_the_crop_schedule_and_the_order_of_shards():
 
 def test_lists_are_read_in_merts_form_and_never_evaluated():
     given = ["--augmentation-effects", "['mute', \"polarity\"]", "--augmentation-probs", "[0.5, 0.5]"]
-    assert list(parse_command_line(given).values()) == [("mute", "polarity"), (0.5, 0.5)]
+    assert list(read_command_line(given).values()) == [("mute", "polarity"), (0.5, 0.5)]
     with pytest.raises(UserError, match="expected a number"):
-        parse_command_line(["--dynamic-crops", "[1+len('a')]"])
+        read_command_line(["--dynamic-crops", "[1+len('a')]"])
 
 
 @pytest.mark.parametrize("effect", ["inbatch_noise_augment", "mute", "gaussian_noise", "polarity"])
 def test_an_effect_strikes_with_its_chance_and_never_the_padding(effect):
-    chance, lengths = np.random.default_rng(0), np.tile([60, 100], 500)
+    rng, lengths = np.random.default_rng(0), np.tile([60, 100], 500)
     clean = np.where(np.arange(100) < lengths[:, None], 1, 0).astype(np.float32)
     spans_of = {"inbatch_noise_augment_len_range": (10, 20), "inbatch_noise_augment_number_range": (1, 2)}
     options = replace(
         NOWHERE, augmentation_effects=(effect,), augmentation_probs=(0.2,), inbatch_noise_augment_volume=0.5, **spans_of
     )
-    changed = (audio := augmented(clean, lengths, options, chance)) != clean
+    changed = (audio := augmented(clean, lengths, options, rng)) != clean
     assert 150 < changed.any(1).sum() < 250 and not changed[clean == 0].any()
     if effect == "gaussian_noise":
         assert 0.01 < (audio[changed] - 1).std() < 0.32
@@ -143,7 +144,7 @@ def test_windows_tile_their_cut():
 def test_mfccs_equal_lhotses_and_k_means_finds_clusters(spoken_corpus):
     import lhotse
 
-    samples, chance = (
+    samples, rng = (
         corpora.speech(spoken_corpus, 16000, 7) + corpora.noise(112000, level=0.003),
         np.random.default_rng(0),
     )
@@ -152,8 +153,8 @@ def test_mfccs_equal_lhotses_and_k_means_finds_clusters(spoken_corpus):
     np.testing.assert_allclose(
         ours[2:-2, 13:], (2 * (ours[4:] - ours[:-4]) + ours[3:-1] - ours[1:-3])[:, :26] / 10, atol=1e-3
     )
-    truth = chance.integers(8, size=4000)
-    frames = (50 * np.eye(8)[truth] + chance.normal(size=(4000, 8))).astype("f")
+    truth = rng.integers(8, size=4000)
+    frames = (50 * np.eye(8)[truth] + rng.normal(size=(4000, 8))).astype("f")
     assert len(set(zip(truth, found := nearest(frames, k_means(frames, 8, 0)), strict=True))) == len(set(found)) == 8
 
 

@@ -19,18 +19,16 @@ tuned = pytest.mark.skipif(not hardware.runs_tuned_code(), reason="this processo
 def test_products_equal_numpys_and_a_row_does_not_depend_on_the_others():
     from khumbu.kernels.matrix import Matrix
 
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for _ in range(60):
-        rows, inputs, outputs = (int(chance.integers(1, most)) for most in (400, 1800, 150))
-        x, weights, bias = (
-            chance.normal(size=size).astype("f") for size in ((rows, inputs), (inputs, outputs), outputs)
-        )
+        rows, inputs, outputs = (int(rng.integers(1, most)) for most in (400, 1800, 150))
+        x, weights, bias = (rng.normal(size=size).astype("f") for size in ((rows, inputs), (inputs, outputs), outputs))
         matrix, expected = Matrix(weights, bias), x.astype(float) @ weights
         np.testing.assert_allclose(y := matrix(x), expected + bias, atol=1e-3)
         np.testing.assert_array_equal(matrix(x[-1:]), y[-1:])
         np.testing.assert_allclose(matrix(x, onto=np.ones_like(y)), expected + 1, atol=1e-3)
 
-        x, weights = (chance.integers(-900, 900, (count, 2 * inputs), np.int16) for count in (rows, outputs))
+        x, weights = (rng.integers(-900, 900, (count, 2 * inputs), np.int16) for count in (rows, outputs))
         np.testing.assert_array_equal(Matrix(weights.view("i4").T)(x.view("i4")), x.astype(float) @ weights.T)
 
 
@@ -38,11 +36,11 @@ def test_products_equal_numpys_and_a_row_does_not_depend_on_the_others():
 def test_rounded_products_keep_twelve_bits_at_any_scale_and_never_overflow():
     from khumbu.kernels.rounded import RoundedMatrix
 
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for _ in range(20):
-        rows, inputs, outputs = (int(chance.integers(4, most)) for most in (200, 160, 8))
-        x = (chance.normal(size=(rows, 32 * inputs)) * 10 ** chance.uniform(-6, 6, (rows, 1))).astype("f")
-        weights = chance.normal(size=(32 * inputs, 32 * outputs)) * 10 ** chance.uniform(-4, 4, 32 * outputs)
+        rows, inputs, outputs = (int(rng.integers(4, most)) for most in (200, 160, 8))
+        x = (rng.normal(size=(rows, 32 * inputs)) * 10 ** rng.uniform(-6, 6, (rows, 1))).astype("f")
+        weights = rng.normal(size=(32 * inputs, 32 * outputs)) * 10 ** rng.uniform(-4, 4, 32 * outputs)
         x[0], x[1], x[2, 1:] = 0, weights[:, 0], 0  # no sum, the largest sum, and the largest value
         matrix, expected = RoundedMatrix(weights.astype("f")), x.astype(float) @ weights
         lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(weights, axis=0))
@@ -53,36 +51,17 @@ def test_rounded_products_keep_twelve_bits_at_any_scale_and_never_overflow():
 
 
 @tuned
-def test_paired_products_are_as_exact_at_any_scale_and_a_row_does_not_depend_on_the_others():
-    from khumbu.kernels.paired import PairedMatrix
-
-    chance = np.random.default_rng(0)
-    for _ in range(30):
-        rows, inputs, outputs = (int(chance.integers(2, most)) for most in (320, 2400, 5))
-        x = (chance.normal(size=(rows, inputs)) * 10 ** chance.uniform(-6, 6, (rows, 1))).astype("f")
-        weights = (chance.normal(size=(inputs, 16 * outputs)) * 10 ** chance.uniform(-4, 4, 16 * outputs)).astype("f")
-        x[0], weights[:, 0] = 0, 0
-        matrix, expected = PairedMatrix(weights), x.astype(float) @ weights
-        usual = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(weights, axis=0)) / inputs**0.5
-        y = matrix(x)
-        assert (np.abs(y - expected) <= 1e-5 * usual).all()
-        np.testing.assert_array_equal(matrix(x[-1:]), y[-1:])
-        np.testing.assert_allclose(matrix(x, onto=y.copy()), 2 * y, atol=1e-5 * usual.max())
-        assert (PairedMatrix(weights, weights[0])(x)[0] == weights[0]).all()
-
-
-@tuned
 @pytest.mark.parametrize(("width", "stride"), [(3, 1), (4, 2), (3, 2), (10, 5), (2, 2), (7, 1), (5, 2), (5, 3)])
 @pytest.mark.parametrize("channels", [(64, 48), (3, 5)])
 def test_convolutions_equal_torchs(width, stride, channels):
     from khumbu.kernels.convolution import Convolution
 
-    chance = np.random.default_rng(0)
-    kernel, bias = chance.normal(size=(*channels[::-1], width)).astype("f"), chance.normal(size=channels[1]).astype("f")
+    rng = np.random.default_rng(0)
+    kernel, bias = rng.normal(size=(*channels[::-1], width)).astype("f"), rng.normal(size=channels[1]).astype("f")
     convolution = Convolution(kernel, bias, stride)
     for length in [*range(width, width + 6 * stride), 301]:
         # What lies after the input must never be read.
-        x = np.concatenate([chance.normal(size=(length, channels[0])), np.full((9, channels[0]), np.nan)]).astype("f")
+        x = np.concatenate([rng.normal(size=(length, channels[0])), np.full((9, channels[0]), np.nan)]).astype("f")
         expected = torch.conv1d(*map(torch.tensor, (x[:length].T, kernel, bias)), stride=stride).T
         np.testing.assert_allclose(convolution(x[:length]), expected, atol=5e-4)
 
@@ -132,11 +111,11 @@ def test_the_grouped_convolution_equals_torchs_for_each_clip_alone(taps):
 
 
 def test_lilcom_reads_exactly_the_rounded_values():
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for _ in range(300):
-        shape = chance.integers(1, 60, 2)
-        frames = chance.normal(size=shape) * 10 ** chance.uniform(-3, 4.3, shape if chance.random() < 0.5 else ())
-        frames = frames.astype("f")[np.sort(chance.integers(0, shape[0], shape[0]))]  # repeats make runs of zeros
+        shape = rng.integers(1, 60, 2)
+        frames = rng.normal(size=shape) * 10 ** rng.uniform(-3, 4.3, shape if rng.random() < 0.5 else ())
+        frames = frames.astype("f")[np.sort(rng.integers(0, shape[0], shape[0]))]  # repeats make runs of zeros
         np.testing.assert_array_equal(lilcom.decompress(compress(frames)), np.rint(32 * frames) / 32)
     for frames in (np.zeros((70_000, 80), "f"), np.array([[262_000, -262_000], [-262_000, 262_000]], "f")):
         np.testing.assert_array_equal(lilcom.decompress(compress(frames)), frames)

@@ -2,12 +2,13 @@
 
 import pytest
 
+from khumbu.code.reference import Reference
 from khumbu.engine.job import Context, Job
 from khumbu.engine.lease import Lease
 from khumbu.engine.ledger import Ledger
 from khumbu.engine.task import Step, Task
+from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
-from khumbu.paths import StateDir
 
 STAGE = "fbank"
 
@@ -17,12 +18,12 @@ def write_name(job):
 
 
 def shard(name):
-    return Task(stage=STAGE, name=f"a/shards/{name}", prefix="a", label="a", function=f"{__name__}:write_name")
+    return Task(stage=STAGE, name=f"a/shards/{name}", prefix="a", label="a", function=Reference.to(write_name))
 
 
 @pytest.fixture
 def state(tmp_path):
-    return StateDir(tmp_path)
+    return WorkDir(tmp_path)
 
 
 def run(state, task, lease, name="this run"):

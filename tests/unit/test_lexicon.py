@@ -39,9 +39,9 @@ def test_a_sentences_pieces_lead_to_its_words(finished_once):
 
 
 def test_no_marked_spelling_begins_another():
-    chance = random.Random(0)
+    rng = random.Random(0)
     for _ in range(200):
-        lexicon = [(str(n), tuple(chance.choices("ab", k=chance.randint(1, 3)))) for n in range(chance.randint(1, 8))]
+        lexicon = [(str(n), tuple(rng.choices("ab", k=rng.randint(1, 3)))) for n in range(rng.randint(1, 8))]
         spellings = [spelling for _, spelling in disambiguated(lexicon)[0]]
         assert all(sum(other[: len(own)] == own for other in spellings) == 1 for own in spellings)
 

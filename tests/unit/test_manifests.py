@@ -23,12 +23,12 @@ def cut_around(supervision, recording, factor=1, context=None):
 
 
 def random_cuts(count):
-    chance = random.Random(0)
+    rng = random.Random(0)
     for _ in range(count):
-        rate = chance.choice([8000, 16000, 22050, 44100, 48000])
-        recording = mono_recording("r", "r.flac", rate, chance.randint(3 * rate, 900 * rate))
-        start = chance.choice([0.0, round(chance.uniform(0, recording.duration - 2), 2)])
-        duration = chance.choice([recording.duration - start, round(chance.uniform(0.1, 2), 2)])
+        rate = rng.choice([8000, 16000, 22050, 44100, 48000])
+        recording = mono_recording("r", "r.flac", rate, rng.randint(3 * rate, 900 * rate))
+        start = rng.choice([0.0, round(rng.uniform(0, recording.duration - 2), 2)])
+        duration = rng.choice([recording.duration - start, round(rng.uniform(0.1, 2), 2)])
         words = {"word": [("A", start, duration / 3, None)]}
         yield (
             recording,

@@ -151,8 +151,8 @@ def test_what_has_no_sure_reading_stays_whole_and_is_counted(language, text):
 
 @pytest.mark.parametrize(("code", "limit"), [("en", 12), ("fr", 12), ("ru", 12), ("de", 5), ("es", 4), ("it", 4)])
 def test_cardinals_are_those_of_num2words(code, limit):
-    chance, accents = random.Random(0), str.maketrans("ёé", "еe")
-    for number in (*range(102), *(chance.randrange(10 ** chance.randint(3, limit)) for _ in range(300))):
+    rng, accents = random.Random(0), str.maketrans("ёé", "еe")
+    for number in (*range(102), *(rng.randrange(10 ** rng.randint(3, limit)) for _ in range(300))):
         if not 1100 <= number < 2100:  # years
             words = spell_numbers(str(number), Language(code)), num2words(number, lang=code)
             ours, theirs = (re.sub(r"\band\b|\W", "", each).translate(accents).replace("ento", "ent") for each in words)
@@ -166,11 +166,11 @@ def test_no_language_borrows_the_machines():
 
 
 def test_any_text_is_spelt_by_whole_tokens_or_left():
-    chance = random.Random(0)
+    rng = random.Random(0)
     pieces = [*"0123456789" * 2, *" " * 6, *".,:/-%$€°º'h\0", "er", "mai", "руб", "-й", "年", "th", "9" * 40]
     for _ in range(4000):
-        text = "".join(chance.choices(pieces, k=chance.randint(1, 9)))
-        language = language_named(chance.choice(list(READINGS)))
+        text = "".join(rng.choices(pieces, k=rng.randint(1, 9)))
+        language = language_named(rng.choice(list(READINGS)))
         spelt = spell_numbers(text, language)
         assert all(token in text for token in unspelt_tokens(spelt)), (text, language)
 

@@ -1,20 +1,19 @@
 """GPUs, queues and schedulers that this machine lacks, by what they answer."""
 
-import dataclasses
 import os
 
 import pytest
 import torch
 
 from khumbu import hardware
-from khumbu.cli.pipeline import make_stage, start_run
+from khumbu.engine.executors import gpus, machine
+from khumbu.engine.launchers import slurm, watch
+from khumbu.engine.launchers.scheduler import Phase, TaskState
 from khumbu.errors import UserError
-from khumbu.executors import gpus, machine
-from khumbu.launchers import slurm, watch
-from khumbu.launchers.scheduler import Phase, TaskState
-from khumbu.models.device import fastest_precision
-from khumbu.settings.command_line import parse_command_line
-from khumbu.settings.schema import RunOptions
+from khumbu.recipe.configuring import read_command_line
+from khumbu.recipe.running import make_stage, start_run
+from khumbu.settings.common import RunOptions
+from khumbu.steps.devices import fastest_precision
 
 
 @pytest.fixture
@@ -93,14 +92,14 @@ def test_precision_is_chosen_for_where_the_work_runs(monkeypatch, features, site
     monkeypatch.setattr(gpus, "_has_driver", lambda: False)
     for name, value in site.items():
         monkeypatch.setenv(name, value)
-    assert fastest_precision(dataclasses.replace(RunOptions(), **options)) == precision
+    assert fastest_precision(RunOptions(**options)) == precision
 
 
 def test_a_remembered_precision_that_gpus_lack_stands_and_is_remarked_on(tmp_path, tiny_teacher):
     (tmp_path / "settings.yaml").write_text(f"teacher_precision: int16\nteacher: {tiny_teacher}\n")
     words = ["--work-dir", str(tmp_path), "--embedding-layer", "2", "--device", "cuda", "--cmd", "slurm.pl"]
-    run = start_run(parse_command_line(words))
-    (notice,) = make_stage(run, 7).prepare()
+    run = start_run(read_command_line(words))
+    (notice,) = make_stage(run, "teacher").prepare()
     assert "bfloat16 is faster" in notice and run.settings.teacher_precision == "int16"
 
 

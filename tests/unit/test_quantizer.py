@@ -19,10 +19,10 @@ CPU = Device.cpu()
 
 def make_frames(count, seed, dimensions=48):
     """Correlated, clustered and far from zero, as embeddings are."""
-    world, chance = np.random.default_rng(99), np.random.default_rng(seed)
+    world, rng = np.random.default_rng(99), np.random.default_rng(seed)
     mixing = world.normal(size=(dimensions, dimensions)) * np.geomspace(1, 0.1, dimensions)[:, None]
-    clusters = world.normal(size=(40, dimensions))[chance.integers(0, 40, count)]
-    return ((clusters + chance.normal(size=(count, dimensions))) @ mixing + 7).astype(np.float32)
+    clusters = world.normal(size=(40, dimensions))[rng.integers(0, 40, count)]
+    return ((clusters + rng.normal(size=(count, dimensions))) @ mixing + 7).astype(np.float32)
 
 
 def squared_error(frames, approximation):

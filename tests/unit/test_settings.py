@@ -1,10 +1,11 @@
 import pytest
 
 from khumbu.errors import UserError
-from khumbu.settings.command_line import parse_command_line
-from khumbu.settings.files import read_settings_file, write_settings_file
-from khumbu.settings.layers import configure
-from khumbu.settings.schema import OPTIONS
+from khumbu.recipe.configuring import configure, read_command_line
+from khumbu.recipe.finding import built_in
+from khumbu.settings.files import Remembered, SettingsFile
+
+OPTIONS = built_in().options
 
 
 @pytest.mark.parametrize(
@@ -22,7 +23,9 @@ from khumbu.settings.schema import OPTIONS
     ],
 )
 def test_command_line_forms(words, expected):
-    assert parse_command_line(words) == expected
+    configuration = configure(given := read_command_line(words))
+    in_force = vars(configuration.settings) | vars(configuration.options)
+    assert {name: in_force[name] for name in given} == expected
 
 
 @pytest.mark.parametrize(
@@ -42,7 +45,7 @@ def test_command_line_forms(words, expected):
 )
 def test_mistakes_are_named(words, message):
     with pytest.raises(UserError, match=message):
-        parse_command_line(words)
+        configure(read_command_line(words))
 
 
 CLEAN = "# comment\nnum_mel_bins: 40\nlanguage: no\ndev_sets: a b\n"
@@ -62,7 +65,7 @@ CLEAN = "# comment\nnum_mel_bins: 40\nlanguage: no\ndev_sets: a b\n"
 def test_files_as_people_save_them(data, tmp_path):
     (tmp_path / "c.yaml").write_bytes(data)
     expected = {"num_mel_bins": 40, "language": "no", "dev_sets": ("a", "b")}
-    assert read_settings_file(tmp_path / "c.yaml", OPTIONS) == expected
+    assert SettingsFile(tmp_path / "c.yaml").strictly(OPTIONS) == expected
 
 
 @pytest.mark.parametrize(
@@ -83,18 +86,18 @@ def test_files_as_people_save_them(data, tmp_path):
 def test_faulty_files_are_named(text, message, tmp_path):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
-        read_settings_file(tmp_path / "c.yaml", OPTIONS)
+        SettingsFile(tmp_path / "c.yaml").strictly(OPTIONS)
 
 
 def test_every_setting_survives_being_remembered(tmp_path):
     chosen = {name: option.default for name, option in OPTIONS.items() if option.default is not None}
     chosen |= {"corpus_dir": tmp_path / "a b: #é", "language": "no", "token_types": (), "max_reject_rate": 1e-5}
-    write_settings_file(tmp_path / "s.yaml", chosen)
-    assert read_settings_file(tmp_path / "s.yaml", OPTIONS) == chosen
+    Remembered(tmp_path, OPTIONS).add(chosen, frozenset())
+    assert Remembered(tmp_path, OPTIONS).strictly(OPTIONS) == chosen
 
 
 def configured(tmp_path, *words):
-    configuration = configure(parse_command_line(["--work-dir", str(tmp_path / "work"), *map(str, words)]))
+    configuration = configure(read_command_line(["--work-dir", str(tmp_path / "work"), *map(str, words)]))
     configuration.remember()
     return configuration
 

@@ -3,9 +3,9 @@ import statistics
 
 import pytest
 
-from khumbu.cuts.sample import spread_over_speakers
 from khumbu.engine.sharding import into_shards
 from khumbu.manifests import Cut, Supervision, mono_recording
+from khumbu.steps.sample import spread_over_speakers
 from khumbu.storage import shuffle
 
 LIMIT = 100
@@ -17,14 +17,14 @@ def shards_of(weights):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_shards_are_bounded_and_a_change_stays_local(seed):
-    chance = random.Random(seed)
-    weights = {f"r{chance.randrange(10**9):09d}": chance.choice([1, 4, 7, 12, 12, 12, 150]) for _ in range(1500)}
+    rng = random.Random(seed)
+    weights = {f"r{rng.randrange(10**9):09d}": rng.choice([1, 4, 7, 12, 12, 12, 150]) for _ in range(1500)}
     before = shards_of(weights)
     assert [key for keys in before.values() for key in keys] == sorted(weights)
     assert all(len(keys) == 1 or sum(map(weights.get, keys)) <= LIMIT for keys in before.values())
 
-    added = shards_of(weights | {f"r{chance.randrange(10**9):09d}x": 9})
-    del weights[chance.choice(sorted(weights))]
+    added = shards_of(weights | {f"r{rng.randrange(10**9):09d}x": 9})
+    del weights[rng.choice(sorted(weights))]
     for after in (added, shards_of(weights)):
         assert len(set(after.values()) - set(before.values())) <= 4
     assert len(before) > 200

@@ -2,10 +2,10 @@
 
 import pytest
 
+from khumbu.engine.launchers.job_script import QueueFiles
+from khumbu.engine.launchers.scheduler import task_numbers
+from khumbu.engine.launchers.site_config import read_site_config
 from khumbu.errors import UserError
-from khumbu.launchers.job_script import QueueFiles
-from khumbu.launchers.scheduler import task_numbers
-from khumbu.launchers.site_config import read_site_config
 
 SITE = """\
 # Our cluster, café floor

@@ -9,8 +9,8 @@ import torch
 
 from khumbu.asr import augmentation, runtime
 from khumbu.asr.architecture import Architecture
-from khumbu.asr.course import aligned_indexes
 from khumbu.asr.distillation import NO_INDEX, CentresHead, CodebookHead, target_centres
+from khumbu.asr.experiment import aligned_indexes
 from khumbu.asr.layers import NormalisedLayer
 from khumbu.asr.model import DeepSpeech2
 from khumbu.asr.objective import StudentObjective
@@ -99,10 +99,10 @@ def test_a_text_that_cannot_fit_counts_for_nothing_and_gives_no_nan():
 @pytest.mark.parametrize("teacher_rate", [12.5, 25, 50, 75])
 def test_indexes_stay_aligned_at_any_rate_and_under_stretching(front, teacher_rate):
     """Every feature and every index holds its own time."""
-    shape, chance = Architecture("offline", front, "lstm", 4, 1), np.random.default_rng(0)
+    shape, rng = Architecture("offline", front, "lstm", 4, 1), np.random.default_rng(0)
     times = ((np.arange(int(6 * teacher_rate)) + 0.625) / teacher_rate * 1000).round()[:, None]
     for _ in range(20):
-        start, frames = chance.integers(100) / 100, int(chance.integers(400, 490))
+        start, frames = rng.integers(100) / 100, int(rng.integers(400, 490))
         features = augmentation.stretched(1000 * (start + (np.arange(450)[:, None] + 0.5) / 100), frames)
         chosen = aligned_indexes(times, 1 / teacher_rate, shape, frames, start, 450 / frames)[3:]
         centres = features[shape.first_centre :: shape.stride, 0][3 : 3 + len(chosen)]
@@ -122,9 +122,9 @@ def test_a_joint_head_sees_only_the_earlier_indexes():
 
 @pytest.mark.parametrize(("books", "dimensions"), [(1, 12), (4, 40), (2, 300)])
 def test_the_target_is_the_decoded_frame_half_whitened(books, dimensions):
-    chance = np.random.default_rng(books)
-    centres = (5 + chance.normal(size=(books, 256, dimensions)) * np.geomspace(9, 0.1, dimensions)).astype("f")
-    codes = chance.integers(256, size=(20_000, books))
+    rng = np.random.default_rng(books)
+    centres = (5 + rng.normal(size=(books, 256, dimensions)) * np.geomspace(9, 0.1, dimensions)).astype("f")
+    codes = rng.integers(256, size=(20_000, books))
     frames, targets = (Quantizer(each).decode(codes).astype("d") for each in (centres, target_centres(centres)))
     assert targets.shape[1] == min(dimensions, 256) and np.square(targets).mean() == pytest.approx(1, abs=0.03)
     centred = np.c_[frames, np.ones(len(frames))]
@@ -134,8 +134,8 @@ def test_the_target_is_the_decoded_frame_half_whitened(books, dimensions):
 
 
 def test_the_centres_head_scores_each_teacher_frame_that_is_there():
-    chance = np.random.default_rng(0)
-    centres, codes = target_centres(chance.normal(size=(4, 256, 10))), chance.integers(256, size=(2000, 2, 4))
+    rng = np.random.default_rng(0)
+    centres, codes = target_centres(rng.normal(size=(4, 256, 10))), rng.integers(256, size=(2000, 2, 4))
     meant = torch.tensor(Quantizer(centres).decode(codes.reshape(-1, 4))).view(2000, 20)
     head, indexes = CentresHead(20, 2, centres), torch.tensor(codes).flatten(1)
     head.norm = head.output = torch.nn.Identity()
@@ -146,10 +146,10 @@ def test_the_centres_head_scores_each_teacher_frame_that_is_there():
 
 
 def test_noise_is_mixed_at_10_to_20_decibels():
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for _ in range(20):
-        speech, noise = chance.normal(size=(50, 8)).astype("f"), chance.normal(5, size=(20, 8)).astype("f")
-        added = np.exp(augmentation.mixed(speech, noise, chance)).sum() - np.exp(speech).sum()
+        speech, noise = rng.normal(size=(50, 8)).astype("f"), rng.normal(5, size=(20, 8)).astype("f")
+        added = np.exp(augmentation.mixed(speech, noise, rng)).sum() - np.exp(speech).sum()
         assert 9.99 < 10 * np.log10(np.exp(speech).sum() / added) < 20.01
 
 

@@ -7,11 +7,11 @@ import torch
 import transformers
 
 from khumbu import hardware
-from khumbu.distill.teacher import Teacher
-from khumbu.distill.teacher_config import read_teacher_config
-from khumbu.distill.transcribe import CtcVocabulary
 from khumbu.errors import UserError
 from khumbu.models.device import Device
+from khumbu.teachers.ctc import CtcVocabulary
+from khumbu.teachers.table import read_teacher_config
+from khumbu.teachers.teacher import Teacher
 from support import corpora, models
 
 VARIANTS = {

@@ -5,12 +5,12 @@ import pytest
 import sentencepiece
 
 from khumbu.errors import UserError
+from khumbu.steps.text.vocabulary import train_bpe
 from khumbu.text import gigaspeech
 from khumbu.text.espeak import LanguageSwitch
 from khumbu.text.normalize import RULES, normalizer
 from khumbu.text.scoring import Score, scoring_words, summary_lines
 from khumbu.text.tokenizer import Tokenizer, make_tokenizer
-from khumbu.text.vocabulary import train_bpe
 
 
 @pytest.mark.parametrize(
@@ -46,15 +46,15 @@ def test_rules(rules, text, expected):
 
 
 def test_normalising_twice_changes_nothing():
-    chance = random.Random(0)
+    rng = random.Random(0)
     for _ in range(3000):
         normalize = normalizer(
-            chance.sample(
+            rng.sample(
                 [rule for rule in RULES if rule not in ("lower", "numbers", "prosody", "abbreviations")],
-                chance.randint(0, 4),
+                rng.randint(0, 4),
             )
         )
-        once = normalize("".join(chance.choices("ab1 \t.,'’“-é\u200b\ufb01好。", k=chance.randint(0, 12))))
+        once = normalize("".join(rng.choices("ab1 \t.,'’“-é\u200b\ufb01好。", k=rng.randint(0, 12))))
         assert normalize(once) == once == once.strip()
 
 
@@ -81,9 +81,9 @@ def test_a_line_does_not_depend_on_the_others(tokenize):
 
 
 def test_no_mark_is_lost_and_no_token_is_blank(tokenize):
-    chance = random.Random(0)
+    rng = random.Random(0)
     for _ in range(200):
-        text = "".join(chance.choices(["cat ", "dog", " ", ",", "!", "(", ")", "...", "-", "'", "|", "_"], k=8))
+        text = "".join(rng.choices(["cat ", "dog", " ", ",", "!", "(", ")", "...", "-", "'", "|", "_"], k=8))
         tokens = tokenize(text)
         assert [token for token in tokens if token in ",!()."] == [mark for mark in text if mark in ",!()."]
         assert all(token.split() == [token] for token in tokens)

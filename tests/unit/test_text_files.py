@@ -48,25 +48,25 @@ def test_the_limit_on_a_line(tmp_path):
         read(tmp_path, b"ok\nx" + longest)
 
 
-def random_json(chance, depth):
-    kind = chance.randrange(4 if depth else 2)
+def random_json(rng, depth):
+    kind = rng.randrange(4 if depth else 2)
     if kind < 2:
-        return "".join(chance.choices('{}[]"\\,:é audios', k=chance.randint(0, 6))) if kind else chance.random()
-    values = [random_json(chance, depth - 1) for _ in range(chance.randint(0, 3))]
-    return values if kind == 2 else {chance.choice(["audios", "}", '\\"']): value for value in values}
+        return "".join(rng.choices('{}[]"\\,:é audios', k=rng.randint(0, 6))) if kind else rng.random()
+    values = [random_json(rng, depth - 1) for _ in range(rng.randint(0, 3))]
+    return values if kind == 2 else {rng.choice(["audios", "}", '\\"']): value for value in values}
 
 
 def test_streamed_items_equal_jsons_whatever_the_block_size(tmp_path, monkeypatch):
-    chance, path = random.Random(0), tmp_path / "a.json"
+    rng, path = random.Random(0), tmp_path / "a.json"
     for _ in range(200):
-        items = [{"x": random_json(chance, 3)} for _ in range(chance.randint(0, 5))]
-        document = {"before": random_json(chance, 3), "audios": items, "after": random_json(chance, 3)}
-        monkeypatch.setattr(json_stream, "_BLOCK_BYTES", chance.choice([4, 7, 64, 4096]))
+        items = [{"x": random_json(rng, 3)} for _ in range(rng.randint(0, 5))]
+        document = {"before": random_json(rng, 3), "audios": items, "after": random_json(rng, 3)}
+        monkeypatch.setattr(json_stream, "_BLOCK_BYTES", rng.choice([4, 7, 64, 4096]))
         for key, value in (("audios", document), (None, items)):
-            text = json.dumps(value, indent=chance.choice([None, 1]), ensure_ascii=False)
-            path.write_text(text, encoding=chance.choice(["utf-8", "utf-8-sig", "utf-16"]))
+            text = json.dumps(value, indent=rng.choice([None, 1]), ensure_ascii=False)
+            path.write_text(text, encoding=rng.choice(["utf-8", "utf-8-sig", "utf-16"]))
             assert [json.loads(item) for item in json_stream.array_items(path, key, TextFiles())] == items
-            path.write_text(text[: chance.randrange(len(text))], encoding="utf-8")
+            path.write_text(text[: rng.randrange(len(text))], encoding="utf-8")
             with pytest.raises(UserError, match="not valid JSON"):
                 list(json_stream.array_items(path, key))
 

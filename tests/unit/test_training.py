@@ -7,27 +7,27 @@ import pytest
 import torch
 
 from khumbu.errors import UserError
-from khumbu.paths import RunFolder
 from khumbu.training import checkpoints, loop
 from khumbu.training.batching import Batcher
+from khumbu.training.folder import RunFolder
 from khumbu.training.plan import Plan, Total
 from khumbu.training.team import Team
-from support.students import BINS, Course, model
+from support.students import BINS, Experiment, model
 
 
 class Killed(Exception):
     pass
 
 
-def trainer(course, folder, advance=lambda seconds: None, **plan):
+def trainer(experiment, folder, advance=lambda seconds: None, **plan):
     folder.mkdir(exist_ok=True)
     # With so large an eps, an update is in proportion to the gradient, whose size Adam would otherwise hide.
     plan = Plan(**{"num_epochs": 1, "lr": 0.1, "eps": 1.0, "precision": "float32"} | plan)
-    return loop.Trainer(course, plan, RunFolder(folder), Team([], under_torchrun=False), advance)
+    return loop.Trainer(experiment, plan, RunFolder(folder), Team([], under_torchrun=False), advance)
 
 
-def trained(course, folder, **plan):
-    trainer(course, folder, **plan).run()
+def trained(experiment, folder, **plan):
+    trainer(experiment, folder, **plan).run()
     return checkpoints.load(folder / "last.pt")["model"]
 
 
@@ -42,9 +42,9 @@ def forkserver():
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_loader_processes_give_the_same_weights_whatever_starts_processes(tmp_path, monkeypatch, forkserver):
-    alone = trained(Course([[30, 41], [52]]), tmp_path / "a")
+    alone = trained(Experiment([[30, 41], [52]]), tmp_path / "a")
     monkeypatch.setitem(loop._LOADING_PROCESSES, "cpu", 2)
-    torch.testing.assert_close(trained(Course([[30, 41], [52]]), tmp_path / "b"), alone, atol=0, rtol=0)
+    torch.testing.assert_close(trained(Experiment([[30, 41], [52]]), tmp_path / "b"), alone, atol=0, rtol=0)
 
 
 @pytest.mark.filterwarnings("ignore:.*CUDA is not available")
@@ -77,17 +77,17 @@ def test_an_lstm_runs_in_a_precision_that_the_processor_may_lack(dtype):
 
 
 def test_accumulated_batches_give_the_joined_batchs_update_and_a_leftover_counts(tmp_path):
-    accumulated = trained(Course([[30, 41], [52, 35], [44]]), tmp_path / "a", accum_grad=2, grad_clip=3.0)
-    joined = trained(Course([[30, 41, 52, 35], [44]]), tmp_path / "b", grad_clip=3.0)
+    accumulated = trained(Experiment([[30, 41], [52, 35], [44]]), tmp_path / "a", accum_grad=2, grad_clip=3.0)
+    joined = trained(Experiment([[30, 41, 52, 35], [44]]), tmp_path / "b", grad_clip=3.0)
     torch.testing.assert_close(accumulated, joined, atol=1e-6, rtol=0)
     with pytest.raises(AssertionError):
-        torch.testing.assert_close(trained(Course([[30, 41, 52, 35]]), tmp_path / "c"), joined, atol=1e-3, rtol=0)
+        torch.testing.assert_close(trained(Experiment([[30, 41, 52, 35]]), tmp_path / "c"), joined, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 def test_a_run_killed_anywhere_ends_with_the_same_weights(tmp_path, monkeypatch, precision):
-    def course():
-        return Course([[30, 41], [52], [35, 44], [33], [60]], [[31]], dropout=0.3, frozen=False)
+    def experiment():
+        return Experiment([[30, 41], [52], [35, 44], [33], [60]], [[31]], dropout=0.3, frozen=False)
 
     def kill_at_the_fourth(seconds):
         if next(batches) == 3:
@@ -96,13 +96,13 @@ def test_a_run_killed_anywhere_ends_with_the_same_weights(tmp_path, monkeypatch,
     plan = {"num_epochs": 3, "accum_grad": 2, "lr_decay": 0.5, "warmup_steps": 4, "precision": precision}
     plan |= {"num_epochs": 5} if precision == "float16" else {}
     monkeypatch.setattr(torch.amp, "GradScaler", lambda *a, **k: torch.amp.grad_scaler.GradScaler(*a, 8.0, **k))
-    unbroken = trained(course(), tmp_path / "a", **plan)
+    unbroken = trained(experiment(), tmp_path / "a", **plan)
     monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
     for _ in range(3):
         batches = iter(range(100))
         with pytest.raises(Killed):
-            trainer(course(), tmp_path / "b", kill_at_the_fourth, **plan).run()
-    torch.testing.assert_close(trained(course(), tmp_path / "b", **plan), unbroken, atol=0, rtol=0)
+            trainer(experiment(), tmp_path / "b", kill_at_the_fourth, **plan).run()
+    torch.testing.assert_close(trained(experiment(), tmp_path / "b", **plan), unbroken, atol=0, rtol=0)
 
 
 def test_validation_is_a_mean_over_the_utterances_that_have_a_loss(tmp_path):
@@ -110,15 +110,15 @@ def test_validation_is_a_mean_over_the_utterances_that_have_a_loss(tmp_path):
         def forward(self, batch):
             return {"loss": Total(2.0 * (batch["lengths"] > 10).sum(), int((batch["lengths"] > 10).sum()))}
 
-    course = Course([], [[30, 40], [50, 8]])
-    course.objective = Constant(1, 1)
-    assert trainer(course, tmp_path).validate() == {"loss": 2.0}
+    experiment = Experiment([], [[30, 40], [50, 8]])
+    experiment.objective = Constant(1, 1)
+    assert trainer(experiment, tmp_path).validate() == {"loss": 2.0}
     with pytest.raises(UserError, match="not finite for any"):
-        trainer(Course([], [[8, 9], [10]]), tmp_path).validate()
+        trainer(Experiment([], [[8, 9], [10]]), tmp_path).validate()
 
 
 def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tmp_path):
-    class Spoiled(Course):
+    class Spoiled(Experiment):
         def load(self, lengths, seed):
             loaded = super().load(lengths, seed)
             loaded["features"] *= torch.nan if 33 in lengths else 1
@@ -132,7 +132,7 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tmp_path):
 
 
 def test_the_best_and_the_last_epochs_are_kept(tmp_path):
-    trained(Course([[30, 41]], [[52]]), tmp_path, num_epochs=4, average_epochs=2, lr=3.0)
+    trained(Experiment([[30, 41]], [[52]]), tmp_path, num_epochs=4, average_epochs=2, lr=3.0)
     losses = [epoch["valid_loss"] for epoch in checkpoints.load(tmp_path / "last.pt")["position"]["history"]]
     assert checkpoints.load(tmp_path / "best.pt")["epoch"] == 1 + np.argmin(losses)
     paths = sorted(tmp_path.glob("epoch-*"))

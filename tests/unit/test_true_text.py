@@ -319,22 +319,22 @@ def _quoted(rows, separator, quoting):
     return text.getvalue()
 
 
-def _write_corpus(chance, folder, utterances):
+def _write_corpus(rng, folder, utterances):
     """In a form drawn by chance. Gives the fields that the form states."""
-    form = chance.choice(["csv", "csv", "raw", "raw", "json", "kaldi", "lhotse", "transcripts"])
+    form = rng.choice(["csv", "csv", "raw", "raw", "json", "kaldi", "lhotse", "transcripts"])
     is_timed = utterances[0]["end"] is not None
     fields = [
         "path",
         "text",
-        *chance.sample(["speaker", "score", "note"], chance.randint(0, 3)),
+        *rng.sample(["speaker", "score", "note"], rng.randint(0, 3)),
         *["start", "end"] * is_timed,
     ]
     files = {}
     if form in ("csv", "raw"):
-        separator = chance.choice(",;\t|" if form == "csv" else "\t|")
-        has_header = chance.random() < 0.6
+        separator = rng.choice(",;\t|" if form == "csv" else "\t|")
+        has_header = rng.random() < 0.6
         if has_header:
-            chance.shuffle(fields)
+            rng.shuffle(fields)
         else:
             fields = ["path", *["start", "end"] * is_timed, *(f for f in ("speaker", "text", "score") if f in fields)]
         for each in utterances if form == "raw" else ():
@@ -342,12 +342,12 @@ def _write_corpus(chance, folder, utterances):
         rows = [fields] * has_header + [[str(each[field]) for field in fields] for each in utterances]
         raw = "".join(separator.join(row) + "\n" for row in rows)
         files["t.csv"] = (
-            _quoted(rows, separator, chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])) if form == "csv" else raw
+            _quoted(rows, separator, rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])) if form == "csv" else raw
         )
     elif form == "json":
         records = [{field: each[field] for field in fields} for each in utterances]
-        lines = [json.dumps(record, ensure_ascii=chance.random() < 0.5) for record in records]
-        files["m.json"] = chance.choice(["\n".join(lines), f"[{','.join(lines)}]"])
+        lines = [json.dumps(record, ensure_ascii=rng.random() < 0.5) for record in records]
+        files["m.json"] = rng.choice(["\n".join(lines), f"[{','.join(lines)}]"])
     elif form == "kaldi":
         files["wav.scp"] = "".join(sorted({f"{each['path']} {each['path']}\n" for each in utterances}))
         files["segments"] = "".join(
@@ -367,11 +367,11 @@ def _write_corpus(chance, folder, utterances):
             lines.append(json.dumps(span | {"recording": recording, "supervisions": [supervision]}))
         files["cuts.jsonl"] = "\n".join(lines)
     else:
-        line = chance.choice(["{start}\t{end}\t{text}\n", "[{start} --> {end}] {text}\n"]) if is_timed else "{text}"
+        line = rng.choice(["{start}\t{end}\t{text}\n", "[{start} --> {end}] {text}\n"]) if is_timed else "{text}"
         for each in utterances:
             name = each["path"].replace(".wav", ".txt")
             files[name] = files.get(name, "") + line.format(**each)
-    encoding, line_end = chance.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"]), chance.choice(["\n", "\r\n"])
+    encoding, line_end = rng.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"]), rng.choice(["\n", "\r\n"])
     for name, text in files.items():
         (folder / name).write_bytes(text.replace("\r\n", "\n").replace("\n", line_end).encode(encoding))
     return files
@@ -384,20 +384,20 @@ def test_a_random_corpus_comes_back_exactly_or_is_refused(tmp_path, seeds):
     audio = [write_audio(tmp_path / f"{number}.wav", noise(16000, number), 8000) for number in range(4)]
     exact = 0
     for seed in seeds:
-        chance, folder = random.Random(seed), tmp_path / str(seed) / "corpus"
+        rng, folder = random.Random(seed), tmp_path / str(seed) / "corpus"
         folder.mkdir(parents=True)
-        spans, utterances = chance.choice([[(0, None)], [(0.25, 0.75), (1.0, 1.5)]]), []
-        for source in audio[: chance.randint(1, 4)]:
+        spans, utterances = rng.choice([[(0, None)], [(0.25, 0.75), (1.0, 1.5)]]), []
+        for source in audio[: rng.randint(1, 4)]:
             (folder / f"clip{source.name}").hardlink_to(source)
             for start, end in spans:
-                text = " ".join(chance.choices(WORDS, k=chance.randint(1, 6)))
+                text = " ".join(rng.choices(WORDS, k=rng.randint(1, 6)))
                 others = {
-                    "speaker": chance.choice(["anna_1", "Ben Li"]),
-                    "score": chance.randint(10, 99),
+                    "speaker": rng.choice(["anna_1", "Ben Li"]),
+                    "score": rng.randint(10, 99),
                     "note": "see, above",
                 }
                 utterances.append({"path": f"clip{source.name}", "start": start, "end": end, "text": text} | others)
-        files = _write_corpus(chance, folder, utterances)
+        files = _write_corpus(rng, folder, utterances)
         try:
             found = prepare(folder, "--dev-fraction", "0", "--max-reject-rate", "0")
         except UserError:

@@ -1,11 +1,11 @@
 """A student's shape, and the presets. Light enough for planning."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from khumbu.errors import UserError
-from khumbu.settings.schema import Settings
 
 _SMALL = {"front": "narrow", "rnn_type": "lstm", "warmup_steps": 100, "weight_decay": 0.01, "grad_clip": 100.0}
 _PUBLISHED = {
@@ -62,14 +62,17 @@ class Architecture(msgspec.Struct, frozen=True):
         return (frames - self.least_frames) // self.stride + 1
 
 
-def with_preset(settings: Settings) -> dict[str, Any]:
+def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     """The preset's values, under those that the user gave."""
-    values = {"batch_size": None, "max_duration": None} | PRESETS[settings.preset]
-    if settings.model_type == "online" and values["front"] == "wide":
+    values, is_online = (
+        {"batch_size": None, "max_duration": None} | PRESETS[given["preset"]],
+        given["model_type"] == "online",
+    )
+    if is_online and values["front"] == "wide":
         values |= _PUBLISHED_ONLINE
-    if settings.batch_size or settings.max_duration:
+    if given.get("batch_size") or given.get("max_duration"):
         values |= {"batch_size": None, "max_duration": None}
-    values |= {name: given for name in values if (given := getattr(settings, name, None)) is not None}
-    if settings.model_type == "online" and values["rnn_type"] == "rnn":
+    values |= {name: given[name] for name in values if given.get(name) is not None}
+    if is_online and values["rnn_type"] == "rnn":
         raise UserError("--rnn-type rnn is for the offline model; the online one takes lstm or gru.")
-    return values | {"model_type": settings.model_type}
+    return values | {"model_type": given["model_type"]}

@@ -12,11 +12,11 @@ _SNR_DECIBELS = 10, 20
 _LEAST_MASKED_FRAMES = 20
 
 
-def mixed(features: Array, noise: Array, chance: np.random.Generator) -> Array:
+def mixed(features: Array, noise: Array, rng: np.random.Generator) -> Array:
     """The noise starts anywhere, and repeats as needed."""
-    noise = noise[(chance.integers(len(noise)) + np.arange(len(features))) % len(noise)]
+    noise = noise[(rng.integers(len(noise)) + np.arange(len(features))) % len(noise)]
     speech_level, noise_level = (np.log(np.exp(each, dtype=np.float64).sum()) for each in (features, noise))
-    gain = speech_level - noise_level - chance.uniform(*_SNR_DECIBELS) * np.log(10) / 10
+    gain = speech_level - noise_level - rng.uniform(*_SNR_DECIBELS) * np.log(10) / 10
     mixture: Array = np.logaddexp(features, noise + np.float32(gain))
     return mixture
 
@@ -39,11 +39,11 @@ def _sampled(rows: Array, places: Array) -> Array:
     return between
 
 
-def masked(features: Array, chance: np.random.Generator) -> Array:
+def masked(features: Array, rng: np.random.Generator) -> Array:
     """SpecAugment, without its time warp. lhotse draws from the global generators."""
     if len(features) < _LEAST_MASKED_FRAMES:
         return features
-    random.seed(seed := int(chance.integers(2**32)))
+    random.seed(seed := int(rng.integers(2**32)))
     torch.default_generator.manual_seed(seed)
     augment = SpecAugment(None, features_mask_size=max(1, features.shape[1] // 5), frames_mask_size=20)
     result: Array = augment(torch.from_numpy(np.ascontiguousarray(features))[None])[0].numpy()

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from khumbu.arrays import Floats
-from khumbu.quantizer.model import CODEBOOK_SIZE
+from khumbu.quantizer.codebooks import CODEBOOK_SIZE
 from khumbu.training.plan import Total
 
 NO_INDEX = -100

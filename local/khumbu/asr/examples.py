@@ -1,58 +1,28 @@
 """The utterances that a student can learn from, packed so that any one of them is read at once."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
-from khumbu.asr import runtime
-from khumbu.asr.architecture import Architecture
-from khumbu.asr.vocabulary import Vocabulary, least_frames
-from khumbu.engine.accounts import Accounts
-from khumbu.engine.counts import Amount
-from khumbu.engine.job import Job
-from khumbu.errors import UserError
-from khumbu.manifests import Cut, num_frames, to_samples
+from khumbu.manifests import Cut
 from khumbu.storage import jsonl, packs
 
 _CUTS_A_BLOCK = 16
 _PLACE = np.dtype([("seconds", "<f4"), ("offset", "<i8"), ("length", "<i4")])  # the last two are its block's
 
 
-def pack_examples(job: Job) -> None:
-    path, role = job.path("examples"), job.param("role", str)
+def write_examples(cuts: Iterator[Cut], path: Path, output: Callable[[Path], Path]) -> float:
+    """`output` gives the name under which to write a file. Gives their seconds."""
     blocks = [np.zeros(0, _PLACE)]
-    with Accounts(job, role, job.param("taken", Amount)) as accounts, job.output(path).open("wb") as pack:
-        cuts = _usable(job, accounts)
+    with output(path).open("wb") as pack:
         while block := list(itertools.islice(cuts, _CUTS_A_BLOCK)):
             extent = packs.append(pack, jsonl.encode_all(block))
             blocks.append(np.array([(cut.supervisions[0].duration, *extent) for cut in block], _PLACE))
-    places = np.concatenate(blocks)
-    if not len(places):
-        raise UserError(f"no utterance of the {role} sets can be trained on ({', '.join(accounts.counts.notes)}).")
-    with job.output(_places_file(path)).open("wb") as file:
-        np.save(file, places)
-    job.facts["seconds"] = float(places["seconds"].sum(dtype=np.float64))
-
-
-def _usable(job: Job, accounts: Accounts) -> Iterator[Cut]:
-    vocabulary, architecture = Vocabulary(job.path("vocabulary")), job.param("architecture", Architecture)
-    short_by = 2 if job.settings["features"] == "spectrogram" else 0  # its frames do not overhang the ends
-    for manifest in job.param("manifests", list[str]):
-        for cut in jsonl.read(job.work.root / manifest, Cut):
-            seconds = cut.supervisions[0].duration
-            frames = num_frames(to_samples(seconds, runtime.RATE), runtime.HOP) - short_by
-            if not cut.text:
-                accounts.drop(cut.duration, "no text")
-            elif seconds > job.settings["max_utterance"]:
-                accounts.drop(cut.duration, "longer than --max-utterance")
-            elif architecture.output_frames(frames) < least_frames(vocabulary.encode(cut.text)):
-                accounts.drop(cut.duration, "too few frames for their text")
-            else:
-                accounts.keep(cut.duration)
-                yield msgspec.structs.replace(cut, supervisions=cut.supervisions[:1])
+    with output(_places_file(path)).open("wb") as file:
+        np.save(file, places := np.concatenate(blocks))
+    return float(places["seconds"].sum(dtype=np.float64))
 
 
 def _places_file(path: Path) -> Path:

@@ -1,9 +1,7 @@
-"""The student's log-probabilities for a shard, kept so that any search can be tried without running it again."""
+"""The student's log-probabilities for a clip. They are stored, so that any search can be tried on them."""
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import closing
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +11,9 @@ from torch.nn.utils.rnn import pad_sequence
 from khumbu.arrays import Array, Floats
 from khumbu.asr import runtime
 from khumbu.asr.student import Student, computed_features
-from khumbu.cuts.shards import cuts_of
-from khumbu.engine.job import Job
-from khumbu.features.extraction import Extractor, extract_shard
-from khumbu.features.index import Row
-from khumbu.features.plan import ShardFiles
-from khumbu.manifests import without_context
-from khumbu.models.device import Device, device_for
-from khumbu.paths import RunFolder
-from khumbu.storage.archives import Hdf5Archive
+from khumbu.features.extractor import Extractor
+from khumbu.models.device import Device
+from khumbu.training.folder import RunFolder
 
 _LEAST_LOG_PROB = -100.0
 
@@ -47,13 +39,3 @@ class Posteriors(Extractor):
         output = self._model(padded, torch.tensor(list(map(len, features)), device=self.device.name))
         log_probs = output.log_probs.clamp(min=_LEAST_LOG_PROB).half().cpu().numpy()
         return [own[:length] for own, length in zip(log_probs, output.lengths.tolist(), strict=True)]
-
-
-_loaded = lru_cache(maxsize=1)(Posteriors)
-
-
-def posteriors_of_shard(job: Job) -> None:
-    student = _loaded(job.path("folder"), job.param("checkpoint", str), device_for(job))
-    with closing(Hdf5Archive(job.output(job.work.root / str(job.param("files", ShardFiles).archive)))) as archive:
-        cuts = map(without_context, cuts_of(job))
-        extract_shard(job, cuts, student, lambda cut, pieces: Row(cut.id, *archive.write(cut.id, pieces)))

@@ -3,7 +3,7 @@
 import itertools
 from pathlib import Path
 
-from khumbu.text.vocabulary import SPECIAL_TOKENS, WORD_BOUNDARY
+from khumbu.text.symbols import SPECIAL_TOKENS, WORD_BOUNDARY
 
 BLANK, UNKNOWN = 0, SPECIAL_TOKENS.index("<unk>")
 

@@ -2,6 +2,8 @@
 
 import msgspec
 
+SUSPECT_SCORE = 6.0  # docs/audit.md has how it was set
+
 
 class Finding(msgspec.Struct, omit_defaults=True, gc=False):
     id: str

@@ -1,76 +1,73 @@
-"""The entry points of the scripts in local/. Until --help is answered, only the standard library is used."""
+"""The entry points of the scripts in local/."""
 
-import importlib
 import io
 import os
 import signal
 import sys
-from collections.abc import Callable
-from importlib.util import find_spec
+from collections.abc import Callable, Mapping
 from types import FrameType
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from khumbu import paths
+from khumbu.code.folders import blamed
+from khumbu.code.reference import DECLARED
+from khumbu.deferred import on_first_use
+from khumbu.engine.stage import Stage
 from khumbu.errors import UserError, explain_os_error
 from khumbu.processes import end_with_parent, skip_last_collection
+from khumbu.recipe.configuring import PER_RUN, read_command_line
+from khumbu.recipe.finding import built_in
 from khumbu.settings.command_line import parse_command_line
-from khumbu.settings.schema import OPTIONS
-from khumbu.settings.stages import STAMPED
+from khumbu.startup import RUN_SH, wants_help
 
-# run.sh sets this to its process id.
-_RUN_SH = "KHUMBU_RUN_SH"
-_RESTARTED = "KHUMBU_RESTARTED"
-_BASE_MODULES = ("msgspec", "yaml", "numpy", "soundfile")
+with on_first_use():
+    from khumbu.cli.help import recipe_help, stage_help, tool_help
+    from khumbu.cli.one_stage import run_one_stage
+    from khumbu.cli.planner import stages_to_start
 
 
-def run_stage(name: str, about: str | None) -> NoReturn:
-    if _wants_help():
-        from khumbu.settings.help import script_help
+def run_stage(stage: type[Stage] | None = None, renamed: Mapping[str, str] = {}) -> NoReturn:
+    """Without a stage, the first argument names one."""
 
-        options = [option for option in OPTIONS.values() if option.bears_on(name)]
-        _exit_with(script_help(os.path.basename(sys.argv[0]), about or "", options))
-
-    def act(command_line: dict[str, Any]) -> None:
-        from khumbu.cli.one_stage import run_one_stage
-
+    def act(arguments: list[str]) -> None:
+        name = stage.info.name if stage else arguments.pop(0) if arguments and arguments[0][:1] != "-" else ""
+        if wants_help():
+            _exit_with(stage_help(name, arguments))
         if under_run_sh := _is_under_run_sh():
             end_with_parent(os.getppid())
-        run_one_stage(STAMPED[name], command_line, under_run_sh)
+        run_one_stage(
+            name, {renamed.get(key, key): each for key, each in read_command_line(arguments).items()}, under_run_sh
+        )
 
     _main(act)
 
 
-def run_tool(name: str, about: str | None, flags: tuple[str, ...], arguments: str = "") -> NoReturn:
-    """`name` is a module of khumbu.cli, and its function. `arguments` names what it takes one or more of."""
-    words: list[str] = []
-    options = [option for option in OPTIONS.values() if option.flag in flags]
-    if _wants_help():
-        from khumbu.settings.help import script_help
+def run_tool(function: Callable[..., None]) -> NoReturn:
+    def act(arguments: list[str]) -> None:
+        tool, words = getattr(function, DECLARED), list[str]()
+        known = PER_RUN | built_in().options | tool.options
+        if wants_help():
+            _exit_with(tool_help(tool, known))
+        given = parse_command_line(arguments, known, words if tool.arguments else None, only_known=_is_under_run_sh())
+        if tool.arguments and not words:
+            raise UserError(f"give at least one {tool.arguments}; --help says more.")
+        taken = (*tool.also_takes, *tool.options)
+        for other in () if _is_under_run_sh() else given.keys() - taken:
+            flags = ", ".join(known[name].flag for name in taken)
+            raise UserError(f"{known[other].flag} is not an option of this script; it takes {flags}.")
+        own = {name: given.pop(name) for name in tool.options if name in given}
+        function(given, *[words] * bool(tool.arguments), **own)
 
-        _exit_with(script_help(os.path.basename(sys.argv[0]), about or "", options, arguments))
-
-    def act(command_line: dict[str, Any]) -> None:
-        if arguments and not words:
-            raise UserError(f"give at least one {arguments}; --help says more.")
-        for other in () if _is_under_run_sh() else command_line.keys() - {option.name for option in options}:
-            raise UserError(f"{OPTIONS[other].flag} is not an option of this script; it takes {', '.join(flags)}.")
-        getattr(importlib.import_module(f"khumbu.cli.{name}"), name)(command_line, *[words] if arguments else [])
-
-    _main(act, words if arguments else None)
+    _main(act)
 
 
 def plan_run() -> NoReturn:
-    """Under run.sh, the numbers of the stages to start, and the word report, go to file descriptor 3."""
-    if _wants_help():
-        from khumbu.settings.help import recipe_help
+    """Under run.sh, the words for the stages to start, and for the report, go to file descriptor 3."""
 
-        _exit_with(recipe_help(paths.recipe_names()))
-
-    def act(command_line: dict[str, Any]) -> None:
-        from khumbu.cli import planner
-
-        planned = " ".join(planner.plan_run(command_line))
-        if _RUN_SH in os.environ:
+    def act(arguments: list[str]) -> None:
+        if wants_help():
+            _exit_with(recipe_help(arguments))
+        planned = " ".join(stages_to_start(read_command_line(arguments)))
+        if RUN_SH in os.environ:
             os.write(3, planned.encode())
         else:
             print(f"to start: {planned or 'nothing'}")
@@ -79,11 +76,7 @@ def plan_run() -> NoReturn:
 
 
 def _is_under_run_sh() -> bool:
-    return os.environ.get(_RUN_SH) == str(os.getppid())
-
-
-def _wants_help() -> bool:
-    return "--help" in sys.argv or "-h" in sys.argv
+    return os.environ.get(RUN_SH) == str(os.getppid())
 
 
 def _exit_with(text: str) -> NoReturn:
@@ -101,7 +94,7 @@ def _terminate(number: int, frame: FrameType | None) -> None:
     raise _Terminated(number)
 
 
-def _main(act: Callable[[dict[str, Any]], None], words: list[str] | None = None) -> NoReturn:
+def _main(act: Callable[[list[str]], None]) -> NoReturn:
     skip_last_collection()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may hold what the locale cannot show
@@ -109,9 +102,10 @@ def _main(act: Callable[[dict[str, Any]], None], words: list[str] | None = None)
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _terminate)
     try:
-        command_line = parse_command_line(sys.argv[1:], words)
-        _enter_environment()
-        act(command_line)
+        try:
+            act(sys.argv[1:])
+        except Exception as error:
+            raise blamed(error)  # noqa: B904
         sys.stdout.flush()
     except _Terminated as stop:
         print("khumbu: stopped. What was finished is kept; rerun to go on.", file=sys.stderr, flush=True)
@@ -123,13 +117,3 @@ def _main(act: Callable[[dict[str, Any]], None], words: list[str] | None = None)
         sys.stdout.flush()
         sys.exit(f"khumbu: {explain_os_error(error) if isinstance(error, OSError) else error}")
     sys.exit(0)
-
-
-def _enter_environment() -> None:
-    """A script started by an interpreter without our packages starts again under that of path.sh."""
-    lacking = [module for module in _BASE_MODULES if not find_spec(module)]
-    if lacking and (_RUN_SH in os.environ or _RESTARTED in os.environ):
-        raise UserError(f"{sys.executable} lacks {', '.join(lacking)}; requirements.txt lists what to install.")
-    if lacking:
-        script = '. "$0/path.sh" && . "$0/cmd.sh" && "$0/local/setup_env.sh" && exec "$KHUMBU_PYTHON" "$@"'
-        os.execvpe("bash", ["bash", "-c", script, str(paths.CHECKOUT), *sys.argv], os.environ | {_RESTARTED: "1"})

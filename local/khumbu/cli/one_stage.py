@@ -5,30 +5,30 @@ from collections.abc import Mapping
 from typing import Any
 
 from khumbu.cli import display, preflight
-from khumbu.cli.make_report import make_report
-from khumbu.cli.pipeline import chosen_stages, make_stage, start_run
-from khumbu.cli.recheck import recheck, run_stage
+from khumbu.cli.recheck import recheck
+from khumbu.cli.reporting import bring_report_up_to_date
 from khumbu.engine.recovery import recover_from_dead_runs
-from khumbu.engine.runner import summary
+from khumbu.engine.runner import StageRunner, lines_if_done
 from khumbu.engine.stamps import NotReady
-from khumbu.errors import UserError
-from khumbu.settings.schema import OPTIONS
-from khumbu.settings.stages import AUDIT, StageInfo
+from khumbu.errors import UserError, did_you_mean
+from khumbu.recipe.configuring import PER_RUN
+from khumbu.recipe.running import chosen_stages, make_stage, start_run
 
 
-def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh: bool) -> None:
+def run_one_stage(name: str, command_line: Mapping[str, Any], under_run_sh: bool) -> None:
     if "TORCHELASTIC_RUN_ID" in os.environ:
         raise UserError("khumbu starts torchrun itself; give it --world-size and --num-nodes.")
-    if info == AUDIT and "teacher" in command_line:  # it is not meant for stages 7 to 9
-        command_line = {"audit_teacher" if name == "teacher" else name: value for name, value in command_line.items()}
     run = start_run(command_line)
-    options = run.options
-    stage = make_stage(run, info.number)
+    if name not in run.recipe.stages:
+        raise UserError(
+            f"first name a stage of the recipe, which has no {name!r}.{did_you_mean(name, run.recipe.stages)}"
+        )
+    options, stage = run.options, make_stage(run, name)
     # run.sh may add earlier stages that are missing; --force is not meant for those.
-    force = options.force and (not under_run_sh or info.number in chosen_stages(run))
+    force = options.force and (not under_run_sh or name in chosen_stages(run))
     if not under_run_sh:
-        for name in command_line.keys() & {"stage", "stop_stage", "skip_stages"}:
-            raise UserError(f"{OPTIONS[name].flag} belongs to run.sh; this script runs {info} alone.")
+        for key in command_line.keys() & {"stage", "stop_stage", "skip_stages"}:
+            raise UserError(f"{PER_RUN[key].flag} belongs to run.sh; this script runs {stage.info} alone.")
         display.print_heading(run)
         if not (options.status or options.dry_run):
             recover_from_dead_runs(run.work)
@@ -42,15 +42,13 @@ def run_one_stage(info: StageInfo, command_line: Mapping[str, Any], under_run_sh
     if not under_run_sh:
         _, notices = preflight.prepare([] if idle else [stage], may_leave_out=False)
         run.configuration.remember()
-        display.print_settings(run, [stage])
-        for notice in notices:
-            print(notice)
+        display.print_settings(run, [stage], notices)
     if idle:
-        print(*stage.findings(), summary(stage, stage.verdict(), "up to date"), sep="\n")
+        print(*lines_if_done(stage), sep="\n")
     else:
         try:
-            run_stage(stage, force)
+            StageRunner(stage, force).run(check_inputs=lambda: preflight.require_inputs(stage))
         except NotReady as waiting:
-            raise UserError(f"{info} cannot go on: {waiting}") from None
+            raise UserError(f"{stage.info} cannot go on: {waiting}") from None
     if options.report and not under_run_sh:
-        make_report({"work_dir": run.work.root})
+        bring_report_up_to_date({"work_dir": run.work.root})

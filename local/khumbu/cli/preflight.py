@@ -2,36 +2,40 @@
 
 from importlib.util import find_spec
 
+from khumbu.engine.executors.choice import check_executors
 from khumbu.engine.locks import require_free
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NEW
 from khumbu.errors import Unavailable, UserError
-from khumbu.executors.choice import check_executors
 
 
-def require_inputs(stage: Stage, planned: frozenset[int] = frozenset()) -> None:
+def require_inputs(stage: Stage, planned: frozenset[str] = frozenset()) -> None:
     """Raise unless each stage that this one needs is done or `planned`, naming the one to run first."""
     waiting = stage.unfinished_upstream()
-    missing = [other for other in waiting if other.info.number not in planned]
+    missing = [other for other in waiting if other.info.name not in planned]
     for other in waiting if stage.run.options.only_sets else ():
         left_out = tuple(name for name in other.sets if name not in stage.run.sets and not other.pools_training_sets)
-        if other.run is stage.run and left_out and not type(other)(other.run, left_out).is_current():
+        if (
+            other.run is stage.run
+            and left_out
+            and not other.earlier(other.info.name, left_out, other.part).is_current()
+        ):
             raise UserError(
                 f"{stage.info} needs all the training sets, and {other.info} is not done for {' '.join(left_out)}. "
-                f"Add that to --only-sets, or stop before stage {stage.info.number}."
+                f"Add that to --only-sets, or stop before stage {stage.info.word}."
             )
     if not missing:
         return
     first, last = missing[0], missing[-1]
     if not (verdict := first.verdict()).begun:
-        why = verdict.reasons[0].partition(": ")[2] if verdict.reasons and not first.sets else NEW
-        state = "has not been run" if why == NEW else f"has not finished: {why}"
+        why = "" if first.sets else verdict.waits_for
+        state = "has not been run" if why in ("", NEW) else f"has not finished: {why}"
     elif before := first.unfinished_upstream():
         state = f"must follow {before[-1].info}"
     else:
         state = f"is out of date ({verdict.reasons[0]})"
     corpus = "" if first.run is stage.run else f" for {first.work.prefix}"
-    start, stop = first.info.number, last.info.number
+    start, stop = first.info.word, last.info.word
     raise UserError(
         f"{stage.info} needs {first.info}{corpus}, which {state}. "
         f"Run --stage {start} --stop-stage {stop} first, or start this run at --stage {start}."
@@ -49,14 +53,17 @@ def prepare(stages: list[Stage], may_leave_out: bool) -> tuple[list[Stage], list
     unavailable: dict[str, list[Stage]] = {}
     for stage in stages:
         try:
-            notices += stage.prepare()
+            left_out = {other.info.name: why for why, group in unavailable.items() for other in group}
+            for other in (other for other in stage.upstream() if stage.code and other.info.name in left_out):
+                raise Unavailable(left_out[other.info.name])
+            notices += [notice for notice in stage.prepare() if notice not in notices]
             ready.append(stage)
         except Unavailable as error:
             unavailable.setdefault(str(error), []).append(stage)
     problems = [f"{_numbers(group)}: {why}" for why, group in unavailable.items()]
     if may_leave_out:
         notices, problems = notices + [f"leaving out {problem}" for problem in problems], []
-    if lacking := sorted({module for stage in ready for module in stage.modules() if not find_spec(module)}):
+    if lacking := sorted({module for stage in ready for module in stage.packages() if not find_spec(module)}):
         problems.append(f"this Python environment lacks {', '.join(lacking)}; requirements.txt lists what to install.")
     if problems:
         raise UserError("nothing was run, because of what is missing:\n  " + "\n  ".join(problems))
@@ -66,4 +73,4 @@ def prepare(stages: list[Stage], may_leave_out: bool) -> tuple[list[Stage], list
 def _numbers(stages: list[Stage]) -> str:
     if len(stages) == 1:
         return str(stages[0].info)
-    return "stages " + ", ".join(f"{stage.info.number} ({stage.info.name})" for stage in stages)
+    return "stages " + ", ".join(str(stage.info).removeprefix("stage ") for stage in stages)

@@ -1,52 +1,23 @@
-"""What stages 0 and 1 ask of a corpus. A new corpus is one subclass, and a line in `registry`."""
+"""What stages 0 and 1 ask of a corpus. A new corpus is one subclass, and a line in `table`."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 
-from khumbu.corpora import archives
 from khumbu.corpora.archives import Archive
-from khumbu.corpora.files import File, FilesState, is_audio, state_of, walk
-from khumbu.digests import digest
-from khumbu.engine.stamps import Stamp
-from khumbu.engine.task import Step
+from khumbu.corpora.files import File, FilesState, is_audio, state_of
+from khumbu.corpora.lengths import declared_seconds
+from khumbu.corpora.options import Earlier, ReadingOptions
 from khumbu.errors import UserError, did_you_mean
 from khumbu.manifests import Alignment
-from khumbu.paths import WorkDir
-from khumbu.settings.schema import Settings
-from khumbu.storage.packs import Extent
 from khumbu.storage.text_files import TextFiles
-
-if TYPE_CHECKING:
-    from khumbu.engine.stage import Stage
-
-# All that a reader needs comes from here.
-__all__ = [
-    "DIVISION",
-    "FILES",
-    "POOL",
-    "RECORDING",
-    "SETS",
-    "Corpus",
-    "Division",
-    "Entry",
-    "ListedShard",
-    "Part",
-    "Quota",
-    "Segment",
-    "division_key",
-    "is_audio",
-    "walk",
-]
 
 SETS = "train", "dev", "test"  # of a corpus that khumbu divides
 POOL = ""  # in place of a set's name: all of such a corpus
-DIVISION, RECORDING = "division", "earlier_sets"  # tasks of the pool
-FILES = "the corpus's files"  # among a task's inputs
 
 
 class Segment(msgspec.Struct, omit_defaults=True, gc=False):
@@ -83,27 +54,6 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         return [word for word in words if os.path.isfile(os.path.join(folder, word))]
 
 
-class ListedShard(msgspec.Struct, array_like=True):
-    """Some of a set's files, as a stamp lists them."""
-
-    name: str
-    extent: Extent
-    audio: str  # a digest of their names and states
-
-    @staticmethod
-    def all_in(stamp: Stamp) -> list["ListedShard"]:
-        return msgspec.convert(stamp.facts["shards"], list[ListedShard])
-
-
-class Part(msgspec.Struct):
-    """What stage 1 lists and checks as one: a set, or the pool."""
-
-    name: str
-    listing: str
-    shards: list[tuple[Extent, str]]  # each one's place in the listing, and the file of its results
-    digest: str
-
-
 class Quota(msgspec.Struct, frozen=True):
     """A share to hold out, from one end of a seeded order."""
 
@@ -126,20 +76,19 @@ class Division(msgspec.Struct, frozen=True):
     by_utterance: bool  # or else by speaker or folder
 
 
-def division_key(settings: Mapping[str, Any]) -> str:
-    """Other fractions or another seed ask for another division, and going back gives the earlier one."""
-    return digest([float(settings.get(name, 0)) for name in ("dev_fraction", "test_fraction", "seed")])
-
-
 class Corpus(ABC):
     prefix: ClassVar[str]
     may_hold_copies: ClassVar[bool] = False  # a published corpus is taken to have been checked for them
     # To make cuts of windows without supervisions: their length, and the length that a kept one exceeds.
     windows: ClassVar[tuple[float, float] | None] = None
 
-    def __init__(self, settings: Settings, work: WorkDir) -> None:
-        self.settings, self.work = settings, work
-        self.texts = TextFiles(settings.text_encoding)
+    is_synthesised: ClassVar[bool] = False  # stage 0 makes it, unless there is a --corpus-dir
+    code: ClassVar[str] = ""  # the fingerprint of a user's reader
+    takes: ClassVar[tuple[str, ...]] = ()  # the options that it is given as its own
+
+    def __init__(self, options: ReadingOptions, earlier: Earlier) -> None:
+        self.options, self.earlier = options, earlier
+        self.texts = TextFiles(options.text_encoding)
         self._states: dict[str, FilesState] = {}
 
     @property
@@ -160,7 +109,7 @@ class Corpus(ABC):
 
     def reading_settings(self) -> dict[str, Any]:
         """The settings that change what `entries` gives."""
-        return {"text_encoding": self.settings.text_encoding} | self.division_settings()
+        return {"text_encoding": self.options.text_encoding} | self.division_settings()
 
     def division_settings(self) -> dict[str, Any]:
         """Those of them that decide which set an utterance is in."""
@@ -183,8 +132,6 @@ class Corpus(ABC):
 
     def utterance_seconds(self, set_name: str) -> Iterator[float]:
         """For stage 0's account: how long the corpus says that each utterance is."""
-        from khumbu.corpora.survey import declared_seconds
-
         return declared_seconds(os.path.join(self.folder, name) for name, _ in self.files(set_name) if is_audio(name))
 
     def checksums(self, set_name: str) -> Iterator[tuple[str, str]]:
@@ -197,9 +144,9 @@ class Corpus(ABC):
 
     def _folder_named(self, name: str) -> Path:
         """For a corpus that unpacks to one folder: --corpus-dir may be that, or the one above."""
-        given = self.settings.corpus_dir
+        given = self.options.corpus_dir
         if given is None:
-            return self.work.download / name
+            return self.earlier.downloads / name
         return given / name if (given / name).is_dir() else given
 
     def _subfolders(self, below: str = "") -> list[str]:
@@ -212,17 +159,7 @@ class Corpus(ABC):
 
     def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
         """What to download for these sets, by label, when there is no --corpus-dir."""
-        return {}
-
-    def check_can_get(self, sets: tuple[str, ...], stage: "Stage") -> None:
-        """Before any work: raise UserError if stage 0 could not get these sets."""
-        archives.check_reachable(stage, self.archives(sets))
-
-    def getting_steps(self, sets: tuple[str, ...], stage: "Stage") -> Iterator[Step]:
-        """Stage 0's work when there is no --corpus-dir."""
-        if not (wanted := self.archives(sets)):
-            raise UserError(f"{self.prefix} cannot be downloaded. Name its folder with --corpus-dir.")
-        return archives.steps(stage, wanted)
+        raise UserError(f"{self.prefix} cannot be downloaded. Name its folder with --corpus-dir.")
 
     def notices(self) -> list[str]:
         """What stage 0 says of the corpus."""
@@ -230,7 +167,7 @@ class Corpus(ABC):
 
     def check_on_disk(self, sets: tuple[str, ...]) -> None:
         if not self.folder.is_dir():
-            raise UserError(f"--corpus-dir {self.settings.corpus_dir} is not a folder.")
+            raise UserError(f"--corpus-dir {self.options.corpus_dir} is not a folder.")
         found = self.sets_on_disk()
         for name in sets:
             if name not in found:

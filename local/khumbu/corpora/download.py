@@ -104,7 +104,7 @@ def checksum_of(path: Path, kind: str = "md5") -> str:
 def _unavailable(url: str, error: Exception) -> Unavailable:
     cause = error if isinstance(error, urllib.error.HTTPError) else getattr(error, "reason", error)
     return Unavailable(
-        f"cannot download {url}: {cause}. Give --corpus-dir if you have the corpus, or another --mirror."
+        f"cannot download {url}: {cause}.", "Give --corpus-dir if you have the corpus, or another --mirror."
     )
 
 

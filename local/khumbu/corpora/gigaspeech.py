@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgspec
 
+from khumbu.corpora.archives import Archive
 from khumbu.corpora.corpus import Corpus, Entry, Segment
 from khumbu.corpora.files import File, FilesState, walk
-from khumbu.engine.task import Step
 from khumbu.errors import UserError, did_you_mean
-
-if TYPE_CHECKING:
-    from khumbu.engine.stage import Stage
 
 T = TypeVar("T")
 SUBSETS = ("XS", "S", "M", "L", "XL", "DEV", "TEST")
@@ -42,17 +39,17 @@ class GigaSpeech(Corpus):
 
     @property
     def folder(self) -> Path:
-        if self.settings.corpus_dir is None:
+        if self.options.corpus_dir is None:
             raise UserError(
                 "GigaSpeech cannot be downloaded without a signed agreement. Apply for it as "
                 "https://github.com/SpeechColab/GigaSpeech describes, then give --corpus-dir the folder that holds "
                 f"{METADATA}, or set KHUMBU_GIGASPEECH_DIR in cmd.sh once for your site."
             )
-        return self.settings.corpus_dir
+        return self.options.corpus_dir
 
-    def getting_steps(self, sets: tuple[str, ...], stage: "Stage") -> Iterator[Step]:
+    def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
         self.check_on_disk(sets)  # raises, saying how to get it
-        return iter(())
+        return {}
 
     def sets_on_disk(self) -> list[str]:
         return list(SUBSETS)

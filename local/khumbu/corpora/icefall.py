@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from khumbu.corpora.archives import Archive
 from khumbu.corpora.corpus import Corpus, Entry
+from khumbu.corpora.cut_manifests import manifests_of_set, sets_in
 from khumbu.corpora.files import File
-from khumbu.engine.task import Step
-from khumbu.foreign.manifests import manifests_of_set, sets_in
-from khumbu.settings.schema import Settings
-
-if TYPE_CHECKING:
-    from khumbu.engine.stage import Stage
+from khumbu.corpora.options import ReadingOptions
 
 
 class IcefallManifests(Corpus):
@@ -21,19 +17,19 @@ class IcefallManifests(Corpus):
 
     @property
     def folder(self) -> Path:
-        assert self.settings.fbank_dir
-        return self.settings.fbank_dir
+        assert self.options.fbank_dir
+        return self.options.fbank_dir
 
     def sets_on_disk(self) -> list[str]:
         return sets_in(self.folder)
 
-    def getting_steps(self, sets: tuple[str, ...], stage: "Stage") -> Iterator[Step]:
+    def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
         for name in sets:
-            manifests_of_set(self.folder, self.work.prefix, name)
-        return iter(())
+            manifests_of_set(self.folder, self.options.prefix, name)
+        return {}
 
     def files(self, set_name: str) -> Iterator[File]:
-        for path in manifests_of_set(self.folder, self.work.prefix, set_name):
+        for path in manifests_of_set(self.folder, self.options.prefix, set_name):
             yield str(path.relative_to(self.folder)), path.stat()
 
     def utterance_seconds(self, set_name: str) -> Iterator[float]:
@@ -47,5 +43,5 @@ class IcefallManifests(Corpus):
         from khumbu.corpora.custom.reading import Reading
 
         names = [name for name, _ in self.files(set_name)]
-        rows = LhotseManifests(Reading(self.folder, Settings(sets_by_name=False), self.texts), names, None).rows()
+        rows = LhotseManifests(Reading(self.folder, ReadingOptions(sets_by_name=False), self.texts), names, None).rows()
         return Catalogue(replace(row, set=set_name) for row in rows).entries(set_name)

@@ -26,7 +26,7 @@ class Musan(Corpus):
 
     def check_on_disk(self, sets: tuple[str, ...]) -> None:
         if not self.sets_on_disk():
-            raise UserError(f"--musan-dir {self.settings.corpus_dir} holds no music, speech or noise folder.")
+            raise UserError(f"--musan-dir {self.options.corpus_dir} holds no music, speech or noise folder.")
 
     def archives(self, sets: tuple[str, ...]) -> dict[str, Archive]:
         return {self.prefix: ARCHIVE}

@@ -16,10 +16,9 @@ import numpy as np
 import soundfile
 import soxr
 
-from khumbu.arrays import Array, Floats
+from khumbu.arrays import Floats
 from khumbu.corpora.demo import VOICES
 from khumbu.digests import rank
-from khumbu.engine.job import Job
 from khumbu.errors import UserError
 
 SAMPLING_RATE = 16000
@@ -42,10 +41,10 @@ _SYNCHRONOUS, _DONT_EXIT, _UTF8, _RATE, _PITCH = 2, 0x8000, 1, 1, 3
 
 def sentences(set_name: str, seed: int) -> Iterator[str]:
     """Every few sentences use each word once. A sentence's rank gives it to one set, so none is in two."""
-    chance = random.Random(f"{seed} {set_name}")
+    rng = random.Random(f"{seed} {set_name}")
     rows = [row.split() for row in GRAMMAR]
     while True:
-        batch = [" ".join(words) for words in zip(*(chance.sample(row, len(row)) for row in rows), strict=True)]
+        batch = [" ".join(words) for words in zip(*(rng.sample(row, len(row)) for row in rows), strict=True)]
         if all(list(VOICES)[rank(sentence, seed) % len(VOICES)] == set_name for sentence in batch):
             yield from batch
 
@@ -91,30 +90,21 @@ def _fresh_espeak() -> Iterator[_Espeak]:
         yield _Espeak(ctypes.CDLL(library), data)
 
 
-def synthesize_set(job: Job) -> None:
-    name, seed = job.param("set", str), job.settings["seed"]
+def synthetic_files(name: str, count: int, seed: int) -> Iterator[tuple[str, bytes]]:
+    """A set in LibriSpeech's layout: each file's place in the set's folder, and its contents."""
     voices, first_speaker = VOICES[name], 100 * (1 + list(VOICES).index(name))
-    folder = job.path("folder") / name
-    transcripts: dict[Path, list[str]] = {}
+    transcripts: dict[str, list[str]] = {}
     with _fresh_espeak() as espeak:
-        for number, text in enumerate(itertools.islice(sentences(name, seed), job.settings["demo_utterances"])):
+        for number, text in enumerate(itertools.islice(sentences(name, seed), count)):
             turn, voice = divmod(number, len(voices))
             speaker = first_speaker + voice
-            utterance, chapter = f"{speaker}-1-{turn:04d}", folder / f"{speaker}/1"
-            chance = np.random.default_rng(rank(utterance, seed))
-            speech = espeak.speak(text, voices[voice], int(chance.integers(170, 200)), int(chance.integers(35, 65)))
-            samples = np.pad(speech * chance.uniform(0.4, 0.8), round(_EDGE_SECONDS * SAMPLING_RATE))
-            _write_audio(job, chapter / f"{utterance}.flac", samples + chance.normal(0, _NOISE_LEVEL, len(samples)))
-            transcripts.setdefault(chapter / f"{speaker}-1.trans.txt", []).append(f"{utterance} {text}\n")
-    for path, lines in transcripts.items():
-        job.output(path).write_text("".join(lines))
-    job.output(folder / "SYNTHETIC.txt").write_text(_NOTICE)
-
-
-def _write_audio(job: Job, path: Path, samples: Array) -> None:
-    flac = io.BytesIO()
-    soundfile.write(flac, samples, SAMPLING_RATE, format="FLAC")
-    temporary = job.output(path)
-    temporary.write_bytes(flac.getvalue())
-    if path.exists() and path.read_bytes() == flac.getvalue():
-        shutil.copystat(path, temporary)  # later stages know audio by its size and time
+            utterance = f"{speaker}-1-{turn:04d}"
+            rng = np.random.default_rng(rank(utterance, seed))
+            speech = espeak.speak(text, voices[voice], int(rng.integers(170, 200)), int(rng.integers(35, 65)))
+            samples = np.pad(speech * rng.uniform(0.4, 0.8), round(_EDGE_SECONDS * SAMPLING_RATE))
+            noisy = samples + rng.normal(0, _NOISE_LEVEL, len(samples))
+            soundfile.write(flac := io.BytesIO(), noisy, SAMPLING_RATE, format="FLAC")
+            yield f"{speaker}/1/{utterance}.flac", flac.getvalue()
+            transcripts.setdefault(f"{speaker}/1/{speaker}-1.trans.txt", []).append(f"{utterance} {text}\n")
+    yield from ((path, "".join(lines).encode()) for path, lines in transcripts.items())
+    yield "SYNTHETIC.txt", _NOTICE.encode()

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from khumbu.corpora.archives import Archive
 from khumbu.corpora.corpus import POOL, SETS, Corpus, Division, Entry, Quota
 from khumbu.corpora.files import File, FilesState, walk
+from khumbu.corpora.lengths import declared_seconds
 from khumbu.corpora.pairing import Line, paired
 from khumbu.errors import UserError, did_you_mean
 
@@ -31,18 +32,16 @@ class UndividedCorpus(Corpus):
                 raise UserError(f"{self.prefix} has no set {name}.{did_you_mean(name, SETS)}")
 
     def division_settings(self) -> dict[str, Any]:
-        return {name: getattr(self.settings, name) for name in ("dev_fraction", "test_fraction", "seed")}
+        return {name: getattr(self.options, name) for name in ("dev_fraction", "test_fraction", "seed")}
 
     def division(self) -> Division:
-        dev, test = self.settings.dev_fraction, self.settings.test_fraction
+        dev, test = self.options.dev_fraction, self.options.test_fraction
         return Division((Quota(dev, from_the_end=True, at_least=1), Quota(test, at_least=1)), by_utterance=True)
 
     def state(self, set_name: str) -> FilesState:
         return super().state(POOL)
 
     def utterance_seconds(self, set_name: str) -> Iterator[float]:
-        from khumbu.corpora.survey import declared_seconds
-
         return declared_seconds(str(self.folder / entry.path) for entry in self.entries(set_name) if entry.path)
 
 

@@ -20,7 +20,7 @@ class WenetSpeech4Tts(UndividedCorpus):
 
     @property
     def folder(self) -> Path:
-        if self.settings.corpus_dir is None:
+        if self.options.corpus_dir is None:
             raise UserError(
                 "WenetSpeech4TTS cannot be downloaded without accepting its terms. Get it as "
                 "https://wenetspeech4tts.github.io/wenetspeech4tts describes, then give --corpus-dir its folder."
@@ -29,7 +29,7 @@ class WenetSpeech4Tts(UndividedCorpus):
 
     @property
     def _tiers(self) -> tuple[str, ...]:
-        return TIERS[: TIERS.index(self.settings.tier.capitalize()) + 1]
+        return TIERS[: TIERS.index(self.options.tier.capitalize()) + 1]
 
     @property
     def _scores(self) -> str:
@@ -43,7 +43,7 @@ class WenetSpeech4Tts(UndividedCorpus):
         self.require(_LIST)
 
     def division_settings(self) -> dict[str, Any]:
-        return super().division_settings() | {"tier": self.settings.tier}
+        return super().division_settings() | {"tier": self.options.tier}
 
     def files(self, set_name: str) -> Iterator[File]:
         for name in (_LIST, self._scores, *self._tiers):

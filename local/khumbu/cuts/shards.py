@@ -1,17 +1,13 @@
 """The shards that stage 3 lays out, as later stages see them."""
 
 import itertools
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
-from khumbu.engine.counts import Amount
-from khumbu.engine.job import Job
-from khumbu.engine.stage import Stage
-from khumbu.manifests import Cut, Recording, cut_at_speed, recording_at_speed
-from khumbu.paths import WorkDir
-from khumbu.storage import jsonl, packs
+from khumbu.counts import Amount
+from khumbu.manifests import Cut, cut_at_speed, recording_at_speed
+from khumbu.storage import packs
 
 SPEEDS = (0.9, 1.1)
 SEVERAL = "several: "
@@ -60,35 +56,3 @@ class CutSource(msgspec.Struct):
                 recording = recording_at_speed(own[0].recording, factor)
                 cuts += (cut_at_speed(cut, recording, factor) for cut in own)
         return cuts
-
-
-def identified_recordings(work: WorkDir, set_name: str) -> Iterator[tuple[Recording, str]]:
-    """Each with the identity of its audio, from stage 1."""
-    recordings = jsonl.read(work.recordings(set_name), Recording)
-    return zip(recordings, jsonl.read(work.audio_identities(set_name), str), strict=True)
-
-
-def cuts_of(job: Job) -> list[Cut]:
-    return job.param("cuts", CutSource).read(job.work.root)
-
-
-class ShardedSet:
-    """A set's cuts as stage 3 last wrote them, with or without the speed copies."""
-
-    def __init__(self, stage: Stage, name: str, copies: bool, made_by: str = "cuts") -> None:
-        stamp = stage.stamps.get(made_by, stage.key(name))
-        self.name, self.copies = name, copies and stamp.settings["perturb_speed"]
-        self._pack = stage.work.relative(stage.work.packed_cuts(name, made_by))
-        self.digest = stamp.outputs[self._pack].checksum + " and copies" * self.copies
-        self.shards = msgspec.convert(stamp.facts["shards"], list[CutShard])
-
-    @property
-    def amount(self) -> Amount:
-        return sum((shard.selection(self.copies).amount for shard in self.shards), Amount())
-
-    def source(self, shard: CutShard) -> CutSource:
-        return CutSource(self._pack, shard.extent, self.copies)
-
-    @property
-    def sources(self) -> list[CutSource]:
-        return [self.source(shard) for shard in self.shards]

@@ -3,7 +3,7 @@
 from types import TracebackType
 from typing import Self
 
-from khumbu.engine.counts import Amount, Counts
+from khumbu.counts import Amount, Counts
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 

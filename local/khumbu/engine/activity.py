@@ -5,7 +5,7 @@ import contextlib
 import msgspec
 
 from khumbu.engine.locks import is_being_written
-from khumbu.paths import StateDir
+from khumbu.engine.work_dir import WorkDir
 
 FORMAT_VERSION = 1
 _SHOWN = 8
@@ -27,7 +27,7 @@ class Activity(msgspec.Struct, kw_only=True):
     failed: list[Entry]  # those that wait for another try too
 
 
-def write_activity(state: StateDir, stage: str, activity: Activity) -> None:
+def write_activity(state: WorkDir, stage: str, activity: Activity) -> None:
     draft = state.jobs(stage) / "activity.tmp"
     with contextlib.suppress(OSError):  # a full disk is for the work itself to report
         state.activity(stage).parent.mkdir(exist_ok=True)
@@ -35,7 +35,7 @@ def write_activity(state: StateDir, stage: str, activity: Activity) -> None:
         draft.replace(state.activity(stage))
 
 
-def describe_activity(state: StateDir, stage: str) -> list[str]:
+def describe_activity(state: WorkDir, stage: str) -> list[str]:
     try:
         activity = msgspec.json.decode(state.activity(stage).read_bytes(), type=Activity)
     except (OSError, msgspec.DecodeError):

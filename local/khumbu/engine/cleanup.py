@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -11,9 +12,8 @@ from khumbu.engine.lease import remove
 from khumbu.engine.shelf import Shelf
 from khumbu.engine.stamps import Stamp, Stamps
 from khumbu.engine.task import Task
+from khumbu.engine.work_dir import WorkDir, is_manifest
 from khumbu.errors import UserError
-from khumbu.paths import StateDir, is_manifest
-from khumbu.settings.stages import STAMPED
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import write_atomically
 
@@ -26,7 +26,7 @@ class _Retired(msgspec.Struct):
 class Cleanup:
     """Of one stage, under its lock. `say` tells the user of hand edits that were kept."""
 
-    def __init__(self, state: StateDir, stamps: Stamps, stage: str, say: Callable[[str], None] = print) -> None:
+    def __init__(self, state: WorkDir, stamps: Stamps, stage: str, say: Callable[[str], None] = print) -> None:
         self._state, self._stamps, self._stage, self._say = state, stamps, stage, say
         self.shelf = Shelf(state, stamps, stage)
 
@@ -94,12 +94,12 @@ class Cleanup:
 
 
 def all_results(stamps: Stamps) -> list[tuple[str, str, Stamp]]:
-    """(stage, name, stamp) of all but the shards."""
-    names = ((stage, name) for stage in STAMPED for name in stamps.names(stage, shards=False))
+    """(stage, name, stamp) of all but the shards, also of stages that the recipe does not have now."""
+    names = ((stage, name) for stage in stamps.stages() for name in stamps.names(stage, shards=False))
     return [(stage, name, stamp) for stage, name in names if (stamp := stamps.find(stage, name))]
 
 
-def withdraw_everywhere(state: StateDir, stamps: Stamps, groups: tuple[str, ...], say: Callable[[str], None]) -> None:
+def withdraw_everywhere(state: WorkDir, stamps: Stamps, groups: tuple[str, ...], say: Callable[[str], None]) -> None:
     """Remove what any stage has put in data/ for these groups of tasks, but for its shards.
 
     It needs the lock of a stage that all those stages read.
@@ -108,20 +108,21 @@ def withdraw_everywhere(state: StateDir, stamps: Stamps, groups: tuple[str, ...]
     for stage, name, stamp in all_results(stamps):
         if any(f"/{group}/" in f"/{name}/" for group in groups) and any(f.startswith("data/") for f in stamp.outputs):
             found.setdefault(stage, []).append(name)
-    for stage, names in reversed(found.items()):
-        cleanup = Cleanup(state, stamps, stage, say)
-        folders = {(state.root / file).parent for name in names for file in stamps.get(stage, name).outputs}
-        cleanup.discard(names)
-        cleanup.sweep()
-        for folder in folders:
-            with suppress(OSError):
-                folder.rmdir()
+    folders: set[Path] = set()
+    for stage, names in found.items():
+        folders |= {(state.root / file).parent for name in names for file in stamps.get(stage, name).outputs}
+        Cleanup(state, stamps, stage, say).discard(names)
+    for stage in found:
+        Cleanup(state, stamps, stage, say).sweep()
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
     for link in (state.root / file for _, _, stamp in all_results(stamps) for file in stamp.links):
         if found and link.is_symlink() and not link.exists():
             link.unlink()
 
 
-def _named_in_manifests(state: StateDir, results: list[Stamp], files: set[str]) -> set[str]:
+def _named_in_manifests(state: WorkDir, results: list[Stamp], files: set[str]) -> set[str]:
     """Converted files are too many for stamps to list as used, so when one retires the manifests are searched."""
     folder = state.relative(state.converted)
     wanted = {file for file in files if file.startswith(f"{folder}/")}

@@ -1,6 +1,5 @@
 """Running one task: write under temporary names, rename, and stamp last."""
 
-import importlib
 import os
 import resource
 import sys
@@ -11,12 +10,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from khumbu.engine.counts import Counts
+from khumbu.code.folders import blamed
+from khumbu.counts import Counts
 from khumbu.engine.lease import Lease, remove
-from khumbu.engine.stamps import INTERRUPTED, Output, Stamp, Stamps, changed_settings
+from khumbu.engine.stamps import INTERRUPTED, Stamp, Stamps, Written, changed_settings
 from khumbu.engine.task import Task
+from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError, explain_os_error
-from khumbu.paths import WorkDir
 from khumbu.storage.atomic import sync, temporary_name
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class Job:
         self._on_advance = on_advance
         self._audio_seconds = 0.0
         self._outputs: dict[Path, Path] = {}
-        self._carried: dict[str, Output] = {}
+        self._carried: dict[str, Written] = {}
         self._lease, self._journal = lease, lease.new_file()
         self._temporaries: list[Path] = []
 
@@ -98,9 +98,11 @@ class Job:
 
     def run(self) -> None:
         started = time.monotonic()
-        module, _, name = self.task.function.partition(":")
         try:
-            getattr(importlib.import_module(module), name)(self)
+            try:
+                self.task.function(self)
+            except (Exception, SystemExit) as error:
+                raise blamed(error, str(self.task))  # noqa: B904
             self._commit(time.monotonic() - started)
         except OSError as error:
             raise UserError(f"{self.task}: {explain_os_error(error)}") from error
@@ -131,7 +133,7 @@ class Job:
             else:
                 for file in temporary.iterdir() if temporary.is_dir() else [temporary]:
                     sync(file)
-                stamp.outputs[self.work.relative(path)] = Output.of(temporary)
+                stamp.outputs[self.work.relative(path)] = Written.of(temporary)
                 if temporary.is_dir():
                     stamp.file_counts[self.work.relative(path)] = len(os.listdir(temporary))
         unchanged = [] if self.context.force else [path for path in self._outputs if self._is_in_place(path, stamp)]
@@ -153,7 +155,7 @@ class Job:
         name, old = self.work.relative(path), self.stamps.find(self.task.stage, self.task.name)
         if name not in stamp.outputs or (old and old.outputs.get(name, stamp.outputs[name]) != stamp.outputs[name]):
             return False
-        return path.is_file() and not path.is_symlink() and Output.of(path) == stamp.outputs[name]
+        return path.is_file() and not path.is_symlink() and Written.of(path) == stamp.outputs[name]
 
     def _void(self, stamp_path: Path) -> None:
         if old := self.stamps.find(self.task.stage, self.task.name):

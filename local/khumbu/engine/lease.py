@@ -10,26 +10,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from khumbu.paths import StateDir
+from khumbu.engine.work_dir import WorkDir
 
 _JOURNAL, _REVOKED = ".journal", ".revoked"
 
 
 @dataclass(frozen=True)
 class Lease:
-    state: StateDir
+    state: WorkDir
     stage: str
     name: str
 
     @classmethod
-    def grant(cls, state: StateDir, stage: str) -> "Lease":
+    def grant(cls, state: WorkDir, stage: str) -> "Lease":
         """Needs the stage's lock."""
         lease = cls(state, stage, os.urandom(6).hex())
         lease.folder.mkdir(parents=True)
         return lease
 
     @classmethod
-    def outstanding(cls, state: StateDir, stage: str) -> list["Lease"]:
+    def outstanding(cls, state: WorkDir, stage: str) -> list["Lease"]:
         names = os.listdir(state.leases(stage)) if state.leases(stage).is_dir() else []
         return [cls(state, stage, name.removesuffix(_REVOKED)) for name in names]
 

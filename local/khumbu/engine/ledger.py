@@ -9,19 +9,19 @@ from typing import NoReturn
 
 from khumbu.engine.activity import Activity, Entry, write_activity
 from khumbu.engine.job import NOTICE
+from khumbu.engine.launchers.logs import last_lines
 from khumbu.engine.lease import Lease
 from khumbu.engine.progress import Progress
 from khumbu.engine.stamps import Stamps
 from khumbu.engine.task import FOLLOW, Step, Task
+from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
-from khumbu.launchers.logs import last_lines
-from khumbu.paths import StateDir
 
 _PUBLISH_EVERY_SECONDS = 0.5
 
 
 class Ledger:
-    def __init__(self, state: StateDir, run: str, step: Step, stale: list[Task], record: Callable[[str], None]) -> None:
+    def __init__(self, state: WorkDir, run: str, step: Step, stale: list[Task], record: Callable[[str], None]) -> None:
         """`record` keeps a line in the stage's log."""
         self.tasks = sorted(stale, key=lambda task: -task.seconds)
         self._state, self._run, self._stage, self._record = state, run, stale[0].stage, record
@@ -67,7 +67,7 @@ class Ledger:
 
     def note_failure(self, task: Task, text: str) -> None:
         self._running.pop(task.name, None)
-        self._failed[task.name] = Entry(str(task), text.partition("\n")[0].removeprefix(f"{task}: "))
+        self._failed[task.name] = Entry(str(task), text.split("\n")[0].removeprefix(f"{task}: "))
 
     def failed(self, task: Task, message: str, log: Path) -> NoReturn:
         """The task itself raised, as it would again."""

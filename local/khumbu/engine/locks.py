@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from khumbu.engine.info import StageInfo
+from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
-from khumbu.paths import StateDir
-from khumbu.settings.stages import StageInfo
 
 # A run that was just killed needs a moment to let go.
 _PATIENCE_SECONDS = 1.0
@@ -17,7 +17,7 @@ _PATIENCE_SECONDS = 1.0
 
 @contextmanager
 def stage_lock(
-    state: StateDir, stage: StageInfo, holder: StageInfo, patience: float = _PATIENCE_SECONDS
+    state: WorkDir, stage: StageInfo, holder: StageInfo, patience: float = _PATIENCE_SECONDS
 ) -> Iterator[None]:
     """Hold `stage` for writing, or for reading if the holder is a later stage."""
     path = state.lock(stage.name)
@@ -31,13 +31,13 @@ def stage_lock(
         yield
 
 
-def require_free(state: StateDir, stage: StageInfo) -> None:
+def require_free(state: WorkDir, stage: StageInfo) -> None:
     if state.lock(stage.name).exists():
         with state.lock(stage.name).open("a+") as file:
             _acquire(file, stage, fcntl.LOCK_EX, _PATIENCE_SECONDS)
 
 
-def is_being_written(state: StateDir, stage: str) -> bool:
+def is_being_written(state: WorkDir, stage: str) -> bool:
     try:
         with state.lock(stage).open() as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

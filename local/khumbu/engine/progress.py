@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any
 
-from khumbu.engine.counts import hours
+from khumbu.counts import clock, hours
 
 _LINE_EVERY_SECONDS = 30.0
 
@@ -56,10 +56,3 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
-
-
-def clock(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.1f} s"
-    minutes, second = divmod(round(seconds), 60)
-    return f"{minutes} min {second} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

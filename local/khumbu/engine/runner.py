@@ -8,19 +8,21 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
+from khumbu.code.folders import OwnCodeError
+from khumbu.counts import clock
 from khumbu.engine import recovery
 from khumbu.engine.cleanup import Cleanup, withdraw_everywhere
+from khumbu.engine.executors.base import Executor, Workplace
+from khumbu.engine.executors.choice import Executors
 from khumbu.engine.job import Context, Job
+from khumbu.engine.launchers import late_files
 from khumbu.engine.lease import Lease
 from khumbu.engine.ledger import Ledger
 from khumbu.engine.locks import stage_lock
-from khumbu.engine.progress import clock
 from khumbu.engine.stage import Stage, Verdict, explain
 from khumbu.engine.stamps import NEW, NotReady
 from khumbu.engine.task import Step, Task
 from khumbu.errors import DISK_FULL, UserError
-from khumbu.executors.base import Executor
-from khumbu.launchers import late_files
 
 _NEARLY_FULL_BYTES = 4 << 20
 
@@ -33,7 +35,7 @@ class _Effort:
 
 
 class StageRunner:
-    def __init__(self, stage: Stage, make_executor: Callable[[Context], Executor], force: bool) -> None:
+    def __init__(self, stage: Stage, force: bool = False, executors: type[Executors] = Executors) -> None:
         self._stage, self._force = stage, force
         run = stage.run
         self._context = Context(
@@ -44,7 +46,7 @@ class StageRunner:
             batch_duration=run.options.batch_duration,
             run=os.urandom(6).hex(),
         )
-        self._make_executor = make_executor
+        self._executors = executors(Workplace(self._context, stage.work, stage.info.name, run.options))
         self._cleanup = Cleanup(stage.work, stage.stamps, stage.info.name, self._say)
         self._effort = _Effort()
         self._redone: set[str] = set()  # labels whose redo has been explained
@@ -54,7 +56,7 @@ class StageRunner:
         try:
             self._run(check_inputs)
         except Exception as error:
-            is_explained = isinstance(error, UserError | OSError | NotReady)
+            is_explained = isinstance(error, UserError | OSError | NotReady) and not isinstance(error, OwnCodeError)
             with suppress(OSError):
                 self._record(f"failed: {error if is_explained else traceback.format_exc()}")
             raise
@@ -73,10 +75,10 @@ class StageRunner:
             check_inputs()
             lease = Lease.grant(work, stage.info.name)
             stack.enter_context(lease.temporary_folder())
-            executor = stack.enter_context(closing(self._make_executor(self._context)))
+            stack.callback(self._executors.close)
             verdict = Verdict()
-            for step in stage.steps():
-                self._run_step(step, executor, lease)
+            for step in stage.plan():
+                self._run_step(step, lease)
                 verdict.add_finished(step, stage.stamps)
             work.activity(stage.info.name).unlink(missing_ok=True)
             # Earlier stages' files may have been kept only for the manifests that were just replaced.
@@ -84,7 +86,7 @@ class StageRunner:
                 Cleanup(work, stage.stamps, info.name).sweep()
             self._sum_up(verdict, time.monotonic() - started)
 
-    def _run_step(self, step: Step, executor: Executor, lease: Lease) -> None:
+    def _run_step(self, step: Step, lease: Lease) -> None:
         stage = self._stage
         stale = [(task, "--force") for task in step.tasks] if self._force else stage.stale_tasks(step)
         if step.gone:
@@ -93,11 +95,11 @@ class StageRunner:
         self._cleanup.make_way([task for task, _ in stale])
         if tasks := self._not_on_the_shelf([task for task, _ in stale]):
             with closing(Ledger(stage.work, self._context.run, step, tasks, self._record)) as ledger:
-                if step.on_driver:
-                    self._run_on_driver(tasks, ledger, lease)
-                else:
+                if executor := None if step.on_driver else self._executors.for_step(step):
                     self._run_on_workers(step, ledger, executor)
-            self._take_stock(tasks, late_files.patience() if executor.is_remote and not step.on_driver else 0)
+                else:
+                    self._run_on_driver(tasks, ledger, lease)
+            self._take_stock(tasks, late_files.patience() if executor and executor.is_remote else 0)
         self._cleanup.discard_former_shards(step.tasks)
         self._cleanup.discard(list(step.withdrawn))
 
@@ -169,8 +171,8 @@ class StageRunner:
 
     def _sum_up(self, verdict: Verdict, wall_seconds: float) -> None:
         stage, effort = self._stage, self._effort
-        for line in stage.findings():
-            self._say(line)
+        for line in stage.findings:
+            self._say(f"{stage.info.name}: {line}")
         if not effort.tasks:
             self._say(summary(stage, verdict, "up to date"))
             return
@@ -194,6 +196,11 @@ class StageRunner:
         logs.mkdir(parents=True, exist_ok=True)
         with (logs / "stage.log").open("a", encoding="utf-8", errors="backslashreplace") as log:
             log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n")
+
+
+def lines_if_done(stage: Stage) -> list[str]:
+    verdict = stage.verdict()
+    return [*(f"{stage.info.name}: {line}" for line in verdict.findings), summary(stage, verdict, "up to date")]
 
 
 def summary(stage: Stage, verdict: Verdict, outcome: str) -> str:

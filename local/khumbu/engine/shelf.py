@@ -11,10 +11,11 @@ from pathlib import Path
 import msgspec
 
 from khumbu.digests import digest
+from khumbu.engine.inputs import for_digest
 from khumbu.engine.lease import remove
 from khumbu.engine.stamps import INTERRUPTED, VOID_VERSIONS, Stamp, Stamps, fault_in_outputs
 from khumbu.engine.task import Task, is_shard
-from khumbu.paths import StateDir
+from khumbu.engine.work_dir import WorkDir
 from khumbu.storage.atomic import replacing, write_atomically
 
 _ENTRY = "entry.json"
@@ -28,11 +29,11 @@ class Shelved(msgspec.Struct):
 class Shelf:
     """One stage's. Changing it needs the stage's lock."""
 
-    def __init__(self, state: StateDir, stamps: Stamps, stage: str) -> None:
+    def __init__(self, state: WorkDir, stamps: Stamps, stage: str) -> None:
         self._state, self._stamps, self._stage = state, stamps, stage
 
     def folder(self, name: str, made: Stamp | Task) -> Path:
-        return self._state.shelf(self._stage) / digest([name, made.version, made.settings, made.inputs])
+        return self._state.shelf(self._stage) / digest([name, made.version, made.settings, for_digest(made.inputs)])
 
     def put(self, name: str, choice: str) -> None:
         """Keep this task's result, if another choice than the present one made it and it is whole."""

@@ -1,25 +1,24 @@
 """What a stage is, and the check of whether it is done."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
+from khumbu.code.reference import Reference
+from khumbu.counts import Counts
 from khumbu.digests import digest
-from khumbu.engine.counts import Counts
-from khumbu.engine.stamps import NEW, NotReady, Stamps
+from khumbu.engine.info import StageInfo
+from khumbu.engine.inputs import CODE
+from khumbu.engine.job import Job
+from khumbu.engine.run import Run
+from khumbu.engine.stamps import NEW, NotReady, Stamp, Stamps
 from khumbu.engine.task import Step, Task
-from khumbu.paths import WorkDir
-from khumbu.settings.layers import Configuration
-from khumbu.settings.schema import OPTIONS, Settings
-from khumbu.settings.stages import StageInfo
+from khumbu.settings.common import Settings
+from khumbu.settings.option import Option, options_of
 from khumbu.settings.values import show
 
-_SHAPE_THE_CUTS = [
-    name
-    for name, option in OPTIONS.items()
-    if option.owner is Settings and option.group != "Where" and any(map(option.bears_on, ("manifests", "cuts")))
-]
+_Identity = tuple[str, str, tuple[str, ...], str, str]
 
 
 @dataclass
@@ -28,8 +27,10 @@ class Verdict:
 
     reasons: list[str] = field(default_factory=list)  # why work remains; none if it is done
     begun: bool = False
+    waits_for: str = ""  # where it cannot be planned yet
     shards: int = 0
     counts: Counts | None = None
+    findings: list[str] = field(default_factory=list)
 
     @property
     def done(self) -> bool:
@@ -43,46 +44,57 @@ class Verdict:
                 self.counts = self.counts + counts if self.counts else counts
 
 
-class Run:
-    """One invocation: its settings, its work directory, and what it has learnt of the stages."""
+class Stage:
+    """A stage over some sets. Its options and outputs are attributes of its class.
 
-    def __init__(self, configuration: Configuration, prefix: str) -> None:
-        self.configuration = configuration
-        self.options = configuration.options
-        self.work = WorkDir(configuration.work_dir, prefix)
-        self.stamps = Stamps(self.work)
-        self.memory: dict[object, Any] = {}  # what was found out about the disk, until it may have changed
-
-    @property
-    def settings(self) -> Settings:
-        return self.configuration.settings
-
-    @property
-    def sets(self) -> tuple[str, ...]:
-        only = self.options.only_sets
-        return tuple(name for name in self.settings.all_sets if name in only or not only)
-
-    def beside(self, configuration: Configuration, prefix: str) -> "Run":
-        """A run on a second corpus in the same work directory."""
-        other = Run(configuration, prefix)
-        other.stamps, other.memory = self.stamps, self.memory
-        return other
-
-    def forget(self) -> None:
-        self.stamps.forget()
-        self.memory.clear()
-
-
-class Stage(ABC):
-    """A numbered stage over some sets. Planning it reads stamps and sizes only, and imports nothing heavy."""
+    Planning it reads stamps and sizes only, and imports nothing heavy.
+    """
 
     info: ClassVar[StageInfo]
+    reads: ClassVar[tuple[str, ...]] = ()  # the stages whose results it may need
+    extends: ClassVar[str] = ""  # a stage that it adds to, so that later readers of that need this one too
+    also_takes: ClassVar[tuple[str, ...]] = ()  # other stages' options that bear on it
+    sections: ClassVar[tuple[Any, ...]] = ()  # of the report
     pools_training_sets: ClassVar[bool] = False  # if so, running it for one training set runs it for all
+    code: ClassVar[str] = ""  # the fingerprint of a user's own
 
-    def __init__(self, run: Run, sets: tuple[str, ...]) -> None:
-        self.run, self.sets = run, sets
+    def __init__(self, run: Run, sets: tuple[str, ...], part: str = "") -> None:
+        """With `part` it is only as much of the stage as some later one reads."""
+        self.run, self.sets, self.part = run, sets, part
         self.work, self.stamps = run.work, run.stamps
-        self._findings: list[str] = []  # for what only the planning of its steps finds out
+        self.findings: list[str] = []
+
+    # What a stage says of itself.
+
+    def steps(self) -> Iterator[Step]:
+        """Each step is done before the next is asked for, so a later one may read earlier stamps."""
+        raise NotImplementedError
+
+    def needs(self) -> list["Stage"]:
+        """The stages that must be done first."""
+        return [self.earlier(name) for name in self.reads]
+
+    def may_use(self) -> list["Stage"]:
+        """The stages whose results it takes if they are there."""
+        return []
+
+    def packages(self) -> tuple[str, ...]:
+        """Those that its work imports."""
+        return ()
+
+    def prepare(self) -> list[str]:
+        """Before any stage runs: fetch and check what this one needs from outside. Gives notices."""
+        return []
+
+    def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp] | None:
+        """For later stages: the set's cuts as this one leaves them, if it writes any."""
+        return None
+
+    def recheck(self, is_chosen: bool) -> tuple[str, "Stage"] | None:
+        """Why it should run unasked though it has most likely nothing to change, and the stage to run for that."""
+        return None
+
+    # What it plans with.
 
     @property
     def settings(self) -> Settings:
@@ -92,47 +104,50 @@ class Stage(ABC):
     def train_sets(self) -> tuple[str, ...]:
         return tuple(name for name in self.sets if name in self.settings.train_sets)
 
-    def needs(self) -> list["Stage"]:
-        """The stages that must be done first."""
-        return []
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        return options_of(cls)
 
-    def may_use(self) -> list["Stage"]:
-        """The stages whose results it takes if they are there."""
-        return []
+    def value_of(self, option: Option) -> Any:
+        return getattr(self.settings, option.name)
 
-    def modules(self) -> tuple[str, ...]:
-        """The packages that its work imports."""
-        return ()
+    def pick(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self.settings, name) for name in names}
 
-    def prepare(self) -> list[str]:
-        """Before any stage runs: fetch and check what this one needs from outside. Gives notices."""
-        return []
+    def earlier(self, name: str, sets: Iterable[str] | None = None, part: str = "") -> Any:
+        """Another stage, by default on the same sets."""
+        return self.run.recipe.stages[name](self.run, self.sets if sets is None else tuple(dict.fromkeys(sets)), part)
 
-    @abstractmethod
-    def steps(self) -> Iterator[Step]:
-        """Each step is done before the next is asked for, so a later one may read earlier stamps."""
-
-    def findings(self) -> list[str]:
-        """Lines about the finished results."""
-        return [f"{self.info.name}: {finding}" for finding in self._findings]
-
-    def task(self, name: str, label: str, function: str, **fields: Any) -> Task:
-        return Task(stage=self.info.name, name=name, prefix=self.work.prefix, label=label, function=function, **fields)
-
-    def lasting_task(self, name: str, label: str, function: str, **fields: Any) -> Task:
-        """For a fit or a sample, which later results rest on: what it replaces is always shelved."""
-        return self.task(name, label, function, choice=digest([fields["settings"], fields["inputs"]]), **fields)
-
-    def choice(self, *own: object) -> str:
-        """For a shard: what the user chose for it, and for the stages that made its cuts."""
-        return digest([[show(value) for value in self.pick(*_SHAPE_THE_CUTS).values()], own])
+    def extensions(self, name: str, sets: tuple[str, ...]) -> list[Any]:
+        """The stages before this one that extend that one."""
+        before = list(self.run.recipe.stages.values())[: self.run.place(self.info.name)]
+        return [each(self.run, sets) for each in before if each.extends == name]
 
     def key(self, set_name: str) -> str:
         """Names a set's stamps. With the prefix in it, two prefixes keep their results apart."""
         return f"{self.work.prefix}_{set_name}"
 
-    def pick(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self.settings, name) for name in names}
+    def task(self, name: str, label: str, function: Callable[[Job], None] | Reference, **fields: Any) -> Task:
+        """Paths among its params become relative to the work directory, for `Job.path`."""
+        params = fields.get("params", {}).items()
+        fields["params"] = {key: self.work.relative(each) if isinstance(each, Path) else each for key, each in params}
+        fields["inputs"] = fields.get("inputs", {}) | ({CODE: self.code} if self.code else {})
+        stage, prefix = self.info.name, self.work.prefix
+        return Task(stage=stage, name=name, prefix=prefix, label=label, function=Reference.to(function), **fields)
+
+    def lasting_task(self, name: str, label: str, function: Callable[[Job], None] | Reference, **fields: Any) -> Task:
+        """For a fit or a sample, which later results rest on: what it replaces is always shelved."""
+        return self.task(name, label, function, choice=digest([fields["settings"], fields["inputs"]]), **fields)
+
+    def note(self, finding: str) -> None:
+        """While planning: a line about the finished results, for the user and the report."""
+        self.findings.append(finding)
+
+    # Whether it is done.
+
+    def plan(self) -> Iterator[Step]:
+        self.findings = []
+        return self.steps()
 
     def stale_tasks(self, step: Step) -> list[tuple[Task, str]]:
         reasons = ((task, self.stamps.why_stale(task, self.settings.max_reject_rate)) for task in step.tasks)
@@ -145,29 +160,36 @@ class Stage(ABC):
         return verdict
 
     @property
-    def _identity(self) -> tuple[int, str, tuple[str, ...], str]:
-        return self.info.number, self.work.prefix, self.sets, type(self).__name__
+    def _identity(self) -> _Identity:
+        return self.info.name, self.work.prefix, self.sets, self.part, type(self).__name__
 
     def _check(self) -> Verdict:
         verdict = Verdict()
         try:
-            for step in self.steps():
+            for step in self.plan():
                 if stale := self.stale_tasks(step):
                     verdict.reasons = explain(step, stale)
                     verdict.begun |= len(stale) < len(step.tasks) or any(reason != NEW for _, reason in stale)
                     break
                 verdict.add_finished(step, self.stamps)
         except NotReady as waiting:
-            verdict.reasons = [f"{self.info.name}: {waiting}"]
+            verdict.reasons, verdict.waits_for = [f"{self.info.name}: {waiting}"], str(waiting)
+        verdict.findings = self.findings
         return verdict
+
+    def _extended(self, stages: list["Stage"]) -> list["Stage"]:
+        own = (stage for stage in stages if stage.run is self.run)
+        return stages + [each for stage in own for each in self.extensions(stage.info.name, stage.sets)]
 
     def upstream(self, optional: bool = False) -> list["Stage"]:
         """Every stage that it needs, directly or not, in the order they run."""
-        found: dict[tuple[int, str, tuple[str, ...], str], Stage] = {}
-        for stage in self.needs() + (self.may_use() if optional else []):
-            for earlier in (*stage.upstream(), stage):
-                found[earlier._identity] = earlier
-        return [found[key] for key in sorted(found)]
+        found: dict[_Identity, Stage] = {}
+        waiting = self.needs() + (self.may_use() if optional else [])
+        while waiting:
+            if (stage := waiting.pop())._identity not in found:
+                found[stage._identity] = stage
+                waiting += stage.needs() + self._extended([stage])
+        return [found[key] for key in sorted(found, key=lambda key: (self.run.place(key[0]), key))]
 
     def is_current(self) -> bool:
         """Done, and so is all that it needs."""
@@ -178,7 +200,7 @@ class Stage(ABC):
         unfinished: list[Stage] = []
         for stage in self.upstream():
             waiting = {earlier._identity for earlier in unfinished}
-            if any(need._identity in waiting for need in stage.needs()) or not stage.verdict().done:
+            if any(need._identity in waiting for need in stage._extended(stage.needs())) or not stage.verdict().done:
                 unfinished.append(stage)
         return unfinished
 
@@ -196,3 +218,17 @@ def explain(step: Step, stale: list[tuple[Task, str]]) -> list[str]:
             line += f" ({len(group)} of {sum(task.label == label for task in step.tasks)} shards)"
         lines.append(line)
     return lines
+
+
+def settings_in_force(stages: list[Stage]) -> dict[str, str]:
+    """Those that bear on these stages of a run, as they would be typed."""
+    if not stages:
+        return {}
+    run, kinds = stages[0].run, [stage.run.recipe.stages[stage.info.name] for stage in stages]
+    bearing = {
+        *options_of(Settings),
+        *run.recipe.corpus.takes,
+        *(name for kind in kinds for name in (*kind.options(), *kind.also_takes)),
+    }
+    values = ((name, getattr(run.settings, name)) for name in run.recipe.options if name in bearing)
+    return {name: show(value) for name, value in values if value is not None}

@@ -7,30 +7,31 @@ from typing import Any
 
 import msgspec
 
+from khumbu.counts import Amount, Counts
 from khumbu.digests import digest, file_digest
-from khumbu.engine.counts import Amount, Counts
+from khumbu.engine.inputs import from_format_1, what_changed
 from khumbu.engine.task import SHARDS, Task
+from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
-from khumbu.paths import StateDir
 from khumbu.settings.values import show
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NEW = "not done yet"
 # A stamp with one of these versions matches no task, but keeps its facts: what was fitted outlives it.
 INTERRUPTED, DAMAGED = 0, -1
 VOID_VERSIONS = {INTERRUPTED: "it was interrupted", DAMAGED: "validation found it damaged"}
 
 
-class Output(msgspec.Struct, array_like=True):
+class Written(msgspec.Struct, array_like=True):
     size: int
     checksum: str
 
     @staticmethod
-    def of(path: Path) -> "Output":
+    def of(path: Path) -> "Written":
         if not path.is_dir():
-            return Output(path.stat().st_size, file_digest(path))
-        files = {file.name: Output.of(file) for file in path.iterdir()}
-        return Output(sum(each.size for each in files.values()), digest(files))
+            return Written(path.stat().st_size, file_digest(path))
+        files = {file.name: Written.of(file) for file in path.iterdir()}
+        return Written(sum(each.size for each in files.values()), digest(files))
 
 
 class Stamp(msgspec.Struct, kw_only=True):
@@ -41,7 +42,7 @@ class Stamp(msgspec.Struct, kw_only=True):
     settings: dict[str, Any]
     inputs: dict[str, str]
     work_dir: str  # where it lay when the outputs were written
-    outputs: dict[str, Output]
+    outputs: dict[str, Written]
     file_counts: dict[str, int] = {}  # of outputs that are folders, with more files than a run should stat
     links: list[str] = []
     folders: list[str] = []  # put in place whole; only their presence is checked
@@ -53,6 +54,10 @@ class Stamp(msgspec.Struct, kw_only=True):
     peak_megabytes: int = 0
     run: str = ""  # that made it
     choice: str = ""
+
+    def __post_init__(self) -> None:
+        if self.format == 1:
+            self.format, self.inputs = FORMAT_VERSION, from_format_1(self.inputs)
 
     @property
     def digest(self) -> str:
@@ -74,7 +79,7 @@ class NotReady(Exception):
 
 
 class Stamps:
-    def __init__(self, state: StateDir) -> None:
+    def __init__(self, state: WorkDir) -> None:
         self._state = state
         self._read: dict[tuple[str, str], Stamp | None] = {}
 
@@ -98,6 +103,10 @@ class Stamps:
         """Read from disk again, after work was done."""
         self._read.clear()
 
+    def stages(self) -> list[str]:
+        """All that have run here, whether or not the recipe has them now."""
+        return sorted(path.name for path in self._state.stamps("").glob("[!.]*"))
+
     def names(self, stage: str, group: str = "", shards: bool = True) -> Iterator[str]:
         top = self._state.stamps(stage)
         for folder, subfolders, files in os.walk(top / group):
@@ -115,8 +124,8 @@ class Stamps:
             return VOID_VERSIONS.get(stamp.version, "made by another version of this step")
         if changes := changed_settings(stamp, task):
             return ", ".join(changes)
-        if inputs := [name for name in task.inputs | stamp.inputs if stamp.inputs.get(name) != task.inputs.get(name)]:
-            return f"{', '.join(inputs)} changed"
+        if inputs := changed_inputs(stamp, task):
+            return what_changed(inputs)
         if stamp.version != task.version:
             return task.news
         if stamp.counts and stamp.counts.reject_rate > max_reject_rate:
@@ -148,6 +157,10 @@ def fault_in_outputs(root: Path, stamp: Stamp) -> str | None:
     missing = [name for name in stamp.links if not (root / name).is_symlink()]
     missing += [name for name in stamp.folders if not (root / name).is_dir()]
     return f"{missing[0]} is missing" if missing else None
+
+
+def changed_inputs(stamp: Stamp, task: Task) -> list[str]:
+    return [name for name in task.inputs | stamp.inputs if stamp.inputs.get(name) != task.inputs.get(name)]
 
 
 def changed_settings(stamp: Stamp, task: Task) -> list[str]:

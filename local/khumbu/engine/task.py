@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 
+from khumbu.code.reference import Reference
 from khumbu.digests import digest
+from khumbu.engine.inputs import for_digest
 
 SHARDS = "shards"
 FOLLOW = "follow"  # a param that names a log, whose new lines the driver shows
@@ -26,9 +28,9 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     prefix: str  # of the files that it writes
     label: str  # what messages call it; usually a set
-    function: str  # module:name, so that planning never imports what only the work needs
+    function: Reference  # which takes a Job
     settings: dict[str, Any] = {}
-    inputs: dict[str, str] = {}  # what it reads -> a digest of that
+    inputs: dict[str, str] = {}  # a name for what it reads -> a digest of that
     params: dict[str, Any] = {}  # what else the function needs; must not affect the result
     seconds: float = 0.0  # of audio, for progress and for balance
     version: int = 1  # raise it when the function's results change
@@ -47,7 +49,10 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def file_stem(self) -> str:
         """A name that changes with the result, so that a new result never overwrites one in use."""
-        return f"{self.name.rpartition('/')[2]}-{digest([self.settings, self.inputs, self.version])[:8]}"
+        return f"{self.name.rpartition('/')[2]}-{digest([self.settings, for_digest(self.inputs), self.version])[:8]}"
+
+    def replace(self, **changes: Any) -> "Task":
+        return msgspec.structs.replace(self, **changes)
 
     def __str__(self) -> str:
         return f"{self.stage} {self.label}" + (f" shard {self.name.rpartition('/')[2]}" if self.is_shard else "")

@@ -3,17 +3,14 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 
 import numpy as np
 
 from khumbu.arrays import Array, Floats, in_pieces
-from khumbu.engine.job import Job
-from khumbu.features.extraction import Extractor, extract_to_archive
-from khumbu.features.fbank_stage import HOP, SAMPLING_RATE
+from khumbu.features.extractor import Extractor
+from khumbu.features.frames import HOP, SAMPLING_RATE
 from khumbu.manifests import num_frames
-from khumbu.models.device import Device, device_for
-from khumbu.storage.archives import LilcomChunkyArchive, LilcomHdf5Archive
+from khumbu.models.device import Device
 
 _WINDOW_SECONDS = 0.025
 _PREEMPHASIS = np.float32(0.97)
@@ -119,13 +116,3 @@ def _in_torch(window: Floats, filters: Floats, hop: int, device: Device) -> Ener
         return [each.numpy() for each in result.split(list(map(len, frames)))]
 
     return energies
-
-
-_fbank = cache(Fbank)
-
-
-def compute_fbank(job: Job) -> None:
-    archive = LilcomHdf5Archive if job.settings["storage_type"] == "lilcom_hdf5" else LilcomChunkyArchive
-    # Decoding, not the arithmetic, bounds this stage, so all the cores beat one worker on a GPU.
-    fbank = _fbank(job.settings["num_mel_bins"], device=device_for(job, only_if_asked=True))
-    extract_to_archive(job, fbank, archive)

@@ -148,36 +148,6 @@ def add_product(total: Any, scalar: Any, vector: Any) -> Any:
 
 
 @_operation
-def zero_vectors(count: Any) -> Any:
-    """A tuple of them, in float32."""
-    zero = ir.Constant(ir.VectorType(ir.FloatType(), LANES), None)
-    kind = types.UniTuple(Vector(types.float32, LANES), count.literal_value)
-    return kind, lambda b, _: cgutils.pack_array(b, [zero] * kind.count)
-
-
-@_operation
-def add_paired(sums: Any, x: Any, x_offset: Any, weights: Any, weights_offset: Any) -> Any:
-    """Each sum plus (x0 + w1)(x1 + w0) + x2 w2, for three vectors of weights. The sums' x lie a vector apart."""
-
-    def emit(b: Any, totals: Any, inputs: Any, at: Any, panel: Any, place: Any) -> Any:
-        def vector(number: int) -> Any:
-            return b.load(_address(b, panel, b.add(place, place.type(number * LANES)), LANES), align=1)
-
-        def scalar(number: int) -> Any:
-            return _splat(b, b.load(b.gep(inputs, [b.add(at, at.type(number * LANES))])), LANES)
-
-        w0, w1, w2 = map(vector, range(3))
-        name, results = f"llvm.fma.v{LANES}f32", []
-        for row, total in enumerate(cgutils.unpack_tuple(b, totals)):
-            x0, x1, x2 = map(scalar, range(3 * row, 3 * row + 3))
-            paired = _call(b, name, total.type, b.fadd(x0, w1), b.fadd(x1, w0), total)
-            results.append(_call(b, name, total.type, x2, w2, paired))
-        return cgutils.pack_array(b, results)
-
-    return sums, emit
-
-
-@_operation
 def as_floats(vector: Any) -> Any:
     floats = ir.VectorType(ir.FloatType(), vector.lanes)
     return Vector(types.float32, vector.lanes), lambda b, value: b.sitofp(value, floats)

@@ -1,6 +1,8 @@
 """What a transformers model folder holds."""
 
 import json
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -47,3 +49,16 @@ def read_description(folder: Path, name: str) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{path} should hold a JSON object.")
     return content
+
+
+def short_name(model: str) -> str:
+    """A hub name's or folder's last part, made safe for file names."""
+    return re.sub(r"[^\w.+-]", "_", Path(model).name)
+
+
+def model_source(text: str) -> str:
+    """A folder, made absolute, or else a hub name."""
+    if not text:
+        raise UserError("expected a hub name or a folder.")
+    is_path = text.startswith(("/", ".", "~")) or text.count("/") > 1 or os.path.exists(text)
+    return os.path.abspath(os.path.expanduser(text)) if is_path else text

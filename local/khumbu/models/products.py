@@ -78,10 +78,10 @@ class Products:
         return lambda x: dense(windows(self.operand(x), width, stride).contiguous())
 
     def _matrix(self, weights: Array, bias: Array | None = None) -> Callable[..., Array]:
-        from khumbu.kernels.paired import fastest_matrix
+        from khumbu.kernels.matrix import Matrix
         from khumbu.kernels.rounded import rounded_matrix
 
-        return (rounded_matrix if self._in_integers else fastest_matrix)(weights, bias)
+        return (rounded_matrix if self._in_integers else Matrix)(weights, bias)
 
     def attention(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         """For one clip, all [heads, frames, width]."""

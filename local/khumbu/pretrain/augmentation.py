@@ -8,29 +8,29 @@ from khumbu.pretrain.options import DataOptions
 _NOISE_BELOW_DB = 10, 40
 
 
-def augmented(clean: Floats, lengths: Array, options: DataOptions, chance: np.random.Generator) -> Floats:
+def augmented(clean: Floats, lengths: Array, options: DataOptions, rng: np.random.Generator) -> Floats:
     if not options.augmentation_effects:
         return clean
     audio = clean.copy()
 
     def within(low: int, high: int) -> int:
-        return int(chance.integers(low, max(high, low + 1)))
+        return int(rng.integers(low, max(high, low + 1)))
 
     def somewhere(clip: Floats, length: int) -> Floats:
-        return clip[chance.integers(len(clip) - length + 1) :][:length]
+        return clip[rng.integers(len(clip) - length + 1) :][:length]
 
     for row, length in enumerate(lengths):
         clip = audio[row, :length]
         for effect, probability in zip(options.augmentation_effects, options.augmentation_probs, strict=True):
-            if chance.random() >= probability:
+            if rng.random() >= probability:
                 continue
             if effect == "polarity":
                 clip *= -1
             elif effect == "mute":
                 somewhere(clip, min(within(*options.inbatch_noise_augment_len_range), length // 2))[:] = 0
             elif effect == "gaussian_noise":
-                level = np.sqrt(np.square(clip).mean()) * 10 ** (-chance.uniform(*_NOISE_BELOW_DB) / 20)
-                clip += level * chance.standard_normal(length, np.float32)
+                level = np.sqrt(np.square(clip).mean()) * 10 ** (-rng.uniform(*_NOISE_BELOW_DB) / 20)
+                clip += level * rng.standard_normal(length, np.float32)
             elif len(clean) > 1:
                 for _ in range(within(*options.inbatch_noise_augment_number_range)):
                     other = (row + within(1, len(clean))) % len(clean)

@@ -12,10 +12,10 @@ import soxr
 from khumbu.arrays import Array, Floats
 from khumbu.audio.files import BadAudio
 from khumbu.errors import UserError
-from khumbu.export.hubert.description import SEQUENCE, read_description
-from khumbu.export.hubert.labels import Labels, MappedLabels, StoredLabels, TextLabels, measured_rate, require_same_rows
-from khumbu.export.hubert.tables import FIRST_ID, PAD, Table, read_dictionary
-from khumbu.paths import HubertDir
+from khumbu.hubert_data.description import SEQUENCE, read_description
+from khumbu.hubert_data.folder import HubertDir
+from khumbu.hubert_data.labels import Labels, MappedLabels, StoredLabels, TextLabels, measured_rate, require_same_rows
+from khumbu.hubert_data.tables import FIRST_ID, PAD, Table, read_dictionary
 from khumbu.pretrain.augmentation import augmented
 from khumbu.pretrain.cqt import cqt
 from khumbu.pretrain.options import RECEPTIVE_FIELD, DataOptions
@@ -102,17 +102,17 @@ class HubertDataset(Rows):
         self,
         rows: Sequence[int] | Array,
         longest: int | None = None,
-        chance: np.random.Generator | None = None,
+        rng: np.random.Generator | None = None,
         starts: Array | None = None,
     ) -> Crops:
-        """Without `chance` there are no effects, and no random crops. Rows with sequence labels are never cropped."""
+        """Without `rng` there are no effects, and no random crops. Rows with sequence labels are never cropped."""
         options, sizes = self.options, self.sizes[rows]
         pads = options.pad_audio or options.enable_padding or not self.is_croppable
         size = int(min(sizes.max() if pads else sizes.min(), (self.is_croppable and longest) or math.inf))
         lengths = np.minimum(sizes, size)
         if starts is None:
             places = (sizes - lengths) // self.step + 1
-            starts = chance.integers(places) * self.step if chance and options.random_crop else np.zeros_like(sizes)
+            starts = rng.integers(places) * self.step if rng and options.random_crop else np.zeros_like(sizes)
         spans = list(zip(rows, starts.tolist(), lengths.tolist(), strict=True))
         audio = np.zeros((len(spans), size), np.float32)
         for clip, (row, first, count) in zip(audio, spans, strict=True):
@@ -123,7 +123,7 @@ class HubertDataset(Rows):
         ]
         bins = options.cqt_loss_bin_dataloader
         target = cqt(audio, options.sample_rate, bins) if bins > 0 else None
-        return Crops(augmented(audio, lengths, options, chance) if chance else audio, lengths, starts, labels, target)
+        return Crops(augmented(audio, lengths, options, rng) if rng else audio, lengths, starts, labels, target)
 
     def _labels(self, source: Labels, rate: float, row: int, first: int, count: int) -> Array:
         if rate == SEQUENCE:

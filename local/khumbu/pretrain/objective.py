@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from khumbu import hardware
-from khumbu.export.hubert.tables import FIRST_ID, PAD
+from khumbu.hubert_data.tables import FIRST_ID, PAD
 from khumbu.training.plan import Batch, Total
 
 _PROJECTION, _TEMPERATURE = 64, 0.1

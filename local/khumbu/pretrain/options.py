@@ -7,10 +7,10 @@ import msgspec
 
 from khumbu.digests import rank
 from khumbu.errors import UserError, did_you_mean
-from khumbu.export.hubert.description import SEQUENCE
-from khumbu.paths import HubertDir
-from khumbu.settings.pretraining import EFFECTS
+from khumbu.hubert_data.description import SEQUENCE
+from khumbu.hubert_data.folder import HubertDir
 
+EFFECTS = ("inbatch_noise_augment", "mute", "gaussian_noise", "polarity")
 HOP, RECEPTIVE_FIELD = 320, 400  # of the model's convolutions, in samples at any rate
 CQT_LOWEST_HZ, CQT_OCTAVES = 32.7, 7
 
@@ -56,7 +56,7 @@ class DataOptions(msgspec.Struct, frozen=True, kw_only=True):
         for effect in set(self.augmentation_effects) - set(EFFECTS):
             raise UserError(f"there is no effect {effect!r}.{did_you_mean(effect, EFFECTS)}")
         if len(self.augmentation_probs) != len(self.augmentation_effects):
-            raise UserError("--augmentation-probs needs a chance for each of --augmentation-effects.")
+            raise UserError("--augmentation-probs needs a probability for each of --augmentation-effects.")
         for kind in ("len", "number"):
             if sorted(pair := getattr(self, f"inbatch_noise_augment_{kind}_range")) != list(pair):
                 raise UserError(f"--inbatch-noise-augment-{kind}-range must give its lower end first.")

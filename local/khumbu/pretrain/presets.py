@@ -1,9 +1,7 @@
 """The models' sizes, and how each is trained. Light enough for planning."""
 
+from collections.abc import Mapping
 from typing import Any
-
-from khumbu.settings.pretraining import sample_rate_of
-from khumbu.settings.schema import Settings
 
 _ENDLESS = 10**6  # epochs, for a run that ends by its updates
 _COMMON = {
@@ -34,21 +32,25 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"max_updates": 400_000, "augmentation_effects": ("inbatch_noise_augment",)}
     | {"inbatch_noise_augment_len_range": (12000, 24001), "inbatch_noise_augment_number_range": (1, 4)},
 }
-_USUAL_CHANCE = 0.5
+_USUAL_PROBABILITY = 0.5
 
 
-def with_preset(settings: Settings) -> dict[str, Any]:
+def sample_rate_of(given: Mapping[str, Any]) -> int:
+    return given.get("sample_rate") or (24000 if given["pretrain_preset"] == "mert-95m" else 16000)
+
+
+def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     """The preset's values, under those that the user gave."""
-    values, rate = dict(PRESETS[settings.pretrain_preset]), sample_rate_of(settings)
+    values, rate = dict(PRESETS[given["pretrain_preset"]]), sample_rate_of(given)
     values |= {
         "max_sample_size": values.pop("crop_seconds") * rate,
         "min_sample_size": values.pop("least_seconds") * rate,
     }
-    if settings.max_updates:
+    if given.get("max_updates"):
         values["pretrain_epochs"] = _ENDLESS
-    if settings.fine_tuning:
+    if given.get("fine_tuning"):
         values |= {"min_sample_size": 0, "mask_prob": 0.1, "cqt_loss_bin_dataloader": -1, "augmentation_effects": ()}
-    effects = values["augmentation_effects"] if settings.augmentation_effects is None else settings.augmentation_effects
-    values["augmentation_probs"] = (_USUAL_CHANCE,) * len(effects)
-    values |= {name: given for name in values if (given := getattr(settings, name, None)) is not None}
+    effects = (values if given.get("augmentation_effects") is None else given)["augmentation_effects"]
+    values["augmentation_probs"] = (_USUAL_PROBABILITY,) * len(effects)
+    values |= {name: given[name] for name in values if given.get(name) is not None}
     return values | {"sample_rate": rate}

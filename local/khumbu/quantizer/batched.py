@@ -6,11 +6,11 @@ from torch import Tensor
 from khumbu.arrays import Array, Floats
 from khumbu.models.device import Device
 from khumbu.models.products import Products, in_tiles
-from khumbu.quantizer.model import CODEBOOK_SIZE, Quantizer
+from khumbu.quantizer.codebooks import CODEBOOK_SIZE, Codebooks
 
 
 class TorchSearch:
-    def __init__(self, quantizer: Quantizer) -> None:
+    def __init__(self, quantizer: Codebooks) -> None:
         self._device, self._tile_rows = quantizer.device.name, Products(quantizer.device).tile_rows
         self._books, self._widths = quantizer.num_codebooks, quantizer.widths
         self._origin, self._centres = map(self._tensor, quantizer.centred())
@@ -66,7 +66,7 @@ class TorchFrames:
     def __init__(self, frames: Array, device: Device) -> None:
         self._frames, self._tile_rows = torch.tensor(frames, device=device.name), Products(device).tile_rows
 
-    def encode(self, quantizer: Quantizer, count: int) -> Array:
+    def encode(self, quantizer: Codebooks, count: int) -> Array:
         return TorchSearch(quantizer).of_tensor(self._frames[:count]).cpu().numpy()
 
     def sums(self, codes: Array, origin: Floats) -> Array:

@@ -9,7 +9,7 @@ import torch
 from khumbu.arrays import Floats
 from khumbu.errors import UserError
 from khumbu.models.weights import readers
-from khumbu.quantizer.model import CODEBOOK_SIZE, Classifier
+from khumbu.quantizer.codebooks import CODEBOOK_SIZE, Classifier
 
 _SCALE_SPEED = 10  # a stored scale s stands for the factor exp(10 s)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from khumbu.arrays import Array, Floats
 from khumbu.models.device import Device
-from khumbu.quantizer.model import CODEBOOK_SIZE, Classifier
+from khumbu.quantizer.codebooks import CODEBOOK_SIZE, Classifier
 
 _MAX_FRAMES = 100_000
 _BATCH, _LEAST_STEPS, _MOST_EPOCHS = 512, 190, 2

@@ -10,7 +10,7 @@ import numpy as np
 from khumbu.arrays import Array, Floats, aligned
 from khumbu.kernels import search as kernels
 from khumbu.kernels.matrix import Matrix
-from khumbu.quantizer.model import CODEBOOK_SIZE, Quantizer
+from khumbu.quantizer.codebooks import CODEBOOK_SIZE, Codebooks
 
 _FRAMES_A_BLOCK = 240
 _FRAMES_A_TURN = 10 * _FRAMES_A_BLOCK  # of a thread
@@ -32,7 +32,7 @@ def _as_integers(rows: Array, origin: Floats) -> tuple[Array, Floats]:
 
 
 class CompiledSearch:
-    def __init__(self, quantizer: Quantizer) -> None:
+    def __init__(self, quantizer: Codebooks) -> None:
         self._books, self._widths = quantizer.num_codebooks, np.array(quantizer.widths)
         if self._books > kernels.MAX_BOOKS or not 0 < self._widths.min() <= self._widths.max() <= kernels.MAX_WIDTH:
             raise ValueError(f"the search takes up to {kernels.MAX_BOOKS} codebooks and {kernels.MAX_WIDTH} paths")
@@ -67,7 +67,7 @@ class CompiledFrames:
     def __init__(self, frames: Array, threads: Executor) -> None:
         self._frames, self._threads = frames, threads
 
-    def encode(self, quantizer: Quantizer, count: int) -> Array:
+    def encode(self, quantizer: Codebooks, count: int) -> Array:
         blocks = np.split(self._frames[:count], range(_FRAMES_A_TURN, count, _FRAMES_A_TURN))
         return np.concatenate(list(self._threads.map(CompiledSearch(quantizer), blocks)))
 

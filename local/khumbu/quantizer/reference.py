@@ -11,7 +11,7 @@ from multi_quantization import Quantizer, QuantizerTrainer
 
 from khumbu.arrays import Array, Floats
 from khumbu.quantizer.checkpoint import from_state
-from khumbu.quantizer.model import Classifier
+from khumbu.quantizer.codebooks import Classifier
 
 _BATCH = 512
 _FRAMES_A_SEARCH = 64
@@ -23,10 +23,10 @@ def train_with_reference(
     logging.basicConfig(level=logging.INFO, stream=sys.stdout)  # it reports its losses there
     random.seed(seed)
     torch.manual_seed(seed)
-    chance = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     trainer = QuantizerTrainer(frames.shape[1], num_codebooks, torch.device(device), steps // 2, steps - steps // 2)
     while not trainer.done():
-        trainer.step(torch.tensor(frames[chance.integers(0, len(frames), _BATCH)], dtype=torch.float32, device=device))
+        trainer.step(torch.tensor(frames[rng.integers(0, len(frames), _BATCH)], dtype=torch.float32, device=device))
     return from_state(trainer.get_quantizer().state_dict())
 
 

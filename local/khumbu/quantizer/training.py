@@ -9,7 +9,8 @@ import scipy.linalg
 from khumbu.arrays import Array, Floats
 from khumbu.errors import UserError
 from khumbu.models.device import Device
-from khumbu.quantizer.model import CODEBOOK_SIZE, Quantizer
+from khumbu.quantizer.codebooks import CODEBOOK_SIZE
+from khumbu.quantizer.model import Quantizer
 
 MIN_FRAMES = 300
 _K_MEANS_FRAMES = 32_768
@@ -52,17 +53,17 @@ def train_centres(
     frames: Array, num_codebooks: int, alternations: int, seed: int, device: Device, threads: Executor
 ) -> tuple[Floats, Array]:
     """The frames are in random order. Gives the centres, and the codes that they were last solved for."""
-    chance = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     residual = frames[:_K_MEANS_FRAMES].astype(np.float32)
     mean = residual.mean(0, dtype=np.float64).astype(np.float32)
     residual -= mean
-    centres = _residual_k_means(residual, num_codebooks, chance, device, threads)
+    centres = _residual_k_means(residual, num_codebooks, rng, device, threads)
     centres[0] += mean
     noise = residual.std(0) * (_NOISE / num_codebooks) ** 0.5
     at_hand, early = placed(frames, device, threads), alternations - _FINAL_ALTERNATIONS
     for done, count in enumerate(frames_an_alternation(len(frames), alternations)):
         if done < early:
-            centres += noise * (1 - done / early) ** 0.5 * chance.standard_normal(centres.shape, np.float32)
+            centres += noise * (1 - done / early) ** 0.5 * rng.standard_normal(centres.shape, np.float32)
         codes = at_hand.encode(Quantizer(centres, None, device, _TRAINING_SWEEPS), count)
         centres = _solve(at_hand, mean, codes)
     return centres, codes
@@ -83,7 +84,7 @@ def _ridge(dimensions: int) -> float:
 
 
 def _residual_k_means(
-    residual: Floats, books: int, chance: np.random.Generator, device: Device, threads: Executor
+    residual: Floats, books: int, rng: np.random.Generator, device: Device, threads: Executor
 ) -> Floats:
     """Leaves in `residual` what the codebooks do not explain."""
     origin = np.zeros(residual.shape[1], np.float32)
@@ -93,9 +94,9 @@ def _residual_k_means(
         # Residuals are mostly noise, and a centre that starts on one of them keeps that one alone.
         # So after the first codebook, centres start as the means of a random partition.
         if book:
-            chosen = chance.integers(0, CODEBOOK_SIZE, (len(residual), 1), dtype=np.uint8)
+            chosen = rng.integers(0, CODEBOOK_SIZE, (len(residual), 1), dtype=np.uint8)
         else:
-            starts = residual[chance.choice(len(residual), CODEBOOK_SIZE, replace=len(residual) < CODEBOOK_SIZE)]
+            starts = residual[rng.choice(len(residual), CODEBOOK_SIZE, replace=len(residual) < CODEBOOK_SIZE)]
             chosen = frames.encode(Quantizer(starts[None], None, device), len(residual))
         for done in range(_K_MEANS_ROUNDS + 1):
             counts = np.bincount(chosen[:, 0], minlength=CODEBOOK_SIZE)[:, None] + _ridge(len(origin))

@@ -4,28 +4,29 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from khumbu import paths
+from khumbu import places
 from khumbu.digests import digest, file_state
-from khumbu.engine.stamps import Stamps
-from khumbu.settings.stages import STAMPED
+from khumbu.engine.run import Run
+from khumbu.settings.files import settings_file
 
+TEMPLATES = Path(__file__).with_name("templates")
 _HEAD_BYTES = 512
 
 
-def state_of(state: paths.StateDir) -> str:
+def state_of(run: Run) -> str:
     """Every stage ends with a stamp that is no shard's, or else leaves word of how far it got."""
-    stamps = Stamps(state)
-    files = [stamps.path(stage, name) for stage in STAMPED for name in stamps.names(stage, shards=False)]
-    files += [*map(state.activity, STAMPED), paths.settings_file(state.root), paths.recipe_conf(state.root)]
-    states = []
-    for file in (*files, Path(__file__).with_name("page.html")):
+    stages, stamps = run.recipe.stages, run.stamps
+    files = [stamps.path(stage, name) for stage in stages for name in stamps.names(stage, shards=False)]
+    files += [*map(run.work.activity, stages), settings_file(run.work.root), TEMPLATES / "page.html"]
+    states = [stage.code for stage in stages.values()]
+    for file in (*files, *(folder / places.CONF for folder in run.recipe.folders)):
         with suppress(FileNotFoundError):
             states.append(file_state(file))
     return digest(states)
 
 
-def is_current(state: paths.StateDir) -> bool:
-    if not os.path.isfile(state.report):
+def is_current(run: Run) -> bool:
+    if not os.path.isfile(run.work.report):
         return False
-    with state.report.open("rb") as page:
-        return state_of(state).encode() in page.read(_HEAD_BYTES)
+    with run.work.report.open("rb") as page:
+        return state_of(run).encode() in page.read(_HEAD_BYTES)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from khumbu.asr.decode_stage import DecodeStage
-from khumbu.engine.stage import Run
 from khumbu.features.usage import Usage
-from khumbu.report.plots import Plot, curves
-from khumbu.report.stages import StageView
+from khumbu.quantizer.codebooks import CODEBOOK_SIZE
+from khumbu.report.plots import curves
+from khumbu.report.view import Report
+from khumbu.steps.student.decoding_plan import all_scores
 
 _RUNS_SHOWN, _STUDENTS_ALIGNED, _EXAMPLES_SHOWN = 6, 4, 3
 _LOSSES, _ACCURACIES = (
@@ -25,45 +25,45 @@ class Codebooks(NamedTuple):
     rows: list[tuple[int, float, float]]  # entries used, perplexity, and the commonest's share
 
 
-def codebook_usage(views: dict[str, StageView]) -> list[Codebooks]:
-    found = []
-    for view in (views[name] for name in ("codec", "codebooks") if name in views):
-        usage, codec = Usage(), view.stage.settings.codec if view.stage.info.name == "codec" else ""
-        for _, stamp in view.with_fact("usage"):
+def codebooks(report: Report) -> dict[str, Any]:
+    scores, quantizers = report.facts("teacher", "wer"), report.facts("quantizer", "error")
+    content: dict[str, Any] = {"usage": [], "teacher_scores": scores, "quantizers": quantizers, "notices": []}
+    content["cards"] = [(f"{facts['wer']:.2f}%", f"teacher's WER on {name}") for name, facts in scores.items()][:1]
+    content["cards"] += [(f"{facts['error']:.3f}", "quantizer's error") for facts in quantizers.values()]
+    for name, view in report.views.items():
+        usage, stage = Usage(), report.run.stage(name)
+        for _, stamp in view.with_fact("usage") if hasattr(stage, "shown_as") else ():
             usage.add(np.array(stamp.facts["usage"]))
         if usage.counts.size:
             shares = [counts[counts > 0] / counts.sum() for counts in usage.counts]
             rows = [(len(each), float(np.exp(-each @ np.log(each))), float(each.max())) for each in shares]
-            size = max(1024 if codec == "encodec" else 256, usage.counts.shape[1])
-            found.append(
-                Codebooks(
-                    f"{codec} codes" if codec else "The teacher's indexes", size, int(usage.counts[0].sum()), rows
-                )
+            size = max(stage.codes.size if name == "codec" else CODEBOOK_SIZE, usage.counts.shape[1])
+            content["usage"].append(
+                Codebooks(stage.shown_as.replace("the ", "The ", 1), size, int(usage.counts[0].sum()), rows)
             )
-    return found
+            content["notices"] += (
+                [f"Of the audio tokens, {stage.kind.caveat}."] if name == "codec" and stage.kind.caveat else []
+            )
+    return content
 
 
-def training_plots(run: Run) -> list[Plot]:
+def training(report: Report) -> dict[str, Any]:
     """Of the latest runs that have finished."""
-    plots = []
-    for stage, folder_of in (("train", run.work.student), ("pretrain", run.work.pretrained)):
-        names = [name for name in run.stamps.names(stage) if name.endswith("/training")]
-        for name in sorted(names, key=lambda name: run.stamps.path(stage, name).stat().st_mtime)[-_RUNS_SHOWN:]:
-            stamp, folder = run.stamps.find(stage, name), folder_of(name.partition("/")[0]).root
+    plots, run = [], report.run
+    for stage in (stage for stage in map(run.stage, report.views) if hasattr(stage, "run_folder")):
+        kind = stage.info.name
+        names = [name for name in run.stamps.names(kind) if name.endswith("/training")]
+        for name in sorted(names, key=lambda name: run.stamps.path(kind, name).stat().st_mtime)[-_RUNS_SHOWN:]:
+            stamp, folder = run.stamps.find(kind, name), stage.run_folder(tag=name.removesuffix("/training"))
             if stamp and folder.exists():
                 where = run.work.relative(folder).removeprefix("exp/")
                 plots += [curves(where, stamp.facts["history"], names) for names in (_LOSSES, _ACCURACIES)]
-    return [plot for plot in plots if plot]
+    return {"curves": [plot for plot in plots if plot]}
 
 
-class Students(NamedTuple):
-    columns: list[tuple[str, str]]  # a set and a way of decoding
-    rows: dict[str, dict[tuple[str, str], dict[str, Any]]]  # by tag
-    examples: dict[str, list[tuple[str, list[tuple[str, str]]]]]  # by utterance, each decoding's alignment
-
-
-def students(run: Run) -> Students:
-    scores = DecodeStage(run, ()).all_scores()
+def students(report: Report) -> dict[str, Any]:
+    """Each one's scores by set and way of decoding, and how each decoding aligns with a few utterances."""
+    scores = all_scores((run := report.run).stage("decode", ()))
     rows: dict[str, dict[tuple[str, str], dict[str, Any]]] = {}
     for score in scores:
         rows.setdefault(score["tag"], {})[score["set"], score["method"]] = score
@@ -74,4 +74,5 @@ def students(run: Run) -> Students:
             examples.setdefault(f"{shown} {utterance}", []).append((f"{score['tag']}, {score['method']}", pairs))
     telling = sorted(examples, key=lambda name: all(a == b for _, pairs in examples[name] for a, b in pairs))
     examples = {name: examples[name] for name in telling[:_EXAMPLES_SHOWN]}
-    return Students(list(dict.fromkeys((score["set"], score["method"]) for score in scores)), rows, examples)
+    columns = list(dict.fromkeys((score["set"], score["method"]) for score in scores))
+    return {"columns": columns, "rows": rows, "examples": examples}

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from khumbu.counts import clock
 from khumbu.cuts.profile import BINS_AN_OCTAVE, SHORTEST_SECONDS
-from khumbu.engine.progress import clock
 
 _MOST_POINTS = 100
 
@@ -20,7 +20,7 @@ class Plot(NamedTuple):
     lines: Sequence[tuple[str, list[tuple[float, float]]]] = ()
 
 
-def _histogram(title: str, counts: list[int], used: range, edge: Callable[[int], str], ticks: Sequence[int]) -> Plot:
+def histogram(title: str, counts: list[int], used: range, edge: Callable[[int], str], ticks: Sequence[int]) -> Plot:
     bars = [(counts[n] / max(counts), f"{edge(n)} to {edge(n + 1)}: {counts[n]:,}") for n in used]
     return Plot(title, ("0", f"{max(counts):,}"), [((n - used.start) / len(used), edge(n)) for n in ticks], bars)
 
@@ -32,10 +32,10 @@ def profile_plots(profiles: dict[str, dict[str, Any]]) -> dict[str, list[Plot]]:
     for name, profile in profiles.items():
         octaves = range(filled[0] * BINS_AN_OCTAVE, (filled[-1] + 1) * BINS_AN_OCTAVE)
         ticks = range(octaves.start, octaves.stop + 1, BINS_AN_OCTAVE * (1 + len(octaves) // 32))
-        plots[name] = [_histogram("Utterances by seconds", profile["durations"], octaves, _seconds_at, ticks)]
+        plots[name] = [histogram("Utterances by seconds", profile["durations"], octaves, _seconds_at, ticks)]
         if any(rates := profile["rates"]):
             plots[name].append(
-                _histogram("Utterances by characters a second", rates, range(len(rates)), str, range(0, len(rates), 10))
+                histogram("Utterances by characters a second", rates, range(len(rates)), str, range(0, len(rates), 10))
             )
         if speakers := profile["some_speakers"]:
             most, count = max(speakers[0][1], 0.1), profile["speakers"]

@@ -5,24 +5,21 @@ import shlex
 from contextlib import suppress
 from importlib import metadata
 
-import khumbu
-from khumbu import paths
-from khumbu.engine.stage import Run
+from khumbu.engine.run import Run
 from khumbu.engine.stamps import NotReady
-from khumbu.models.store import find_model
-from khumbu.settings.files import read_settings_file
-from khumbu.settings.schema import OPTIONS, Settings
 from khumbu.settings.values import show
+from khumbu.steps.models import find_model
+from khumbu.version import __version__
 
 _PACKAGES = ("torch", "transformers", "lhotse", "numpy", "numba", "soundfile", "soxr", "phonemizer", "sentencepiece")
 
 
 def command(run: Run, numbers: list[int]) -> str:
     """`numbers` are the stages that have been run."""
-    chosen = read_settings_file(paths.settings_file(run.work.root), OPTIONS)
+    chosen = dict(run.configuration.remembered)
     work, last = ("--work-dir", str(run.work.root)), max([0, *numbers])
     threshold = chosen.pop("max_audit_score", None)
-    words, first = [work, *((OPTIONS[name].flag, show(value)) for name, value in chosen.items())], ""
+    words, first = [work, *((run.recipe.options[name].flag, show(value)) for name, value in chosen.items())], ""
     if threshold is not None:
         first = _typed("./run.sh", [*words, ("--stop-stage", "2")]) + _typed("local/audit_transcripts.py", [work])
         words = [work, ("--max-audit-score", show(threshold))]
@@ -36,15 +33,8 @@ def _typed(program: str, options: list[tuple[str, str]]) -> str:
     return " \\\n  ".join([program, *map(shlex.join, options)]) + "\n"
 
 
-def settings_in_force(run: Run, stages: list[str]) -> dict[str, str]:
-    bearing = (
-        name for name, option in OPTIONS.items() if option.owner is Settings and any(map(option.bears_on, stages))
-    )
-    return {name: show(value) for name in bearing if (value := getattr(run.settings, name)) is not None}
-
-
 def versions(run: Run) -> dict[str, str]:
-    found = {"khumbu": khumbu.__version__, "Python": platform.python_version()}
+    found = {"khumbu": __version__, "Python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)

@@ -4,17 +4,19 @@ import itertools
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from khumbu.arrays import Array
-from khumbu.cuts.shards import ShardedSet
 from khumbu.digests import rank
 from khumbu.errors import UserError
-from khumbu.features.index import Row
 from khumbu.manifests import Cut
-from khumbu.report.media import SHOWN_SECONDS, Players, picture
+from khumbu.report.media import SHOWN_SECONDS, picture
 from khumbu.report.stages import StageView
+from khumbu.report.view import Report
+from khumbu.steps.index import Row
+from khumbu.steps.shards import ShardedSet
 from khumbu.storage import jsonl
 
 _SAMPLES, _MOST_PHONEMES, _LILCOM_CHUNKS = 3, 400, 4
@@ -26,12 +28,12 @@ class Sample:
     cut: Cut
     audio: str | None
     phonemes: str = ""
+    values: dict[str, object] = field(default_factory=dict)  # by the recipe's own steps
     pictures: list[tuple[str, str, str]] = field(default_factory=list)  # the stage, a caption and a URL
 
 
-def samples(views: dict[str, StageView], players: Players) -> list[Sample]:
-    if "cuts" not in views:
-        return []
+def samples(report: Report) -> dict[str, list[Sample]]:
+    views, players = report.views, report.players
     stage = views["cuts"].stage
     by_set = []
     for task, _ in views["cuts"].with_fact("shards"):
@@ -46,25 +48,27 @@ def samples(views: dict[str, StageView], players: Players) -> list[Sample]:
         filter(None, itertools.chain(*itertools.zip_longest(*by_set))), _SAMPLES
     ):
         found.append(sample := Sample(name, cut, players(cut)))
-        for view in (views[each] for each in ("fbank", "codec", "tokens", "codebooks") if each in views):
+        for view in (view for view in views.values() if hasattr(view.stage, "shown_as")):
             with suppress(UserError, OSError, KeyError, ValueError):  # damage is for validate.py to name
                 _add(sample, view, f"{stage.key(name)}/shards/{shard_name}")
-    return found
+    return {"samples": found}
 
 
 def _add(sample: Sample, view: StageView, shard: str) -> None:
-    work, name = view.stage.work, view.stage.info.name
+    stage: Any = view.stage
+    work, name = stage.work, stage.info.name
     for files in (task.params["files"] for task, _ in view.done if f"/{task.name}".endswith(f"/{shard}")):
         for row in (row for row in jsonl.read(work.root / files.index, Row) if row.id == sample.cut.id):
             sample.phonemes = sample.phonemes or " ".join(row.tokens[:_MOST_PHONEMES])
-            if files.archive and row.shape[0]:
+            if row.value is not None:
+                sample.values[name] = row.value
+            if files.archive and len(row.shape) == 2 and all(row.shape):
                 frames = _first_frames(
                     work.root / files.archive, row, round(row.shape[0] * SHOWN_SECONDS / sample.cut.duration)
                 )
-                what = {"codec": f"{view.stage.settings.codec} codes", "codebooks": "the teacher's indexes"}.get(
-                    name, name
+                sample.pictures.append(
+                    (name, f"{stage.shown_as}, {row.shape[0]:,} \u00d7 {row.shape[1]}", picture(frames))
                 )
-                sample.pictures.append((name, f"{what}, {row.shape[0]:,} \u00d7 {row.shape[1]}", picture(frames)))
 
 
 def _first_frames(archive: Path, row: Row, count: int) -> Array:

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from khumbu.counts import Counts
 from khumbu.engine.activity import describe_activity
-from khumbu.engine.counts import Counts
 from khumbu.engine.stage import Stage, explain
 from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import Task
+from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
-from khumbu.paths import StateDir
 
 _REJECTS_READ, _TABLES_SHOWN, _REASONS_SHOWN, _NAMES_SHOWN = 10_000, 30, 5, 3
 # A file's name in front, and numbers, would make each reason one of its own.
@@ -84,7 +84,7 @@ def with_recount(views: list[StageView]) -> list[StageView]:
 def _view_of(stage: Stage) -> StageView:
     view = StageView(stage)
     try:
-        for step in stage.steps():
+        for step in stage.plan():
             stale = stage.stale_tasks(step)
             names = {task.name for task, _ in stale}
             view.done += [(task, stage.stamps.of(task)) for task in step.tasks if task.name not in names]
@@ -92,7 +92,7 @@ def _view_of(stage: Stage) -> StageView:
                 view.problems = explain(step, stale)
                 break
         else:
-            view.findings = [line.partition(": ")[2] for line in stage.findings()]
+            view.findings = stage.findings
             view.problems = [
                 f"it follows {other.info}, which is out of date" for other in stage.unfinished_upstream()[:1]
             ]
@@ -111,7 +111,7 @@ class Reason(NamedTuple):
     is_part: bool  # of a table that was too long to read
 
 
-def reject_reasons(state: StateDir) -> list[Reason]:
+def reject_reasons(state: WorkDir) -> list[Reason]:
     """Also of a stage that failed on them."""
     reasons = []
     for path in sorted(state.rejects("", "").parent.glob("[!.]*.tsv"))[:_TABLES_SHOWN]:

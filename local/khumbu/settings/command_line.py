@@ -1,40 +1,46 @@
 """Options from the command line: `--a-b v`, `--a_b v`, `--a-b=v` and bare booleans."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from khumbu.errors import UserError, did_you_mean
 from khumbu.settings import values
-from khumbu.settings.schema import OPTIONS, Option
+from khumbu.settings.option import Option
 
 
-def parse_value(option: Option, text: str, where: str) -> Any:
-    """An empty value unsets an option that may be unset, unless it is a list."""
-    text = text.strip()
-    if not text and option.default is None and option.parse is not str and not isinstance(option.parse, values.ListOf):
-        return None
-    try:
-        return option.parse(text)
-    except UserError as error:
-        raise UserError(f"{where}: {error}") from None
-
-
-def parse_command_line(arguments: Sequence[str], others: list[str] | None = None) -> dict[str, Any]:
-    """Words that belong to no option go into `others`, for a script that takes any."""
-    given: dict[str, Any] = {}
+def _pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    """Each flag with its value if it has one, and each word that belongs to none."""
     words = list(arguments)
     while words:
-        if others is not None and not words[0].startswith("--"):
-            others.append(words.pop(0))
+        word = words.pop(0)
+        if not word.startswith("--"):
+            yield word, None
+        elif "=" in word:
+            yield word.split("=")[0], word.split("=", 1)[1]
+        else:
+            yield word, words.pop(0) if words and not words[0].startswith("--") else None
+
+
+def _name(flag: str) -> str:
+    return flag.lstrip("-").replace("-", "_")
+
+
+def parse_command_line(
+    arguments: Sequence[str], known: Mapping[str, Option], others: list[str] | None = None, only_known: bool = False
+) -> dict[str, Any]:
+    """Words that belong to no option go into `others`, for a script that takes any."""
+    given: dict[str, Any] = {}
+    for flag, text in _pairs(arguments):
+        if others is not None and not flag.startswith("--"):
+            others.append(flag)
             continue
-        flag, has_value, text = words.pop(0).partition("=")
-        option = _option_named(flag, previous=next(reversed(given), None))
-        if not has_value:
-            value_follows = bool(words) and not words[0].startswith("--")
-            if not value_follows and option.parse is not values.boolean:
-                raise UserError(f"{option.flag} needs a value: {option.about}.")
-            text = words.pop(0) if value_follows else "true"
-        value = parse_value(option, text, option.flag)
+        if not (flag.startswith("--") and (option := known.get(_name(flag)))):
+            if only_known:
+                continue
+            raise _unknown(flag, known, previous=next(reversed(given), None))
+        if text is None and option.parse is not values.boolean:
+            raise UserError(f"{option.flag} needs a value: {option.about}.")
+        value = option.read("true" if text is None else text, option.flag)
         if (earlier := given.pop(option.name, value)) != value and earlier and value and _may_be_meant_to_add(option):
             way_on = 'Quote them as one: "a b".' if isinstance(option.parse, values.ListOf) else "It takes one."
             raise UserError(
@@ -50,13 +56,9 @@ def _may_be_meant_to_add(option: Option) -> bool:
     return is_data or option.name in ("train_sets", "dev_sets", "test_sets", "only_sets", "skip_stages")
 
 
-def _option_named(flag: str, previous: str | None) -> Option:
-    name = flag.lstrip("-").replace("-", "_")
-    if flag.startswith("--") and name in OPTIONS:
-        return OPTIONS[name]
+def _unknown(flag: str, known: Mapping[str, Option], previous: str | None) -> UserError:
     if flag.startswith("-"):
-        flags = [option.flag for option in OPTIONS.values()]
-        hint = did_you_mean("--" + name.replace("_", "-"), flags) or " --help lists the options."
-        raise UserError(f"unknown option {flag}.{hint}")
-    hint = f' To give several words, quote them: {OPTIONS[previous].flag} "a b".' if previous else ""
-    raise UserError(f"unexpected argument {flag!r}: options start with --.{hint}")
+        hint = did_you_mean("--" + _name(flag).replace("_", "-"), [option.flag for option in known.values()])
+        return UserError(f"unknown option {flag}.{hint or ' --help all lists the options.'}")
+    hint = f' To give several words, quote them: {known[previous].flag} "a b".' if previous else ""
+    return UserError(f"unexpected argument {flag!r}: options start with --.{hint}")

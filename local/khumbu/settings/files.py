@@ -1,6 +1,9 @@
 """Settings files: a recipe's conf.yaml, --config, and what a work directory remembers."""
 
 import contextlib
+import difflib
+import math
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,42 +12,89 @@ import yaml
 
 from khumbu.errors import UserError, did_you_mean
 from khumbu.settings import values
-from khumbu.settings.command_line import parse_value
-from khumbu.settings.schema import Option
+from khumbu.settings.option import Option
 from khumbu.storage.atomic import write_atomically
 from khumbu.storage.text_files import TextFiles
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
 _VERSION_KEY = "format_version"
+_OWN_KEY = "options_of_own_steps"
+_LIKE_A_SLIP = 0.85
 _HEADER = "# The choices made for this work directory. Edit a line, or delete it to get the recipe's value.\n"
 _FORM = "each line should read `name: value`"
 
 
-def read_settings_file(path: Path, known: Mapping[str, Option]) -> dict[str, Any]:
-    """The file's typed values. Relative paths in it start at its own folder."""
-    found: dict[str, Any] = {}
-    pairs = list(_pairs(path))
-    for line, key, text in pairs:
-        if key == _VERSION_KEY and text != str(FORMAT_VERSION):
-            raise UserError(f"{path}:{line}: format version {text} needs a newer khumbu than this one.")
-    for line, key, text in pairs:
-        name = key.strip().lstrip("-").replace("-", "_").lower()
-        if name == _VERSION_KEY:
-            continue
-        if name not in known:
-            raise UserError(f"{path}:{line}: unknown setting {key!r}.{did_you_mean(name, known)}")
-        if name in found:
-            raise UserError(f"{path}:{line}: {name} is set a second time; keep one.")
-        with contextlib.chdir(path.parent):
-            found[name] = parse_value(known[name], text, f"{path}:{line}: {name}")
-    return found
+class SettingsFile:
+    """Relative paths in it start at its own folder."""
+
+    def __init__(self, path: Path, may_be_missing: bool = False) -> None:
+        self.path, self._entries = path, dict[str, tuple[int, str]]()
+        pairs = [] if may_be_missing and not path.exists() else list(_pairs(path))
+        for line, key, text in pairs:
+            if key == _VERSION_KEY and text != str(FORMAT_VERSION):
+                raise UserError(f"{path}:{line}: format version {text} needs a newer khumbu than this one.")
+        for line, key, text in pairs:
+            if (name := key.strip().lstrip("-").replace("-", "_").lower()) in self._entries:
+                raise UserError(f"{path}:{line}: {name} is set a second time; keep one.")
+            self._entries[name] = line, text
+        self._entries.pop(_VERSION_KEY, None)
+        self.own_options = set(self._entries.pop(_OWN_KEY, (0, ""))[1].split())
+
+    def values(self, known: Mapping[str, Option]) -> dict[str, Any]:
+        """Of the entries that are known."""
+        found = {}
+        for name, (line, text) in self._entries.items():
+            if name in known:
+                with contextlib.chdir(self.path.parent):
+                    found[name] = known[name].read(text, f"{self.path}:{line}: {name}")
+        return found
+
+    def unknown(self, known: Mapping[str, Option]) -> dict[str, str]:
+        return {name: text for name, (_, text) in self._entries.items() if name not in known}
+
+    def slips(self, known: Mapping[str, Option]) -> list[str]:
+        """Unknown names that are nearly an option's. The others may be those of a step that is absent for now."""
+        names = (name for name in self.unknown(known) if name not in self.own_options)
+        return [name for name in names if difflib.get_close_matches(name, known, 1, _LIKE_A_SLIP)]
+
+    def complaint(self, name: str, known: Mapping[str, Option]) -> str:
+        return f"{self.path}:{self._entries[name][0]}: unknown setting {name!r}.{did_you_mean(name, known)}"
+
+    def strictly(self, known: Mapping[str, Option]) -> dict[str, Any]:
+        for name in self.unknown(known):
+            raise UserError(self.complaint(name, known))
+        return self.values(known)
 
 
-def write_settings_file(path: Path, chosen: Mapping[str, Any]) -> None:
-    plain = {name: value if isinstance(value, int | float) else values.show(value) for name, value in chosen.items()}
-    body = yaml.safe_dump({_VERSION_KEY: FORMAT_VERSION} | plain, sort_keys=False, allow_unicode=True, width=10_000)
-    write_atomically(path, (_HEADER + body).encode())
+class Remembered(SettingsFile):
+    """A work directory's settings.yaml."""
+
+    def __init__(self, work_dir: Path, known: Mapping[str, Option]) -> None:
+        super().__init__(settings_file(work_dir), may_be_missing=True)
+        self._known = known
+
+    def add(self, chosen: Mapping[str, Any], own_options: frozenset[str]) -> None:
+        """A file that already has these choices is left as its user wrote it."""
+        stored = self.values(self._known) | self.unknown(self._known)
+        merged = {name: value for name, value in (stored | dict(chosen)).items() if value is not None}
+        if merged == stored:
+            return
+        plain = {name: each if _is_plain_number(each) else values.show(each) for name, each in merged.items()}
+        if (recipe := Path(str(plain.get("recipe")))).is_absolute() and self.path.is_relative_to(recipe):
+            plain["recipe"] = f"{os.path.relpath(recipe, self.path.parent)}/"  # so that they can move together
+        if own := sorted((self.own_options | own_options) & merged.keys()):
+            plain[_OWN_KEY] = " ".join(own)
+        body = yaml.safe_dump({_VERSION_KEY: FORMAT_VERSION} | plain, sort_keys=False, allow_unicode=True, width=10_000)
+        write_atomically(self.path, (_HEADER + body).encode())
+
+
+def _is_plain_number(value: object) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def settings_file(work_dir: Path) -> Path:
+    return work_dir / "settings.yaml"
 
 
 def _pairs(path: Path) -> Iterator[tuple[int, str, str]]:

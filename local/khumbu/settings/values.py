@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from khumbu import places
 from khumbu.errors import UserError, did_you_mean
 
 TRUE_WORDS = ("true", "yes", "on", "1")
@@ -48,7 +49,7 @@ class Choice:
     """One of a few words or numbers."""
 
     def __init__(self, *choices: str | float) -> None:
-        self.by_word = {f"{choice:g}" if isinstance(choice, float) else str(choice): choice for choice in choices}
+        self.by_word = {f"{each:g}" if isinstance(each, float) else str(each).lower(): each for each in choices}
 
     def __call__(self, text: str) -> str | float:
         word = re.sub(r"\.0+$", "", text.lower())
@@ -112,12 +113,18 @@ def path(text: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(text)))
 
 
-def model(text: str) -> str:
-    """A folder, made absolute, or else a hub name."""
-    if not text:
-        raise UserError("expected a hub name or a folder.")
-    is_path = text.startswith(("/", ".", "~")) or text.count("/") > 1 or os.path.exists(text)
-    return str(path(text)) if is_path else text
+def recipe(text: str) -> str:
+    """A name in egs/, or else a folder, made absolute."""
+    is_path = "/" in text or text.startswith((".", "~")) or (os.path.isdir(text) and text not in places.recipe_names())
+    if not is_path:
+        return name(text)
+    folder = path(text).resolve()
+    return folder.name if folder.parent == places.RECIPES else str(folder)
+
+
+def stage(word: str) -> int | str:
+    """Any number is taken: `--stop-stage 100` is a habit. Only the recipe can check a name."""
+    return int(word) if re.fullmatch(r"-?[0-9]{1,9}", word) else word
 
 
 def show(value: object) -> str:

@@ -16,7 +16,7 @@ _LILCOM_CHUNK_FRAMES = 500  # lhotse's reader assumes it
 
 class Stored(NamedTuple):
     key: str
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     checksum: int  # of its stored bytes, by which validation tells which cut is damaged
 
 
@@ -94,7 +94,7 @@ class Hdf5Archive:
         key, data = quote(name, safe="+"), self._as_stored(array)  # a slash would make a group
         self._hdf5.create_dataset(key, data=data, track_times=False)
         self._file.check()
-        return Stored(key, (array.shape[0], array.shape[1]), zlib.crc32(data.tobytes()))
+        return Stored(key, array.shape, zlib.crc32(data.tobytes()))
 
     def _as_stored(self, array: Array) -> Array | np.void:
         return array

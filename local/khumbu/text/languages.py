@@ -1,6 +1,7 @@
 """Languages, however they are named: `fr`, `fra`, `fr-FR` and `French` are one."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -103,3 +104,13 @@ def _without_the_usual(code: str, variety: tuple[str, ...]) -> Language:
     else:
         usual = set()
     return Language(code, () if usual.issuperset(variety) else variety)
+
+
+UNKNOWN = Language("und")
+
+
+@cache
+def language_or_unknown(own: str | None, default: Language) -> Language:
+    with suppress(UnknownLanguage):
+        return spoken_language(own, default)
+    return UNKNOWN

@@ -2,14 +2,13 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from khumbu.arrays import Array
-from khumbu.engine.job import Job
 from khumbu.text.symbols import write_symbols
 
 Lexicon = list[tuple[str, tuple[str, ...]]]
@@ -19,8 +18,8 @@ LAST_WORDS = ("#0", "<s>", "</s>")  # icefall takes every id from that of #0 on 
 _FINAL = -1  # the label into k2's final state
 
 
-def write_lang(job: Job, folder: Path, model: Any, words: list[str]) -> None:
-    """`model` is a sentencepiece processor; `words` are in the order of their ids."""
+def write_lang(file: Callable[[str], Path], model: Any, words: list[str]) -> None:
+    """`file` says where each goes, `model` is a sentencepiece processor, and `words` are in the order of their ids."""
     pieces = list(map(model.id_to_piece, range(len(model))))
     spellings = zip(words, model.encode(words), strict=True)
     lexicon = [(word, tuple(pieces[number] for number in numbers)) for word, numbers in spellings if numbers]
@@ -28,16 +27,16 @@ def write_lang(job: Job, folder: Path, model: Any, words: list[str]) -> None:
     lexicon.append((UNKNOWN_WORD, (*boundary, pieces[model.unk_id()])))
     marked, marks = disambiguated(lexicon)
     tokens, all_words = [*pieces, *(f"#{n}" for n in range(marks + 1))], [*FIRST_WORDS, *words, *LAST_WORDS]
-    write_symbols(job.output(folder / "tokens.txt"), tokens)
-    write_symbols(job.output(folder / "words.txt"), all_words)
+    write_symbols(file("tokens.txt"), tokens)
+    write_symbols(file("words.txt"), all_words)
     for suffix, entries in (("", lexicon), ("_disambig", marked)):
         lines = "".join(f"{word} {' '.join(spelling)}\n" for word, spelling in entries)
-        job.output(folder / f"lexicon{suffix}.txt").write_text(lines, encoding="utf-8")
+        file(f"lexicon{suffix}.txt").write_text(lines, encoding="utf-8")
         arcs = _arcs(entries, tokens, all_words, passes_backoff=bool(suffix))
-        _save(job.output(folder / f"L{suffix}.pt"), arcs)
+        _save(file(f"L{suffix}.pt"), arcs)
         if not suffix:  # icefall would make this one itself, and then keep it when L changes
             inverse = arcs[:, [0, 1, 3, 2]]
-            _save(job.output(folder / "Linv.pt"), inverse[np.lexsort((inverse[:, 2].view(np.uint32), inverse[:, 0]))])
+            _save(file("Linv.pt"), inverse[np.lexsort((inverse[:, 2].view(np.uint32), inverse[:, 0]))])
 
 
 def disambiguated(lexicon: Lexicon) -> tuple[Lexicon, int]:

@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import kaldialign
 
 from khumbu.text import gigaspeech
-from khumbu.text.languages import ENGLISH, Language
+from khumbu.text.languages import ENGLISH, Language, language_named, language_or_unknown
 from khumbu.text.normalize import normalizer
-from khumbu.text.profile import language_in, language_or_unknown
 from khumbu.text.scripts import UNSPACED, compiled, count_unspaced
 
 _GAP = " "  # no word can be a space
@@ -38,11 +36,11 @@ def characters(words: list[str]) -> list[str]:
     return letters
 
 
-def words_by_rules(settings: dict[str, Any]) -> Callable[[str, str | None], list[str]]:
+def words_by_rules(scoring_rules: str, language: str = "en", **_: object) -> Callable[[str, str | None], list[str]]:
     """Takes a text and its utterance's language."""
-    if settings["scoring_rules"] == "gigaspeech":
+    if scoring_rules == "gigaspeech":
         return lambda text, _: gigaspeech.scoring_words(text)
-    default = language_in(settings)
+    default = language_named(language)
     return lambda text, own: scoring_words(text, language_or_unknown(own, default))
 
 
@@ -144,3 +142,8 @@ def summary_lines(wer_of_method: dict[str, float], rate: str = "WER") -> Iterato
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(f"{line}\n" for line in lines)
+
+
+def score_file(folder: Path, kind: str, set_name: str, method: str) -> Path:
+    """`kind` is recogs, errs, wer-summary or the like."""
+    return folder / f"{kind}-{set_name}-{method}.txt"

@@ -18,13 +18,13 @@ class Batcher:
     def shortest_first(self) -> list[Array]:
         return list(self._cut(self._by_length))
 
-    def shuffled(self, method: str, chance: np.random.Generator) -> list[Array]:
+    def shuffled(self, method: str, rng: np.random.Generator) -> list[Array]:
         if method == "instance_shuffle":
-            return list(self._cut(chance.permutation(len(self._seconds))))
+            return list(self._cut(rng.permutation(len(self._seconds))))
         # Skipping a few moves every border. Those few come last.
-        skipped = chance.integers(len(next(self._cut(self._by_length))))
+        skipped = rng.integers(len(next(self._cut(self._by_length))))
         batches = list(self._cut(self._by_length[skipped:]))
-        return [*(batches[place] for place in chance.permutation(len(batches))), *self._cut(self._by_length[:skipped])]
+        return [*(batches[place] for place in rng.permutation(len(batches))), *self._cut(self._by_length[:skipped])]
 
     def _cut(self, order: Array) -> Iterator[Array]:
         """The sampler sees lengths alone, so no manifest is parsed to plan an epoch."""

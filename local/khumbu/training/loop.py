@@ -10,13 +10,13 @@ import msgspec
 import torch
 from torch.utils.data import DataLoader
 
+from khumbu.counts import clock
 from khumbu.digests import rank
-from khumbu.engine.progress import clock
 from khumbu.errors import UserError
 from khumbu.models.device import Device
-from khumbu.paths import RunFolder
 from khumbu.training import checkpoints
-from khumbu.training.plan import Batch, Course, Plan, Total
+from khumbu.training.folder import RunFolder
+from khumbu.training.plan import Batch, Experiment, Plan, Total
 from khumbu.training.team import Team
 
 SAVE_EVERY_SECONDS = 300.0
@@ -49,10 +49,10 @@ class Position(msgspec.Struct):
 
 class Trainer:
     def __init__(
-        self, course: Course, plan: Plan, folder: RunFolder, team: Team, advance: Callable[[float], None]
+        self, experiment: Experiment, plan: Plan, folder: RunFolder, team: Team, advance: Callable[[float], None]
     ) -> None:
-        self._course, self._plan, self._folder, self._team, self._advance = course, plan, folder, team, advance
-        self._objective = course.objective.to(team.device)
+        self._experiment, self._plan, self._folder, self._team, self._advance = experiment, plan, folder, team, advance
+        self._objective = experiment.objective.to(team.device)
         self._parameters = [each for each in self._objective.parameters() if each.requires_grad]
         self._optimizer = torch.optim.AdamW(
             self._parameters, plan.lr, plan.betas, plan.eps, plan.weight_decay, fused=True
@@ -65,8 +65,8 @@ class Trainer:
 
     def run(self) -> None:
         at = self._at
-        if at.data != self._course.identity:
-            at.data, at.batches, at.so_far = self._course.identity, 0, Averages()
+        if at.data != self._experiment.identity:
+            at.data, at.batches, at.so_far = self._experiment.identity, 0, Averages()
         if self._team.leads and len(at.history) < self._plan.num_epochs:
             from torch.utils.tensorboard import SummaryWriter
 
@@ -90,7 +90,7 @@ class Trainer:
 
     def _train_epoch(self, epoch: int) -> None:
         at, team = self._at, self._team
-        batches, group = self._course.training_batches(epoch), team.size * self._plan.accum_grad
+        batches, group = self._experiment.training_batches(epoch), team.size * self._plan.accum_grad
         own = range(at.batches + team.rank, len(batches), team.size)
         seeds = [rank(f"{epoch} {place}", self._plan.seed) >> 32 for place in own]
         loaded = zip(seeds, self._loaded([batches[place] for place in own], seeds), strict=True)
@@ -137,7 +137,7 @@ class Trainer:
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
         """Empty without validation data."""
-        team, figures, batches = self._team, Averages(), self._course.validation_batches()
+        team, figures, batches = self._team, Averages(), self._experiment.validation_batches()
         self._objective.eval()
         own = batches[team.rank :: team.size]
         for batch in self._loaded(own, [None] * len(own)):
@@ -210,7 +210,7 @@ class Trainer:
         )
 
     def _load(self, request: Any) -> Batch:
-        return self._course.load(*request)
+        return self._experiment.load(*request)
 
     def _resume(self) -> Position:
         saved = checkpoints.load(self._folder.checkpoint("last"))

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import msgspec
 
+from khumbu.code.reference import Reference
+
 if TYPE_CHECKING:
     import torch
 
@@ -47,7 +49,7 @@ class Total(NamedTuple):
     size: float
 
 
-class Course(Protocol):
+class Experiment(Protocol):
     """A model with its data. Calling `objective` on a batch gives totals by name, of which "loss" is minimised."""
 
     objective: "torch.nn.Module"
@@ -60,3 +62,12 @@ class Course(Protocol):
 
     def load(self, batch: Any, seed: int | None) -> Batch:
         """Augmented by the seed, or with None not at all."""
+
+
+class Session(msgspec.Struct):
+    """All that a training process is told."""
+
+    experiment: Reference  # to a class that takes the work directory and this
+    folder: str
+    plan: Plan
+    data: dict[str, Any]  # for that class

@@ -12,19 +12,19 @@ from khumbu import DataOptions, HubertDataset
 from support.hubert import Peers
 
 whose, options, split, count = sys.argv[1], msgspec.json.decode(sys.argv[2], type=DataOptions), *sys.argv[3:]
-chance = np.random.default_rng(0)
+rng = np.random.default_rng(0)
 if whose == "khumbu":
     data = HubertDataset(options, split)
 
     def load():
-        return data.crops(chance.choice(data.kept, 8, replace=False), options.max_sample_size, chance).audio.shape
+        return data.crops(rng.choice(data.kept, 8, replace=False), options.max_sample_size, rng).audio.shape
 
 else:
     peers = Peers(Path(os.environ["KHUMBU_TEST_FAIRSEQ"]), Path(os.environ["KHUMBU_TEST_MERT"]))
     data = peers.dataset(whose, options, split, 75.0)
 
     def load():
-        return data.collater([data[row] for row in chance.choice(len(data), 8, replace=False)])["net_input"][
+        return data.collater([data[row] for row in rng.choice(len(data), 8, replace=False)])["net_input"][
             "source"
         ].shape
 

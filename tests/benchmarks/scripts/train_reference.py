@@ -15,14 +15,14 @@ import torch
 from multi_quantization import QuantizerTrainer
 
 path, books, steps, batch, device, out = sys.argv[1:]
-frames, chance = np.load(path, mmap_mode="r"), np.random.default_rng(0)
+frames, rng = np.load(path, mmap_mode="r"), np.random.default_rng(0)
 random.seed(0)
 torch.manual_seed(0)
 trainer = QuantizerTrainer(frames.shape[1], int(books), torch.device(device), int(steps), int(steps))
 seconds = [], []
 while not trainer.done():
     step, started = trainer.cur_iter, time.perf_counter()
-    trainer.step(torch.tensor(frames[chance.integers(0, len(frames), int(batch))], device=device).float())
+    trainer.step(torch.tensor(frames[rng.integers(0, len(frames), int(batch))], device=device).float())
     if device != "cpu":
         torch.cuda.synchronize()
     if step % 200 and step != int(steps):

@@ -13,12 +13,12 @@ frames, held_out = (np.load(path).astype(np.float32) for path in sys.argv[1:3])
 books, name = int(sys.argv[3]), sys.argv[4]
 
 if name == "khumbu":
-    from khumbu.distill.quantizer_stage import DEFAULT_STEPS
     from khumbu.hardware import worker_threads
     from khumbu.models.device import Device
     from khumbu.quantizer.classifier import fit_classifier
     from khumbu.quantizer.model import Quantizer
     from khumbu.quantizer.training import train_centres
+    from train_quantizer import DEFAULT_STEPS
 
     started = time.perf_counter()
     with worker_threads() as threads:

@@ -44,7 +44,7 @@ class AudioTree:
         reading, path = self._reading, self._reading.folder / transcript
         text = _without_its_id(reading.texts.text(path, MAX_TRANSCRIPT_BYTES).strip(" \n"), PurePosixPath(audio).stem)
         try:
-            cues = cues_of(text, lambda: reading.header(audio), reading.settings.transcript_times)
+            cues = cues_of(text, lambda: reading.header(audio), reading.options.transcript_times)
         except Unclear as doubt:
             raise UserError(f"{path}:{doubt}") from None
         if cues is None:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from khumbu.corpora.options import ReadingOptions
 from khumbu.errors import UserError, did_you_mean
-from khumbu.settings.schema import Settings
 
 _UNITS = ("", "time", "s", "sec", "secs", "seconds", "ms", "msec", "times", "timesec", "timeseconds", "timems")
 
@@ -39,24 +39,24 @@ def _squeezed(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def recognise(names: Sequence[str], settings: Settings) -> Columns:
+def recognise(names: Sequence[str], options: ReadingOptions) -> Columns:
     """The fields that these headers give. One that an option names in vain is left out."""
     by_name = {_squeezed(name): name for name in reversed(names)}
     columns: Columns = {}
     for field in NAMEABLE:
-        wanted = getattr(settings, f"{field}_column")
+        wanted = getattr(options, f"{field}_column")
         if wanted and _squeezed(wanted) in by_name:
             columns[field] = by_name[_squeezed(wanted)]
         elif wanted and re.fullmatch("[1-9][0-9]{0,5}", wanted) and int(wanted) <= len(names):
             columns[field] = names[int(wanted) - 1]
     for field, usual in _NAMES.items():
         free = (by_name[name] for name in usual.split() if name in by_name and by_name[name] not in columns.values())
-        if not getattr(settings, f"{field}_column", None) and (found := next(free, None)):
+        if not getattr(options, f"{field}_column", None) and (found := next(free, None)):
             columns[field] = found
     unit = _squeezed(columns.get("start", "")).partition("onset")
-    if unit[1] and f"offset{unit[2]}" in by_name and not settings.end_column:
+    if unit[1] and f"offset{unit[2]}" in by_name and not options.end_column:
         columns.setdefault("end", by_name[f"offset{unit[2]}"])
-    if "path" not in columns and "id" in columns and not settings.path_column:
+    if "path" not in columns and "id" in columns and not options.path_column:
         columns["path"] = columns["id"]  # files that are named after their ids
     return columns
 
@@ -68,7 +68,7 @@ def describe_columns(columns: Columns, names: Sequence[str], word: str = "") -> 
     )
 
 
-def require_named(columns: Columns, names: Sequence[str], settings: Settings, where: str) -> None:
+def require_named(columns: Columns, names: Sequence[str], options: ReadingOptions, where: str) -> None:
     for field in NAMEABLE:
-        if (wanted := getattr(settings, f"{field}_column")) not in (None, NO_COLUMN) and field not in columns:
+        if (wanted := getattr(options, f"{field}_column")) not in (None, NO_COLUMN) and field not in columns:
             raise UserError(f"{where} has no column {wanted!r} for --{field}-column.{did_you_mean(wanted, names)}")

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from khumbu.corpora.corpus import DIVISION, FILES, POOL, Corpus, Division, Entry, Quota
+from khumbu.corpora.corpus import POOL, Corpus, Division, Entry, Quota
 from khumbu.corpora.custom.set_names import ROLE_WORDS, is_plain_set_name, role_of
 from khumbu.corpora.files import File, FilesState, is_audio, printable, state_of, walk
+from khumbu.corpora.lengths import declared_seconds
 from khumbu.digests import digest
-from khumbu.engine.stamps import Stamps
 from khumbu.errors import UserError
 from khumbu.manifests import Supervision
 from khumbu.storage import jsonl
@@ -45,7 +45,7 @@ class _Overview(msgspec.Struct):
     released_sets: list[str] = []  # that format 1 gave for these files
 
 
-class _Read(NamedTuple):
+class Read(NamedTuple):
     catalogue: "Catalogue"
     first_channel: int
     awaited: list[str]
@@ -58,33 +58,33 @@ class CustomCorpus(Corpus):
 
     @property
     def _given(self) -> Path:
-        if self.settings.corpus_dir is None:
+        if self.options.corpus_dir is None:
             raise UserError(
-                f"the {self.settings.recipe} recipe needs --corpus-dir: your corpus's folder, or its one table."
+                f"the {self.options.recipe} recipe needs --corpus-dir: your corpus's folder, or its one table."
             )
-        if not self.settings.corpus_dir.exists():
-            raise UserError(f"--corpus-dir {self.settings.corpus_dir} is not a folder or a file.")
-        return self.settings.corpus_dir
+        if not self.options.corpus_dir.exists():
+            raise UserError(f"--corpus-dir {self.options.corpus_dir} is not a folder or a file.")
+        return self.options.corpus_dir
 
     @cached_property
     def folder(self) -> Path:
         return self._given if self._given.is_dir() else self._given.parent
 
     def reading_settings(self) -> dict[str, Any]:
-        given = {name: value for name in _IF_GIVEN if (value := getattr(self.settings, name)) is not None}
-        return {name: getattr(self.settings, name) for name in _SETTINGS} | given
+        given = {name: value for name in _IF_GIVEN if (value := getattr(self.options, name)) is not None}
+        return {name: getattr(self.options, name) for name in _SETTINGS} | given
 
     def division_settings(self) -> dict[str, Any]:
-        return {"dev_fraction": self.settings.dev_fraction, "seed": self.settings.seed} if self.division() else {}
+        return {"dev_fraction": self.options.dev_fraction, "seed": self.options.seed} if self.division() else {}
 
     def division(self) -> Division | None:
         return (
-            Division((Quota(self.settings.dev_fraction),), by_utterance=False) if POOL in self._overview.sizes else None
+            Division((Quota(self.options.dev_fraction),), by_utterance=False) if POOL in self._overview.sizes else None
         )
 
     def remember(self) -> None:
-        if self._overview != self._stored and self.work.root.exists():
-            write_atomically(self.work.corpus_overview, msgspec.json.encode(self._overview))
+        if self._overview != self._stored:
+            write_atomically(self.earlier.overview, msgspec.json.encode(self._overview))
 
     def found_sets(self) -> dict[str, tuple[str, ...]]:
         return {role: tuple(name for name in self.sets_on_disk() if role_of(name) == role) for role in ROLE_WORDS}
@@ -94,13 +94,13 @@ class CustomCorpus(Corpus):
 
     def _has_dev(self) -> bool:
         """Until stage 1 has divided these very files, whether it may find anything to hold out."""
-        stamp = Stamps(self.work).find("manifests", f"{self.work.prefix}_{POOL}/{DIVISION}")
-        had_dev = bool(stamp and stamp.facts["sets"].get("dev")) or self.work.supervisions("dev").exists()
-        if stamp and stamp.inputs[FILES] == self.state(POOL).times:
-            return bool(stamp.facts["sets"].get("dev"))
+        files, had_dev = self.earlier.division() or ("", False)
+        if files == self.state(POOL).times:
+            return had_dev
+        had_dev |= self.earlier.dev_supervisions.exists()
         if self._overview.released_sets:
             return "dev" in self._overview.released_sets
-        fraction = self.settings.dev_fraction
+        fraction = self.options.dev_fraction
         return bool(fraction) and (had_dev or fraction * self._overview.sizes[POOL] >= 0.5)
 
     def check_on_disk(self, sets: tuple[str, ...]) -> None:
@@ -128,8 +128,6 @@ class CustomCorpus(Corpus):
         return FilesState(digest([self._key, outside.times]), inodes)
 
     def utterance_seconds(self, set_name: str) -> Iterator[float]:
-        from khumbu.corpora.survey import declared_seconds
-
         whole_files = []
         for entry in self.entries(set_name):
             for segment in entry.segments:
@@ -151,12 +149,12 @@ class CustomCorpus(Corpus):
 
     @property
     def _key(self) -> str:
-        return digest([self._files.times, self.reading_settings(), str(self.folder)])
+        return digest([self._files.times, self.reading_settings(), str(self.folder), *filter(None, [self.code])])
 
     @cached_property
     def _stored(self) -> _Overview | None:
         try:
-            return msgspec.json.decode(self.work.corpus_overview.read_bytes(), type=_Overview)
+            return msgspec.json.decode(self.earlier.overview.read_bytes(), type=_Overview)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
 
@@ -164,7 +162,7 @@ class CustomCorpus(Corpus):
     def _overview(self) -> _Overview:
         stored, released_sets = self._stored, []
         if stored and stored.key == self._key and not any(map(os.path.isfile, stored.awaited)):
-            asked = {name for name in self.settings.all_sets if role_of(name) and not is_plain_set_name(name)}
+            asked = {name for name in self.options.all_sets if role_of(name) and not is_plain_set_name(name)}
             if stored.inodes == self._files.inodes and asked <= stored.sizes.keys():
                 return stored
             released_sets = list(stored.sizes) if stored.format == 1 else stored.released_sets
@@ -185,9 +183,9 @@ class CustomCorpus(Corpus):
     def _require_dev_stays(self, catalogue: "Catalogue") -> None:
         """A corpus that begins to name sets is divided no more."""
         if (
-            self.settings.dev_fraction
+            self.options.dev_fraction
             and any(catalogue.merged_into_train())
-            and (path := self.work.supervisions("dev")).exists()
+            and (path := self.earlier.dev_supervisions).exists()
         ):
             held_out = {each.id for each in jsonl.read(path, Supervision)}
             if count := sum(name in held_out for name in catalogue.merged_into_train()):
@@ -197,14 +195,14 @@ class CustomCorpus(Corpus):
                 )
 
     @cached_property
-    def _read(self) -> _Read:
+    def _read(self) -> Read:
         from khumbu.corpora.custom.catalogue import Catalogue
         from khumbu.corpora.custom.reading import Reading
         from khumbu.corpora.custom.recognition import Recogniser
 
         only = None if self._given.is_dir() else self._given.name
-        known_sets = *self.settings.all_sets, *(self._stored.sizes if self._stored else ())
-        recogniser = Recogniser(reading := Reading(self.folder, self.settings, self.texts, known_sets), only)
+        known_sets = *self.options.all_sets, *(self._stored.sizes if self._stored else ())
+        recogniser = Recogniser(reading := Reading(self.folder, self.options, self.texts, known_sets), only)
         found = recogniser.recognise()
         catalogue = Catalogue(row for source in found.sources for row in source.rows())
         notices = [
@@ -215,7 +213,7 @@ class CustomCorpus(Corpus):
         if found.left_out:
             notices.append(f"not read: {_some(iter(found.left_out))}")
         # A command's files cannot be told from the rest.
-        if not only and not self.settings.allow_commands:
+        if not only and not self.options.allow_commands:
             audio = (printable(name) for name, _ in walk(self.folder) if is_audio(name))
             if unlisted := _some(catalogue.unlisted(audio)):
                 notices.append(f"audio files that no usable row names, and that are left out: {unlisted}")
@@ -225,7 +223,7 @@ class CustomCorpus(Corpus):
                 notices.append(f"files that are not named like audio or text, and are left out: {kinds}")
         self._require_one_encoding()
         notices += self.texts.notices() + catalogue.settle_sets()
-        return _Read(catalogue, reading.channels.first, sorted(reading.locator.awaited), notices)
+        return Read(catalogue, reading.channels.first, sorted(reading.locator.awaited), notices)
 
     def _require_one_encoding(self) -> None:
         """Short files tell little, so the few that stand out among many are more likely misread than different."""

@@ -54,7 +54,7 @@ class JsonTable:
             record for _, record in itertools.islice(self._records(), SAMPLE_ROWS) if isinstance(record, dict)
         ]
         self._keys = list(dict.fromkeys(key for record in self._head for key in record))
-        self._columns = recognise(self._keys, reading.settings)
+        self._columns = recognise(self._keys, reading.options)
         if not self.is_recognised:
             self._head = []
 
@@ -71,7 +71,7 @@ class JsonTable:
 
     def rows(self) -> Iterator[Row]:
         reading = self._reading
-        require_named(self._columns, self._keys, reading.settings, str(reading.folder / self.name))
+        require_named(self._columns, self._keys, reading.options, str(reading.folder / self.name))
         self._columns, self._head = settled(self._columns, self._head, reading, self.name), []
         make_row = RowMaker(self.name, reading, states_lengths=True)
         columns_of: dict[tuple[str, ...], Columns] = {}
@@ -80,7 +80,7 @@ class JsonTable:
                 yield faulty("", source, record, make_row.set)
                 continue
             if (keys := tuple(record)) not in columns_of:
-                own = self._columns | recognise(keys, reading.settings)
+                own = self._columns | recognise(keys, reading.options)
                 if set(keys) <= set(self._keys):
                     columns_of[keys] = {field: name for field, name in own.items() if field in self._columns}
                 else:

@@ -83,7 +83,7 @@ class KaldiDir:
         if not value.endswith("|"):
             written = value[1:-1] if value[:1] in ("'", '"') and value[:1] == value[-1:] else value
             return self._reading.locator.locate(written, self.name), None
-        if not self._reading.settings.allow_commands:
+        if not self._reading.options.allow_commands:
             raise UserError(
                 f"{self._folder}/{source} is a command: {value[:200]} "
                 "Commands are run only with --allow-commands; give that if you trust all of this file."

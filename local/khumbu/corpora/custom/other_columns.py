@@ -35,19 +35,19 @@ _LONGEST_SET_NAME, _MOST_SETS, _SHORTEST_SEGMENT = 20, 4, 0.2
 
 def settled(columns: Columns, records: Sequence[Mapping[str, str]], reading: Reading, table: str) -> Columns:
     """The columns, given some records to judge the others by."""
-    columns, settings = dict(columns), reading.settings
+    columns, options = dict(columns), reading.options
     sample = _Sample(records, columns["path"], reading, table)
-    if "channel" in columns and not settings.channel_column:
+    if "channel" in columns and not options.channel_column:
         labels = sample.values(columns["channel"])
         if 2 * sum(map(is_channel, labels)) < len(labels):  # as of a broadcaster
             del columns["channel"]
     names = dict.fromkeys(name for record in records for name in record)
     unused = [name for name in names if name not in columns.values() and sample.values(name)]
-    if "set" not in columns and not settings.set_column and (name := _set_column(unused, sample)):
+    if "set" not in columns and not options.set_column and (name := _set_column(unused, sample)):
         columns["set"] = unused.pop(unused.index(name))
-    if "channel" not in columns and not settings.channel_column:
+    if "channel" not in columns and not options.channel_column:
         _refuse_channels(unused, sample)
-    if NO_COLUMN not in (settings.start_column, settings.end_column):
+    if NO_COLUMN not in (options.start_column, options.end_column):
         _refuse_times(columns, unused, sample)
     return columns
 

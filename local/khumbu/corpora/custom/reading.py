@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from khumbu.corpora.custom.channels import Channels
 from khumbu.corpora.custom.locating import Locator
 from khumbu.corpora.custom.set_names import SetNames
-from khumbu.settings.schema import Settings
+from khumbu.corpora.options import ReadingOptions
 from khumbu.storage.text_files import TextFiles
 
 if TYPE_CHECKING:
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 
 class Reading:
-    def __init__(self, folder: Path, settings: Settings, texts: TextFiles, known_sets: Iterable[str] = ()) -> None:
-        self.folder, self.settings, self.texts = folder, settings, texts
-        self.locator, self.sets = Locator(folder), SetNames(folder, known_sets, settings.sets_by_name)
-        self.channels = Channels(settings.first_channel)
+    def __init__(self, folder: Path, options: ReadingOptions, texts: TextFiles, known_sets: Iterable[str] = ()) -> None:
+        self.folder, self.options, self.texts = folder, options, texts
+        self.locator, self.sets = Locator(folder), SetNames(folder, known_sets, options.sets_by_name)
+        self.channels = Channels(options.first_channel)
         self.header = functools.lru_cache(4096)(self._header)
 
     def _header(self, path: str) -> "Header | None":

@@ -47,10 +47,10 @@ class Recognised:
 class Recogniser:
     def __init__(self, reading: Reading, only: str | None) -> None:
         """`only` is the one file to read, where --corpus-dir names a file."""
-        self._reading, self._folder, self._settings, self._texts = (
+        self._reading, self._folder, self._options, self._texts = (
             reading,
             reading.folder,
-            reading.settings,
+            reading.options,
             reading.texts,
         )
         self._has_audio, self._only = False, only
@@ -63,7 +63,7 @@ class Recogniser:
 
     def recognise(self) -> Recognised:
         forms = {"kaldi": self._kaldi, "lhotse": self._lhotse, "table": self._tables, "transcripts": self._transcripts}
-        wanted = self._settings.corpus_format
+        wanted = self._options.corpus_format
         for form, attempt in forms.items():
             if wanted in (None, form) and (found := attempt()).sources:
                 return found
@@ -161,7 +161,7 @@ class Recogniser:
             if any(Table(self._reading, name).is_recognised for name in others[:_MOST_TEXT_FILES_TRIED]):
                 tables += [Table(self._reading, name) for name in others]
         usable = [table for table in tables if table.is_recognised]
-        if self._has_transcripts and not self._settings.corpus_format:
+        if self._has_transcripts and not self._options.corpus_format:
             usable = [table for table in usable if table.names_its_text]
         read = {table.name for table in usable}
         left_out = [name for name in self._names if _TABLE.search(name) and name not in read]

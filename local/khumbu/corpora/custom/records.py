@@ -20,7 +20,7 @@ class RowMaker:
     def __init__(self, table: str, reading: Reading, states_lengths: bool = False, decimal_comma: bool = False) -> None:
         self._table, self._reading = table, reading
         self._states_lengths, self._decimal_comma = states_lengths, decimal_comma
-        is_alone = reading.settings.corpus_dir == reading.folder / table
+        is_alone = reading.options.corpus_dir == reading.folder / table
         self.set = reading.sets.of_table(table, is_alone)
         self._roles: dict[str, str | None] | None = None  # of unused columns whose first cell is like a set's name
 
@@ -66,13 +66,13 @@ class RowMaker:
         return self._reading.channels.number(label, header.channels if header else None, source)
 
     def _fault_of_text(self, text: str | None, source: str) -> str | None:
-        if text and self._reading.settings.transcript_times is not False and has_times(text):
+        if text and self._reading.options.transcript_times is not False and has_times(text):
             return f"{source} has times in its text; give them columns, or if they are spoken, --transcript-times false"
         return f"{source} has no text" if text == "" else None
 
     def _require_text_is_read(self, columns: Columns, record: Mapping[str, str], source: str) -> None:
         """Words under an unknown name are probably the text, and would be lost without a word."""
-        for name, cell in record.items() if "text" not in columns and not self._reading.settings.text_column else ():
+        for name, cell in record.items() if "text" not in columns and not self._reading.options.text_column else ():
             if name not in columns.values() and re.search(r"[^\W\d][.,!?]? [^\W\d]|[^\0-\x7f]{2}|[^\W\d][.!?]$", cell):
                 raise UserError(
                     f"{source}: no column has a usual name for text, but {name!r} holds words. "
@@ -82,7 +82,7 @@ class RowMaker:
     def _require_sets_are_read(self, columns: Columns, record: Mapping[str, str], source: str) -> None:
         """A sorted table may show its second set only after the rows that its columns were judged by."""
         if self._roles is None:
-            is_settled = "set" in columns or self._reading.settings.set_column
+            is_settled = "set" in columns or self._reading.options.set_column
             unused = (name for name in record if name not in columns.values() and not is_settled)
             self._roles = {name: role_of(record[name]) for name in unused if is_plain_set_name(record[name])}
         for name, role in self._roles.items():

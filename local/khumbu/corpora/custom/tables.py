@@ -43,7 +43,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 class Table:
     def __init__(self, reading: Reading, name: str) -> None:
-        self.name, self._path, self._reading, self._settings = name, reading.folder / name, reading, reading.settings
+        self.name, self._path, self._reading, self._options = name, reading.folder / name, reading, reading.options
         csv.field_size_limit(MAX_LINE_CHARACTERS)
         with closing(reading.texts.lines(self._path)) as lines:
             head = list(itertools.islice(lines, SAMPLE_ROWS))
@@ -75,7 +75,7 @@ class Table:
         best: _Layout | None = None
         for (number, line), separator in itertools.product(enumerate(head), _SEPARATORS):
             names = _cells(line, separator)
-            columns = recognise(names, self._settings)
+            columns = recognise(names, self._options)
             # A row whose text is `file` or `audio` is no header.
             if "path" not in columns or any(map(is_audio, names)) or self._is_audio(columns["path"]):
                 continue
@@ -101,11 +101,11 @@ class Table:
                 names = [str(number + 1) for number in range(_width([head[n] for n, _ in found], separator))]
                 joined = [_with_last_joined(cells, len(names), separator) for _, cells in found]
                 columns, maybe_text = columns_by_content(joined, names, place)
-                named = recognise(names, self._settings)
+                named = recognise(names, self._options)
                 columns = {
                     what: name
                     for what, name in columns.items()
-                    if name not in named.values() and getattr(self._settings, f"{what}_column", None) != NO_COLUMN
+                    if name not in named.values() and getattr(self._options, f"{what}_column", None) != NO_COLUMN
                 }
                 # What has the form of a row before the first good one is a row too: its file is missing.
                 like_rows = (n for n, cells in rows if len(cells) >= len(names) and re.search(r"\d|\.\w", cells[place]))
@@ -117,8 +117,8 @@ class Table:
     def rows(self) -> Iterator[Row]:
         layout = self._layout
         assert layout
-        require_named(layout.columns, layout.names, self._settings, str(self._path))
-        if layout.maybe_text and not self._settings.text_column:
+        require_named(layout.columns, layout.names, self._options, str(self._path))
+        if layout.maybe_text and not self._options.text_column:
             raise UserError(
                 f"{self._path} has no header, and its text may be in column {' or '.join(layout.maybe_text)}. "
                 f"Give --text-column its number, or {NO_COLUMN} for audio without text."
@@ -147,7 +147,7 @@ class Table:
         width, path = len(layout.names), layout.names.index(layout.columns["path"])
         text = layout.names.index(layout.columns["text"]) if "text" in layout.columns else None
         for number, cells in Splitter(
-            self._path, lines, layout.separator, width, text, self._settings.table_quotes
+            self._path, lines, layout.separator, width, text, self._options.table_quotes
         ).records():
             while len(cells) > width and not cells[-1].strip():
                 cells.pop()

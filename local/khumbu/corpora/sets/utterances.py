@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from khumbu.arrays import Array
-from khumbu.corpora.checking import Checked
-from khumbu.corpora.listing import Listed
+from khumbu.corpora.checked import Checked
+from khumbu.corpora.listed import Listed
 from khumbu.corpora.sets import copies
 from khumbu.digests import rank
 

@@ -1,0 +1,33 @@
+"""What reading a listed recording showed."""
+
+import os
+
+import msgspec
+
+from khumbu.audio.fingerprint import Heard
+from khumbu.audio.layout import contents_digest
+from khumbu.corpora.listed import ListedAudio
+from khumbu.digests import digest
+
+
+class Checked(msgspec.Struct, omit_defaults=True, gc=False):
+    """A line for each listed recording, in the same order."""
+
+    id: str = ""
+    state: str = ""  # of its files when they were read
+    contents: str = ""  # a digest of their bytes
+    identity: str = ""  # changes when the samples do, and only then; later stages' stamps rest on it
+    sampling_rate: int = 0
+    num_samples: int = 0
+    converted: str | None = None  # relative to the work directory
+    note: str | None = None
+    is_repaired: bool = False
+    is_silent: bool = False
+    fault: str | None = None
+    heard: Heard | None = None
+    heard_spans: str = ""
+
+
+def contents_of(item: ListedAudio, folder: str) -> str:
+    digests = [contents_digest(os.path.join(folder, path)) for path in item.files(folder)]
+    return digest(digests) if item.command else digests[0]

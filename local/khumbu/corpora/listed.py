@@ -1,0 +1,40 @@
+"""A corpus's recordings with what the file system says of them."""
+
+import msgspec
+
+from khumbu.corpora.corpus import Entry, Segment
+from khumbu.digests import digest
+
+Span = tuple[float, float | None]
+
+
+class ListedAudio(msgspec.Struct, omit_defaults=True, gc=False):
+    """Where a recording's samples come from, and what the file system says of that."""
+
+    id: str
+    path: str | None
+    size: int | None = None  # None if the file is missing
+    modified: int = 0
+    channel: int | None = None
+    command: str | None = None
+    inode: int = 0
+    changed: int = 0
+
+    @property
+    def state(self) -> str:
+        """While it stays the same, so do the samples."""
+        return digest([getattr(self, name) for name in ListedAudio.__struct_fields__])
+
+    def files(self, folder: str) -> list[str]:
+        return Entry(self.id, self.path, [], command=self.command).files(folder)
+
+
+class Listed(ListedAudio, omit_defaults=True, gc=False):
+    segments: list[Segment] = []
+    declared_seconds: float | None = None
+
+    @property
+    def spans(self) -> list[Span]:
+        """Of its segments; none if each is the whole recording."""
+        spans = [(segment.start, segment.end) for segment in self.segments]
+        return spans if any(start or end is not None for start, end in spans) else []

@@ -1,1 +1,0 @@
-"""Stage 10: the data in the forms of other toolkits."""

@@ -1,1 +1,0 @@
-"""The folder that fairseq's HuBERT and MERT train from: writing it, reading it and checking it."""

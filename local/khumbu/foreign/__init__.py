@@ -1,1 +1,0 @@
-"""Work made elsewhere, joined to our cuts: fbank features and codebook indexes."""

@@ -1,0 +1,1 @@
+"""fairseq's folder of tables, labels and dictionaries."""

@@ -1,0 +1,50 @@
+"""Fetching a model from the Hugging Face hub."""
+
+import fnmatch
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from khumbu.errors import Unavailable
+from khumbu.models.folder import DESCRIPTION_FILES, WEIGHT_PATTERNS
+
+
+def model_path(source: str, flag: str, check: Callable[[Path], object]) -> Path:
+    """For use without a work directory: the hub's newest revision, or the path as it is."""
+    return Path(source) if os.path.isabs(source) else download(source, None, flag, check)
+
+
+def download(name: str, revision: str | None, flag: str, check: Callable[[Path], object]) -> Path:
+    from huggingface_hub import hf_hubdownload, logging, snapshotdownload
+    from huggingface_hub.utils.tqdm import tqdm
+
+    logging.set_verbosity_error()
+
+    class PassingBar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            passing = {"leave": False, "delay": 1, "disable": not sys.stderr.isatty()}
+            super().__init__(*arguments, **options | passing)  # type: ignore[no-untyped-call]
+
+    def get(download: Callable[..., object], revision: str | None, **what: object) -> Path:
+        try:
+            return Path(str(download(name, revision=revision, tqdm_class=PassingBar, **what)))
+        except Exception as error:  # the hub's client has no common base for its errors
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise Unavailable(f"{flag} {name} is no folder, and the hub does not give it ({_cause(error)}).") from None
+
+    # The revision is that of a file that came: a mirror may name a newer one than it holds.
+    folder = get(hf_hubdownload, revision, filename="config.json").parent
+    check(get(snapshotdownload, folder.name, allow_patterns=list(DESCRIPTION_FILES)))
+    for pattern in WEIGHT_PATTERNS:
+        if fnmatch.filter(os.listdir(get(snapshotdownload, folder.name, allow_patterns=[pattern])), pattern):
+            return folder
+    raise Unavailable(f"{flag} {name}: its weights are neither on the hub nor in the hub's cache.")
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:120].rstrip(". ")

@@ -1,0 +1,175 @@
+"""The settings in force: defaults, then the recipe, the work directory, --config and the command line."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from khumbu import places
+from khumbu.errors import UserError, did_you_mean
+from khumbu.recipe.finding import Catalogue, built_in, catalogue_of
+from khumbu.settings import values
+from khumbu.settings.command_line import parse_command_line
+from khumbu.settings.common import RecipeKeys, RunOptions, Settings
+from khumbu.settings.configuration import Configuration, Recipe
+from khumbu.settings.files import Remembered, SettingsFile
+from khumbu.settings.option import Option, options_of
+from khumbu.steps.files import DOWNLOADS
+
+PER_RUN, _RECIPE_KEYS = options_of(RunOptions), options_of(RecipeKeys)
+_RECIPE = {"recipe": options_of(Settings)["recipe"]}
+_WHEREABOUTS = _RECIPE | {name: PER_RUN[name] for name in ("work_dir", "config")}
+
+
+class Location(NamedTuple):
+    name: str  # as the work directory remembers it
+    folders: list[Path]  # the recipe's, after that of the one that it builds on
+    work_dir: Path
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return catalogue_of(*(folder / "local" for folder in self.folders))
+
+
+def read_command_line(arguments: Sequence[str]) -> dict[str, Any]:
+    """Which options there are depends on the recipe, so those that say where it is are read first."""
+    return parse_command_line(arguments, PER_RUN | locate(whereabouts(arguments)).catalogue.options)
+
+
+def whereabouts(arguments: Sequence[str]) -> dict[str, Any]:
+    return parse_command_line(arguments, _WHEREABOUTS, only_known=True)
+
+
+def locate(command_line: Mapping[str, Any]) -> Location:
+    config = command_line.get("config")
+    given = (SettingsFile(config).values(_WHEREABOUTS) if config else {}) | dict(command_line)
+    name, work_dir = given.get("recipe"), given.get("work_dir")
+    if name and places.is_laid_out(Path(name)) and (work_dir or Path(name)).resolve() == Path(name):
+        work_dir, name = Path(name), None
+    own = next(filter(places.is_laid_out, filter(None, [work_dir, places.site()])), None)
+    if places.IS_INSTALLED and not (own or work_dir or os.path.isabs(name or "")):
+        raise UserError("give --work-dir, or work in a folder that `khumbu init` has laid out.")
+    work_dir = (work_dir or own or recipe_folder(name or _RECIPE["recipe"].default)).resolve()
+    if work_dir.exists() and not work_dir.is_dir():
+        raise UserError(f"--work-dir {work_dir} is a file, not a folder.")
+    earlier = Remembered(work_dir, _RECIPE).values(_RECIPE).get("recipe")
+    if own and (stated := _builds_on(own)) and (name or stated) != stated:
+        raise UserError(f"{own} belongs to the {stated} recipe. Lay out another folder for {name}.")
+    name = (own and _builds_on(own)) or name or earlier or _RECIPE["recipe"].default
+    if earlier not in (None, name) and not _has_moved(earlier, name):
+        raise UserError(f"{work_dir} belongs to the {earlier} recipe. Give {name} another --work-dir.")
+    folder = own.resolve() if own else recipe_folder(name)
+    base = os.path.isabs(name) and not places.is_laid_out(folder) and _builds_on(folder)
+    return Location(name, [recipe_folder(base), folder] if base else [folder], work_dir)
+
+
+def recipe_folder(name: str) -> Path:
+    if os.path.isabs(name):
+        if not (Path(name, places.CONF).is_file() or Path(name, "local").is_dir()):
+            raise UserError(f"there is no recipe in {name}: it has no {places.CONF}. --recipe names its folder.")
+        return Path(name)
+    if name not in (recipes := places.recipe_names()):
+        raise UserError(f"there is no recipe {name!r} in {places.RECIPES}.{did_you_mean(name, recipes)}")
+    return places.RECIPES / name
+
+
+def _builds_on(folder: Path) -> str | None:
+    return SettingsFile(folder / places.CONF, may_be_missing=True).values(_RECIPE).get("recipe")
+
+
+def _has_moved(earlier: str, now: str) -> bool:
+    is_the_same = not os.path.exists(earlier) or Path(earlier).name == Path(now).name
+    return os.path.isabs(earlier) and os.path.isabs(now) and is_the_same
+
+
+def configure(command_line: Mapping[str, Any]) -> Configuration:
+    name, folders, work_dir = location = locate(command_line)
+    stages, options, corpora = location.catalogue
+    given = dict(command_line)
+    if config := given.get("config"):
+        given = SettingsFile(config).strictly(PER_RUN | options) | given
+    if "codec_model" in given:
+        given.setdefault("codec", "encodec")
+    if given.get("musan_dir"):
+        given.setdefault("musan", True)
+
+    conf, notices, is_looking = dict[str, Any](), list[str](), bool(given.get("status"))
+    for folder in folders:
+        file = SettingsFile(folder / places.CONF, may_be_missing=True)
+        conf |= _leniently(file, PER_RUN | options | _RECIPE_KEYS, notices, is_looking)
+    remembered = _leniently(Remembered(work_dir, options), options, notices, is_looking)
+    keys = RecipeKeys(**_among(_RECIPE_KEYS, conf))
+    corpus = _corpus(keys.corpus, corpora)
+
+    # `auto` asks for a choice only where none has been made.
+    given = {
+        key: value
+        for key, value in given.items()
+        if not (value == "auto" and key in remembered and key in built_in().options)
+    }
+    chosen = _site_folders(corpus.prefix, work_dir, conf | remembered) | {"recipe": name} | _among(options, given)
+    chosen["recipe"] = name
+    in_force = conf | remembered | given | chosen
+    for key in in_force.keys() & {"stage", "stop_stage", "skip_stages"}:
+        in_force[key] = _numbered(in_force[key], stages, PER_RUN[key].flag)
+    defaults = _numbered(keys.default_stages, stages, "default_stages")
+    own_options = frozenset(options.keys() - built_in().options.keys())
+    return Configuration(
+        Recipe(Path(name).name, folders, stages, options, own_options, corpus, defaults, keys.self_sufficient),
+        Settings(**{key: each.default for key, each in options.items()} | _among(options, in_force)),
+        RunOptions(**_among(PER_RUN, in_force)),
+        work_dir,
+        chosen,
+        frozenset(in_force),
+        remembered,
+        notices,
+    )
+
+
+def _leniently(file: SettingsFile, known: Mapping[str, Option], notices: list[str], is_looking: bool) -> dict[str, Any]:
+    """A setting of a step that is absent is kept for its return. One that looks mistyped would give wrong results."""
+    for name in () if is_looking else file.slips(known):
+        raise UserError(file.complaint(name, known))
+    for name in file.unknown(known):
+        notices.append(f"{file.path}: no stage has the option {name} now, so it is passed over")
+    return file.values(known)
+
+
+def _among(known: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if name in known}
+
+
+def _corpus(name: str | None, corpora: dict[str, Any]) -> Any:
+    own = [each for each in corpora if each not in built_in().corpora]
+    if name is None and len(own) > 1:
+        raise UserError(
+            f"the recipe has the readers {', '.join(own)}. Name one in its conf.yaml, as `corpus: {own[0]}`."
+        )
+    if (name := name or [*own, "custom"][0]) not in corpora:
+        raise UserError(
+            f"the recipe's conf.yaml names the corpus {name!r}, which has no reader.{did_you_mean(name, corpora)}"
+        )
+    return corpora[name]
+
+
+def _numbered(given: Any, stages: dict[str, Any], where: str) -> Any:
+    """A stage's name becomes its number, if it has one."""
+    if isinstance(given, tuple):
+        return tuple(_numbered(each, stages, where) for each in given)
+    if not isinstance(given, str):
+        return given
+    if given not in (names := [name for name, stage in stages.items() if not stage.info.by_itself]):
+        raise UserError(f"{where}: {given!r} is not a stage.{did_you_mean(given, names)}")
+    return given if (number := stages[given].info.number) is None else number
+
+
+def _site_folders(corpus: str, work_dir: Path, stated: Mapping[str, Any]) -> dict[str, Path]:
+    """Places that cmd.sh sets for a whole site. A work directory that has downloaded its own keeps to that."""
+    variables = {"corpus_dir": f"KHUMBU_{corpus.upper()}_DIR", "musan_dir": "KHUMBU_MUSAN_DIR"}
+    if (work_dir / DOWNLOADS.template).exists():
+        return {}
+    return {
+        key: values.path(os.environ[name])
+        for key, name in variables.items()
+        if os.environ.get(name) and key not in stated
+    }

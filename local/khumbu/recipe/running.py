@@ -1,0 +1,93 @@
+"""Starting a run, and the stages that its options ask for."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from khumbu.engine.run import Run
+from khumbu.engine.stage import Stage
+from khumbu.errors import UserError, did_you_mean
+from khumbu.recipe import with_musan
+from khumbu.recipe.configuring import configure
+from khumbu.steps.corpus.reader import corpus_of
+from khumbu.steps.corpus.sameness import is_in_a_new_place, require_same_corpus
+
+
+def start_run(command_line: Mapping[str, Any]) -> Run:
+    run = Run(configure(command_line))
+    if run.settings.corpus_dir and run.work.root.is_relative_to(run.settings.corpus_dir.resolve()):
+        raise UserError(f"--work-dir {run.work.root} is inside --corpus-dir, which is never written to.")
+    _settle_sets(run)
+    if is_in_a_new_place(run) and not run.options.replace_corpus:
+        require_same_corpus(run)
+    if run.work.root.exists() and not (run.options.status or run.options.dry_run):
+        corpus_of(run).remember()
+    return run
+
+
+def _settle_sets(run: Run) -> None:
+    """Fill the roles that nobody has stated with the sets that the corpus has, and check the result."""
+    configuration, options = run.configuration, run.options
+    if "dev_sets" in configuration.stated and not run.settings.dev_sets:  # so hold nothing out for one
+        configuration.settings = run.settings.replace(dev_fraction=0.0)
+    if not run.settings.test_sets:
+        configuration.settings = run.settings.replace(test_fraction=0.0)
+    found = corpus_of(run).found_sets()
+    named = run.settings.all_sets
+    unstated = {
+        role: tuple(n for n in names if n not in named)
+        for role, names in found.items()
+        if role not in configuration.stated
+    }
+    configuration.settings = run.settings.replace(**unstated)
+
+    sets = run.settings.all_sets
+    for name in sets:
+        if sets.count(name) > 1:
+            raise UserError(f"{name} is in more than one of --train-sets, --dev-sets and --test-sets; keep it in one.")
+    if not sets:
+        raise UserError("--train-sets, --dev-sets and --test-sets are all empty; name at least one set.")
+    known = (*sets, with_musan.NAME) if with_musan.wants_musan(run.settings) else sets
+    for name in options.only_sets:
+        if name not in known:
+            raise UserError(f"--only-sets: {name} is not among this work directory's sets.{did_you_mean(name, known)}")
+
+
+def make_stage(run: Run, name: str, sets: tuple[str, ...] | None = None) -> Stage:
+    stage: Stage = run.stage(name, sets or run.sets)
+    return with_musan.WithMusan(stage) if stage.info.number in with_musan.STAGES else stage
+
+
+def stage_as_run(run: Run, name: str) -> Stage:
+    """One that only its script runs is taken over the sets that it has been run on."""
+    stage = make_stage(run, name)
+    done = tuple(each for each in run.sets if run.stamps.find(name, stage.key(each)))
+    return make_stage(run, name, done) if stage.info.by_itself else stage
+
+
+def leading_number(run: Run, name: str) -> int:
+    """Its own, or that of the numbered stage that it follows."""
+    info = run.recipe.stages[name].info
+    return leading_number(run, info.after) if info.number is None else int(info.number)
+
+
+def chosen_stages(run: Run) -> list[str]:
+    """An added stage comes with the numbered one that it follows."""
+    options, defaults = run.options, run.recipe.default_stages
+    numbers = {name: leading_number(run, name) for name, stage in run.recipe.stages.items() if not stage.info.by_itself}
+
+    def place(stage: int | str, side: float) -> tuple[int, float]:
+        return (numbers[stage], run.place(stage)) if isinstance(stage, str) else (stage, side)
+
+    first, last = options.stage or 0, options.stop_stage
+    low, high = place(first, -math.inf), place(10**9 if last is None else last, math.inf)
+    if low[0] > max(numbers.values()):
+        raise UserError(f"--stage {first}: the last stage is {max(numbers.values())}.")
+    if high < max(low, (0, 0)):
+        raise UserError(f"--stage {first} --stop-stage {last} is an empty range: it ends before it starts.")
+    names = [name for name in numbers if low <= place(name, 0) <= high]
+    if last is None and defaults:
+        names = [name for name in names if {name, numbers[name]} & {*defaults, first if low[0] > 0 else 0}]
+    if not (names := [name for name in names if not {name, numbers[name]} & set(options.skip_stages)]):
+        raise UserError("--skip-stages leaves no stage to run.")
+    return names

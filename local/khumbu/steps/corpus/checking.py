@@ -1,0 +1,110 @@
+"""Stage 1's shards: know each file by its contents, measure it, and convert what lhotse could not load whole."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from khumbu.audio.files import BadAudio
+from khumbu.audio.fingerprint import listen
+from khumbu.audio.intake import Intake, is_loadable_by_name, is_silent
+from khumbu.audio.layout import contents_digest, layout_of
+from khumbu.corpora.checked import Checked, contents_of
+from khumbu.corpora.corpus import POOL, SETS
+from khumbu.corpora.listed import Listed, ListedAudio
+from khumbu.digests import digest
+from khumbu.engine.job import Job
+from khumbu.errors import UserError
+from khumbu.steps.files import CONVERTED
+from khumbu.storage import jsonl, packs
+
+# A longer recording's silence is found cut by cut, by the stage that decodes it.
+_LONGEST_TRIED_FOR_SILENCE = 300
+
+
+def checked_entries(
+    root: Path, listing: str, shards: list[tuple[packs.Extent, str]]
+) -> Iterator[tuple[Listed, Checked]]:
+    for extent, results in shards:
+        entries = packs.read(root / listing, extent, Listed)
+        yield from zip(entries, jsonl.read(root / results, Checked), strict=True)
+
+
+def check_shard(job: Job) -> None:
+    kind = Listed if job.settings.get("listens") else ListedAudio
+    listed, earlier = packs.read(job.path("listing"), job.param("extent", tuple[int, int]), kind), _earlier_results(job)
+    jsonl.write(job.output(job.path("results")), (_check(job, item, earlier.get(item.id)) for item in listed))
+
+
+def _earlier_results(job: Job) -> dict[str, Checked]:
+    stamp = job.stamps.find(job.task.stage, job.task.name)
+    if stamp and stamp.version == job.task.version and not job.context.force:
+        with suppress(UserError, FileNotFoundError):
+            return {each.id: each for each in jsonl.read(job.path("results"), Checked) if not each.fault}
+    return {}
+
+
+def _check(job: Job, item: ListedAudio, earlier: Checked | None) -> Checked:
+    if item.path is None:
+        return Checked(fault="there is no audio file")
+    if not item.size and not item.command:
+        return Checked(fault=f"{item.path}: the audio file is {'missing' if item.size is None else 'empty'}")
+    path = os.path.join(job.param("folder", str), item.path)
+    try:
+        if earlier and _still_holds(job, item, earlier):
+            checked, path = earlier, str(job.work.root / (earlier.converted or path))
+        else:
+            checked, path = _measure(job, item, path)
+    except BadAudio as fault:
+        return Checked(fault=f"{item.command or item.path}: {fault}")
+    checked.state = item.state
+    if isinstance(item, Listed) and checked.heard_spans != (spans := digest(item.spans)):
+        checked.heard, checked.heard_spans = listen(path, item.spans), spans
+    job.advance(checked.num_samples / checked.sampling_rate)
+    return checked
+
+
+def _still_holds(job: Job, item: ListedAudio, earlier: Checked) -> bool:
+    """A file that was only touched or copied is not converted again, nor its command run again."""
+    if earlier.state != item.state:
+        source = digest([contents_of(item, job.param("folder", str)), item.channel, item.command])
+        if not earlier.identity.startswith(source) or not (earlier.converted or is_loadable_by_name(item.path or "")):
+            return False
+    return not earlier.converted or job.carry_over(earlier.converted)
+
+
+def _measure(job: Job, item: ListedAudio, path: str) -> tuple[Checked, str]:
+    """Also gives the file that holds its samples for now."""
+    target = _place_for_conversion(job, item)
+    with Intake(item.channel, lambda: job.scratch(target)) as audio:
+        if item.command:
+            checked = Checked(item.id, contents=contents_of(item, job.param("folder", str)))
+            audio.take_output(item.command, path)
+        else:
+            checked = Checked(item.id, contents=(layout := layout_of(path)).digest)
+            audio.take(path, layout)
+        checked.identity = digest([checked.contents, item.channel, item.command])
+        checked.sampling_rate, checked.num_samples = audio.sampling_rate, audio.num_samples
+        try:
+            if audio.why:
+                checked.num_samples = audio.write_flac(Path(path := str(job.output(target))))
+                checked.converted, checked.is_repaired = job.work.relative(target), audio.is_repaired
+                checked.note = f"{audio.why}, converted into data/audio"
+            if item.command:  # which may read more than the files that it names, or draw on chance
+                checked.identity += contents_digest(path)[:16]
+            if checked.num_samples <= _LONGEST_TRIED_FOR_SILENCE * checked.sampling_rate:
+                checked.is_silent = is_silent(path)
+        except BadAudio:
+            if audio.why:
+                job.withdraw(target)
+            raise
+    return checked, path
+
+
+def _place_for_conversion(job: Job, item: ListedAudio) -> Path:
+    """A file stays where manifests already look for it."""
+    part, name = job.param("set", str), f"{re.sub(r'[^A-Za-z0-9_-]', '_', item.id)[-80:]}-{digest(item.id)[:12]}.flac"
+    folders = (str(CONVERTED(job.work, each)) for each in (part, *(SETS if part == POOL else ())))
+    places = [Path(folder.removesuffix("_"), name) for folder in folders]
+    return next(filter(Path.exists, places), places[0])

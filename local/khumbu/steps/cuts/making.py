@@ -1,0 +1,155 @@
+"""From recordings and supervisions to cuts, streamed a shard at a time."""
+
+import hashlib
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from khumbu.arrays import Array
+from khumbu.counts import Amount
+from khumbu.cuts.profile import Profile
+from khumbu.cuts.shards import SEVERAL, SPEEDS, CutShard, Selection
+from khumbu.cuts.table import Cuts, CutTable
+from khumbu.digests import digest, rank
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.job import Job
+from khumbu.engine.sharding import into_shards
+from khumbu.errors import UserError
+from khumbu.manifests import Recording, Supervision, apart_from_copies, to_samples
+from khumbu.steps.cuts.exclusion import Exclusion
+from khumbu.steps.files import CUTS, NORMALIZED, PACKED_CUTS, identified_recordings
+from khumbu.steps.publishing import write_cuts
+from khumbu.storage import jsonl, packs
+from khumbu.storage.shuffle import KeyedLines
+
+MIN_SECONDS = 0.025  # one window of fbank, and of a teacher
+
+
+class _Supervised(NamedTuple):
+    recording: Recording
+    identity: str
+    supervisions: list[Supervision]
+    seconds: float  # of its cuts, about
+
+
+def cut_set(job: Job) -> None:
+    """For another stage than cuts, it writes the shards alone."""
+    name, taken, profile = job.param("set", str), job.param("taken", Amount), Profile()
+    job.facts["shards"] = []
+    packed = job.output(PACKED_CUTS(job.work, name, stage=job.task.stage))
+    with Accounts(job, name, taken) as accounts, packed.open("wb") as pack:
+        shards = into_shards(
+            _recordings(job, name, accounts),
+            key=lambda item: item.recording.id,
+            weight=lambda item: item.seconds,
+            limit=job.settings["shard_seconds"],
+        )
+        expected = taken.utterances * (1 + len(SPEEDS) * job.settings["perturb_speed"])
+        batches = (_cut_shard(job, *shard, accounts, pack, profile) for shard in shards)
+        if job.task.stage == "cuts":
+            write_cuts(job, CUTS(job.work, name), batches, expected)
+        deque(batches, 0)
+    job.facts["profile"] = profile.facts()
+    if not accounts.counts.kept.utterances and "windows" not in job.settings:
+        why = ", ".join(accounts.counts.notes) or "the earlier stages' logs say why"
+        raise UserError(f"{job.task}: no utterance is left in this set; {why}.")
+
+
+def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised]:
+    recordings, exclusion = identified_recordings(job.work, name), Exclusion(job, name)
+    supervisions = jsonl.read(NORMALIZED(job.work, name), Supervision)
+    # Both manifests are in the same order, though stage 2 may have dropped all of a recording's text.
+    for recording_id, group in itertools.groupby(supervisions, key=attrgetter("recording_id")):
+        recording, identity = next((pair for pair in recordings if pair[0].id == recording_id), (None, ""))
+        if recording is None:
+            raise UserError(f"{NORMALIZED(job.work, name)} has been edited by hand; rerun stage 2 with --force.")
+        if not (kept := exclusion.kept(list(group), accounts)):
+            continue
+        if job.settings.get("ids_like_copies"):
+            recording.id = apart_from_copies(recording.id)
+            for each in kept:
+                each.id, each.recording_id = apart_from_copies(each.id), recording.id
+        durations = [each.duration for each in kept]
+        job.advance(sum(durations))
+        if "windows" in job.settings or min(durations) < MIN_SECONDS:
+            windows = job.settings.get("windows")
+            kept = list(_windows(recording, accounts, *windows) if windows else _long_enough(kept, accounts))
+            durations = [each.duration for each in kept]
+        accounts.counts.kept.add_all(durations)
+        if least := min(job.settings["context_window"], recording.duration):
+            durations = [max(least, seconds) for seconds in durations]
+        if kept:
+            yield _Supervised(recording, identity, kept, sum(durations))
+
+
+def _long_enough(supervisions: list[Supervision], accounts: Accounts) -> Iterator[Supervision]:
+    for each in supervisions:
+        if each.duration >= MIN_SECONDS:
+            yield each
+        else:
+            reason = f"too short: {each.duration * 1000:.1f} ms, and a frame takes {MIN_SECONDS * 1000:g}"
+            accounts.reject(each.id, each.duration, reason)
+
+
+def _windows(recording: Recording, accounts: Accounts, seconds: float, longer_than: float) -> Iterator[Supervision]:
+    """Each counts as an utterance. Their cuts get no supervisions, which a mix would add to the speech's own."""
+    rate = recording.sampling_rate
+    starts = range(0, recording.num_samples, to_samples(seconds, rate))
+    accounts.counts.taken.utterances += len(starts) - 1
+    for number, first in enumerate(starts):
+        duration = min(starts.step, recording.num_samples - first) / rate
+        if duration > longer_than:
+            yield Supervision(f"{recording.id}-{number}", recording.id, first / rate, duration, 0)
+        else:
+            accounts.drop(duration, f"windows of {longer_than:g} s or less")
+
+
+def _context(job: Job, supervisions: list[Supervision]) -> Array | None:
+    """The seconds to add before and after each."""
+    if not job.settings["context_window"]:
+        return None
+    extra = np.maximum(0, job.settings["context_window"] - np.array([each.duration for each in supervisions]))
+    share: float | Array | None = {"left": 1.0, "center": 0.5, "right": 0.0}.get(job.settings["context_direction"])
+    if share is None:
+        share = np.array([rank(each.id, job.settings["seed"]) / 2**64 for each in supervisions])
+    return np.stack([extra * share, extra * (1 - share)], 1)
+
+
+def _cut_shard(
+    job: Job, name: str, items: list[_Supervised], accounts: Accounts, pack: BinaryIO, profile: Profile
+) -> KeyedLines:
+    """Write the shard, and note it in the stamp."""
+    supervisions = [each for item in items for each in item.supervisions]
+    by_recording = [(item.recording, item.supervisions) for item in items]
+    table = CutTable(by_recording, _context(job, supervisions), supervised="windows" not in job.settings)
+    speeds = [table.at_speed(factor) for factor in (1, *(SPEEDS if job.settings["perturb_speed"] else ()))]
+    for copies in speeds[1:]:
+        accounts.counts.copies += Amount(len(copies.ids), copies.seconds)
+
+    # A recording's cuts stay together, so that it is decoded once.
+    ids, lines, end = [], [], 0
+    for item in items:
+        first, end = end, end + len(item.supervisions)
+        for cuts in speeds:
+            ids += cuts.ids[first:end]
+            lines += cuts.lines[first:end]
+
+    spans = hashlib.sha256(speeds[0].spans.tobytes()).hexdigest()
+    audio = digest([[(item.identity, len(item.supervisions)) for item in items], speeds[0].ids, spans])
+
+    def selection(chosen: list[Cuts]) -> Selection:
+        utterances, seconds = sum(len(cuts.ids) for cuts in chosen), sum(cuts.seconds for cuts in chosen)
+        return Selection(utterances, seconds, digest([audio, SPEEDS[: len(chosen) - 1]]))
+
+    texts = [each.spoken_text if each.custom else each.text for each in supervisions]
+    profile.add(supervisions, texts)
+    text = digest([speeds[0].ids, texts])
+    languages = [each.language or "" for each in supervisions]
+    language = languages[0] if len(set(languages)) == 1 else SEVERAL + digest(languages)
+    extent = packs.append(pack, jsonl.as_text(speeds[0].lines))
+    job.facts["shards"].append(CutShard(name, extent, selection(speeds), selection(speeds[:1]), text, language))
+    return ids, lines

@@ -1,0 +1,71 @@
+"""Manifests that are made of others: several as one, and one in pieces."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from khumbu.digests import digest
+from khumbu.engine.stage import Stage
+from khumbu.engine.stamps import Stamp
+from khumbu.engine.task import Step, Task
+from khumbu.steps.publishing import combine_manifests, split_manifest
+
+ALL_SHUFFLED = "train-all-shuf"
+_TRAINING_PARTS = ("train-clean-100", "train-clean-360", "train-other-500")
+
+
+def combining_task(stage: Stage, name: str, parts: dict[Path, Stamp], manifest: Path, settings: dict[str, Any]) -> Task:
+    """Manifests, each with its stamp, as one. It is shuffled unless `settings` has shuffle false."""
+    return stage.task(
+        name,
+        manifest.name.removesuffix(".jsonl.gz"),
+        combine_manifests,
+        settings={"shuffle": True} | settings | stage.pick("seed"),
+        inputs={"parts": digest([stamp.digest for stamp in parts.values()])},
+        params={
+            "parts": [stage.work.relative(path) for path in parts],
+            "manifest": manifest,
+            "expected": sum(stamp.given.utterances for stamp in parts.values()),
+            "uses": [file for stamp in parts.values() for file in stamp.uses],
+        },
+    )
+
+
+def all_shuffled_step(stage: Stage, variant: str, manifest_of: Callable[[str], Path]) -> Step:
+    """With all of LibriSpeech's training parts, their union as icefall's `train-all-shuf`."""
+    name, *part_names = (
+        f"{variant}/{stage.key(part)}/manifest".lstrip("/") for part in (ALL_SHUFFLED, *_TRAINING_PARTS)
+    )
+    found = (stage.stamps.find(stage.info.name, part) for part in part_names)
+    parts = {manifest_of(part): stamp for part, stamp in zip(_TRAINING_PARTS, found, strict=True) if stamp}
+    settings = next((stamp.settings for stamp in parts.values()), {})
+    task = combining_task(stage, name, parts, manifest_of(ALL_SHUFFLED), settings | {"shuffle": True})
+    return derived_step(stage, [(task, set(_TRAINING_PARTS) <= set(stage.train_sets))])
+
+
+def derived_step(stage: Stage, tasks: list[tuple[Task, bool]]) -> Step:
+    """Each with whether it is asked for. One that is not may stay only while it matches its sources."""
+    unasked = ((task, stage.stamps.find(task.stage, task.name)) for task, asked in tasks if not asked)
+    withdrawn = tuple(task.name for task, stamp in unasked if stamp and stamp.inputs != task.inputs)
+    return Step([task for task, asked in tasks if asked], on_driver=True, withdrawn=withdrawn)
+
+
+def pieces_step(stage: Stage, joins: list[Task], manifest_of: Callable[[str], Path]) -> Step:
+    """The manifests of --split-sets again, in numbered pieces."""
+    tasks = [
+        stage.task(
+            f"{join.group}/pieces",
+            join.label,
+            split_manifest,
+            settings=join.settings,
+            inputs={"manifest": stage.stamps.of(join).digest},
+            params={
+                "set": join.label,
+                "manifest": manifest_of(join.label),
+                "uses": stage.stamps.of(join).uses,
+            },
+        )
+        for join in joins
+    ]
+    asked = set(stage.settings.split_sets) & set(stage.train_sets)
+    return derived_step(stage, [(task, task.label in asked) for task in tasks])

@@ -1,0 +1,37 @@
+"""Where a task does its arithmetic."""
+
+import os
+from typing import Literal
+
+from khumbu.engine.executors.choice import expects_gpus, runs_on_this_machine
+from khumbu.engine.executors.gpus import gpus, own_gpu
+from khumbu.engine.job import NOTICE, Job
+from khumbu.errors import UserError
+from khumbu.models.device import Device, gpu
+from khumbu.settings.common import RunOptions
+
+TakesAGpu = Literal["if there is one", "if asked", "never"]
+
+
+def device_for(job: Job, takes_a_gpu: TakesAGpu = "if there is one") -> Device:
+    wanted = job.context.device
+    if wanted == "cpu" or takes_a_gpu == "never" or (wanted == "auto" and takes_a_gpu == "if asked"):
+        return Device.cpu()
+    own = own_gpu(int(os.environ.get("KHUMBU_WORKER", "1")) - 1)
+    if own.cards:
+        return gpu(own.cards[0])
+    if wanted == "cuda":
+        raise UserError(f"--device cuda: {own.why_none()}")
+    if own.fault:
+        job.facts[NOTICE] = f"running on the CPU, since {own.fault}"
+    return Device.cpu()
+
+
+def fastest_precision(options: RunOptions) -> str:
+    """For the teacher, where it will run. Of unknown processors, int16 suits the most."""
+    is_here = runs_on_this_machine(options, uses_model=True)
+    if expects_gpus(options):
+        return "float32" if is_here and not gpus().have_bfloat16 else "bfloat16"
+    if is_here and not Device.cpu().tuned:
+        return "float32"
+    return "bfloat16" if is_here and Device.cpu().has_bfloat16 else "int16"

@@ -1,0 +1,32 @@
+"""What stage 10 asks of an export. A new one is a subclass, and a line in the table of local/export_data.py."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from khumbu.engine.stage import Stage
+from khumbu.engine.task import Step
+
+
+class Export(ABC):
+    may_be_left_out = False  # while its inputs are missing, unless --exports names it
+
+    def __init__(self, stage: Any) -> None:
+        self.stage, self.settings, self.stamps = stage, stage.settings, stage.stamps
+
+    @property
+    def is_made_unasked(self) -> bool:
+        return True
+
+    @abstractmethod
+    def needs(self) -> list[Stage]: ...
+
+    @abstractmethod
+    def packages(self) -> tuple[str, ...]: ...
+
+    def prepare(self) -> None:
+        return
+
+    @abstractmethod
+    def steps(self) -> Iterator[Step]:
+        """The last task keeps the accounts."""

@@ -1,0 +1,56 @@
+"""The steps that make Kaldi's data directories."""
+
+from collections.abc import Iterator
+
+from khumbu.deferred import on_first_use
+from khumbu.engine.stage import Stage
+from khumbu.engine.task import Step, Task
+from khumbu.errors import UserError
+from khumbu.steps.exports.export import Export
+from khumbu.steps.shards import ShardedSet, Shards, join_task, tasks_of
+
+with on_first_use():
+    from khumbu.steps.exports.kaldi_archives import write_archive
+    from khumbu.steps.exports.kaldi_folder import write_folder
+
+
+class KaldiExport(Export):
+    def needs(self) -> list[Stage]:
+        return [self.stage.earlier("fbank" if self.settings.kaldi_feats else "cuts")]
+
+    def packages(self) -> tuple[str, ...]:
+        return ("soundfile", *["lhotse"] * self.settings.kaldi_feats)
+
+    def steps(self) -> Iterator[Step]:
+        archives = {name: self._archives(name) for name in self.stage.sets if self.settings.kaldi_feats}
+        yield Step(tasks_of(archives.values()))
+        yield Step(folders := [self._folder(name, archives.get(name)) for name in self.stage.sets], on_driver=True)
+        if renamed := [task.label for task in folders if self.stamps.of(task).facts["renamed"]]:
+            self.stage.note(f"Kaldi needs other utterance ids in {' '.join(renamed)}; utt2cut gives ours")
+
+    def _archives(self, name: str) -> Shards:
+        if not self.settings.precomputed_features:
+            raise UserError("--kaldi-feats needs stored features; rerun stage 4 with --precomputed-features true.")
+        fbank = self.stage.earlier("fbank")
+        features = fbank.stored(source := fbank.shards(name))
+        return Shards(
+            self.stage,
+            ShardedSet(self.stage, name, copies=True),
+            write_archive,
+            {},
+            variant="kaldi",
+            archives=self.stage.kaldi(name) / "data",
+            suffix=".ark",
+            of_shard=lambda n: ({"features": source.digest_of(n)}, {"features": features.of_shard(n)}),
+        )
+
+    def _folder(self, name: str, archives: Shards | None) -> Task:
+        return join_task(
+            self.stage,
+            f"kaldi/{self.stage.key(name)}",
+            ShardedSet(self.stage, name, copies=True),
+            write_folder,
+            self.stage.pick("kaldi_feats"),
+            {"shards": archives.digest if archives else ""},
+            {"files": archives.files if archives else [], "folder": self.stage.kaldi(name)},
+        )

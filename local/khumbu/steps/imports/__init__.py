@@ -1,0 +1,1 @@
+"""Features and indexes that other tools made."""

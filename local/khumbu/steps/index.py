@@ -1,0 +1,202 @@
+"""A shard's index: what became of each of its cuts. And joining indexes back onto cuts."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from khumbu.counts import Amount
+from khumbu.cuts.shards import CutSource
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.job import Job
+from khumbu.errors import Dropped, Rejected
+from khumbu.manifests import SILENT, Cut, Features, StoredArray, TemporalArray, resampled
+from khumbu.steps.publishing import keyed, write_cuts
+from khumbu.storage import jsonl
+
+T = TypeVar("T")
+
+
+class ShardFiles(msgspec.Struct):
+    """What a shard's task wrote, relative to the work directory."""
+
+    index: str
+    archive: str | None = None
+
+    @property
+    def usage(self) -> str:
+        """Written only where the arrays are codes."""
+        return self.index.removesuffix(".jsonl.gz") + ".usage.npy"
+
+
+class Row(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    key: str = ""  # in the shard's archive
+    shape: tuple[int, ...] = (0, 0)
+    checksum: int = 0
+    tokens: list[str] = []
+    fault: str | None = None
+    dropped: str | None = None  # the rule that leaves it out
+    silent: bool = False
+    features: Features | None = None  # made elsewhere; `key` is then their id for the cut
+    value: Any = None  # of a user's step
+
+
+class ShardIndex:
+    def __init__(self, job: Job, files: ShardFiles) -> None:
+        self._rows = {row.id: row for row in jsonl.read(job.work.root / files.index, Row)}
+        self.archive = str(job.work.root / files.archive) if files.archive else ""
+        if files.archive:
+            job.uses.add(files.archive)
+
+    def row(self, cut: Cut, of_its_original: bool = False) -> Row:
+        row = self._rows[cut.id.removesuffix(f"_sp{cut.speed}") if of_its_original and cut.speed != 1 else cut.id]
+        if row.fault:
+            raise Rejected(row.fault)
+        if row.dropped:
+            raise Dropped(row.dropped)
+        if row.silent and cut.text:
+            raise Rejected(SILENT)
+        return row
+
+    def array(self, row: Row, cut: Cut, frame_shift: float | None) -> StoredArray | TemporalArray:
+        """As a custom field of lhotse's."""
+        array = StoredArray(storage_type="numpy_hdf5", storage_path=self.archive, storage_key=row.key, shape=row.shape)
+        # With any start but the cut's own, lhotse would skip into the array.
+        return (
+            TemporalArray(array=array, temporal_dim=0, frame_shift=frame_shift, start=cut.start)
+            if frame_shift
+            else array
+        )
+
+
+class StoredFeatures(msgspec.Struct):
+    """A set's features, shard by shard, and what a manifest says of them."""
+
+    type: str
+    sampling_rate: int
+    hop: int
+    storage_type: str
+    files: list[ShardFiles] | None  # None where features are left to be computed on the fly
+
+    def of_shard(self, shard: int) -> "StoredFeatures":
+        """For a task on that shard alone, in which it is number 0."""
+        return msgspec.structs.replace(self, files=self.files and [self.files[shard]])
+
+    def attacher(self, job: Job, shard: int) -> Callable[[Cut], Cut]:
+        """Gives each of the shard's cuts at the features' sampling rate, pointing at its features."""
+        if self.files is None:
+            return lambda cut: resampled(cut, self.sampling_rate)
+        index = ShardIndex(job, self.files[shard])
+
+        def attach(cut: Cut) -> Cut:
+            row, cut = index.row(cut), resampled(cut, self.sampling_rate)
+            if row.features:
+                cut.id, cut.features = row.key, row.features
+                return cut
+            cut.features = Features(
+                type=self.type,
+                num_frames=row.shape[0],
+                num_features=row.shape[1],
+                frame_shift=self.hop / self.sampling_rate,
+                sampling_rate=self.sampling_rate,
+                start=cut.start,
+                duration=cut.duration,
+                storage_type=self.storage_type,
+                storage_path=index.archive,
+                storage_key=row.key,
+                recording_id=cut.recording.id,
+                channels=0,
+            )
+            return cut
+
+        return attach
+
+
+class StoredField(msgspec.Struct):
+    """A set's results of a user's step."""
+
+    name: str
+    files: list[ShardFiles]
+    digest: str
+    left_out: str  # a digest of the cuts that it rejected or dropped, if any
+    frame_shift: float | None
+    of_originals: bool  # which their speed copies share
+
+    def of_shard(self, shard: int) -> "StoredField":
+        return msgspec.structs.replace(self, files=[self.files[shard]])
+
+
+def with_fields(job: Job, fields: list[StoredField], shard: int, join: Callable[[Cut], T]) -> Callable[[Cut], T]:
+    """A cut that an earlier stage's step left out is in that one's accounts, and here it is only dropped."""
+    indexes = [ShardIndex(job, field.files[shard]) for field in fields]
+
+    def row_of(cut: Cut, field: StoredField, index: ShardIndex) -> Row:
+        try:
+            return index.row(cut, field.of_originals)
+        except Rejected:
+            if field.name == job.task.stage:
+                raise
+            raise Dropped(f"left out by {field.name}") from None
+
+    def join_all(cut: Cut) -> T:
+        rows = [row_of(cut, *pair) for pair in zip(fields, indexes, strict=True)]
+        if isinstance(result := join(cut), Cut):
+            for field, index, row in zip(fields, indexes, rows, strict=True):
+                if (value := index.array(row, result, field.frame_shift) if row.key else row.value) is not None:
+                    result.custom = (result.custom or {}) | {field.name: value}
+        return result
+
+    return join_all if fields else join
+
+
+def index_output(job: Job) -> Path:
+    return job.output(job.work.root / job.param("files", ShardFiles).index)
+
+
+def own_index(job: Job) -> Callable[[int], ShardIndex]:
+    """Opens this stage's index of a shard, by the shard's place in the set."""
+    files = job.param("files", list[ShardFiles])
+    return lambda shard: ShardIndex(job, files[shard])
+
+
+def accounted(cuts: Iterable[Cut], accounts: Accounts, join: Callable[[Cut], T]) -> Iterator[T]:
+    for cut in cuts:
+        try:
+            result = join(cut)
+        except Dropped as rule:
+            accounts.drop(cut.duration, str(rule))
+        except Rejected as reason:
+            accounts.reject(cut.id, cut.duration, str(reason))
+        else:
+            accounts.keep(cut.duration)
+            yield result
+
+
+def joined(job: Job, accounts: Accounts, joiner_for: Callable[[int], Callable[[Cut], Cut]]) -> Iterator[Cut]:
+    """The set's cuts, each passed through its shard's joiner, and each accounted for."""
+    fields = job.param("fields", list[StoredField]) if "fields" in job.task.params else []
+    for shard, source in enumerate(job.param("sources", list[CutSource])):
+        yield from accounted(source.read(job.work.root), accounts, with_fields(job, fields, shard, joiner_for(shard)))
+
+
+def write_joined(job: Job, path: Path, joiner_for: Callable[[int], Callable[[Cut], Cut]], table: str = "") -> None:
+    """`table` sets the table of rejects apart where a stage keeps several results for a set."""
+    taken = job.param("taken", Amount)
+    with Accounts(job, table + job.param("set", str), taken) as accounts:
+        write_cuts(job, path, keyed(joined(job, accounts, joiner_for)), taken.utterances)
+    counted = (
+        (job.work.root / files.usage for files in job.param("files", list[ShardFiles]))
+        if "files" in job.task.params
+        else ()
+    )
+    if paths := [path for path in counted if path.exists()]:
+        from khumbu.features.usage import summed
+
+        job.facts["usage"] = summed(paths)
+
+
+def join_features(job: Job) -> None:
+    features = job.param("features", StoredFeatures)
+    write_joined(job, job.path("manifest"), lambda shard: features.attacher(job, shard))

@@ -1,0 +1,110 @@
+"""The stage that `@stage` makes of a function: it is called with a set's cuts, and writes into a folder."""
+
+import gzip
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+from khumbu.code.folders import blamed
+from khumbu.code.reference import DECLARED, Reference
+from khumbu.digests import digest
+from khumbu.engine.job import Job
+from khumbu.engine.stage import Stage
+from khumbu.engine.task import Step, Task
+from khumbu.engine.work_dir import Output
+from khumbu.steps.own.arguments import FunctionStage, arguments_of, taken_by
+from khumbu.steps.shards import latest_cuts
+
+FREE_FORM = "free_form"  # a fact: of its outputs, nothing is known but their bytes
+_TEXT = (".jsonl", ".json", ".yaml", ".scp", ".tsv", ".csv", ".txt")
+
+
+class WholeSetStage(FunctionStage):
+    SPECIAL = ("set_name",)
+    folder = Output("data/{name}/{set}", "whatever it writes")
+    pooled: ClassVar[bool]
+
+    @property
+    def pools_training_sets(self) -> bool:  # type: ignore[override]
+        return self.pooled
+
+    @property
+    def _sets(self) -> tuple[str, ...]:
+        return self.settings.train_sets * bool(self.train_sets) if self.pooled else self.sets
+
+    @property
+    def _source(self) -> str:
+        """The stage that it follows, or if that writes no cuts, the nearest such one that it follows in turn."""
+        stage = self.run.recipe.stages[self.info.after]
+        while stage.cuts_manifest is Stage.cuts_manifest:
+            stage = self.run.recipe.stages[stage.info.after or "cuts"]
+        return str(stage.info.name)
+
+    def needs(self) -> list[Stage]:
+        return [self.earlier(name, self._sets) for name in dict.fromkeys((self._source, self.info.after))]
+
+    def packages(self) -> tuple[str, ...]:
+        return ("lhotse",)
+
+    def steps(self) -> Iterator[Step]:
+        found = {name: cuts for name in self._sets if (cuts := latest_cuts(self, self._source, name))}
+        groups = {"train": list(found.values())} if self.pooled else {name: [cuts] for name, cuts in found.items()}
+        yield Step(tasks := [self._task(name, cuts) for name, cuts in groups.items() if cuts])
+        self.findings += [f"{task.label}: {said}" for task in tasks if (said := self.stamps.of(task).facts["said"])]
+        self.note(f"its files are in {self.work.relative(self.folder())}")
+
+    def _task(self, name: str, manifests: list[Any]) -> Task:
+        inputs = {"cuts": digest([stamp.digest for _, stamp in manifests])}
+        if (after := self.info.after) != self._source:
+            results = (self.stamps.find(after, each) for each in self.stamps.names(after, shards=False))
+            inputs["earlier_results"] = digest([stamp.digest for stamp in results if stamp])
+        params = {"set": name, "folder": self.folder(name), "manifests": [str(path) for path, _ in manifests]}
+        return self.task(
+            self.key(name),
+            name,
+            call_on_set,
+            settings=self.own_settings(),
+            inputs=inputs,
+            params=self.own_params() | params | {"uses": [file for _, stamp in manifests for file in stamp.uses]},
+            seconds=sum(stamp.given.seconds for _, stamp in manifests),
+        )
+
+
+def call_on_set(job: Job) -> None:
+    import lhotse
+
+    function, params, last = job.param("function", Reference).load(), job.task.params, [""]
+    arguments = arguments_of(getattr(function, DECLARED), params["typed"], params["borrowed"])
+    (draft := job.scratch(folder := job.path("folder"))).mkdir()
+    cuts = lhotse.combine(map(lhotse.CutSet.from_jsonl_lazy, params["manifests"])).map(_Tracker(last))
+    try:
+        said = function(cuts, draft, **taken_by(function, arguments | {"set_name": params["set"]}))
+    except (Exception, SystemExit) as error:
+        raise blamed(error, f"in the set {params['set']}" + f", at or after the cut {last[0]}" * bool(last[0]))  # noqa: B904
+    for file in sorted(file for file in draft.rglob("*") if not file.is_dir()):
+        _move(file, job.output(folder / file.relative_to(draft)), os.fsencode(draft), os.fsencode(folder))
+    job.facts |= {"said": "" if said is None else str(said)[:1000], FREE_FORM: True}
+    job.uses.update(params["uses"])  # what it wrote may point where its cuts do
+    job.advance(job.task.seconds)
+
+
+class _Tracker:
+    """Not a closure, since lhotse may pickle it for processes of its own."""
+
+    def __init__(self, last: list[str]) -> None:
+        self._last = last
+
+    def __call__(self, cut: Any) -> Any:
+        self._last[0] = cut.id
+        return cut
+
+
+def _move(source: Path, target: Path, draft: bytes, folder: bytes) -> None:
+    """A manifest or a table may name the files beside it, which move too."""
+    if source.is_symlink() or not source.name.removesuffix(".gz").endswith(_TEXT):
+        source.rename(target)
+        return
+    packed: Any = (lambda file, mode: gzip.GzipFile("", mode, 6, file, 0)) if source.suffix == ".gz" else lambda f, _: f
+    with source.open("rb") as old, target.open("wb") as new, packed(new, "wb") as written:
+        written.writelines(line.replace(draft, folder) for line in packed(old, "rb"))

@@ -1,0 +1,132 @@
+"""A seeded sample of the training cuts, spread over speakers, for fitting something to.
+
+A new quantizer or vocabulary makes everything built on the old one useless. So once a fit exists,
+its sample keeps its identity, the draw, for as long as at least half of it is still in the data.
+Fits rest on the draw and not on the data, which may grow or lose a few recordings.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from khumbu.counts import Amount
+from khumbu.cuts.shards import CutSource
+from khumbu.digests import digest, rank
+from khumbu.engine.job import Job
+from khumbu.engine.sharding import into_shards
+from khumbu.engine.stage import Stage
+from khumbu.engine.stamps import Stamp
+from khumbu.engine.task import Task
+from khumbu.manifests import Cut, apart_from_copies
+from khumbu.steps.files import identified_recordings
+from khumbu.steps.shards import ShardedSet, choice
+from khumbu.storage import jsonl, packs
+
+DRAW = "sample"  # its name among a fit's inputs
+_SHARD_SECONDS = 120
+
+
+class SampleShard(msgspec.Struct):
+    name: str
+    cuts: CutSource
+    amount: Amount
+    audio: str  # a digest of what its cuts sound like now
+
+
+class Sample(msgspec.Struct):
+    draw: str
+    members: dict[str, list[str]]  # by shard, a digest of each cut as it was drawn
+    shards: list[SampleShard]  # the members that are still in the data
+
+    @staticmethod
+    def of(stamp: Stamp) -> "Sample":
+        return msgspec.convert(stamp.facts, Sample)
+
+    def cuts(self, root: Path) -> Iterator[Cut]:
+        return (cut for shard in self.shards for cut in shard.cuts.read(root))
+
+
+def sample_task(
+    stage: Stage, name: str, sets: tuple[str, ...], settings: dict[str, Any], fits: Iterable[Stamp | None]
+) -> Task:
+    """`settings` has num_utts and seed. `fits` are the stamps of whatever has been fitted to this sample."""
+    sharded = [ShardedSet(stage, set_name, copies=False) for set_name in sorted(sets)]
+    return stage.task(
+        name,
+        "sample",
+        draw_sample,
+        settings=settings,
+        choice=choice(stage, settings),
+        inputs={
+            "training_cuts": digest(
+                [(each.digest, [shard.originals.audio for shard in each.shards]) for each in sharded]
+            )
+        },
+        params={
+            "sources": [source for each in sharded for source in each.sources],
+            "sets": sorted(sets),
+            "fitted": [fit.inputs.get(DRAW) for fit in fits if fit],
+            "shard_seconds": min(_SHARD_SECONDS, stage.settings.shard_seconds),
+        },
+    )
+
+
+def draw_sample(job: Job) -> None:
+    def candidates() -> Iterator[Cut]:
+        return (cut for source in job.param("sources", list[CutSource]) for cut in source.read(job.work.root))
+
+    earlier = job.earlier_result()
+    sample = Sample.of(earlier) if earlier and earlier.facts["draw"] in job.task.params["fitted"] else None
+    present: dict[str, Cut] = {}
+    if sample:
+        members = set(itertools.chain(*sample.members.values()))
+        present = {mark: cut for cut in candidates() if (mark := _mark(cut)) in members}
+        sample = sample if 2 * len(present) >= len(members) else None
+    if sample is None:
+        chosen = spread_over_speakers(candidates(), job.settings["num_utts"], job.settings["seed"])
+        chosen.sort(key=lambda cut: (cut.recording.id, cut.start, cut.id))
+        present = {_mark(cut): cut for cut in chosen}
+        shards = into_shards(chosen, lambda cut: cut.id, lambda cut: cut.duration, job.param("shard_seconds", float))
+        sample = Sample(digest(list(present)), {name: list(map(_mark, cuts)) for name, cuts in shards}, [])
+
+    path = job.work.interim(job.task.stage, job.task.name)
+    sample.shards = []
+    wanted = {cut.recording.id for cut in present.values()}
+    recordings = (pair for name in job.param("sets", list[str]) for pair in identified_recordings(job.work, name))
+    named = ((name, identity) for each, identity in recordings for name in {each.id, apart_from_copies(each.id)})
+    identities = {name: identity for name, identity in named if name in wanted}
+    with job.output(path).open("wb") as pack:
+        for name, marks in sample.members.items():
+            cuts = [present[mark] for mark in marks if mark in present]
+            source = CutSource(job.work.relative(path), packs.append(pack, jsonl.encode_all(cuts)), False)
+            audio = digest([(identities[cut.recording.id], cut.id, cut.start, cut.duration) for cut in cuts])
+            amount = Amount(len(cuts), sum(cut.duration for cut in cuts))
+            sample.shards.append(SampleShard(name, source, amount, audio))
+    job.facts = msgspec.to_builtins(sample)
+
+
+def _mark(cut: Cut) -> str:
+    """Survives a copy of the corpus, which changes its files' times, and an edit of its text."""
+    return digest([cut.id, cut.duration])
+
+
+def spread_over_speakers(cuts: Iterable[Cut], count: int, seed: int) -> list[Cut]:
+    """One cut from each speaker in turn. Memory is bounded, and the input's order does not matter."""
+    held: list[tuple[int, int, Cut]] = []
+    for cut in cuts:
+        speaker = cut.supervisions[0].speaker
+        held.append(
+            (rank(cut.recording.id if speaker in (None, "N/A") else str(speaker), seed), rank(cut.id, seed), cut)
+        )
+        if len(held) > 4 * count + 1000:
+            held = _first_turns(held, count)
+    return [cut for _, _, cut in _first_turns(held, count)]
+
+
+def _first_turns(held: list[tuple[int, int, Cut]], count: int) -> list[tuple[int, int, Cut]]:
+    by_speaker = itertools.groupby(sorted(held, key=lambda item: item[:2]), key=lambda item: item[0])
+    turns = [(turn, item) for _, items in by_speaker for turn, item in enumerate(items)]
+    return [item for _, item in sorted(turns, key=lambda pair: (pair[0], pair[1][0]))[:count]]

@@ -1,0 +1,41 @@
+"""Choosing the utterances that a student can learn from."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from khumbu.asr import runtime
+from khumbu.asr.architecture import Architecture
+from khumbu.asr.examples import write_examples
+from khumbu.asr.vocabulary import Vocabulary, least_frames
+from khumbu.counts import Amount
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.job import Job
+from khumbu.errors import UserError
+from khumbu.manifests import Cut, num_frames, to_samples
+from khumbu.storage import jsonl
+
+
+def pack_examples(job: Job) -> None:
+    with Accounts(job, role := job.param("role", str), job.param("taken", Amount)) as accounts:
+        job.facts["seconds"] = write_examples(_usable(job, accounts), job.path("examples"), job.output)
+    if not accounts.counts.kept.utterances:
+        raise UserError(f"no utterance of the {role} sets can be trained on ({', '.join(accounts.counts.notes)}).")
+
+
+def _usable(job: Job, accounts: Accounts) -> Iterator[Cut]:
+    vocabulary, architecture = Vocabulary(job.path("vocabulary")), job.param("architecture", Architecture)
+    short_by = 2 if job.settings["features"] == "spectrogram" else 0  # its frames do not overhang the ends
+    for manifest in job.param("manifests", list[str]):
+        for cut in jsonl.read(job.work.root / manifest, Cut):
+            seconds = cut.supervisions[0].duration
+            frames = num_frames(to_samples(seconds, runtime.RATE), runtime.HOP) - short_by
+            if not cut.text:
+                accounts.drop(cut.duration, "no text")
+            elif seconds > job.settings["max_utterance"]:
+                accounts.drop(cut.duration, "longer than --max-utterance")
+            elif architecture.output_frames(frames) < least_frames(vocabulary.encode(cut.text)):
+                accounts.drop(cut.duration, "too few frames for their text")
+            else:
+                accounts.keep(cut.duration)
+                yield msgspec.structs.replace(cut, supervisions=cut.supervisions[:1])

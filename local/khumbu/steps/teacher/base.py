@@ -1,0 +1,119 @@
+"""What the stages that run a teacher share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from khumbu.engine.executors.choice import expects_gpus
+from khumbu.engine.stage import Stage
+from khumbu.engine.stamps import NotReady
+from khumbu.errors import Unavailable, UserError
+from khumbu.models.folder import short_name
+from khumbu.steps.devices import fastest_precision
+from khumbu.steps.models import Model, fetch_model, find_model
+from khumbu.steps.shards import Extraction, extraction
+from khumbu.teachers.config import TeacherConfig
+from khumbu.teachers.table import load_teacher, read_teacher_config
+
+PACKAGES = ("soundfile", "soxr", "h5py", "torch", "safetensors", "numba")
+_FLAG = "--teacher"
+
+
+class TeacherInUse:
+    """The parts of a task that runs the teacher."""
+
+    def __init__(self, model: Model, config: TeacherConfig, name: str, precision: str) -> None:
+        self.config, self.settings = config, {"teacher": name, "teacher_precision": precision}
+        self.can_transcribe = config.has_ctc_head and "vocab.json" in model.files
+        self.inputs = {"teacher_files": model.identity}
+        self.arguments: dict[str, Any] = {"folder": Path(model.folder), "precision": precision}
+        self.gigabytes = 1 + model.gigabytes  # each worker packs its own copy of the weights
+
+    def extraction(self, extractor: Callable[..., object], **more: Any) -> dict[str, Extraction]:
+        return extraction(extractor, **self.arguments | more)
+
+    def logits(self, **more: Any) -> dict[str, Extraction]:
+        return self.extraction(load_teacher, layer=None, **more)
+
+
+class ChosenTeacher:
+    def __init__(self, stage: Stage, source: str, layer: tuple[str, int]) -> None:
+        """`layer` is the deepest that the stage reads, with the option that names it."""
+        self._run, self._source, self._layer = stage.run, source, layer
+        self.name = short_name(source)
+
+    def fetch(self) -> None:
+        memory = self._run.memory
+        if _FLAG not in memory:  # the hub is asked once for all the stages
+            try:
+                fetch_model(self._run.work, self._source, _FLAG, check=self._checked_config)
+                memory[_FLAG] = None
+            except Unavailable as error:
+                memory[_FLAG] = error.why
+        if memory[_FLAG]:
+            raise Unavailable(memory[_FLAG], 'Give --teacher FOLDER, or --skip-stages "7 8 9".')
+        self._settle_precision()
+        self.in_use()  # checks this stage's layer
+
+    def fetch_to_transcribe(self, flag: str) -> None:
+        def require_head(folder: Path) -> None:
+            if not (read_teacher_config(folder, self._source).has_ctc_head and (folder / "vocab.json").is_file()):
+                raise UserError(f"{self._source} has no CTC head with a vocab.json. Name one that has, in {flag}.")
+
+        try:
+            fetch_model(self._run.work, self._source, flag, require_head)
+        except Unavailable as error:
+            raise Unavailable(error.why, f"Give {flag} FOLDER.") from None
+        self._settle_precision()
+
+    def in_use(self) -> TeacherInUse:
+        model, precision = find_model(self._run.work, self._source, _FLAG), self._run.settings.teacher_precision
+        config = self._checked_config(Path(model.folder))
+        if precision == "auto":
+            raise NotReady("the teacher's precision has not been chosen yet")
+        return TeacherInUse(model, config, self.name, precision)
+
+    def _settle_precision(self) -> None:
+        if self._run.settings.teacher_precision == "auto":
+            self._run.configuration.choose(teacher_precision=fastest_precision(self._run.options))
+
+    def _checked_config(self, folder: Path) -> TeacherConfig:
+        config, (flag, layer) = read_teacher_config(folder, self._source), self._layer
+        if layer > config.num_hidden_layers:
+            raise UserError(f"{flag} {layer}: {self._source} has layers 1 to {config.num_hidden_layers}.")
+        return config
+
+
+class TeacherStage(Stage):
+    """Stages 7 to 9."""
+
+    def packages(self) -> tuple[str, ...]:
+        return PACKAGES
+
+    @property
+    def chosen(self) -> ChosenTeacher:
+        return ChosenTeacher(self, self.settings.teacher, ("--embedding-layer", self.settings.embedding_layer))
+
+    @property
+    def teacher_name(self) -> str:
+        return self.chosen.name
+
+    @property
+    def sample_group(self) -> str:
+        """Results for other teachers, layers and samples keep their own stamps, so going back is free."""
+        return f"{self.teacher_name}_layer{self.settings.embedding_layer}_utts{self.settings.num_utts}"
+
+    @property
+    def given_elsewhere(self) -> str:
+        """The option, if any, that makes training a quantizer needless."""
+        if self.settings.codebook_indexes and self.settings.quantizer:
+            raise UserError('--codebook-indexes and --quantizer each say where indexes come from; set one to "".')
+        return "--codebook-indexes" if self.settings.codebook_indexes else "--quantizer" * bool(self.settings.quantizer)
+
+    def prepare(self) -> list[str]:
+        if self.settings.codebook_indexes:
+            return []
+        self.chosen.fetch()
+        is_slow = self.settings.teacher_precision == "int16" and expects_gpus(self.run.options)
+        advice = "GPUs run --teacher-precision int16 as float32. bfloat16 is faster, and redoes what int16 has made."
+        return [advice] if is_slow else []

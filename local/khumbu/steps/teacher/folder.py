@@ -1,0 +1,52 @@
+"""Filling `data/vq_fbank_layer{L}_cb{N}/` with manifests."""
+
+from collections.abc import Callable, Iterator
+
+from khumbu.engine.cleanup import Cleanup
+from khumbu.engine.job import Job
+from khumbu.engine.stamps import Stamp
+from khumbu.manifests import Cut
+from khumbu.steps.index import StoredFeatures, own_index, write_joined
+
+
+def join_indexes(job: Job) -> None:
+    features, index_of = job.param("features", StoredFeatures), own_index(job)
+    frame_shift = job.param("frame_shift", float)
+
+    def joiner_for(shard: int) -> Callable[[Cut], Cut]:
+        index, attach_features = index_of(shard), features.attacher(job, shard)
+
+        def join(cut: Cut) -> Cut:
+            row, cut = index.row(cut), attach_features(cut)
+            cut.custom = (cut.custom or {}) | {"codebook_indexes": index.array(row, cut, frame_shift)}
+            return cut
+
+        return join
+
+    write_joined(job, job.path("manifest"), joiner_for, table=f"{job.param('variant', str)}_")
+
+
+def _indexed_manifests(job: Job) -> Iterator[tuple[str, Stamp]]:
+    for name in list(job.stamps.names(job.task.stage, job.param("variant", str), shards=False)):
+        if name.endswith(("/manifest", "/pieces")) and (stamp := job.stamps.find(job.task.stage, name)):
+            yield name, stamp
+
+
+def withdraw_other_indexes(job: Job) -> None:
+    """Remove manifests whose indexes came from another teacher or quantizer, so that none are ever mixed."""
+    others = {
+        name: stamp for name, stamp in _indexed_manifests(job) if not job.settings.items() <= stamp.settings.items()
+    }
+    Cleanup(job.work, job.stamps, job.task.stage).discard(list(others))
+    for stamp in others.values():
+        for file in stamp.outputs:
+            (job.work.root / file).unlink(missing_ok=True)
+
+
+def link_other_manifests(job: Job) -> None:
+    """A set that was once for training keeps its indexes, unless it is now a dev or test set."""
+    folder, held_out = job.path("folder"), job.param("held_out", list[str])
+    for name in job.param("names", list[str]):
+        path = folder / name
+        if name in held_out or path.is_symlink() or not path.exists():
+            job.link(path, job.path("from") / name)

@@ -1,0 +1,57 @@
+"""The teacher's transcripts, and their scores."""
+
+from collections.abc import Callable
+
+from khumbu.counts import Amount
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.job import Job
+from khumbu.errors import UserError
+from khumbu.manifests import Cut
+from khumbu.steps.extraction import extractor_of, write_rows
+from khumbu.steps.index import Row, joined, own_index
+from khumbu.teachers.ctc import CtcVocabulary
+from khumbu.text.scoring import Score, score_file, summary_lines, words_by_rules, write_lines
+
+METHOD = "ctc_greedy_search"
+MAX_WER = 50.0  # unless the user gives another
+
+
+def transcribe_shard(job: Job) -> None:
+    teacher = extractor_of(job)
+    vocabulary = CtcVocabulary(teacher.folder, teacher.config.pad_token_id)
+    write_rows(job, lambda cut, logits: Row(cut.id, tokens=vocabulary.words(logits)))
+
+
+def score_set(job: Job) -> None:
+    name, score, index_of = job.param("set", str), Score(), own_index(job)
+    scoring_words = words_by_rules(**job.settings)
+
+    def scorer_for(shard: int) -> Callable[[Cut], Cut]:
+        index = index_of(shard)
+
+        def add(cut: Cut) -> Cut:
+            said = scoring_words(" ".join(index.row(cut).tokens), cut.language)
+            if cut.text is not None:
+                score.add(cut.id, scoring_words(cut.text, cut.language), said)
+            return cut
+
+        return add
+
+    with Accounts(job, name, job.param("taken", Amount)) as accounts:
+        for _ in joined(job, accounts, scorer_for):
+            pass
+    for kind, lines in (
+        ("recogs", score.recogs_lines()),
+        ("errs", score.errs_lines()),
+        ("wer-summary", summary_lines({METHOD: score.wer})),
+    ):
+        write_lines(job.output(score_file(job.path("folder"), kind, name, METHOD)), lines)
+    job.facts |= {"wer": score.wer, "line": score.log_line(f"{name}-{METHOD}"), "default_limit": MAX_WER}
+
+
+def refuse_teacher(job: Job) -> None:
+    wer, limit = job.param("wer", float), job.settings["max_teacher_wer"]
+    raise UserError(
+        f"the teacher's WER on {job.task.label} is {wer:.2f}%, above --max-teacher-wer {limit:g}, so it may not suit "
+        f"this data. Its errors are in {job.path('folder')}. Choose another --teacher, or raise the limit."
+    )

@@ -1,0 +1,92 @@
+"""Stage 2's work on a set."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+
+from khumbu.counts import Amount
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.job import Job
+from khumbu.manifests import Supervision
+from khumbu.steps.files import NORMALIZED, SUPERVISIONS
+from khumbu.steps.text.profile import PROFILE, TextProfile, language_in
+from khumbu.storage import jsonl
+from khumbu.text.casing import has_own_case
+from khumbu.text.gigaspeech import GARBAGE_TAG, PUNCTUATION_TAG
+from khumbu.text.identify import EnglishCheck, not_english
+from khumbu.text.languages import is_stated, language_or_unknown
+from khumbu.text.normalize import LANGUAGE_RULES, SPELLING_RULES, normalizer
+from khumbu.text.numbers import unspelt_tokens
+
+_UNSPELT_LISTED, _UNSPELT_REMEMBERED, _TOKEN_LENGTH = 30, 100_000, 40
+
+
+def normalize_set(job: Job) -> None:
+    name, rules = job.param("set", str), job.settings["text_rules"]
+    profile, unspelt, english = TextProfile(), Counter[str](), EnglishCheck()
+    checks_english = job.param("assumes_english", bool) and not LANGUAGE_RULES.isdisjoint(rules)
+
+    @cache
+    def normalizer_of(own: str | None) -> Callable[[str], str]:
+        # Tags come first, and are counted as they go.
+        others = (rule for rule in rules if rule != "gigaspeech")
+        return normalizer(others, language_or_unknown(own, language_in(job.settings)))
+
+    with (
+        Accounts(job, name, job.param("taken", Amount)) as accounts,
+        jsonl.Writer(job.output(NORMALIZED(job.work, name))) as writer,
+    ):
+        for batch in jsonl.read_batches(SUPERVISIONS(job.work, name), Supervision):
+            for each in batch if checks_english else ():
+                if each.text and not is_stated(each.language):
+                    english.add(each.text)
+            kept = _normalized(batch, normalizer_of, "gigaspeech" in rules, accounts)
+            accounts.counts.kept.add_all([supervision.duration for supervision in kept])
+            writer.write_all(kept)
+            profile.add(kept)
+            if "numbers" in rules:
+                unspelt = _count_unspelt(kept, unspelt, accounts)
+            job.advance(sum([supervision.duration for supervision in batch]))
+        if (other := english.other_language()) and (has_own_case(other[0].code) or SPELLING_RULES.intersection(rules)):
+            raise not_english(name, *other)
+    job.facts |= {PROFILE: profile.as_fact(), "has_text": bool(profile.length)}
+    if unspelt:
+        job.facts["unspelt"] = unspelt.most_common(_UNSPELT_LISTED)
+
+
+def _count_unspelt(batch: list[Supervision], earlier: Counter[str], accounts: Accounts) -> Counter[str]:
+    if tokens := [token[:_TOKEN_LENGTH] for each in batch for token in unspelt_tokens(each.text or "")]:
+        accounts.note("tokens with digits that could not be spelt", len(tokens))
+        earlier.update(tokens)
+    return (
+        Counter(dict(earlier.most_common(_UNSPELT_REMEMBERED // 2))) if len(earlier) > _UNSPELT_REMEMBERED else earlier
+    )
+
+
+def _normalized(
+    batch: list[Supervision],
+    normalizer_of: Callable[[str | None], Callable[[str], str]],
+    has_tags: bool,
+    accounts: Accounts,
+) -> list[Supervision]:
+    kept, all_tags = [], 0
+    for supervision in batch:
+        if (text := (original := supervision.text)) is not None:
+            if has_tags and "<" in text:
+                text, tags = PUNCTUATION_TAG.subn(" ", text)
+                if "<" in text and GARBAGE_TAG.search(text):
+                    accounts.drop(supervision.duration, "garbage tags")
+                    continue
+                all_tags += tags
+            normalize = normalizer_of(supervision.language)
+            if not (text := normalize(text)):
+                accounts.drop(supervision.duration, "no text is left")
+                continue
+            if text != original:
+                supervision.text, supervision.custom = text, {**(supervision.custom or {}), "original_text": original}
+            if supervision.custom and isinstance(spoken := supervision.custom.get("normalized_text"), str):
+                supervision.custom["normalized_text"] = normalize(spoken)
+        kept.append(supervision)
+    if all_tags:
+        accounts.note("punctuation tags stripped", all_tags)
+    return kept

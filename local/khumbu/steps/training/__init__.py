@@ -1,0 +1,1 @@
+"""Training as a step, for stages 11 and 14."""

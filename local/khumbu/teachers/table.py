@@ -1,0 +1,47 @@
+"""The teachers, by the model_type of their config.json. Light enough for planning."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from khumbu.deferred import on_first_use
+from khumbu.errors import UserError
+from khumbu.models.device import Device
+from khumbu.models.folder import read_description
+from khumbu.teachers.config import TeacherConfig, read_wav2vec2_config
+
+with on_first_use():
+    from khumbu.teachers.teacher import Teacher
+
+
+class Kind(NamedTuple):
+    title: str
+    read_config: Callable[[Path, str], TeacherConfig]
+    load: Callable[[Path, int | None, str, Device], "Teacher"]
+
+
+TEACHERS = {
+    "wav2vec2": Kind("wav2vec2", read_wav2vec2_config, Teacher),
+    "hubert": Kind("HuBERT", read_wav2vec2_config, Teacher),
+    "wavlm": Kind("WavLM", read_wav2vec2_config, Teacher),
+}
+
+
+def _kind_of(folder: Path, name: str) -> Kind:
+    if folder.is_file():
+        raise UserError(f"--teacher {name} is a file. Name a folder that transformers' save_pretrained wrote.")
+    if (found := read_description(folder, "config.json").get("model_type")) not in list(TEACHERS):
+        *others, last = (kind.title for kind in TEACHERS.values())
+        raise UserError(
+            f"--teacher {name} is a model of type {found!r}; a teacher must be a {', '.join(others)} or {last} model."
+        )
+    return TEACHERS[found]
+
+
+def read_teacher_config(folder: Path, name: str) -> TeacherConfig:
+    return _kind_of(folder, name).read_config(folder, name)
+
+
+def load_teacher(folder: Path, layer: int | None, precision: str, device: Device) -> "Teacher":
+    """With no layer, it gives the CTC head's logits."""
+    return _kind_of(folder, str(folder)).load(folder, layer, precision, device)

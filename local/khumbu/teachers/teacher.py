@@ -1,0 +1,70 @@
+"""A teacher model over audio of any length."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from khumbu.arrays import Array, Floats
+from khumbu.features.extractor import Extractor
+from khumbu.models.device import Device
+from khumbu.models.products import Products
+from khumbu.models.weights import Weights
+from khumbu.teachers.config import read_wav2vec2_config
+from khumbu.teachers.layers import Layers
+from khumbu.teachers.network import Network
+
+# A clip up to this long is taken whole. A longer one goes in windows of at most this length,
+# of which the outer seconds only give context.
+WHOLE_SECONDS = 60
+CONTEXT_SECONDS = 5
+_SECONDS_IN_CACHE = 20
+
+
+class Teacher(Extractor):
+    """Embeddings from one layer (counted from 1), or with `layer=None` the CTC head's logits."""
+
+    def __init__(
+        self, folder: Path, layer: int | None, precision: str = "float32", device: Device | None = None
+    ) -> None:
+        self.folder, self.config = folder, (config := read_wav2vec2_config(folder, str(folder)))
+        self.sampling_rate, self.min_samples = config.sampling_rate, config.receptive_field
+        self.device = device or Device.cpu()
+        weights = Weights(folder, prefix=f"{config.model_type}.")
+        products = Products(self.device, precision)
+        # Libraries take rows in tiles, and only a batch's last one is partly empty.
+        self.batch_seconds = _SECONDS_IN_CACHE if products.own_kernels else math.inf
+        self._network = Network(config, Layers(weights, products), layer)
+
+    def batch(self, waves: list[Floats]) -> list[Array]:
+        whole = [len(wave) <= WHOLE_SECONDS * self.sampling_rate for wave in waves]
+        frames = iter(self._run(list(itertools.compress(waves, whole))) if any(whole) else ())
+        return [next(frames) if fits else self(wave) for wave, fits in zip(waves, whole, strict=True)]
+
+    def whole(self, samples: Floats) -> Floats:
+        """[frames, dimensions] for one clip at the teacher's sampling rate, in a single pass."""
+        return self._run([samples])[0]
+
+    @torch.inference_mode()
+    def _run(self, waves: list[Floats]) -> list[Floats]:
+        results = self._network([torch.tensor(wave, device=self.device.name) for wave in waves])
+        return [frames.cpu().numpy() for frames in results]
+
+    def stream(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
+        """The frames of a clip that arrives in blocks, in as many pieces as it needs windows."""
+        rate, hop = self.config.sampling_rate, self.config.hop
+        window = WHOLE_SECONDS * rate
+        context = CONTEXT_SECONDS * rate // hop
+        held: Array = np.zeros(0, np.float32)
+        given = 0  # frames at the start of `held` that the last window already gave
+        for block in blocks:
+            held = np.concatenate([held, block])
+            while len(held) > window:
+                frames = self.whole(held[:window])
+                end = len(frames) - context
+                yield frames[given:end]
+                held, given = held[(end - context) * hop :], context
+        yield self.whole(held)[given:]
