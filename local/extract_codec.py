@@ -82,7 +82,7 @@ class ExtractCodec(Stage):
         ]
         yield Step(joins, on_driver=True)
         if self.kind.caveat:
-            self.note(self.kind.caveat)
+            self.note(f"these are {self.shown_as}: {self.kind.caveat}")
 
     def shards(self, set_name: str) -> Shards:
         (model, identity), options = self.model(), self.pick(*self.kind.options)

@@ -43,6 +43,8 @@ class _Anything(type):
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
         return _StandIn
 
+    __getitem__ = __call__
+
 
 class _StandIn(metaclass=_Anything):
     def __init_subclass__(cls, **keywords: Any) -> None:

@@ -11,6 +11,7 @@ from khumbu.recipe.finding import built_in, scripts_with
 from khumbu.settings.command_line import parse_command_line
 from support import corpora, models, tts_corpora
 from support.driving import ROOT, warm_environment
+from support.own_steps import EXAMPLES
 
 PAGES = [
     ROOT / "README.md",
@@ -21,7 +22,7 @@ PAGES = [
 # In the order of a reader, since later ones use the first one's work directory.
 WITH_COMMANDS = (
     "README",
-    *(f"docs/{name}" for name in ("student", "running", "audit", "custom", "tts", "pretraining")),
+    *(f"docs/{name}" for name in ("student", "running", "audit", "custom", "tts", "pretraining", "own-steps")),
 )
 
 
@@ -52,6 +53,8 @@ def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec):
             corpora.write_audio(tmp_path / name, samples)
         (tmp_path / f"recordings/anna/{number}.txt").write_text("Good morning.")
     variables = warm_environment(HOME=str(tmp_path), HF_HUB_CACHE=str(tmp_path / "hub"))
+    (tmp_path / "my_recipe/local").mkdir(parents=True)
+    (tmp_path / "my_recipe/local/peak.py").write_text(EXAMPLES["peak"])
     for block in (block for name in WITH_COMMANDS for block in blocks(ROOT / f"{name}.md", "sh")):
         result = subprocess.run(["bash", "-exc", block], cwd=ROOT, env=variables, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
@@ -62,8 +65,9 @@ def test_the_other_commands_have_real_options():
     lines = [line for page in PAGES for block in blocks(page, None) for line in block.splitlines()]
     commands = [found for line in lines if (found := re.search(r"(?:\./run\.sh|(local/\w+\.py))( .*)", line))]
     assert len(commands) > 30
+    own = {"floor": built_in().options["alpha"]}  # stands for the option of the reader's step
     known = (
-        PER_RUN | built_in().options | {n: each for tool in scripts_with("tool") for n, each in tool.options.items()}
+        PER_RUN | built_in().options | own | {n: o for tool in scripts_with("tool") for n, o in tool.options.items()}
     )
     for script, words in (found.groups() for found in commands):
         assert not script or (ROOT / script).exists()

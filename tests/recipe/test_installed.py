@@ -50,7 +50,7 @@ def test_init_lays_out_a_recipe_that_runs(source, tmp_path, spoken_corpus, tiny_
     assert "Did you mean mini_librispeech" in run(khumbu, "init", mine, "--recipe", "mini_libri", cwd=tmp_path, code=1)
     assert "give --work-dir" in run(khumbu, "run", cwd=tmp_path, code=1) and not mine.exists()
     run(khumbu, "init", "my recipe", "--recipe", "mini_librispeech", cwd=tmp_path)
-    assert sorted(os.listdir(mine)) == ["cmd.sh", "conf.yaml", "path.sh", "run.sh"]
+    assert sorted(os.listdir(mine)) == ["cmd.sh", "conf.yaml", "local", "path.sh", "run.sh"]
 
     with (mine / "conf.yaml").open("a") as conf, (mine / "cmd.sh").open("a") as cmd:
         conf.write(

@@ -7,6 +7,7 @@ from khumbu.engine.executors.choice import Executors
 from khumbu.engine.job import Job
 from khumbu.engine.runner import StageRunner
 from khumbu.recipe.configuring import read_command_line
+from khumbu.recipe.finding import built_in
 from khumbu.recipe.running import make_stage, start_run
 
 
@@ -27,7 +28,7 @@ def prepare(corpus, *options, work=None, stop=1):
     work = work or corpus.parent / "work"
     words = ("--recipe", "custom", "--corpus-dir", corpus, "--work-dir", work, *options)
     command_line = read_command_line(list(map(str, words)))
-    for name in ("download", "manifests", "normalize", "cuts")[: stop + 1]:
+    for name in [name for name, stage in built_in().stages.items() if stage.info.number in range(stop + 1)]:
         run = start_run(command_line)
         run.configuration.remember()
         StageRunner(make_stage(run, name), executors=_Here).run(lambda: None)

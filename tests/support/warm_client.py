@@ -17,7 +17,7 @@ if not (words and (words[0].endswith(".py") or (words[:1] == ["-m"] and words[1]
 numbers = [int(name) for name in os.listdir("/dev/fd") if os.path.exists(f"/dev/fd/{name}")]
 connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
 connection.connect(address)
-order = marshal.dumps((words, dict(os.environb), os.getcwdb(), os.getppid(), numbers))
+order = marshal.dumps((words, dict(os.environb), os.getcwdb(), os.getpid(), os.getppid(), numbers))
 rights = b"".join(number.to_bytes(4, sys.byteorder) for number in numbers)
 connection.sendmsg([order], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
 child = int(connection.recv(32))

@@ -4,6 +4,7 @@ Importing torch, numba and lhotse afresh would take most of the tests' time. run
 """
 
 import atexit
+import ctypes
 import fcntl
 import gc
 import importlib
@@ -44,7 +45,10 @@ def warm_up():
 
 
 def become(connection, order, files):
-    words, variables, folder, parent, numbers = marshal.loads(order)
+    words, variables, folder, client, parent, numbers = marshal.loads(order)
+    if os.readlink(network := f"/proc/{client}/ns/net") != os.readlink("/proc/self/ns/net"):  # as in the grid tests
+        with open(network) as namespace:
+            assert not ctypes.CDLL(None).setns(namespace.fileno(), 0)
     lifeline = socket.socket(fileno=fcntl.fcntl(connection.fileno(), fcntl.F_DUPFD_CLOEXEC, 300))
     moved = [fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 300) for file in files]
     for file in (connection.detach(), *files):

@@ -14,7 +14,7 @@ from support.driving import ROOT, environment
 
 HELD, NEWER = "a" * 40, "b" * 40
 FILES = {"config.json": b"{}", "vocab.json": b"{ }", "model.safetensors": b"weights", "pytorch_model.bin": b"older"}
-FETCH = "import sys; from khumbu.steps.models import model_path; print(model_path(sys.argv[1], '--teacher', print))"
+FETCH = "import sys; from khumbu.models.hub import model_path; print(model_path(sys.argv[1], '--teacher', print))"
 
 
 class Mirror(BaseHTTPRequestHandler):

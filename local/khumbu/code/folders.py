@@ -4,13 +4,13 @@ import importlib
 import os
 import sys
 import traceback
+import zlib
 from importlib.machinery import FileFinder, ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import CodeType, ModuleType
 
 from khumbu import places
-from khumbu.digests import digest
 from khumbu.errors import UserError
 
 _own_folders: set[Path] = set()
@@ -32,7 +32,7 @@ class _Uncached(SourceFileLoader):
 
 
 def import_from(folder: Path, stem: str) -> ModuleType:
-    package = f"khumbu_local_{digest(os.fsencode(folder))}"
+    package = f"khumbu_local_{zlib.crc32(os.fsencode(folder))}"
     if package not in sys.modules:
         sys.modules[package] = module_from_spec(ModuleSpec(package, None, is_package=True))
         sys.modules[package].__path__.append(str(folder))

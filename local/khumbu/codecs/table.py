@@ -83,6 +83,6 @@ CODECS = {
         ("bandwidth",),
         ("scipy",),
         fitting=Fitting(log_mel, fit),
-        caveat="these are mel_vq codes: labels for pre-training, not EnCodec's, and not for synthesis",
+        caveat="labels for pre-training, not EnCodec's, and not for synthesis",
     ),
 }

@@ -69,10 +69,10 @@ class Ledger:
         self._running.pop(task.name, None)
         self._failed[task.name] = Entry(str(task), text.split("\n")[0].removeprefix(f"{task}: "))
 
-    def failed(self, task: Task, message: str, log: Path) -> NoReturn:
+    def failed(self, task: Task, message: str, log: Path, says_all: bool = False) -> NoReturn:
         """The task itself raised, as it would again."""
         self.note_failure(task, f"{message} (log {log})")
-        raise UserError(f"{message}\nThe log is {log}{log_tail(log, but=message)}")
+        raise UserError(f"{message}\nThe log is {log}{'' if says_all else log_tail(log, but=message)}")
 
     def lost(self, tasks: Sequence[Task], lease: Lease, fate: str, log: Path, retries: int) -> list[Task]:
         """A worker ended with these tasks to do, in this order. Gives those to run again.

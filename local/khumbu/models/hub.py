@@ -17,7 +17,7 @@ def model_path(source: str, flag: str, check: Callable[[Path], object]) -> Path:
 
 
 def download(name: str, revision: str | None, flag: str, check: Callable[[Path], object]) -> Path:
-    from huggingface_hub import hf_hubdownload, logging, snapshotdownload
+    from huggingface_hub import hf_hub_download, logging, snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
     logging.set_verbosity_error()
@@ -36,10 +36,10 @@ def download(name: str, revision: str | None, flag: str, check: Callable[[Path],
             raise Unavailable(f"{flag} {name} is no folder, and the hub does not give it ({_cause(error)}).") from None
 
     # The revision is that of a file that came: a mirror may name a newer one than it holds.
-    folder = get(hf_hubdownload, revision, filename="config.json").parent
-    check(get(snapshotdownload, folder.name, allow_patterns=list(DESCRIPTION_FILES)))
+    folder = get(hf_hub_download, revision, filename="config.json").parent
+    check(get(snapshot_download, folder.name, allow_patterns=list(DESCRIPTION_FILES)))
     for pattern in WEIGHT_PATTERNS:
-        if fnmatch.filter(os.listdir(get(snapshotdownload, folder.name, allow_patterns=[pattern])), pattern):
+        if fnmatch.filter(os.listdir(get(snapshot_download, folder.name, allow_patterns=[pattern])), pattern):
             return folder
     raise Unavailable(f"{flag} {name}: its weights are neither on the hub nor in the hub's cache.")
 

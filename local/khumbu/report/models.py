@@ -41,9 +41,8 @@ def codebooks(report: Report) -> dict[str, Any]:
             content["usage"].append(
                 Codebooks(stage.shown_as.replace("the ", "The ", 1), size, int(usage.counts[0].sum()), rows)
             )
-            content["notices"] += (
-                [f"Of the audio tokens, {stage.kind.caveat}."] if name == "codec" and stage.kind.caveat else []
-            )
+            if name == "codec" and stage.kind.caveat:
+                content["notices"].append(("The audio tokens are", stage.codec, f"codes: {stage.kind.caveat}."))
     return content
 
 

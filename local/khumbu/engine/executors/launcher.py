@@ -49,7 +49,7 @@ class _Job:
             elif event.kind == "done":
                 ledger.finished(task)
             else:
-                ledger.failed(task, event.text, self.log)
+                ledger.failed(task, event.text, self.log, event.says_all)
 
     def _new_events(self) -> list[Event]:
         try:

@@ -46,6 +46,7 @@ class Event(msgspec.Struct, omit_defaults=True):
     task: int = 0  # its place in the assignment
     seconds: float = 0.0
     text: str = ""
+    says_all: bool = False  # so the end of its log need not be shown
     code: int = 0  # of a worker that died
 
 

@@ -124,7 +124,7 @@ class LocalPool:
             else:
                 worker.task = None
                 if event.kind == "failed":
-                    ledger.failed(task, event.text, worker.log)
+                    ledger.failed(task, event.text, worker.log, event.says_all)
                 if event.kind == "died":
                     fate = describe_exit(event.code) + (" (try a lower --nj)" if event.code == -signal.SIGKILL else "")
                     return ledger.lost([task], worker.lease, fate, worker.log, self._place.retries(default=0))

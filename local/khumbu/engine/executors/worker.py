@@ -68,7 +68,7 @@ class _Worker(contextlib.ExitStack):
             except UserError as error:
                 if isinstance(error, OwnCodeError):
                     _log("".join(traceback.format_exception(error.__context__ or error)).rstrip())
-                self._fail(place, str(error))
+                self._fail(place, str(error), says_all=isinstance(error, OwnCodeError))
                 return False
             except Exception as error:
                 _log(traceback.format_exc().rstrip())
@@ -96,9 +96,9 @@ class _Worker(contextlib.ExitStack):
         remove(temporary_folder)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    def _fail(self, place: int, message: str) -> None:
+    def _fail(self, place: int, message: str, says_all: bool = False) -> None:
         _log(message)
-        self._report(Event("failed", place, text=message.encode(errors="backslashreplace").decode()))
+        self._report(Event("failed", place, text=message.encode(errors="backslashreplace").decode(), says_all=says_all))
 
     def _report(self, event: Event) -> None:
         with contextlib.suppress(OSError):  # the stamps and the exit code still tell

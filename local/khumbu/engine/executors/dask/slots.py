@@ -129,7 +129,7 @@ class Slots:
         elif event.kind == "advanced":
             ledger.advanced(slot.task, event.seconds)
         elif event.kind == "failed":
-            ledger.failed(slot.task, event.text, slot.log)
+            ledger.failed(slot.task, event.text, slot.log, event.says_all)
         elif event.kind == "died":
             self._drop(slot, describe_exit(event.code), ledger)
         else:
