@@ -8,8 +8,15 @@ import pytest
 from support import corpora, models, schedulers
 from support.driving import Recipe
 from support.grids import Grid
+from support.warm import warm_python
 
+# Started first, so that no process is left alone with one at the end.
+SLOWEST = ("test_student", "test_docs", "test_release", "test_recipe_on_grids", "test_launchers", "test_own_steps")
 ONLY_LONG = os.environ.get("KHUMBU_TEST_LONG") == "only"
+
+
+def pytest_configure():
+    warm_python()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -22,6 +29,7 @@ def pytest_runtest_makereport():
 
 
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: (item.path.parent.name == "unit", item.path.stem not in SLOWEST))
     if ONLY_LONG:
         items[:] = [item for item in items if item.get_closest_marker("long") or item.path.parent.name == "interop"]
     for item in items:

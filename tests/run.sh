@@ -8,7 +8,8 @@ set -euo pipefail
 
 parallel=()
 if "$KHUMBU_PYTHON" -c 'import xdist' 2>/dev/null; then
-  parallel=(--numprocesses auto --maxprocesses 4 --dist loadfile)
+  # More than two cores' worth, since the tests of schedulers mostly wait.
+  parallel=(--numprocesses 3 --dist loadfile --no-loadscope-reorder)
 fi
 if [ -n "${KHUMBU_TEST_CORPORA:-}" ]; then
   KHUMBU_TEST_CORPORA=$(cd "$KHUMBU_TEST_CORPORA" && pwd)

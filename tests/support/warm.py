@@ -8,19 +8,22 @@ import socket
 import subprocess
 import sys
 import tempfile
-from functools import cache
 from pathlib import Path
 
 from khumbu.engine.executors.machine import WORKER_VARIABLES
 
 HERE = Path(__file__).resolve().parent
+_VARIABLE = "KHUMBU_TEST_WARM_PYTHON"  # so that the processes of one test run share it
 _servers = []
 
 
-@cache
 def warm_python():
-    if sys.platform != "linux":
-        return Path(sys.executable)
+    if _VARIABLE not in os.environ:
+        os.environ[_VARIABLE] = str(_start() if sys.platform == "linux" else sys.executable)
+    return Path(os.environ[_VARIABLE])
+
+
+def _start():
     folder = Path(tempfile.mkdtemp(prefix="warm"))
     atexit.register(shutil.rmtree, folder)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:

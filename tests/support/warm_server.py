@@ -4,6 +4,7 @@ Importing torch, numba and lhotse afresh would take most of the tests' time. run
 """
 
 import atexit
+import contextlib
 import ctypes
 import fcntl
 import gc
@@ -11,12 +12,14 @@ import importlib
 import marshal
 import os
 import runpy
+import selectors
 import signal
 import socket
 import sys
 import tempfile
 import threading
 import traceback
+import weakref
 from pathlib import Path
 
 LOCAL = Path(__file__).resolve().parents[2] / "local"
@@ -41,6 +44,11 @@ def warm_up():
     built_in()
     compress(Fbank()(np.zeros(1600, np.float32)))  # numba sets itself up on its first call
     del sys.path[0]
+    # What these would do at each exit takes longer than most stages.
+    atexit._clear()
+    weakref.finalize._registry.clear()
+    weakref.finalize._registered_with_atexit = False
+    os.fsync = lambda file: None  # no test pulls the plug
     gc.freeze()
 
 
@@ -93,26 +101,32 @@ def run(connection, order, files):
 
 
 def serve(listener):
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    ended, waiting = selectors.DefaultSelector(), {}
+    ended.register(listener, selectors.EVENT_READ)
+    ended.register(0, selectors.EVENT_READ)
     while True:
-        connection, _ = listener.accept()
-        if os.fork():
-            connection.close()
-            continue
-        listener.close()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        order, files, _, _ = socket.recv_fds(connection, 1 << 20, 64)
-        if not (child := os.fork()):
-            run(connection, order, files)
-        for file in files:
-            os.close(file)
-        try:
-            connection.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-        finally:
-            os._exit(0)
+        for key, _ in ended.select():
+            if key.fd == 0:  # the tests have ended
+                os._exit(0)
+            if key.fd in waiting:
+                child, connection = waiting.pop(key.fd)
+                with connection, contextlib.suppress(OSError):
+                    connection.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+                os.close(ended.unregister(key.fd).fd)
+                continue
+            connection, _ = listener.accept()
+            order, files, _, _ = socket.recv_fds(connection, 1 << 20, 64)
+            if not (child := os.fork()):
+                for each in (listener, ended, *(other for _, other in waiting.values())):
+                    each.close()
+                for handle in waiting:
+                    os.close(handle)
+                run(connection, order, files)
+            for file in files:
+                os.close(file)
+            waiting[ended.register(os.pidfd_open(child), selectors.EVENT_READ).fd] = child, connection
 
 
 if __name__ == "__main__":
-    threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()  # it ends with the tests
     warm_up()
     serve(socket.socket(fileno=int(sys.argv[1])))
