@@ -32,6 +32,7 @@ from khumbu.steps.corpus.released import carry_times_over, released_stamp
 from khumbu.steps.corpus.sameness import require_same_corpus
 from khumbu.steps.files import LISTING
 from khumbu.steps.models import record_folders
+from khumbu.steps.own.whole_sets import WholeSetStage
 
 _PLACES = "corpus_dir musan_dir fbank_dir teacher codec_model quantizer codebook_indexes word_list lm lm_text"
 
@@ -54,19 +55,23 @@ def relocate(command_line: Mapping[str, Any]) -> None:
         corpus_moves |= _follow_corpus(each)
     run.configuration.remember()
 
-    current: set[tuple[str, str]] = set()
+    current, left = set[tuple[str, str]](), list[str]()
     for name in run.recipe.stages:
         run.forget()
         stage = stage_as_run(run, name)
         if stage.verdict().begun and _write_again(stage):
             current |= {(task.stage, task.name) for step in stage.plan() for task in step.tasks}
+        elif isinstance(stage, WholeSetStage) and stage.verdict().begun:
+            left.append(name)
     record_folders(run.work)
     run.forget()
     with ExitStack() as stack:
         for info in run.all_stages():
             stack.enter_context(stage_lock(run.work, info, holder=info))
         others = repair_other_manifests(run.work, run.stamps, corpus_moves, current)
-    print(f"relocate: all paths are repaired{f', also in {others} manifests of other settings' if others else ''}")
+    also = f", also in {others} manifests of other settings" * bool(others)
+    but = f", but for those that {' and '.join(left)} wrote; run.sh writes them again" * bool(left)
+    print(f"relocate: all paths are repaired{also}{but}")
 
 
 def _with_moved_settings(command_line: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from khumbu.cli.help import options_page
 from khumbu.recipe.configuring import PER_RUN
 from khumbu.recipe.finding import built_in, scripts_with
 from khumbu.settings.command_line import parse_command_line
+from khumbu.settings.option import Option
 from support import corpora, models, tts_corpora
 from support.driving import ROOT, warm_environment
 from support.own_steps import EXAMPLES
@@ -65,7 +66,9 @@ def test_the_other_commands_have_real_options():
     lines = [line for page in PAGES for block in blocks(page, None) for line in block.splitlines()]
     commands = [found for line in lines if (found := re.search(r"(?:\./run\.sh|(local/\w+\.py))( .*)", line))]
     assert len(commands) > 30
-    own = {"floor": built_in().options["alpha"]}  # stands for the option of the reader's step
+    own = {
+        "floor": Option(0.0, "", float).settle("floor", float, __name__)
+    }  # stands for the option of the reader's step
     known = (
         PER_RUN | built_in().options | own | {n: o for tool in scripts_with("tool") for n, o in tool.options.items()}
     )

@@ -82,7 +82,7 @@ def test_measures_features_and_stages_land_in_later_manifests_and_the_report(cor
     assert next(iter(own.cuts("projection"))).load_projection().shape == (2,)
 
     moved = Recipe(own.work.rename(tmp_path / "moved"))
-    assert moved.script("relocate.py").returncode == 0
+    assert "but for those that loud_cuts wrote" in moved.script("relocate.py").stdout
     assert next(iter(moved.cuts("fbank"))).load_energy().size
 
 
@@ -183,6 +183,8 @@ def test_cuts_that_a_step_leaves_out_are_in_its_accounts_and_in_nothing_later(ow
             "@stage\ndef a(cuts, folder):\n    for cut in cuts:\n        cut.nothing",
             r"5, in the set \S+, at or after the cut \d+-",
         ),
+        ("@per_cut(frame_shift=0.01)\ndef a(cut):\n    return __import__('numpy').ones((9, 200))", r"2, on .* 9 rows"),
+        ("@(lambda f: lambda cut: f(cut))\n@per_cut\ndef a(cut): ...", "2: a must be decorated where it is defined"),
         ("import no_such_package", "2: ModuleNotFoundError"),
         ("def a(:", "2: invalid syntax"),
         ("@per_cut\ndef fbank(cut): ...", "2: the name fbank is taken"),
@@ -231,9 +233,9 @@ def test_a_step_that_is_absent_for_a_run_loses_nothing(own):
 def test_a_mistyped_setting_stops_a_run_but_not_its_status(recipe):
     recipe.run("--stop-stage", "0")
     with (recipe.work / "settings.yaml").open("a") as settings:
-        settings.write("num_mel_bin: 40\n")
+        settings.write("num_mels: 40\n")
     assert "Did you mean num_mel_bins" in recipe.fail(*TO_FBANK)
-    assert "no stage has the option num_mel_bin" in recipe.run("--status")
+    assert "no stage has the option num_mels" in recipe.run("--status")
 
 
 def test_an_added_stage_runs_in_its_place_and_by_name(own):
@@ -262,6 +264,66 @@ def test_other_files_of_local_are_not_run_and_hide_no_module(own, corpus):
             (folder / f"{name}.py").write_text("import khumbu\nraise SystemExit('it was run')\n")
     (corpus / "local/step.py").write_text("from khumbu import per_cut\nraise SystemExit('it was run')\n")
     assert "stage peak_db: " in own.run(*TO_FBANK)
+
+
+def test_samples_are_at_their_cuts_rate_and_helpers_may_be_named_like_our_scripts(tmp_path):
+    corpora.add_utterance(tmp_path / "corpus", "1-1-1", corpora.noise(8000), rate=8000)
+    own = OwnRecipe(tmp_path, tmp_path / "corpus")
+    own.write("clean", "def sizes(cut, samples):\n    return [len(samples), cut.sampling_rate, cut.num_samples]\n")
+    steps = {"a": "", "b": "(4000)", "c": "(after='fbank')"}
+    code = (f"@per_cut{how}\ndef {name}(cut, x):\n    return sizes(cut, x)\n" for name, how in steps.items())
+    own.write("rates", "from clean import sizes\nfrom khumbu import per_cut\n" + "".join(code))
+    own.run(*TO_FBANK, "--dev-sets", "")
+    assert own.records("c")["1-1-1"]["custom"] == {"a": [8000] * 3, "b": [4000] * 3, "c": [16000] * 3}
+    own.edit("rates", "(after=", "(24000, after=")
+    assert "Leave out its rate" in own.fail(*TO_FBANK)
+
+
+def test_steps_and_stages_build_on_each_other(own):
+    own.write("chain", """
+        from khumbu import Dropped, per_cut, stage
+
+        @per_cut
+        def long(cut):
+            if cut.duration < 2:
+                raise Dropped("short")
+            return cut.duration
+
+        @per_cut(after=("long", "peak_db", "fbank"))
+        def both(cut):
+            return [cut.long, cut.peak_db, len(cut.load_features())]
+
+        @stage(after="both")
+        def two(cuts, folder):
+            cuts.subset(first=2).to_file(folder / "cuts.jsonl.gz")
+            (folder / "mark").write_text("here")
+
+        @stage(after="two")
+        def middle(cuts, folder, *, earlier_folder):
+            return (earlier_folder / "mark").read_text()
+
+        @stage(after="middle", pooled=True)
+        def last(cuts, folder):
+            return f"{len(list(cuts))} cuts"
+    """)  # fmt: skip
+    own.write("sizes", EXAMPLES["sizes"].replace("Stage, Step", "Stage, Step, option"))
+    own.edit("sizes", "    table =", "    scale: int = option(1)\n    table =")
+    (own.local / "old").mkdir()
+    own.write("old/energy", EXAMPLES["energy"])
+    output = own.run(*TO_FBANK)
+    assert "middle: dev-clean-2: here" in output and "last: train: 2 cuts" in output
+    assert "old/energy.py is passed over" in output
+    assert len(cuts := own.cuts("both").to_eager()) == sum(cut.duration >= 2 for cut in own.cuts("cuts")) < 20
+    assert all(cut.both == [cut.duration, cut.peak_db, cut.num_frames] for cut in cuts)
+    assert "sizes dev-clean-2: scale 1 -> 5" in own.run(*TO_FBANK, "--scale", "5")
+
+
+def test_a_corpus_that_conf_yaml_names_is_itself_with_most_of_it_left_out(corpus, tmp_path):
+    (tmp_path / "recipe").mkdir()
+    (tmp_path / "recipe/conf.yaml").write_text(f'corpus_dir: {corpus}\ntrain_sets: {corpora.DEV}\ndev_sets: ""\n')
+    own = Recipe(tmp_path / "work", "--recipe", tmp_path / "recipe")
+    own.run("--stop-stage", "2")
+    own.run("--stop-stage", "2", "--corpus-dir", corpus.rename(tmp_path / "moved"))
 
 
 def test_a_reader_of_a_corpus(tmp_path):
@@ -297,10 +359,13 @@ def test_a_stage_may_write_arrays_and_a_manifest_that_points_at_them(own):
             (folder / "deep").mkdir()
             cuts = cuts.to_eager().sample(3).compute_and_store_features(lhotse.Spectrogram(), folder / "deep/feats")
             cuts.to_file(folder / "cuts.jsonl.gz")
+            (folder / "link").symlink_to(folder / "deep")
+            (folder / "files").write_text(str(folder / "link"))
             return f"{set_name} with {seed}"
     """)  # fmt: skip
     assert "train with 7" in own.run("--stop-stage", "3", "--seed", "7")
     lhotse.validate(lhotse.load_manifest(own.work / "data/spectra/train/cuts.jsonl.gz"), read_data=True)
+    assert os.listdir((own.work / "data/spectra/train/files").read_text()) == ["feats"]
     assert not own.leftovers() and own.script("validate.py").returncode == 0
 
 
@@ -313,9 +378,9 @@ def test_a_recipe_that_holds_its_results_moves_with_them_and_init_makes_room_for
     folder = OwnRecipe(tmp_path, corpus, "peak").local.parent
     run(ROOT / "run.sh", "--recipe", "recipe", "--corpus-dir", corpus, "--stop-stage", "3", "--report", "false")
     folder.rename(tmp_path / "renamed")
-    assert "shards stand for now; to be checked again after stage 3" in run(
-        ROOT / "run.sh", "--recipe", "renamed/", "--status"
-    )
+    shards = (renamed := Recipe(tmp_path / "renamed")).snapshot("state/stamps/peak_db/**/shards/*")
+    run(ROOT / "run.sh", "--recipe", "renamed/", "--stop-stage", "3", "--report", "false")
+    assert shards and renamed.snapshot("state/stamps/peak_db/**/shards/*") == shards
 
     code = "import sys; sys.path[0] = sys.argv.pop(1); from khumbu.cli.command import main; main()"
     run(sys.executable, "-c", code, ROOT / "local", "init", "mine", "--recipe", "mini_librispeech")
@@ -323,7 +388,10 @@ def test_a_recipe_that_holds_its_results_moves_with_them_and_init_makes_room_for
     assert "stage peak_db: " in run(
         "./run.sh", "--corpus-dir", corpus, "--stop-stage", "3", "--report", "false", cwd=tmp_path / "mine"
     )
-    assert "stage peak_db: utterances" in run(ROOT / "run.sh", "--recipe", "mine", "--status")
+    status = run(ROOT / "run.sh", "--recipe", "mine", "--status")
+    assert "stage peak_db: utterances" in status
+    (tmp_path / "mine/conf.yaml").write_text("recipe: mini_librispeech\n")
+    assert run(ROOT / "run.sh", "--recipe", "mine", "--status") == status
 
 
 WAITING = """

@@ -4,6 +4,8 @@ Comments, docstrings, layout, the declarations of options and the file's other f
 """
 
 import ast
+import re
+import symtable
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -11,16 +13,44 @@ from pathlib import Path
 from khumbu.code.folders import source_of
 from khumbu.digests import digest
 
+DECORATORS = {"per_cut", "stage", "corpus"}
 _EVERYTHING = "*"
+_DECORATED = re.compile(rf"^@(\w+\.)?({'|'.join(DECORATORS)})\b".encode(), re.M)
+_UNTRACEABLE = re.compile(r"\b(sys\.path|import_module|__import__|runpy|spec_from_file_location)\b")
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
+def _last_word(node: ast.expr) -> str:
+    return ast.unparse(node.func if isinstance(node, ast.Call) else node).split(".")[-1]
+
+
+def holds_a_step(path: Path) -> bool:
+    return bool(_DECORATED.search(source_of(path)))
+
+
+def _names(node: ast.AST) -> set[str]:
+    """Those of the module, and no function's own."""
+    scopes, found = [symtable.symtable(ast.unparse(node), "", "exec")], set[str]()
+    for scope in scopes:
+        scopes += scope.get_children()
+        is_a_function = isinstance(scope, symtable.Function)
+        found |= {each.get_name() for each in scope.get_symbols() if each.is_global() or not is_a_function}
+    return found
+
+
 class _Essence(ast.NodeTransformer):
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if getattr(node := super().generic_visit(node), "body", None) == []:
+            vars(node)["body"] = [ast.Pass()]
+        return node
+
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
         return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         is_option = ast.unparse(node.func) in ("option", "khumbu.option")  # whose value is among the settings
+        if _last_word(node) == "per_cut":
+            node.keywords = [each for each in node.keywords if each.arg != "gigabytes"]
         return ast.Constant(None) if is_option else self.generic_visit(node)
 
     def visit_If(self, node: ast.If) -> ast.AST | None:
@@ -39,15 +69,37 @@ def statements(path: Path) -> list[ast.stmt]:
     return found
 
 
-def _defines(node: ast.stmt) -> set[str]:
-    """Nothing, for a statement that may have any effect."""
-    if isinstance(node, _DEFINITIONS):
-        return {node.name}
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        return {alias.asname or alias.name.split(".")[0] for alias in node.names} - {_EVERYTHING}
-    targets = node.targets if isinstance(node, ast.Assign) else [node.target] if isinstance(node, ast.AnnAssign) else []
-    names = [name for target in targets for name in (target.elts if isinstance(target, ast.Tuple) else [target])]
-    return {name.id for name in names if isinstance(name, ast.Name)}
+@cache
+def _definitions(path: Path, folder: Path) -> list[set[str]]:
+    """The names that each statement defines. None, for one that may have any effect, and so always counts."""
+    nodes, own = statements(path), set[str]()
+    used = {each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+    def defined_by(node: ast.stmt) -> set[str]:
+        if isinstance(node, ast.Try):  # as around an import that may fail
+            parts = *node.body, *(each for handler in node.handlers for each in handler.body), *node.orelse
+            inner = [defined_by(each) for each in (*parts, *node.finalbody) if not isinstance(each, ast.Pass)]
+            return set[str]().union(*inner) if all(inner) else set()
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = {alias.asname or alias.name.split(".")[0] for alias in node.names} - {_EVERYTHING}
+            is_own = any(_imported(node, path, folder))
+            has_effects = is_own and not names & used and (isinstance(node, ast.Import) or not node.module)
+        elif isinstance(node, _DEFINITIONS):
+            names, is_own = {node.name}, True
+            is_a_step = any(_last_word(each) in DECORATORS for each in node.decorator_list)
+            # The user's own decorator or base class may put it in a table.
+            has_effects = not is_a_step and any(
+                own & _names(each) for each in node.decorator_list + getattr(node, "bases", [])
+            )
+        else:
+            targets = getattr(node, "targets", [node.target] if isinstance(node, ast.AnnAssign) else [])
+            assigned = [each for target in targets for each in ast.walk(target)]
+            names, is_own = {each.id for each in assigned if isinstance(each, ast.Name)}, True
+            has_effects = any(isinstance(each, ast.Subscript | ast.Attribute) for each in assigned)
+        own.update(names if is_own else ())
+        return set() if has_effects else names
+
+    return list(map(defined_by, nodes))
 
 
 def _imported(node: ast.AST, path: Path, folder: Path) -> Iterator[tuple[Path, str]]:
@@ -71,11 +123,15 @@ def fingerprint(path: Path, name: str, folder: Path) -> str:
         if item in seen:
             continue
         seen.add(item)
-        for place, node in enumerate(statements(file)):
-            if (file, place) not in used and (name in {_EVERYTHING, *(defined := _defines(node))} or not defined):
+        for place, (node, defined) in enumerate(zip(statements(file), _definitions(file, folder), strict=True)):
+            if (file, place) not in used and (name in {_EVERYTHING, *defined} or not defined):
                 used[file, place] = ast.unparse(node)
-                wanted += [(file, each.id) for each in ast.walk(node) if isinstance(each, ast.Name)]
+                wanted += [(file, _EVERYTHING if each == "globals" else each) for each in _names(node)]
                 wanted += _imported(node, file, folder)
     imports = sorted(text for text in used.values() if text.startswith(("import ", "from ")))
     others = (text for _, text in sorted(used.items(), key=lambda item: (item[0][0] != path, item[0])))
-    return digest([imports, [text for text in others if text not in imports]])
+    found = [imports, [text for text in others if text not in imports]]
+    if any(map(_UNTRACEABLE.search, used.values())):  # so any helper may be among its imports
+        helpers = (file for file in sorted(folder.rglob("[!.]*.py")) if file.is_file() and not holds_a_step(file))
+        found.append([source_of(file).hex() for file in helpers if file != path])
+    return digest(found)

@@ -38,7 +38,9 @@ def import_from(folder: Path, stem: str) -> ModuleType:
         sys.modules[package].__path__.append(str(folder))
         if folder != places.SCRIPTS:
             _own_folders.add(folder)
-            sys.path.append(str(folder))  # for the modules beside it
+            # For the modules beside it, which come after the installed ones but before khumbu's scripts.
+            sys.path.append(str(folder))
+            sys.path.sort(key=lambda entry: entry == str(places.SCRIPTS))
             sys.path_importer_cache[str(folder)] = FileFinder(str(folder), (_Uncached, [".py"]))
     try:
         return importlib.import_module(f"{package}.{stem}")

@@ -12,7 +12,7 @@ _WORDS = {
     "fields": "the results of the recipe's own steps",
     "imported_features": "the features from elsewhere",
     "imported_files": "the files from elsewhere",
-    "inodes": "the files that those names stand for",
+    "inodes": "the corpus's files",
     "paths": "the corpus's or the work directory's path",
     "teacher_files": "the teacher's files",
     "codec_model": "the codec's model",
@@ -52,7 +52,7 @@ _FROM_FORMAT_1 = {old: name for name, old in _IN_FORMAT_1.items()}
 
 
 def what_changed(names: list[str]) -> str:
-    words = (_WORDS.get(name, f"the {name.replace('_', ' ')}") for name in names)
+    words = dict.fromkeys(_WORDS.get(name, f"the {name.replace('_', ' ')}") for name in names)
     return "its code was edited" if CODE in names else f"{', '.join(words)} changed"
 
 

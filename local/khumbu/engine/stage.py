@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from khumbu.code.reference import Reference
 from khumbu.counts import Counts
-from khumbu.digests import digest
+from khumbu.digests import digest, path_state
 from khumbu.engine.info import StageInfo
 from khumbu.engine.inputs import CODE
 from khumbu.engine.job import Job
@@ -114,6 +114,11 @@ class Stage:
     def pick(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self.settings, name) for name in names}
 
+    def own_settings(self) -> dict[str, str]:
+        """What a user's tasks depend on, unless they say. A file that an option names counts as it now is."""
+        values = self.pick(*self.options(), *self.also_takes)
+        return {name: path_state(each) if isinstance(each, Path) else show(each) for name, each in values.items()}
+
     def earlier(self, name: str, sets: Iterable[str] | None = None, part: str = "") -> Any:
         """Another stage, by default on the same sets."""
         return self.run.recipe.stages[name](self.run, self.sets if sets is None else tuple(dict.fromkeys(sets)), part)
@@ -132,6 +137,8 @@ class Stage:
         params = fields.get("params", {}).items()
         fields["params"] = {key: self.work.relative(each) if isinstance(each, Path) else each for key, each in params}
         fields["inputs"] = fields.get("inputs", {}) | ({CODE: self.code} if self.code else {})
+        if self.code and "settings" not in fields:
+            fields["settings"] = self.own_settings()
         stage, prefix = self.info.name, self.work.prefix
         return Task(stage=stage, name=name, prefix=prefix, label=label, function=Reference.to(function), **fields)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from khumbu import places
+from khumbu.code.fingerprint import holds_a_step
 from khumbu.errors import UserError, did_you_mean
 from khumbu.recipe.finding import Catalogue, built_in, catalogue_of
 from khumbu.settings import values
@@ -59,7 +60,9 @@ def locate(command_line: Mapping[str, Any]) -> Location:
     if earlier not in (None, name) and not _has_moved(earlier, name):
         raise UserError(f"{work_dir} belongs to the {earlier} recipe. Give {name} another --work-dir.")
     folder = own.resolve() if own else recipe_folder(name)
-    base = os.path.isabs(name) and not places.is_laid_out(folder) and _builds_on(folder)
+    conf = SettingsFile(folder / places.CONF, may_be_missing=True)
+    is_a_copy = places.is_laid_out(folder) and "corpus" in conf.values(_RECIPE_KEYS)  # as `khumbu init` made it
+    base = None if is_a_copy else _builds_on(folder)
     return Location(name, [recipe_folder(base), folder] if base else [folder], work_dir)
 
 
@@ -93,13 +96,22 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     if given.get("musan_dir"):
         given.setdefault("musan", True)
 
-    conf, notices, is_looking = dict[str, Any](), list[str](), bool(given.get("status"))
-    for folder in folders:
-        file = SettingsFile(folder / places.CONF, may_be_missing=True)
-        conf |= _leniently(file, PER_RUN | options | _RECIPE_KEYS, notices, is_looking)
-    remembered = _leniently(Remembered(work_dir, options), options, notices, is_looking)
+    stored, conf, notices = Remembered(work_dir, options), dict[str, Any](), []
+    files = [(SettingsFile(folder / places.CONF, True), PER_RUN | options | _RECIPE_KEYS) for folder in folders]
+    for file, known in (*files, (stored, options)):
+        # The setting of a step that is absent is kept for its return. A mistyped one would give wrong results.
+        found = file.strictly(known, file.unknown(known) if given.get("status") else stored.own_options)
+        conf |= {} if file is stored else found
+        notices += [
+            f"{file.path}: no stage has the option {key} now, so it is passed over" for key in file.unknown(known)
+        ]
+    remembered = stored.values(options)
     keys = RecipeKeys(**_among(_RECIPE_KEYS, conf))
     corpus = _corpus(keys.corpus, corpora)
+    for unused in sorted(corpora.keys() - built_in().corpora.keys()) if not corpus.code else ():
+        notices.append(f"the reader {unused} is not used; for that, give `corpus: {unused}` in {places.CONF}")
+    for path in sorted(path for folder in folders for path in folder.glob("local/*/*.py") if path.is_file()):
+        notices += [f"{path} is passed over, since steps must be in local/ itself"] * holds_a_step(path)
 
     # `auto` asks for a choice only where none has been made.
     given = {
@@ -124,15 +136,6 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
         remembered,
         notices,
     )
-
-
-def _leniently(file: SettingsFile, known: Mapping[str, Option], notices: list[str], is_looking: bool) -> dict[str, Any]:
-    """A setting of a step that is absent is kept for its return. One that looks mistyped would give wrong results."""
-    for name in () if is_looking else file.slips(known):
-        raise UserError(file.complaint(name, known))
-    for name in file.unknown(known):
-        notices.append(f"{file.path}: no stage has the option {name} now, so it is passed over")
-    return file.values(known)
 
 
 def _among(known: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from khumbu.code.reference import DECLARED, Reference
+from khumbu.code.reference import Reference
 from khumbu.corpora.own import OwnCorpus
-from khumbu.recipe.declaration import parameters_of, require
+from khumbu.recipe.declaration import mark, parameters_of, require
 
 T = TypeVar("T", bound=Callable[..., Any])
 
@@ -16,5 +16,4 @@ def corpus(function: T) -> T:
     require(len(parameters.positional) == 1, f"{name} must take the corpus's folder, and then options.")
     attributes = {"prefix": name, "function": function, "code": Reference.to(function).code}
     attributes |= {"declared": parameters.options, "takes": (*parameters.options, *parameters.borrowed)}
-    setattr(function, DECLARED, type(name, (OwnCorpus,), attributes))
-    return function
+    return mark(function, type(name, (OwnCorpus,), attributes))

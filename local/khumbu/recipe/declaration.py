@@ -1,13 +1,24 @@
 """What the decorators share: marking a declaration for `finding`, and reading a function's options."""
 
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from khumbu.code.reference import DECLARED
 from khumbu.errors import UserError
 from khumbu.settings import values
 from khumbu.settings.option import Option, options_of
+
+T = TypeVar("T")
+decorated: list[Any] = []  # all so far, so that none is passed over in silence
+
+
+def mark(target: T, declared: Any) -> T:
+    setattr(target, DECLARED, declared)
+    decorated.append(target)
+    return target
 
 
 class Parameters(NamedTuple):
@@ -47,6 +58,10 @@ def _settle_defaults(options: dict[str, Option], target: Any) -> None:
     for each in options.values():
         if each.parse is values.path and each.default is not None:  # a relative one starts at the recipe's folder
             each.default = Path(inspect.getfile(target)).parent.parent / Path(each.default).expanduser()
+
+
+def name_of(target: Any) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", target.__name__).lower()
 
 
 def summary_of(target: Any) -> str:

@@ -6,12 +6,13 @@ Code is loaded from recipes only, never from a corpus.
 import ast
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from khumbu import places
+from khumbu.code.fingerprint import DECORATORS
 from khumbu.code.folders import import_from, source_of
 from khumbu.code.reference import DECLARED
 from khumbu.corpora.corpus import Corpus
@@ -19,11 +20,11 @@ from khumbu.corpora.table import CORPORA
 from khumbu.engine.stage import Stage
 from khumbu.engine.work_dir import Output
 from khumbu.errors import UserError, did_you_mean
+from khumbu.recipe.declaration import decorated
 from khumbu.settings.common import RecipeKeys, RunOptions, Settings
 from khumbu.settings.option import Option, options_of
 from khumbu.steps.own.each_cut import ROOTS, EachCutStage
 
-_DECORATORS = {"per_cut", "stage", "corpus"}
 _OTHER_NAMES = ("report", "rejects", "codebook_indexes", "all")  # that a stage's files, fields or flags would meet
 
 
@@ -60,7 +61,7 @@ def catalogue_of(*folders: Path) -> Catalogue:
     """Of a recipe whose own files are in these."""
     stages, options, corpora = dict(built_in().stages), dict(built_in().options), dict(built_in().corpora)
     paths = (path for folder in folders for path in sorted(folder.glob("[!.]*.py")) if _declares_anything(path))
-    found = [pair for path in paths for pair in declared_in(path.parent, path.stem)]
+    found = _declared_in_all(paths)
     for target, declared in found:
         try:
             is_corpus = issubclass(declared, Corpus)
@@ -79,6 +80,17 @@ def catalogue_of(*folders: Path) -> Catalogue:
     return Catalogue(_in_order(list(stages.values())), options, corpora)
 
 
+def _declared_in_all(paths: Iterable[Path]) -> list[tuple[Any, Any]]:
+    before = len(decorated)
+    found = [pair for path in paths for pair in declared_in(path.parent, path.stem)]
+    known = {(inspect.getfile(target), target.__name__) for target, _ in found}  # a file may be imported twice
+    for target in decorated[before:]:
+        if ((file := inspect.getfile(target)), target.__name__) not in known and Path(file).parent != places.SCRIPTS:
+            why = "must be decorated where it is defined, in a file of local/ itself, and under no other decorator"
+            raise _at(target, UserError(f"{target.__name__} {why}."))
+    return found
+
+
 def _declares_anything(path: Path) -> bool:
     """Other files are not run: a local/ may hold scripts of any kind."""
     if not path.is_file() or b"khumbu" not in (source := source_of(path)):
@@ -95,9 +107,9 @@ def _declares_anything(path: Path) -> bool:
     }
     decorators = (ast.unparse(each) for node in nodes for each in getattr(node, "decorator_list", ()))
     taken |= {found[1] for text in decorators if (found := re.match(r"\w+\.(\w+)", text))}
-    if taken & {*_DECORATORS, "*"} and "." in path.stem:
+    if taken & {*DECORATORS, "*"} and "." in path.stem:
         raise UserError(f"{path} has a dot in its name, so Python cannot import it. Rename it, or move it away.")
-    return bool(taken & {*_DECORATORS, "*"})
+    return bool(taken & {*DECORATORS, "*"})
 
 
 def _at(target: Any, error: UserError) -> BaseException:
@@ -136,17 +148,16 @@ def _check(declared: Any, stages: dict[str, Any], options: dict[str, Option]) ->
     followed = [name for name, stage in stages.items() if not stage.info.by_itself]
     for name in (name for name in (declared.info.after, *declared.reads) if name not in followed):
         raise UserError(f"there is no stage {name!r} to follow.{did_you_mean(str(name), followed)}")
-    after, order = stages[declared.info.after], list(_in_order(list(stages.values())))
+    order = list(_in_order(list(stages.values())))
     if declared.info.name not in order:
         raise UserError(f"{declared.info.name} and the stages that it follows go round in a circle.")
-    if issubclass(declared, EachCutStage) and not (after.info.name in ROOTS or issubclass(after, EachCutStage)):
-        raise UserError(
-            f"a per_cut step can follow {', '.join(ROOTS)} or another such step, and not {after.info.name}."
-        )
+    for name in declared.reads if issubclass(declared, EachCutStage) else ():
+        if not (name in ROOTS or issubclass(stages[name], EachCutStage)):
+            raise UserError(f"a per_cut step can follow {', '.join(ROOTS)} or another such step, and not {name}.")
     if hasattr(declared, "pooled") and order.index(declared.info.name) < order.index("cuts"):
         raise UserError("it is given cuts, so it must follow cuts or a later stage.")
     for name in (name for name in declared.reads if order.index(name) > order.index(declared.info.name)):
-        raise UserError(f"it reads {name}, which runs after it. Give @stage(after={name!r}).")
+        raise UserError(f"it reads {name}, which runs after it. Give after={name!r}, or name that one last.")
 
 
 def _in_order(stages: list[type[Stage]]) -> dict[str, type[Stage]]:

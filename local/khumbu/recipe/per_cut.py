@@ -2,14 +2,13 @@
 
 import ast
 import inspect
-import re
 import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from khumbu.code.reference import DECLARED, Reference
+from khumbu.code.reference import Reference
 from khumbu.engine.info import StageInfo
-from khumbu.recipe.declaration import Parameters, attribute_options, parameters_of, require, summary_of
+from khumbu.recipe.declaration import Parameters, attribute_options, mark, name_of, parameters_of, require, summary_of
 from khumbu.report import sections
 from khumbu.steps.own.each_cut import OF_THE_AUDIO, EachCutStage
 
@@ -22,7 +21,7 @@ def per_cut(rate: T) -> T: ...
 def per_cut(
     rate: int | None = None,
     *,
-    after: str = "cuts",
+    after: str | tuple[str, ...] = "cuts",
     frame_shift: float | None = None,
     copies: bool = True,
     gigabytes: float = 0.5,
@@ -30,7 +29,7 @@ def per_cut(
 def per_cut(
     rate: Any = None,
     *,
-    after: str = "cuts",
+    after: str | tuple[str, ...] = "cuts",
     frame_shift: float | None = None,
     copies: bool = True,
     gigabytes: float = 0.5,
@@ -48,8 +47,10 @@ def per_cut(
     require(frame_shift is None or frame_shift > 0, "frame_shift must be seconds, such as 0.01.")
     require(copies or not frame_shift, "a speed copy has other frames than its original, so frame_shift needs copies.")
 
+    reads = (after,) if isinstance(after, str) else tuple(after) or ("cuts",)
+
     def declare(target: Any) -> Any:
-        name, is_class = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", target.__name__).lower(), isinstance(target, type)
+        name, is_class = name_of(target), isinstance(target, type)
         function = inspect.getattr_static(target, "__call__") if is_class else target
         require(
             not is_class or inspect.isfunction(function), f"{target.__name__} needs a __call__(self, cut, samples)."
@@ -57,7 +58,8 @@ def per_cut(
         call = parameters_of(function, is_class)
         has_init = is_class and inspect.isfunction(target.__init__)
         init = parameters_of(target.__init__, is_method=True) if has_init else Parameters([], {}, ())
-        require(len(call.positional) in (1, 2), f"{name} must take the cut, maybe its samples, and then options.")
+        called = f"{target.__name__}'s __call__" if is_class else name
+        require(len(call.positional) in (1, 2), f"{called} must take the cut, maybe its samples, and then options.")
         require(not init.positional, f"{target.__name__}'s __init__ can take only options.")
         declared = EachCutStage.of(
             target,
@@ -70,10 +72,9 @@ def per_cut(
             takes_samples=len(call.positional) == 2,
             reads_the_cut=_reads_more_than_audio(function, call.positional[0]),
         )
-        declared.info, declared.code = StageInfo(name, None, after, summary_of(target)), Reference.to(target).code
-        declared.reads, declared.sections = (after,), (sections.MEASURES,)
-        setattr(target, DECLARED, declared)
-        return target
+        declared.info, declared.code = StageInfo(name, None, reads[-1], summary_of(target)), Reference.to(target).code
+        declared.reads, declared.sections = reads, (sections.MEASURES,)
+        return mark(target, declared)
 
     return declare
 

@@ -1,13 +1,12 @@
 """`@stage`: a whole stage. Every script of local/ declares its own with it."""
 
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from khumbu.code.reference import DECLARED, Reference
+from khumbu.code.reference import Reference
 from khumbu.engine.info import StageInfo
 from khumbu.engine.stage import Stage
-from khumbu.recipe.declaration import parameters_of, require, summary_of
+from khumbu.recipe.declaration import mark, name_of, parameters_of, require, summary_of
 from khumbu.steps.own.whole_sets import WholeSetStage
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -31,7 +30,7 @@ def stage(
         return stage()(number)
 
     def declare(target: Any) -> Any:
-        own_name = name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", target.__name__).lower()
+        own_name = name or name_of(target)
         info = StageInfo(own_name, number, after if number is None else "", summary_of(target), by_itself)
         if isinstance(target, type):
             require(issubclass(target, Stage), f"{target.__name__} must be a function, or a subclass of khumbu.Stage.")
@@ -43,7 +42,6 @@ def stage(
         declared.info, declared.code = info, Reference.to(target).code
         if number is None and not declared.reads:
             declared.reads = (after,)
-        setattr(target, DECLARED, declared)
-        return target
+        return mark(target, declared)
 
     return declare

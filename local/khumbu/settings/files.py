@@ -1,10 +1,9 @@
 """Settings files: a recipe's conf.yaml, --config, and what a work directory remembers."""
 
 import contextlib
-import difflib
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,7 @@ from khumbu.storage.text_files import TextFiles
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
 _VERSION_KEY = "format_version"
-_OWN_KEY = "options_of_own_steps"
-_LIKE_A_SLIP = 0.85
+_OWN_KEY = "options_of_own_steps"  # all that the work directory has seen, to tell a removed step's from a mistyped one
 _HEADER = "# The choices made for this work directory. Edit a line, or delete it to get the recipe's value.\n"
 _FORM = "each line should read `name: value`"
 
@@ -53,17 +51,11 @@ class SettingsFile:
     def unknown(self, known: Mapping[str, Option]) -> dict[str, str]:
         return {name: text for name, (_, text) in self._entries.items() if name not in known}
 
-    def slips(self, known: Mapping[str, Option]) -> list[str]:
-        """Unknown names that are nearly an option's. The others may be those of a step that is absent for now."""
-        names = (name for name in self.unknown(known) if name not in self.own_options)
-        return [name for name in names if difflib.get_close_matches(name, known, 1, _LIKE_A_SLIP)]
-
-    def complaint(self, name: str, known: Mapping[str, Option]) -> str:
-        return f"{self.path}:{self._entries[name][0]}: unknown setting {name!r}.{did_you_mean(name, known)}"
-
-    def strictly(self, known: Mapping[str, Option]) -> dict[str, Any]:
-        for name in self.unknown(known):
-            raise UserError(self.complaint(name, known))
+    def strictly(self, known: Mapping[str, Option], excused: Collection[str] = ()) -> dict[str, Any]:
+        for name in (name for name in self.unknown(known) if name not in excused):
+            raise UserError(
+                f"{self.path}:{self._entries[name][0]}: unknown setting {name!r}.{did_you_mean(name, known)}"
+            )
         return self.values(known)
 
 
@@ -78,12 +70,12 @@ class Remembered(SettingsFile):
         """A file that already has these choices is left as its user wrote it."""
         stored = self.values(self._known) | self.unknown(self._known)
         merged = {name: value for name, value in (stored | dict(chosen)).items() if value is not None}
-        if merged == stored:
+        if merged == stored and own_options <= self.own_options:
             return
         plain = {name: each if _is_plain_number(each) else values.show(each) for name, each in merged.items()}
         if (recipe := Path(str(plain.get("recipe")))).is_absolute() and self.path.is_relative_to(recipe):
             plain["recipe"] = f"{os.path.relpath(recipe, self.path.parent)}/"  # so that they can move together
-        if own := sorted((self.own_options | own_options) & merged.keys()):
+        if own := sorted(self.own_options | own_options):
             plain[_OWN_KEY] = " ".join(own)
         body = yaml.safe_dump({_VERSION_KEY: FORMAT_VERSION} | plain, sort_keys=False, allow_unicode=True, width=10_000)
         write_atomically(self.path, (_HEADER + body).encode())

@@ -85,10 +85,12 @@ def _parser_for(kind: Any, name: str) -> Parser:
         return _parser_for(arguments[0], name)
     if origin is Literal:
         return values.Choice(*arguments)
-    if origin in (tuple, list) or kind in (tuple, list):
+    if (origin in (tuple, list) and arguments[:1] != (Path,)) or kind in (tuple, list):
         return values.Series(_parser_for(arguments[0] if arguments else str, name))
     if kind not in _BY_TYPE and not (isinstance(kind, type) and issubclass(kind, Path)):
-        raise UserError(f"annotate the option {name} as bool, int, float, str, Path, a Literal, or a tuple of one.")
+        raise UserError(
+            f"annotate the option {name} as bool, int, float, str, Path, a Literal, or a tuple of words or numbers."
+        )
     return _BY_TYPE.get(kind, values.path)
 
 

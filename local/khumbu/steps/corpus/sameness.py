@@ -21,6 +21,8 @@ def is_in_a_new_place(run: Run) -> bool:
     stamps = (run.stamps.find("manifests", f"{run.work.prefix}_{name}/manifests") for name in run.sets)
     folders = {Path(stamp.facts["folder"]) for stamp in stamps if stamp}  # another --prefix may have had its turn
     is_elsewhere = any(not folder.is_relative_to(given) and folder != given.parent for folder in folders)
+    if "corpus_dir" not in run.configuration.chosen and given.is_dir():  # conf.yaml's is not remembered
+        return is_elsewhere
     return is_elsewhere or given != run.configuration.remembered.get("corpus_dir")
 
 
@@ -37,7 +39,8 @@ def require_same_corpus(run: Run) -> None:
         return
     corpus.check_on_disk(run.sets)
     sought = {name for name, _ in missing}
-    for entry in (entry for part in corpus.parts(run.sets) for entry in corpus.entries(part)):
+    sets = tuple(corpus.sets_on_disk()) if corpus.may_hold_copies else run.sets  # those are all listed, chosen or not
+    for entry in (entry for part in corpus.parts(sets) for entry in corpus.entries(part)):
         if entry.command:
             missing.discard((entry.id, 0))
         elif (name := os.path.basename(entry.path or "")) in sought:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from khumbu.code.reference import Reference
-from khumbu.digests import path_state
 from khumbu.engine.stage import Stage
 from khumbu.errors import UserError
 from khumbu.settings.option import Option
@@ -39,11 +38,6 @@ class FunctionStage(Stage):
             if isinstance(value, Path) and not value.exists():
                 raise UserError(f"{self.declared[name].flag} {value} is not a file or a folder.")
         return []
-
-    def own_settings(self) -> dict[str, str]:
-        """A file that an option names counts as it now is."""
-        values = self.pick(*self.declared, *self.also_takes)
-        return {name: path_state(each) if isinstance(each, Path) else show(each) for name, each in values.items()}
 
     def own_params(self) -> dict[str, Any]:
         """For `arguments_of`."""

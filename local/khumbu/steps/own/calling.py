@@ -26,6 +26,8 @@ from khumbu.steps.shards import cuts_of
 from khumbu.storage import jsonl
 from khumbu.storage.archives import Hdf5Archive
 
+_WINDOW_SECONDS = 0.25  # that frames may fall short by, where the audio is not padded
+
 
 def call_on_shard(job: Job) -> None:
     reference = job.param("function", Reference)
@@ -33,7 +35,8 @@ def call_on_shard(job: Job) -> None:
     device = device_for(job, "if there is one" if "device" in stage.special else "never").name
     function = _ready(reference, msgspec.json.encode([job.task.params["typed"], job.task.params["borrowed"]]), device)
     features = job.param("features", StoredFeatures) if job.task.params["features"] else None
-    attach = features.attacher(job, 0) if features else lambda cut: resampled(cut, stage.rate or cut.sampling_rate)
+    rate = features.sampling_rate if features else stage.rate
+    attach = features.attacher(job, 0) if features else lambda cut: resampled(cut, rate or cut.sampling_rate)
     attach = with_fields(job, job.param("fields", list[StoredField]), 0, attach)
     archives: list[Hdf5Archive] = []
 
@@ -43,6 +46,8 @@ def call_on_shard(job: Job) -> None:
         shown = _as_lhotses(attach(cut)) if stage.reads_the_cut else attach(cut)
         try:
             result = _plain(function(shown, *samples), stage.frame_shift)
+            if stage.frame_shift and result is not None:
+                _require_frames(len(result), stage.frame_shift, cut.duration)
         except (Rejected, BadAudio):
             raise
         except _Unfit as why:
@@ -58,7 +63,7 @@ def call_on_shard(job: Job) -> None:
         return Row(name, *archives[0].write(name, [result]))
 
     with ExitStack() as stack, jsonl.Writer(index_output(job)) as rows:
-        for cut, audio in _with_audio(cuts_of(job), stage.rate) if stage.takes_samples else _without(cuts_of(job)):
+        for cut, audio in _with_audio(cuts_of(job), rate) if stage.takes_samples else _without(cuts_of(job)):
             name, file = cut.id, cut.recording.sources[0].source.rpartition("/")[2]
             try:
                 rows.write(row_of(cut, audio))
@@ -106,6 +111,12 @@ class _Unfit(Exception):
     pass
 
 
+def _require_frames(rows: int, frame_shift: float, seconds: float) -> None:
+    """Otherwise lhotse would cut the array in the wrong places."""
+    if abs(rows * frame_shift - seconds) > _WINDOW_SECONDS + 2 * frame_shift:
+        raise _Unfit(f"{rows} rows for {seconds:g} s, where frame_shift asks for about {seconds / frame_shift:.0f}")
+
+
 def _plain(result: Any, frame_shift: float | None = None, is_inside: bool = False) -> Any:
     """An array of numbers, or what JSON holds."""
     if hasattr(result, "detach"):
@@ -119,7 +130,7 @@ def _plain(result: Any, frame_shift: float | None = None, is_inside: bool = Fals
     if isinstance(result, np.ndarray | np.generic):
         result = result.tolist()
     if isinstance(result, float) and not math.isfinite(result):
-        raise Rejected(f"its result is {result}")
+        raise Rejected(f"its result {'holds' if is_inside else 'is'} {result}")
     if isinstance(result, list | tuple):
         return [_plain(each, is_inside=True) for each in result]
     if isinstance(result, dict):

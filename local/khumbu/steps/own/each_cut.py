@@ -13,6 +13,8 @@ from khumbu.engine.job import Job
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Step, Task
 from khumbu.engine.work_dir import Output
+from khumbu.errors import UserError
+from khumbu.features.frames import SAMPLING_RATE
 from khumbu.steps.index import StoredFeatures, StoredField
 from khumbu.steps.own.arguments import FunctionStage
 from khumbu.steps.own.summary import Summary, join_results
@@ -45,10 +47,16 @@ class EachCutStage(FunctionStage):
     def packages(self) -> tuple[str, ...]:
         return ("soundfile", "soxr", "h5py", *["lhotse"] * self.reads_the_cut)
 
+    def prepare(self) -> list[str]:
+        if self.chain()[0] == "fbank" and self.rate not in (None, SAMPLING_RATE):
+            raise UserError(f"{self.name} follows fbank, whose cuts are at {SAMPLING_RATE} Hz. Leave out its rate.")
+        return super().prepare()
+
     def chain(self) -> list[str]:
         """The stages whose results it sees on a cut, from one of the roots on."""
-        after = self.info.after
-        return [after] if after in ROOTS else [*self.earlier(after).chain(), after]
+        steps = [name for name in self.reads if name not in ROOTS]
+        found = {*self.reads, *(each for name in steps for each in self.earlier(name).chain())}
+        return [max(found & {*ROOTS}, key=self.run.place), *sorted(found - {*ROOTS}, key=self.run.place)]
 
     def steps(self) -> Iterator[Step]:
         yield Step([self._description(name) for name in self.sets if self.reads_the_cut], on_driver=True)
@@ -60,6 +68,13 @@ class EachCutStage(FunctionStage):
         self.note(f"the cuts with it are in {self.work.relative(self.manifest().parent)}, and in later manifests")
 
     def shards(self, set_name: str) -> Shards:
+        """Planned once, since each step of a chain asks all before it."""
+        if (key := ("shards", self.name, self.key(set_name))) not in self.run.memory:
+            self.run.memory[key] = self._shards(set_name)
+        shards: Shards = self.run.memory[key]
+        return shards
+
+    def _shards(self, set_name: str) -> Shards:
         cuts, (root, *steps) = ShardedSet(self, set_name, self.copies), self.chain()
         earlier = [(stage := self.earlier(name), stage.shards(set_name)) for name in steps]
         fields = [stage.field(shards) for stage, shards in earlier]
@@ -89,7 +104,7 @@ class EachCutStage(FunctionStage):
 
     def _description(self, set_name: str) -> Task:
         cuts, name = ShardedSet(self, set_name, copies=False), f"{self.key(set_name)}/descriptions"
-        task = self.task(name, set_name, describe_shards, params={"sources": cuts.sources})
+        task = self.task(name, set_name, describe_shards, settings={}, params={"sources": cuts.sources})
         return task.replace(inputs={"cuts": cuts.digest})  # without the code
 
     def _join(self, shards: Shards) -> Task:
