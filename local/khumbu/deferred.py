@@ -35,9 +35,8 @@ def on_first_use() -> Iterator[None]:
         if globals is not importer:
             return plain(module, globals, locals, fromlist, level)
         source = (places.LIBRARY / f"{module.replace('.', '/')}.py").read_text(encoding="utf-8")
-        for name in fromlist:
-            if not re.search(rf"\n(?:def|class) {name}\b", source):
-                raise ImportError(f"{module} defines no {name}")
+        for name in set(fromlist) - set(re.findall(r"\n(?:def|class) (\w+)", source)):
+            raise ImportError(f"{module} defines no {name}")
         return SimpleNamespace(**{name: Deferred(module, name) for name in fromlist})
 
     builtins.__import__ = defer  # type: ignore[assignment]

@@ -88,9 +88,8 @@ def _definitions(path: Path, folder: Path) -> list[set[str]]:
             names, is_own = {node.name}, True
             is_a_step = any(_last_word(each) in DECORATORS for each in node.decorator_list)
             # The user's own decorator or base class may put it in a table.
-            has_effects = not is_a_step and any(
-                own & _names(each) for each in node.decorator_list + getattr(node, "bases", [])
-            )
+            wrappers = *node.decorator_list, *getattr(node, "bases", ())
+            has_effects = not is_a_step and any(own & _names(each) for each in wrappers)
         else:
             targets = getattr(node, "targets", [node.target] if isinstance(node, ast.AnnAssign) else [])
             assigned = [each for target in targets for each in ast.walk(target)]
