@@ -29,7 +29,7 @@ def teacher_options(teacher):
 
 
 def test_auto_takes_this_machines_precision_and_the_work_directory_keeps_it(recipe, tiny_teacher):
-    plain = environment(KHUMBU_PLAIN_TORCH="1")
+    plain = warm_environment(KHUMBU_PLAIN_TORCH="1")
     assert "teacher_precision=float32" in recipe.run(*teacher_options(tiny_teacher), "--device", "cpu", env=plain)
     elsewhere = recipe.run("--stage", "7", "--stop-stage", "7", "--teacher-precision", "auto")
     assert "teacher_precision=float32" in elsewhere and "up to date" in elsewhere

@@ -87,3 +87,9 @@ def test_links_lead_somewhere_and_the_options_page_is_current():
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
     assert (ROOT / "docs/options.md").read_text() == options_page()
+
+
+def test_the_files_that_the_architecture_names_exist():
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(names) > 10
+    assert not [name for name in names if not (ROOT / name).exists() and not (ROOT / "local/khumbu" / name).exists()]

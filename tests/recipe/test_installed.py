@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from support.driving import ROOT
+from support.release import lend_kernels
 
 
 def run(*command, cwd, code=0):
@@ -47,6 +48,8 @@ def test_init_lays_out_a_recipe_that_runs(source, tmp_path, spoken_corpus, tiny_
         assert not [name for name in names if "local/khumbu" in name or "__pycache__" in name]
         assert any(name.endswith("/LICENSE") for name in names)
     khumbu, mine = installed(f"git+file://{ROOT}" if source == "git" else source, tmp_path), tmp_path / "my recipe"
+    if source != "git":
+        lend_kernels(next(tmp_path.glob("env/lib/*/site-packages/khumbu")))
     assert "Did you mean mini_librispeech" in run(khumbu, "init", mine, "--recipe", "mini_libri", cwd=tmp_path, code=1)
     assert "give --work-dir" in run(khumbu, "run", cwd=tmp_path, code=1) and not mine.exists()
     run(khumbu, "init", "my recipe", "--recipe", "mini_librispeech", cwd=tmp_path)

@@ -1,5 +1,6 @@
 """The last release, from the repository's history, to make work directories with."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -16,3 +17,14 @@ def unpack(folder):
     folder.mkdir(parents=True, exist_ok=True)
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
+
+
+def lend_kernels(library):
+    """Another copy of the library gets those that this one has compiled from the same source."""
+    for ours in (ROOT / "local/khumbu/kernels").glob("*.py"):
+        theirs = library / "kernels" / ours.name
+        if theirs.exists() and theirs.read_bytes() == ours.read_bytes():
+            shutil.copystat(ours, theirs)
+            (theirs.parent / "__pycache__").mkdir(exist_ok=True)
+            for compiled in ours.parent.glob(f"__pycache__/{ours.stem}.*.nb[ic]"):
+                shutil.copy(compiled, theirs.parent / "__pycache__")

@@ -1,4 +1,4 @@
-"""One process that has imported everything, and forks for each script and worker that `warm_client` is asked to start.
+"""A process that has imported everything, and forks for each script and worker that `warm_client` is asked to start.
 
 Importing torch, numba and lhotse afresh would take most of the tests' time. run.sh and the scripts run as they are.
 """
@@ -26,23 +26,31 @@ LOCAL = Path(__file__).resolve().parents[2] / "local"
 LIBRARIES = """torch._dynamo torch.utils.tensorboard lhotse h5py scipy.signal kaldialign sentencepiece onnx
     onnxruntime jinja2 multi_quantization transformers.models.hubert.modeling_hubert phonemizer.backend
     chardet langcodes PIL.Image"""
+LIGHT = """soundfile tqdm yaml pkgutil isal.isal_zlib chardet regex langcodes khumbu.cli.main khumbu.cli.planner
+    khumbu.cli.one_stage khumbu.engine.executors.pool khumbu.corpora.custom.catalogue khumbu.corpora.custom.recognition
+    khumbu.steps.corpus.describe khumbu.steps.corpus.division khumbu.steps.cuts.making khumbu.steps.text.normalizing"""
 
 
-def warm_up():
-    import numpy as np
-
-    for name in LIBRARIES.split():
-        importlib.import_module(name)
-    sys.path.insert(0, str(LOCAL))
+def import_the_library():
     for path in (LOCAL / "khumbu").rglob("*.py"):
         if "dask" not in path.parts and path.stem not in ("worker", "package"):
             importlib.import_module(".".join(path.relative_to(LOCAL).with_suffix("").parts).removesuffix(".__init__"))
+    import numpy as np
+
     from khumbu.features.fbank import Fbank
-    from khumbu.recipe.finding import built_in
     from khumbu.storage.lilcom_format import compress
 
-    built_in()
     compress(Fbank()(np.zeros(1600, np.float32)))  # numba sets itself up on its first call
+
+
+def warm_up(kind):
+    sys.path.insert(0, str(LOCAL))
+    for name in (LIGHT if kind == "light" else LIBRARIES).split():
+        importlib.import_module(name)
+    importlib.import_module("khumbu.recipe.finding").built_in()
+    importlib.import_module("chardet").detect("Déjà vu".encode("cp1252"))  # it loads its models on its first call
+    if kind != "light":
+        import_the_library()
     del sys.path[0]
     # What these would do at each exit takes longer than most stages.
     atexit._clear()
@@ -71,7 +79,8 @@ def become(connection, order, files):
     os.environb.update(variables)
     os.chdir(folder)
     os.getppid, tempfile.tempdir, sys.executable = lambda: parent, None, os.environ["KHUMBU_PYTHON"]
-    importlib.reload(sys.modules["huggingface_hub.constants"])  # which it takes from the variables
+    if constants := sys.modules.get("huggingface_hub.constants"):
+        importlib.reload(constants)  # which it takes from the variables
     sys.stdin, sys.stdout = (open(number, mode, closefd=False) for number, mode in enumerate("rw"))  # noqa: SIM115
     sys.stderr = open(2, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
     is_module = words[0] == "-m"
@@ -128,5 +137,5 @@ def serve(listener):
 
 
 if __name__ == "__main__":
-    warm_up()
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    warm_up(sys.argv[1])
+    serve(socket.socket(fileno=int(sys.argv[2])))
