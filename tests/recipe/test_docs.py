@@ -92,5 +92,5 @@ def test_links_lead_somewhere_and_the_options_page_is_current():
 def test_the_files_that_the_architecture_names_exist():
     names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
     assert len(names) > 10
-    files = [str(path) for path in ROOT.glob("local/**/*.py")]
+    files = [str(path) for top in ("local", "tests") for path in (ROOT / top).rglob("*.py")]
     assert not [name for name in names if not any(file.endswith(f"/{name}") for file in files)]
