@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -18,6 +18,18 @@ from khumbu.storage.text_files import TextFiles
 
 SETS = "train", "dev", "test"  # of a corpus that khumbu divides
 POOL = ""  # in place of a set's name: all of such a corpus
+
+
+class Cue(NamedTuple):
+    """Some timed text, as a file states it."""
+
+    start: float
+    end: float | None
+    text: str
+    line: int = 0
+    speaker: str | None = None
+    channel: str = ""
+    recording: str = ""
 
 
 class Segment(msgspec.Struct, omit_defaults=True, gc=False):
@@ -34,6 +46,9 @@ class Segment(msgspec.Struct, omit_defaults=True, gc=False):
     alignment: Alignment | None = None
     fault: str | None = None
     dropped: str | None = None  # why it is left out by rule, if it is
+    # Of a long recording: the file with its text, or else its timed text.
+    text_path: str | None = None
+    cues: list[Cue] | None = None
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
@@ -82,6 +97,7 @@ class Corpus(ABC):
     # To make cuts of windows without supervisions: their length, and the length that a kept one exceeds.
     windows: ClassVar[tuple[float, float] | None] = None
 
+    is_unsegmented: ClassVar[bool] = False  # its items are whole recordings, in which stage 1 finds the utterances
     is_synthesised: ClassVar[bool] = False  # stage 0 makes it, unless there is a --corpus-dir
     code: ClassVar[str] = ""  # the fingerprint of a user's reader
     takes: ClassVar[tuple[str, ...]] = ()  # the options that it is given as its own

@@ -18,6 +18,7 @@ _NAMES = {
     "path": "audiofilepath audiopath audiofile audiofilename wavpath wavfile wavfilename filepath filename path audio "
     "wav file clip",
     "text": "text sentence transcript transcription rawtext normalizedtext words word wrd caption",
+    "text_path": "textpath textfile textfilepath transcriptpath transcriptfile subtitlepath subtitles",
     "speaker": "speaker speakerid spk spkid clientid speakername",
     "start": _with_units("start begin onset offset segmentstart segstart") + " timestart tstart tmin xmin",
     "end": _with_units("end stop finish segmentend segend") + " timeend tend tmax xmax",

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from khumbu.corpora.corpus import POOL, Corpus, Division, Entry, Quota
+from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.set_names import ROLE_WORDS, is_plain_set_name, role_of
 from khumbu.corpora.files import File, FilesState, is_audio, printable, state_of, walk
 from khumbu.corpora.lengths import declared_seconds
@@ -50,6 +51,7 @@ class Read(NamedTuple):
     first_channel: int
     awaited: list[str]
     notices: list[str]
+    texts: Collection[str] = ()  # files that tables name
 
 
 class CustomCorpus(Corpus):
@@ -166,13 +168,19 @@ class CustomCorpus(Corpus):
             if stored.inodes == self._files.inodes and asked <= stored.sizes.keys():
                 return stored
             released_sets = list(stored.sizes) if stored.format == 1 else stored.released_sets
-        catalogue, _, awaited, notices = self._read
+        catalogue, _, awaited, notices, texts = self._read
         if not (sizes := catalogue.sizes()):
             raise UserError(f"{self._given} lists no utterances.")
         self._require_dev_stays(catalogue)
         files = (path for name in sizes for entry in catalogue.entries(name) for path in entry.files(str(self.folder)))
         is_walked = self._given.is_dir()
-        outside = sorted({path for path in files if not is_walked or path.startswith(("/", ".")) or "/." in path})
+        outside = sorted(
+            {
+                path
+                for path in itertools.chain(files, texts)
+                if not is_walked or path.startswith(("/", ".")) or "/." in path
+            }
+        )
         if spare := [name for name in sizes if name != POOL and not role_of(name)]:
             notices = [*notices, f"used only if --train-sets, --dev-sets or --test-sets names them: {' '.join(spare)}"]
         if POOL not in sizes:
@@ -197,33 +205,37 @@ class CustomCorpus(Corpus):
     @cached_property
     def _read(self) -> Read:
         from khumbu.corpora.custom.catalogue import Catalogue
-        from khumbu.corpora.custom.reading import Reading
         from khumbu.corpora.custom.recognition import Recogniser
 
         only = None if self._given.is_dir() else self._given.name
-        known_sets = *self.options.all_sets, *(self._stored.sizes if self._stored else ())
-        recogniser = Recogniser(reading := Reading(self.folder, self.options, self.texts, known_sets), only)
+        recogniser = Recogniser(reading := self._reading(), only)
         found = recogniser.recognise()
-        catalogue = Catalogue(row for source in found.sources for row in source.rows())
+        catalogue = Catalogue(
+            each for source in found.sources for row in source.rows() for each in recogniser.beside.filled(row)
+        )
         notices = [
             f"found {source.describe()}{'' if source.name == '.' else f' ({source.name})'}" for source in found.sources
         ]
         if len(notices) > 2 * _NAMES_SHOWN:
             notices[_NAMES_SHOWN:] = [f"and {len(notices) - _NAMES_SHOWN:,} more of the kind"]
         if found.left_out:
-            notices.append(f"not read: {_some(iter(found.left_out))}")
+            notices.append(f"not read: {some_of(iter(found.left_out))}")
         # A command's files cannot be told from the rest.
         if not only and not self.options.allow_commands:
             audio = (printable(name) for name, _ in walk(self.folder) if is_audio(name))
-            if unlisted := _some(catalogue.unlisted(audio)):
+            if unlisted := some_of(catalogue.unlisted(audio)):
                 notices.append(f"audio files that no usable row names, and that are left out: {unlisted}")
             others = catalogue.unlisted(map(printable, recogniser.other_files()))
             if endings := Counter(os.path.splitext(name)[1].lower() or "without an ending" for name in others):
-                kinds = _some(f"{count:,} {ending}" for ending, count in endings.most_common())
+                kinds = some_of(f"{count:,} {ending}" for ending, count in endings.most_common())
                 notices.append(f"files that are not named like audio or text, and are left out: {kinds}")
         self._require_one_encoding()
         notices += self.texts.notices() + catalogue.settle_sets()
-        return Read(catalogue, reading.channels.first, sorted(reading.locator.awaited), notices)
+        return Read(catalogue, reading.channels.first, sorted(reading.locator.awaited), notices, reading.locator.texts)
+
+    def _reading(self) -> Reading:
+        known_sets = *self.options.all_sets, *(self._stored.sizes if self._stored else ())
+        return Reading(self.folder, self.options, self.texts, known_sets)
 
     def _require_one_encoding(self) -> None:
         """Short files tell little, so the few that stand out among many are more likely misread than different."""
@@ -237,6 +249,6 @@ class CustomCorpus(Corpus):
                 )
 
 
-def _some(names: Iterator[str]) -> str:
+def some_of(names: Iterator[str]) -> str:
     shown = ", ".join(itertools.islice(names, _NAMES_SHOWN))
     return f"{shown} and {more:,} more" if (more := sum(1 for _ in names)) else shown

@@ -64,7 +64,7 @@ class JsonTable:
 
     @property
     def names_its_text(self) -> bool:
-        return "text" in self._columns
+        return bool(self._columns.keys() & {"text", "text_path"})
 
     def describe(self) -> str:
         return f"JSON records: {describe_columns(self._columns, self._keys)}"

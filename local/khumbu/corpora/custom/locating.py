@@ -32,6 +32,7 @@ class Locator:
     """Paths are relative to the corpus if the file is in it, else absolute. `table` is where one was written."""
 
     def __init__(self, folder: Path) -> None:
+        self.texts: set[str] = set()  # the files of text that tables name
         self._folder, self._prefix = str(folder), os.path.join(folder, "")
         self.awaited: set[str] = set()  # places outside the corpus where a missing file may yet turn up
 
@@ -55,6 +56,14 @@ class Locator:
         path = written.replace("\\", "/")
         self.awaited.update(map(os.path.normpath, self._above(path, table)))
         return self._relative(os.path.join(self._folder, os.path.dirname(table), path))
+
+    def locate_text(self, written: str, table: str) -> str:
+        path = os.path.expanduser(written.replace("\\", "/"))
+        places = [os.path.join(self._folder, os.path.dirname(table), path), os.path.join(self._folder, path)]
+        if not (found := self._first_file(places)):
+            self.awaited.update(map(os.path.normpath, places))
+        self.texts.add(found := found or self._relative(places[0]))
+        return found
 
     def _above(self, path: str, table: str) -> list[str]:
         beside = os.path.join(self._folder, os.path.dirname(table))

@@ -3,9 +3,9 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 from khumbu.corpora.custom.audio_tree import AudioTree
@@ -16,6 +16,8 @@ from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.rows import Row
 from khumbu.corpora.custom.set_names import as_set_name, role_word
 from khumbu.corpora.custom.tables import Table
+from khumbu.corpora.custom.texts_beside import TextsBeside
+from khumbu.corpora.custom.timed_files import is_timed
 from khumbu.corpora.custom.transcript_files import is_transcript, pairs, stem_of
 from khumbu.corpora.files import is_audio, walk
 from khumbu.errors import UserError
@@ -28,6 +30,7 @@ _ANNOTATION = re.compile(r"\.(json|srt|vtt|textgrid|eaf|stm|ctm|trs|cha|xml)$", 
 # Common Voice's other lists: of clips that failed review or have had none, and of their lengths.
 _NOT_FOR_USE = ("invalidated.tsv", "other.tsv", "clip_durations.tsv")
 _MOST_TEXT_FILES_TRIED = 50
+_OTHERWISE = " To take the audio without text, give --corpus-format audio."
 
 
 class Source(Protocol):
@@ -53,7 +56,7 @@ class Recogniser:
             reading.options,
             reading.texts,
         )
-        self._has_audio, self._only = False, only
+        self._has_audio, self._only, self.beside = False, only, TextsBeside(reading)
         self._names = [only] if only else []
         for name, _ in () if only else walk(self._folder):
             if is_audio(name):
@@ -73,39 +76,67 @@ class Recogniser:
             self._refuse_unread_text()
         if not self._has_audio:
             raise UserError(f"{self._folder} holds no audio files, tables, wav.scp or lhotse manifests.")
-        return Recognised([AudioTree(self._reading, with_text=False)])
+        return Recognised([AudioTree(self._reading, None)])
+
+    def all_listings(self) -> Recognised:
+        """Of every form that lists recordings."""
+        forms: dict[str, Callable[[], Recognised]] = {
+            "kaldi": self._kaldi,
+            "lhotse": self._lhotse,
+            "table": partial(self._tables, needs_text=False),
+        }
+        found = [attempt() for form, attempt in forms.items() if self._options.corpus_format in (None, form)]
+        taken = {name for name, kind in self._json_kinds.items() if kind} if found[1:] else set()
+        sources = [
+            source
+            for each in found
+            for source in each.sources
+            if not (isinstance(source, JsonTable) and source.name in taken)
+        ]
+        stems = {stem_of(name) for name, _ in walk(self._folder) if is_audio(name)} if not self._only else set()
+        # Whisper writes a table beside each recording too.
+        others = [name for name in self._names if stem_of(name.rpartition(".")[0]) not in stems]
+        if not sources and not self._options.corpus_format:
+            self._refuse_unread_tables(others)
+        if not (sources or self._has_audio):
+            raise UserError(f"{self._folder} holds no audio files, tables, wav.scp or lhotse manifests.")
+        return Recognised(sources, [name for each in found for name in each.left_out if name in others])
 
     def other_files(self) -> Iterator[str]:
         """Those that are neither audio nor of a kind that is read as text."""
-        kinds = _JSON.search, _TABLE.search, _MAYBE_TABLE.search, is_transcript
+        kinds = _JSON.search, _TABLE.search, _MAYBE_TABLE.search, is_transcript, is_timed
         kaldi = {os.path.dirname(name) for name in self._names if os.path.basename(name) == "wav.scp"}
         names = (name for name in self._names if os.path.dirname(name) not in kaldi)
         return (name for name in names if not any(is_of(name) for is_of in kinds))
 
     def _refuse_unread_text(self) -> None:
         """Taking such a corpus for untranscribed audio would lose its text without a word."""
-        otherwise = " To take the audio without text, give --corpus-format audio."
         has_annotations = not self._only and any(map(_ANNOTATION.search, self._names))
         stems = {stem_of(name) for name, _ in walk(self._folder) if is_audio(name)} if has_annotations else set()
         for name in self._names:
             path = self._folder / name
-            if _SPREADSHEET.search(name):
-                raise UserError(f"{path} is not a text file. Export it as CSV.{otherwise}")
             is_for_audio = role_word(os.path.basename(name)) or stem_of(name.rpartition(".")[0]) in stems
             if _ANNOTATION.search(name) and is_for_audio and name != self._only:
                 raise UserError(
-                    f"{path} may hold text in a form that khumbu does not read; make a table of it.{otherwise}"
+                    f"{path} may hold text in a form that khumbu does not read; make a table of it.{_OTHERWISE}"
                 )
+        self._refuse_unread_tables(self._names)
+        if self._has_audio and (stray := next((text for audio, text in pairs(self._folder) if not audio), None)):
+            raise UserError(f"{self._folder / stray} is neither a table nor named like an audio file.{_OTHERWISE}")
+
+    def _refuse_unread_tables(self, names: list[str]) -> None:
+        for name in names:
+            path = self._folder / name
+            if _SPREADSHEET.search(name):
+                raise UserError(f"{path} is not a text file. Export it as CSV.{_OTHERWISE}")
             if _TABLE.search(name) or name == self._only or (_JSON.search(name) and not name.endswith(".json")):
                 first = next((line.strip() for line in self._texts.lines(path) if line.strip()), "")
                 if not first:
-                    raise UserError(f"{path} is empty.{otherwise}")
+                    raise UserError(f"{path} is empty.{_OTHERWISE}")
                 raise UserError(
                     f"{path} has no column that names audio files; it starts {first[:100]!r}. "
-                    f"Give --path-column and --text-column.{otherwise}"
+                    f"Give --path-column and --text-column.{_OTHERWISE}"
                 )
-        if self._has_audio and (stray := next((text for audio, text in pairs(self._folder) if not audio), None)):
-            raise UserError(f"{self._folder / stray} is neither a table nor named like an audio file.{otherwise}")
 
     def _kaldi(self) -> Recognised:
         scps = [name for name in self._names if os.path.basename(name) == "wav.scp"]
@@ -152,7 +183,7 @@ class Recogniser:
             groups, left_out = [(recordings, supervisions)], cuts
         return Recognised([LhotseManifests(self._reading, *group) for group in groups], left_out)
 
-    def _tables(self) -> Recognised:
+    def _tables(self, needs_text: bool = True) -> Recognised:
         names = [name for name in self._names if name == self._only or not self._is_common_voice_extra(name)]
         tables: list[Table | JsonTable] = [JsonTable(self._reading, name) for name in self._json_kinds]
         tables += [Table(self._reading, name) for name in names if _TABLE.search(name)]
@@ -161,7 +192,7 @@ class Recogniser:
             if any(Table(self._reading, name).is_recognised for name in others[:_MOST_TEXT_FILES_TRIED]):
                 tables += [Table(self._reading, name) for name in others]
         usable = [table for table in tables if table.is_recognised]
-        if self._has_transcripts and not self._options.corpus_format:
+        if needs_text and self._has_transcripts and not self._options.corpus_format:
             usable = [table for table in usable if table.names_its_text]
         read = {table.name for table in usable}
         left_out = [name for name in self._names if _TABLE.search(name) and name not in read]
@@ -179,5 +210,8 @@ class Recogniser:
         return not self._only and any(audio and transcript for audio, transcript in pairs(self._folder))
 
     def _transcripts(self) -> Recognised:
-        sources: list[Source] = [AudioTree(self._reading, with_text=True)] if self._has_transcripts else []
+        audio = (name for name, _ in walk(self._folder) if is_audio(name))
+        may_be_timed = not self._only and any(map(is_timed, self._names))
+        has_text = self._has_transcripts or (may_be_timed and any(map(self.beside.timed_files.of, audio)))
+        sources: list[Source] = [AudioTree(self._reading, self.beside)] if has_text else []
         return Recognised(sources, list(filter(_TABLE.search, self._names)))

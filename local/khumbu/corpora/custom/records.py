@@ -55,6 +55,9 @@ class RowMaker:
             gender=given.get("gender"),
             fault=self._fault_of_text(cells.get("text"), source),
         )
+        if "text_path" in given and not segment.text:
+            segment.text, segment.fault = None, None
+            segment.text_path = self._reading.locator.locate_text(given["text_path"], self._table)
         if segment.end is None and "start" in times and "duration" in times:
             segment.end = round(segment.start + times["duration"], 8)
         declared = times.get("duration") if segment.end is None else None
@@ -72,7 +75,11 @@ class RowMaker:
 
     def _require_text_is_read(self, columns: Columns, record: Mapping[str, str], source: str) -> None:
         """Words under an unknown name are probably the text, and would be lost without a word."""
-        for name, cell in record.items() if "text" not in columns and not self._reading.options.text_column else ():
+        for name, cell in (
+            record.items()
+            if not columns.keys() & {"text", "text_path"} and not self._reading.options.text_column
+            else ()
+        ):
             if name not in columns.values() and re.search(r"[^\W\d][.,!?]? [^\W\d]|[^\0-\x7f]{2}|[^\W\d][.!?]$", cell):
                 raise UserError(
                     f"{source}: no column has a usual name for text, but {name!r} holds words. "

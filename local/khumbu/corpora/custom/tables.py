@@ -55,7 +55,7 @@ class Table:
 
     @property
     def names_its_text(self) -> bool:
-        return bool(self._layout and self._layout.has_header and "text" in self._layout.columns)
+        return bool(self._layout and self._layout.has_header and self._layout.columns.keys() & {"text", "text_path"})
 
     def describe(self) -> str:
         assert self._layout

@@ -3,8 +3,9 @@
 import itertools
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from khumbu.corpora.corpus import Cue
 from khumbu.corpora.custom.times import parse_seconds
 
 if TYPE_CHECKING:
@@ -36,13 +37,6 @@ _NO_SPEECH = re.compile(r"WEBVTT\b.*|start\s+end\s+text|\\\t.*|\[(ar|ti|al|by|re
 _OVERRUN_SECONDS = 0.5
 
 HeaderOf = Callable[[], "Header | None"]
-
-
-class Cue(NamedTuple):
-    start: float
-    end: float | None
-    text: str
-    line: int
 
 
 class Unclear(Exception):

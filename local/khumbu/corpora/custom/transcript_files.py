@@ -9,6 +9,7 @@ from pathlib import Path
 
 from khumbu.corpora.files import is_audio, walk
 
+MAX_TRANSCRIPT_BYTES = 16 << 20
 # In order of preference.
 TRANSCRIPT_ENDINGS = (".txt", ".lab", ".trn", ".text", ".original.txt", ".normalized.txt")
 _LONGEST_FIRST = sorted(TRANSCRIPT_ENDINGS, key=len, reverse=True)
