@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Stage 1: check every audio file, and write recordings and supervisions into data/manifests/.
 
-The corpus is listed, its files are checked in shards, and each utterance is given its set.
+The corpus is listed, its files are checked in shards, and each utterance is given its set. In long recordings a model
+then finds the utterances.
 The options from --corpus-format on are for a corpus of your own, where it cannot be recognised without them.
 """
 
@@ -11,10 +12,16 @@ from khumbu import Stage, Step, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.engine.stage import Verdict
 from khumbu.engine.stamps import NEW, NotReady
+from khumbu.longform.transcribers import DEFAULT_TRANSCRIBER
+from khumbu.models.folder import model_source
+from khumbu.report import sections
 from khumbu.settings import values as v
 from khumbu.steps import files
 from khumbu.steps.corpus import released
 from khumbu.steps.corpus.plan import ManifestsPlan
+from khumbu.steps.corpus.reader import corpus_of
+from khumbu.steps.longform import plan as longform
+from khumbu.steps.text.profile import default_language
 
 _UPGRADE = "upgrade"  # without it, results that version 0.1.0 held to be done count as done
 
@@ -25,6 +32,7 @@ class Manifests(Stage):
 
     reads = ("download",)
     recordings, supervisions, converted, copies = files.RECORDINGS, files.SUPERVISIONS, files.CONVERTED, files.COPIES
+    left_out, sections = files.LEFT_OUT, (sections.RECORDINGS,)
 
     dev_fraction: float = option(0.05, "of a corpus that names no sets, the share that becomes dev", v.number(0, 0.9))
     test_fraction: float = option(0.05, "the same for test, where a TTS recipe makes one", v.number(0, 0.9))
@@ -47,8 +55,28 @@ class Manifests(Stage):
     allow_commands: bool = option(False, "run the commands in a Kaldi wav.scp")
     also_takes = ("corpus_dir",)
 
+    aligner: str | None = option(
+        None, "longform: a CTC model to find text with, or none; by default the language's", model_source
+    )
+    aligner_precision: str = option("auto", "as --teacher-precision", v.Choice("auto", "float32", "bfloat16", "int16"))
+    transcriber: str = option(
+        DEFAULT_TRANSCRIBER, "longform: a Whisper model for audio without text, or none", model_source
+    )
+    min_segment: float = option(2.0, "longform: the shortest segment, in seconds", v.number(0, 600))
+    max_segment: float = option(20.0, "longform: the longest", v.number(1, 600))
+
+    @property
+    def _is_longform(self) -> bool:
+        return corpus_of(self.run).is_unsegmented
+
+    def prepare(self) -> list[str]:
+        if self._is_longform:
+            default_language(self.settings)
+            longform.LongformPlan(self).prepare()
+        return []
+
     def packages(self) -> tuple[str, ...]:
-        return ("soundfile", "soxr", "numpy", "scipy", "xxhash", "chardet")
+        return ("soundfile", "soxr", "numpy", "scipy", "xxhash", "chardet", *longform.PACKAGES * self._is_longform)
 
     def steps(self) -> Iterator[Step]:
         plan = ManifestsPlan(self)
@@ -71,7 +99,10 @@ class Manifests(Stage):
         parts = [plan.checked(part, listings[part], checks[part]) for part in listings]
         division = plan.division(parts) if plan.compares_sets else None
         yield Step([division] if division else [], on_driver=True)
-        yield plan.writing(parts, division)
+        if self._is_longform:
+            parts = yield from longform.LongformPlan(self).steps(parts)
+        yield (writing := plan.writing(parts, division))
+        self.findings += longform.findings(self, writing)
 
     def verdict(self) -> Verdict:
         verdict = super().verdict()

@@ -34,7 +34,8 @@ from khumbu.steps.files import LISTING
 from khumbu.steps.models import record_folders
 from khumbu.steps.own.whole_sets import WholeSetStage
 
-_PLACES = "corpus_dir musan_dir fbank_dir teacher codec_model quantizer codebook_indexes word_list lm lm_text"
+_PLACES = """corpus_dir musan_dir fbank_dir teacher aligner transcriber codec_model quantizer codebook_indexes word_list
+    lm lm_text"""
 
 
 class _NoWorkers(Executors):

@@ -10,6 +10,7 @@ from khumbu.corpora.icefall import IcefallManifests
 from khumbu.corpora.librispeech import LibriSpeech
 from khumbu.corpora.libritts import LibriTts, LibriTtsR
 from khumbu.corpora.ljspeech import LjSpeech
+from khumbu.corpora.longform import LongformCorpus
 from khumbu.corpora.musan import Musan
 from khumbu.corpora.wenetspeech4tts import WenetSpeech4Tts
 
@@ -26,6 +27,7 @@ CORPORA: dict[str, type[Corpus]] = {
         LibriTts,
         LibriTtsR,
         LjSpeech,
+        LongformCorpus,
         Musan,
         WenetSpeech4Tts,
     )

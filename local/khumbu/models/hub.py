@@ -16,7 +16,9 @@ def model_path(source: str, flag: str, check: Callable[[Path], object]) -> Path:
     return Path(source) if os.path.isabs(source) else download(source, None, flag, check)
 
 
-def download(name: str, revision: str | None, flag: str, check: Callable[[Path], object]) -> Path:
+def download(
+    name: str, revision: str | None, flag: str, check: Callable[[Path], object], more_files: tuple[str, ...] = ()
+) -> Path:
     from huggingface_hub import hf_hub_download, logging, snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
@@ -37,7 +39,7 @@ def download(name: str, revision: str | None, flag: str, check: Callable[[Path],
 
     # The revision is that of a file that came: a mirror may name a newer one than it holds.
     folder = get(hf_hub_download, revision, filename="config.json").parent
-    check(get(snapshot_download, folder.name, allow_patterns=list(DESCRIPTION_FILES)))
+    check(get(snapshot_download, folder.name, allow_patterns=[*DESCRIPTION_FILES, *more_files]))
     for pattern in WEIGHT_PATTERNS:
         if fnmatch.filter(os.listdir(get(snapshot_download, folder.name, allow_patterns=[pattern])), pattern):
             return folder

@@ -8,6 +8,7 @@ from khumbu.deferred import on_first_use
 with on_first_use():
     from khumbu.report.corpus import audit, corpus, measures, unspelt
     from khumbu.report.models import codebooks, students, training
+    from khumbu.report.recordings import recordings
     from khumbu.report.samples import samples
 
 
@@ -20,6 +21,7 @@ class Section(NamedTuple):
     is_always_shown: bool = False  # also before its stage has run
 
 
+RECORDINGS = Section("recordings", recordings, is_of_the_data=True)
 CORPUS = Section("corpus", corpus, is_of_the_data=True)
 SAMPLES = Section("samples", samples, is_of_the_data=True)
 MEASURES = Section("measures", measures, is_of_the_data=True)

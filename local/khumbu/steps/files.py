@@ -12,6 +12,7 @@ RECORDINGS = Output("data/manifests/{prefix}_recordings_{set}.jsonl.gz")
 SUPERVISIONS = Output("data/manifests/{prefix}_supervisions_{set}.jsonl.gz")
 CONVERTED = Output("data/audio/{prefix}_{set}", "audio that lhotse could not load as it was")
 COPIES = Output("data/copies/{prefix}.tsv", "utterances that are left out as copies of held-out ones")
+LEFT_OUT = Output("data/manifests/{prefix}_left_out_{set}.tsv", "of long recordings, the audio and text in no segment")
 NORMALIZED = Output("data/normalized/{prefix}_supervisions_{set}.jsonl.gz")
 CUTS = Output("data/cuts/{prefix}_cuts_{set}.jsonl.gz")
 

@@ -47,14 +47,16 @@ def find_model(state: WorkDir, source: str, flag: str) -> Model:
     raise NotReady(f"{source} has not been fetched yet")
 
 
-def fetch_model(state: WorkDir, source: str, flag: str, check: Callable[[Path], object]) -> Model:
+def fetch_model(
+    state: WorkDir, source: str, flag: str, check: Callable[[Path], object], more_files: tuple[str, ...] = ()
+) -> Model:
     """Download if need be. `check` sees the folder's JSON files before any weights are fetched."""
     recorded = _recorded(state, source)
     try:
         model = find_model(state, source, flag)
         check(Path(model.folder))
     except NotReady:
-        folder = download(source, recorded.revision if recorded else None, flag, check)
+        folder = download(source, recorded.revision if recorded else None, flag, check, more_files)
         model = _measure(folder, revision=folder.name)
     if model != recorded:
         write_atomically(state.model_record(digest(source)), msgspec.json.encode(model))

@@ -35,11 +35,11 @@ class EnglishCheck:
                 self._doubtful.append(self._passage[:1000].strip())
         self._passage = ""
 
-    def other_language(self) -> tuple[Language, str] | None:
+    def other_language(self, least_share: float = _LEAST_SHARE) -> tuple[Language, str] | None:
         """With a passage in it, if a good part of the text is evidently not English."""
         if not self._passages and len(self._passage) >= _LEAST_LETTERS:
             self._end_passage()
-        if not self._doubts or self._doubts < _LEAST_SHARE * self._passages:
+        if not self._doubts or self._doubts < least_share * self._passages:
             return None
         from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
@@ -50,10 +50,18 @@ class EnglishCheck:
             for passage, (code, p) in verdicts.items()
             if code not in ("en", "zxx") and p >= _LEAST_PROBABILITY
         ]
-        if len(others) / len(verdicts) * self._doubts < _LEAST_SHARE * self._passages:
+        if len(others) / len(verdicts) * self._doubts < least_share * self._passages:
             return None
         ((commonest, _),) = Counter(code for code, _ in others).most_common(1)
         return language_named(commonest), next(passage for code, passage in others if code == commonest)
+
+
+def language_of(text: str) -> str:
+    """The code of most of it, or English's unless it is evidently another."""
+    check, step = EnglishCheck(), max(4 * _PASSAGE_LETTERS, len(text) // _PASSAGES_KEPT)
+    for start in range(0, len(text), step):
+        check.add(text[start : start + 4 * _PASSAGE_LETTERS])
+    return other[0].code if (other := check.other_language(least_share=0.5)) else "en"
 
 
 def not_english(set_name: str, language: Language, passage: str) -> UserError:

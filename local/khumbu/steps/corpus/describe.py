@@ -1,7 +1,6 @@
 """Stage 1's last step: join what the corpus says with what its audio holds, as lhotse manifests."""
 
 import os
-from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,11 +15,13 @@ from khumbu.manifests import SILENT, Supervision, apart_from_copies, mono_record
 from khumbu.steps.corpus import released
 from khumbu.steps.corpus.checking import checked_entries
 from khumbu.steps.corpus.listing import Part
+from khumbu.steps.corpus.long_recordings import Entries, long_recordings
 from khumbu.steps.files import FATES, IDENTITIES, RECORDINGS, SUPERVISIONS
 from khumbu.storage import jsonl
 
 # A stated time this far past the audio's end is rounding, and is repaired; further is a fault.
 MAX_OVERRUN_SECONDS = 0.5
+_LONG_SECONDS = 120
 
 
 def write_manifests(job: Job) -> None:
@@ -33,9 +34,15 @@ def write_manifests(job: Job) -> None:
         jsonl.Writer(job.output(SUPERVISIONS(job.work, name))) as supervisions,
         jsonl.Writer(job.output(IDENTITIES(job.work, name))) as identities,
         released.identities(job, name) as identity_of,
+        long_recordings(job, part.outcomes, accounts) as long,
     ):
-        for entry, audio in _own_entries(job, part):
+        entries = checked_entries(job.work.root, part.listing, part.shards)
+        for entry, audio in _own_entries(job, long.following(entries) if long else entries):
+            if long:
+                entry.segments = long.segments(entry, audio)
             kept = _supervisions(entry, audio, accounts)
+            if len(kept) == 1 and kept[0].duration > _LONG_SECONDS:
+                job.facts["long_ones"] = job.facts.get("long_ones", 0) + 1
             if kept:
                 path = job.work.root / audio.converted if audio.converted else os.path.join(folder, entry.path or "")
                 recordings.write(mono_recording(entry.id, str(path), audio.sampling_rate, audio.num_samples))
@@ -48,9 +55,8 @@ def write_manifests(job: Job) -> None:
                     job.facts["ids_like_copies"] = True
 
 
-def _own_entries(job: Job, part: Part) -> Iterator[tuple[Listed, Checked]]:
+def _own_entries(job: Job, entries: Entries) -> Entries:
     """With only the segments that the division, if there is one, gives to this set."""
-    entries = checked_entries(job.work.root, part.listing, part.shards)
     if not job.task.params["fates"]:
         yield from entries
         return

@@ -30,13 +30,14 @@ class ListedShard(msgspec.Struct, array_like=True):
         return msgspec.convert(stamp.facts["shards"], list[ListedShard])
 
 
-class Part(msgspec.Struct):
+class Part(msgspec.Struct, omit_defaults=True):
     """What stage 1 lists and checks as one: a set, or the pool."""
 
     name: str
     listing: str
     shards: list[tuple[packs.Extent, str]]  # each one's place in the listing, and the file of its results
     digest: str
+    outcomes: list[str] | None = None  # of long recordings: the files with their segments
 
 
 def list_part(job: Job) -> None:

@@ -1,0 +1,1 @@
+"""From a long recording, and whatever text it has, to utterances."""

@@ -1,0 +1,29 @@
+"""What the models that hear a stretch have in common."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from khumbu.arrays import Floats
+from khumbu.audio.files import BLOCK_SAMPLES, SkippingFile, at_rate
+from khumbu.longform.heard import RATE, Heard
+
+
+class Listener(Protocol):
+    def hear(self, path: str, start: int, end: int | None, language: str) -> Heard: ...
+
+
+def samples_between(path: str, start: int, end: int | None) -> Floats:
+    """In whole seconds, which are whole samples at every rate. It jumps there, in lossy files too."""
+
+    def blocks(file: SkippingFile) -> Iterator[Floats]:
+        left = (file.frames if end is None else end * file.samplerate) - start * file.samplerate
+        while left > 0 and len(block := file.mono(min(BLOCK_SAMPLES, left))):
+            left -= len(block)
+            yield block
+
+    with SkippingFile(path) as file:
+        if start:
+            file.jump(start * file.samplerate)
+        return np.concatenate([np.zeros(0, np.float32), *at_rate(blocks(file), file.samplerate, RATE)])

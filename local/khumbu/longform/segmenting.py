@@ -1,0 +1,130 @@
+"""From what was heard of a recording to its segments, with an account of all the rest."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from khumbu.corpora.corpus import Segment
+from khumbu.longform.cutting import LEAST_CONFIDENCE, POOR, Piece, choose
+from khumbu.longform.heard import TICKS, Frames, Heard, HeardWord
+from khumbu.longform.matching import Matcher, frames_of_words
+from khumbu.longform.outcome import GIVEN, NO_SPEECH, LeftOut, Outcome
+from khumbu.longform.pauses import Border, settle_borders
+from khumbu.longform.script import Script
+from khumbu.longform.sounds import Sound
+from khumbu.longform.tokens import bare
+
+NOT_HEARD = "text that is not heard"
+_NO_ROOM = "no segment of the allowed length has pauses at both ends"
+_LEAST_SHARE = 0.1  # of either the speech or the text, that must be matched if they belong together
+_SAME_STRETCH, _EXCERPT = 2 * TICKS, 200
+
+
+class Segmenter(NamedTuple):
+    whole: Segment  # the recording, as its corpus states it
+    seconds: float
+    least: float
+    most: float
+
+    def with_text(self, heard: Heard, matcher: Matcher, text_name: str) -> Outcome:
+        script, is_ctc = matcher.script, bool(heard.letters)
+        sounds = matcher.sounds(
+            Frames.of(heard) if is_ctc else frames_of_words(heard, script.language, script.alphabet)
+        )
+        borders = settle_borders(sounds, heard.decibels, is_ctc)
+        pieces = choose(sounds, borders, self.least, self.most)
+        matched = sum(sound.weight for sound in sounds if not sound.fault and sound.confidence >= LEAST_CONFIDENCE)
+        kept = sum(sound.weight for piece in pieces for sound in sounds[piece.first : piece.end])
+        possible = min(script.firsts[-1], sum(sound.weight for sound in sounds))
+        if kept <= _LEAST_SHARE * possible and 2 * matched <= possible:
+            return Outcome(fault=f"{text_name} is not heard in it; it may be another recording's")
+        outcome = self._outcome(sounds, pieces, GIVEN)
+        outcome.left_out += _text_left_out(script, sounds, pieces)
+        return outcome
+
+    def transcribed(self, heard: Heard, model: str | None) -> Outcome:
+        """With no model, the words are stretches of speech."""
+        words = heard.words_in_time() if model else [part for word in heard.words for part in self._parts(word, heard)]
+        sounds = list(map(_sound_of, words))
+        for before, sound in itertools.pairwise(sounds):
+            sound.follows = sound.language == before.language
+        borders: list[Border] = settle_borders(sounds, heard.decibels, are_marks=False)
+        return self._outcome(sounds, choose(sounds, borders, self.least, self.most), model)
+
+    def _parts(self, speech: HeardWord, heard: Heard) -> list[HeardWord]:
+        """Speech that is too long is parted where it is quietest."""
+        if (length := speech.end - speech.start) <= max(0.9 * self.most * TICKS, 4):
+            return [speech]
+        at = speech.start + length // 4
+        at += int(np.frombuffer(heard.levels, np.uint8)[at : speech.end - length // 4].argmin())
+        return self._parts(HeardWord("", speech.start, at), heard) + self._parts(HeardWord("", at, speech.end), heard)
+
+    def _outcome(self, sounds: list[Sound], pieces: list[Piece], source: str | None) -> Outcome:
+        segments = [self._segment(sounds[piece.first : piece.end], piece, source) for piece in pieces]
+        left_out = [
+            LeftOut("audio", start / TICKS, min(end / TICKS, self.seconds), why)
+            for start, end, why in _audio_left_out(sounds, pieces, math.ceil(self.seconds * TICKS))
+            if start / TICKS < self.seconds
+        ]
+        return Outcome(segments, left_out)
+
+    def _segment(self, words: list[Sound], piece: Piece, source: str | None) -> Segment:
+        whole, start, end = self.whole, piece.start_tick / TICKS, min(piece.end_tick / TICKS, self.seconds)
+        name = f"{whole.id}-{round(start * 1000):08d}-{round(end * 1000):08d}"
+        speaker, language = words[0].speaker or whole.speaker, whole.language or words[0].language
+        segment = Segment(name, start, end, None, speaker, language, whole.gender, whole.custom)
+        if source:
+            custom: dict[str, Any] = {"text_source": source, "confidence": round(piece.confidence, 3)}
+            if any(word.spoken for word in words):
+                custom["normalized_text"] = _joined(words, [word.spoken or word.text for word in words])
+            segment.text, segment.custom = _joined(words, [word.text for word in words]), (whole.custom or {}) | custom
+            times = ((word, word.start / TICKS, min(word.end / TICKS, end)) for word in words)
+            segment.alignment = {
+                "word": [
+                    (bare(word.text), a, round(max(0, b - a), 3), round(word.confidence, 3)) for word, a, b in times
+                ]
+            }
+        return segment
+
+
+def _sound_of(word: HeardWord) -> Sound:
+    cost, is_spaced = -math.log(max(word.probability, 0.01)), word.text.startswith(" ")
+    return Sound(
+        word.start, word.end, word.text.strip(), word.fault, "", is_spaced, cost=cost, language=word.language or None
+    )
+
+
+def _joined(words: list[Sound], texts: list[str]) -> str:
+    return "".join(" " * word.is_spaced + text for word, text in zip(words, texts, strict=True)).strip()
+
+
+def _audio_left_out(sounds: list[Sound], pieces: list[Piece], length: int) -> Iterator[tuple[int, int, str]]:
+    around = [Piece(0, 0, 0, 0, 0), *pieces, Piece(len(sounds), 0, length, 0, 0)]
+    for before, after in itertools.pairwise(around):
+        stretches: list[tuple[int, int, str]] = []
+        at = before.end_tick
+        for sound in sounds[before.end : after.first]:
+            why = sound.fault or (POOR if sound.confidence < LEAST_CONFIDENCE else _NO_ROOM)
+            start, end = (min(max(each, at), after.start_tick) for each in (sound.start, sound.end))
+            if start - at > _SAME_STRETCH:
+                stretches.append((at, at := start, NO_SPEECH))
+            stretches.append((stretches.pop()[0] if stretches and stretches[-1][2] == why else at, at := end, why))
+        yield from (each for each in (*stretches, (at, after.start_tick, NO_SPEECH)) if each[0] < each[1])
+
+
+def _text_left_out(script: Script, sounds: list[Sound], pieces: list[Piece]) -> Iterator[LeftOut]:
+    fates = np.zeros(len(script), np.int8)
+    fates[[sound.place for sound in sounds if sound.place >= 0]] = 1
+    fates[[sound.place for piece in pieces for sound in sounds[piece.first : piece.end]]] = 2
+    lines = np.searchsorted([each.start() for each in re.finditer("\n", script.text)], script.spans[:, 0]) + 1
+    if len(script.cues) > 1:
+        lines = script.cue_of + 1
+    for first, end in itertools.pairwise([0, *(np.flatnonzero(np.diff(fates)) + 1).tolist(), len(script)]):
+        if fates[first] < 2:
+            excerpt = " ".join(script.between(first, min(end, first + _EXCERPT)).split())[:_EXCERPT]
+            why = "text whose audio is left out" if fates[first] else NOT_HEARD
+            yield LeftOut("text", int(lines[first]), int(lines[end - 1]), why, excerpt, end - first)

@@ -1,0 +1,44 @@
+"""Where there is speech, by the Silero voice activity detector."""
+
+import numpy as np
+from faster_whisper.vad import VadOptions, get_speech_timestamps
+
+from khumbu.arrays import Floats
+from khumbu.longform.heard import RATE, TICKS, Heard, HeardWord, levels_of
+from khumbu.longform.listener import samples_between
+
+SAMPLES_A_TICK = RATE // TICKS
+_OPTIONS = VadOptions(min_silence_duration_ms=100, speech_pad_ms=0, max_speech_duration_s=28)
+_BORDER_SECONDS, _QUIET_TICKS = 10, 30
+
+Span = tuple[int, int]
+
+
+def speech_in(samples: Floats) -> list[Span]:
+    found = get_speech_timestamps(samples, _OPTIONS) if len(samples) else []
+    return [(each["start"] // SAMPLES_A_TICK, each["end"] // SAMPLES_A_TICK) for each in found]
+
+
+def between_pauses(path: str, start: int, end: int | None) -> tuple[bytes, int, Floats]:
+    """A stretch's levels. Then its first tick and its samples, with its borders moved to where no word is."""
+    first = max(0, start - _BORDER_SECONDS)
+    samples = samples_between(path, first, end and end + _BORDER_SECONDS)
+    own = samples[(start - first) * RATE : end and (end - first) * RATE]
+    low, high = start and _quietest_near(path, start), end and _quietest_near(path, end)
+    moved = slice(low * SAMPLES_A_TICK - first * RATE, high and high * SAMPLES_A_TICK - first * RATE)
+    return levels_of(own), low, samples[moved]
+
+
+def _quietest_near(path: str, second: int) -> int:
+    """From a reading of its own, so that both neighbours find the same."""
+    levels = Heard(levels_of(samples_between(path, second - _BORDER_SECONDS, second + _BORDER_SECONDS))).decibels
+    quietest = int(np.convolve(levels, np.ones(_QUIET_TICKS), "valid").argmin())
+    return (second - _BORDER_SECONDS) * TICKS + quietest + _QUIET_TICKS // 2
+
+
+class SpeechListener:
+    """Its words are stretches of speech, without a text."""
+
+    def hear(self, path: str, start: int, end: int | None, language: str) -> Heard:
+        levels, first, samples = between_pauses(path, start, end)
+        return Heard(levels, words=[HeardWord("", first + low, first + high) for low, high in speech_in(samples)])

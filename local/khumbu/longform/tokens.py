@@ -1,0 +1,36 @@
+"""A text's words as they are written, each with its marks."""
+
+import re
+
+from khumbu.text.scripts import UNSPACED, compiled
+
+_OPENS = r"[\p{Ps}\p{Pi}¿¡\p{Sc}]"
+_WORD = (
+    # Marks that stand alone go with their neighbour, and a dash parts two words as a space does.
+    rf"(?:{_OPENS}+[^\S\n]?|[^\w\s]|_)*"
+    rf"(?:[[{UNSPACED}]&&\p{{L}}]\p{{M}}*|[\w--[_{UNSPACED}]](?:(?!--|\.\.\.)[^\s{UNSPACED}—\u2013…\u3000-\u303f\uff0c\uff1a\uff1b\uff01\uff1f\uff08\uff09])*)"
+    rf"(?:(?!{_OPENS})[^\w\s]|_)*?(?:(?<=[-—\u2013…])(?=[\"']?\w)|(?=[\w\s]|{_OPENS}|$))"
+    r"(?:[^\S\n](?:(?!\p{Ps}|\p{Pi})[^\w\s])+(?=\s|$))*"
+)
+_ENDS_SENTENCE = re.compile(r"[.!?…。\uff01\uff1f؟।\u0589][\W_]*$")
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """In a script without spaces, each character is a word."""
+    return [found.span() for found in compiled(_WORD).finditer(text)]
+
+
+def words_of(text: str) -> list[str]:
+    return [text[start:end] for start, end in word_spans(text)]
+
+
+def bare(word: str) -> str:
+    return compiled(r"^[^\p{L}\p{N}\p{Sc}]+|[^\p{L}\p{M}\p{N}\p{Sc}%]+$").sub("", word) or word
+
+
+def ends_sentence(word: str) -> bool:
+    return bool(_ENDS_SENTENCE.search(word))
+
+
+def ends_clause(word: str) -> bool:
+    return not word.endswith(bare(word))

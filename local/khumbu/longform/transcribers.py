@@ -1,0 +1,27 @@
+"""The Whisper models that transcribe. Light enough for planning."""
+
+from pathlib import Path
+
+from khumbu.errors import UserError
+from khumbu.models.folder import read_description
+
+DEFAULT_TRANSCRIBER = "openai/whisper-large-v3-turbo"
+MORE_FILES = ("generation_config.json", "tokenizer.json")
+
+
+def require_whisper(folder: Path, name: str) -> None:
+    if read_description(folder, "config.json").get("model_type") != "whisper":
+        raise UserError(f"--transcriber {name} is not a Whisper model in transformers' form.")
+    for file in (file for file in (*MORE_FILES, "preprocessor_config.json") if not (folder / file).is_file()):
+        raise UserError(f"--transcriber {name} has no {file}. Save its processor beside it.")
+
+
+def convert(folder: Path, target: Path) -> None:
+    """For CTranslate2, with 8-bit weights."""
+    import transformers
+    from ctranslate2.converters import TransformersConverter
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    converter = TransformersConverter(str(folder), copy_files=["tokenizer.json", "preprocessor_config.json"])
+    converter.convert(str(target), quantization="int8")

@@ -1,0 +1,146 @@
+"""Whisper's pass over the speech of a stretch, with faster-whisper."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from faster_whisper import WhisperModel
+from faster_whisper.audio import pad_or_trim
+from faster_whisper.tokenizer import Tokenizer
+from faster_whisper.transcribe import get_suppressed_tokens, merge_punctuations
+
+from khumbu.arrays import Array, Floats
+from khumbu.errors import UserError
+from khumbu.longform.aligners import is_letter
+from khumbu.longform.heard import TICKS, Heard, HeardWord
+from khumbu.longform.speech import SAMPLES_A_TICK, Span, between_pauses, speech_in
+from khumbu.models.device import Device
+
+LOOP, UNSURE, NO_WORDS = "the transcriber ran in a loop", "the transcriber was unsure", "a voice, but no words"
+_WINDOW, _FULL_ENOUGH, _MARGIN, _LONGEST_UNWORDED = 30 * TICKS, 25 * TICKS, 25, 50
+_MOST_TOKENS, _LEAST_LOG_PROBABILITY, _MOST_NO_SPEECH = 220, -1.0, 0.6
+_SHORTEST_LOOP = 16  # tokens
+_SURE_OF_LANGUAGE, _ENOUGH_FOR_LANGUAGE = 0.9, 10 * TICKS
+_OPENING, _CLOSING = "\"'“«¿¡([{-「", "\"'.,!?:;”»)]}。、」…\uff0c\uff01\uff1f\uff1a"
+_IN_WHISPER = {"nb": "no", "jv": "jw", "fil": "tl"}  # where its codes are not the standard's
+
+
+class WhisperListener:
+    def __init__(self, folder: Path, device: Device, threads: int = 1) -> None:
+        kind, _, index = device.name.partition(":")
+        self._whisper = WhisperModel(str(folder), kind, int(index or 0), "int8", cpu_threads=threads)
+        if device.is_gpu:  # to fail now, if at all
+            self._encoded(np.zeros(SAMPLES_A_TICK * TICKS, np.float32))
+
+    def hear(self, path: str, start: int, end: int | None, language: str) -> Heard:
+        levels, first, samples = between_pauses(path, start, end)
+        by_tick = samples[: len(samples) - len(samples) % SAMPLES_A_TICK].reshape(-1, SAMPLES_A_TICK)
+        windows = [(spans, _with_margins(spans, len(by_tick))) for spans in _windows(speech_in(samples))]
+        encoded = [self._encoded(by_tick[ticks].ravel()) for _, ticks in windows]
+        languages = self._languages(language, encoded, [len(ticks) for _, ticks in windows])
+        words = []
+        for (spans, ticks), states, own in zip(windows, encoded, languages, strict=True):
+            found = _within_speech(self._words(states, ticks, own), spans)
+            if len(spans) > 1 and any(word.fault == LOOP for word in found):  # it seldom loops in each half too
+                found = []
+                for half in (spans[: len(spans) // 2], spans[len(spans) // 2 :]):
+                    ticks = _with_margins(half, len(by_tick))
+                    found += _within_speech(self._words(self._encoded(by_tick[ticks].ravel()), ticks, own), half)
+            words += found
+        for word in words:
+            word.start, word.end = word.start + first, word.end + first
+        return Heard(levels, words=words)
+
+    def _encoded(self, samples: Floats) -> Any:
+        return self._whisper.encode(pad_or_trim(self._whisper.feature_extractor(samples)[..., :-1]))
+
+    def _languages(self, given: str, encoded: list[Any], lengths: list[int]) -> list[str]:
+        """A window that does not tell has the language of most of the stretch."""
+        if given and (given := _IN_WHISPER.get(given, given)) not in self._whisper.supported_languages:
+            raise UserError(f"the transcriber does not know the language {given}. Name a CTC model in --aligner.")
+        if given or not self._whisper.model.is_multilingual:
+            return [given or "en"] * len(encoded)
+        likeliest = [self._whisper.model.detect_language(states)[0][0] for states in encoded]
+        votes = Counter[str]()
+        for (token, probability), length in zip(likeliest, lengths, strict=True):
+            votes[token] += probability * length
+        return [
+            (token if p > _SURE_OF_LANGUAGE and length > _ENOUGH_FOR_LANGUAGE else votes.most_common(1)[0][0])[2:-2]
+            for (token, p), length in zip(likeliest, lengths, strict=True)
+        ]
+
+    def _words(self, states: Any, ticks: Array, language: str) -> list[HeardWord]:
+        whisper = self._whisper
+        tokenizer = Tokenizer(whisper.hf_tokenizer, whisper.model.is_multilingual, "transcribe", language)
+        (result,) = whisper.model.generate(
+            states,
+            [[*tokenizer.sot_sequence, tokenizer.no_timestamps]],
+            beam_size=1,
+            max_length=whisper.max_length,
+            return_scores=True,
+            return_no_speech_prob=True,
+            suppress_tokens=get_suppressed_tokens(tokenizer, [-1]),
+        )
+        tokens = [token for token in result.sequences_ids[0] if token < tokenizer.eot]
+        if len(tokens) >= _MOST_TOKENS or _runs_in_a_loop(tokens):
+            return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=LOOP)]
+        if result.scores[0] < _LEAST_LOG_PROBABILITY or result.no_speech_prob > _MOST_NO_SPEECH:
+            return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
+        (found,) = whisper.find_alignment(tokenizer, [tokens], states, len(ticks)) if tokens else ([],)
+        merge_punctuations(found, _OPENING, _CLOSING)
+        code = next((ours for ours, theirs in _IN_WHISPER.items() if theirs == language), language)
+        words: list[HeardWord] = []
+        for each in found:
+            low, high = (int(ticks[min(round(each[side] * TICKS), len(ticks) - 1)]) for side in ("start", "end"))
+            if any(map(is_letter, each["word"])):
+                words.append(HeardWord(each["word"], low, high, round(float(each["probability"]), 3), "", code))
+            elif words:
+                words[-1].text += each["word"]
+        return words
+
+
+def _runs_in_a_loop(tokens: list[int]) -> bool:
+    """The same, four times in a row. How well a text compresses would also condemn lists, and depends on its script."""
+    repeats = re.finditer(r"(.+?)\1{3,}", "".join(map(chr, tokens)), re.S)
+    return any(len(found[0]) >= _SHORTEST_LOOP for found in repeats)
+
+
+def _windows(speech: list[Span]) -> Iterator[list[Span]]:
+    """Each is as much as Whisper takes at once, and ends in the longest pause near its end."""
+    while speech:
+        pauses = np.array([after[0] - before[1] for before, after in itertools.pairwise(speech)], int)
+        lengths = np.cumsum([high - low for low, high in speech] + np.r_[0, pauses.clip(max=2 * _MARGIN)]) + 2 * _MARGIN
+        count = max(1, int(np.searchsorted(lengths, _WINDOW, "right")))
+        if count < len(speech):
+            least = min(count - 1, int(np.searchsorted(lengths, _FULL_ENOUGH)))
+            count = least + int(pauses[least:count].argmax()) + 1
+        yield speech[:count]
+        speech = speech[count:]
+
+
+def _with_margins(spans: list[Span], length: int) -> Array:
+    """The ticks that Whisper is given. Over silence or music it would make up words."""
+    return np.unique(np.concatenate([np.arange(max(0, a - _MARGIN), min(length, b + _MARGIN)) for a, b in spans]))
+
+
+def _within_speech(words: list[HeardWord], spans: list[Span]) -> list[HeardWord]:
+    """Whisper's times run on through pauses. Each word belongs to the speech that holds most of it."""
+    if words and words[0].fault:
+        return words
+    lows, highs = np.array(spans).T
+    own: list[list[HeardWord]] = [[] for _ in spans]
+    place = 0
+    for word in words:
+        place = max(place, int((np.minimum(highs, word.end) - np.maximum(lows, word.start)).argmax()))
+        own[place].append(word)
+    found = []
+    for (low, high), inside in zip(spans, own, strict=True):
+        starts = [low, *(min(max(word.start, low), high) for word in inside[1:])]
+        for word, start, end in zip(inside, starts, [*starts[1:], high], strict=False):
+            word.start, word.end = start, end
+        found += inside or [HeardWord("", low, high, fault=NO_WORDS)] * (high - low > _LONGEST_UNWORDED)
+    return found
