@@ -23,7 +23,10 @@ PAGES = [
 # In the order of a reader, since later ones use the first one's work directory.
 WITH_COMMANDS = (
     "README",
-    *(f"docs/{name}" for name in ("student", "running", "audit", "custom", "tts", "pretraining", "own-steps")),
+    *(
+        f"docs/{name}"
+        for name in ("student", "running", "audit", "custom", "longform", "tts", "pretraining", "own-steps")
+    ),
 )
 
 
@@ -47,10 +50,12 @@ def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec):
     in_hub_cache(tmp_path, "facebook/wav2vec2-base-960h", teacher)
     (tmp_path / "work").mkdir()
     (tmp_path / "work/settings.yaml").write_text("max_teacher_wer: 1000\n")  # that teacher has seeded weights
+    (tmp_path / "from_talks").mkdir()
+    (tmp_path / "from_talks/settings.yaml").write_text("transcriber: none\n")  # a seeded Whisper would give no words
     (tmp_path / "LibriSpeech").symlink_to(spoken_corpus)
     tts_corpora.ljspeech(tmp_path)
     for number, samples in enumerate(corpora.speech(spoken_corpus, 16000, 9).reshape(3, -1)):
-        for name in (f"recordings/anna/{number}.wav", f"music/{number}.flac", "talk.mp3"):
+        for name in (f"recordings/anna/{number}.wav", f"music/{number}.flac", "talk.mp3", "talks/a.wav"):
             corpora.write_audio(tmp_path / name, samples)
         (tmp_path / f"recordings/anna/{number}.txt").write_text("Good morning.")
     variables = warm_environment(HOME=str(tmp_path), HF_HUB_CACHE=str(tmp_path / "hub"))

@@ -1,0 +1,133 @@
+"""--recipe longform as a user runs it."""
+
+import csv
+import os
+
+import jiwer
+import lhotse
+import numpy as np
+import pytest
+
+from khumbu.longform import stretches
+from khumbu.text.normalize import normalizer
+from support import corpora
+from support.driving import Recipe, rewritten, warm_environment
+from support.long_recordings import MUSIC, at_16k, joined, srt
+
+HEARD = "state/stamps/manifests/*/heard/shards/*"
+plain = normalizer(("abbreviations", "punctuation", "upper"))
+
+
+def longform(tmp_path, *options):
+    return Recipe(
+        tmp_path / "work", "--recipe", "longform", "--corpus-dir", tmp_path / "talks", "--stop-stage", "1", *options
+    )
+
+
+def online(recipe, *options):
+    result = recipe.attempt(
+        *options, env=warm_environment() | {"HF_HUB_OFFLINE": os.environ.get("HF_HUB_OFFLINE", "0")}
+    )
+    if "the hub does not give it" in result.stderr:
+        pytest.skip("the model cannot be downloaded here")
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def supervisions(recipe):
+    found = lhotse.load_manifest(recipe.manifest("manifests", "train", "supervisions")).to_eager()
+    recordings = lhotse.load_manifest(recipe.manifest("manifests", "train", "recordings"))
+    lhotse.validate_recordings_and_supervisions(recordings, found)
+    with (recipe.work / "data/manifests/longform_left_out_train.tsv").open() as table:
+        rows = [row for row in csv.DictReader(table, delimiter="\t") if row["kind"] == "audio"]
+    lost = sum(float(row["end"]) - float(row["start"]) for row in rows if row["recording"] in recordings)
+    assert lost + sum(each.duration for each in found) == pytest.approx(sum(each.duration for each in recordings))
+    return found
+
+
+@pytest.fixture
+def talk(real_corpora, tmp_path):
+    """Three utterances, with music after the first. Gives each one's start, end and text."""
+    transcript = sorted((real_corpora / "LibriSpeech/test-clean").rglob("*.trans.txt"))[0]
+    lines = [line.split(maxsplit=1) for line in transcript.read_text().splitlines()]
+    clips = [(at_16k(transcript.with_name(f"{name}.flac")), text) for name, text in lines]
+    clips, texts = zip(*[clip for clip in clips if 3 < len(clip[0]) / 16000 < 9][:3], strict=True)
+    music = at_16k(next(iter(sorted(MUSIC.glob("*.wav"))), None) or pytest.skip("needs Asterisk's music"))[
+        160000:240000
+    ]
+    samples, spans = joined([clips[0], music, *clips[1:]])
+    corpora.write_audio(tmp_path / "talks/talk.flac", samples)
+    return [(*span, text.capitalize() + ".") for span, text in zip([spans[0], *spans[2:]], texts, strict=True)]
+
+
+@pytest.mark.hub
+def test_a_text_is_found_and_its_edits_hear_nothing_again(talk, tmp_path):
+    text = " ".join(text for *_, text in talk)
+    (path := tmp_path / "talks/talk.txt").write_text(
+        f"CHAPTER <b>ONE</b>\n\n{text}\nThis was never read out by anyone."
+    )
+    recipe = longform(tmp_path)
+    output = online(recipe, "--stop-stage", "4", "--report", "true")
+    found, heard = supervisions(recipe), recipe.snapshot(HEARD)
+    assert " ".join(each.text for each in found) == text and "words: text that is not heard" in output
+    assert all(any(start - 0.5 < each.start < end for start, end, _ in talk) for each in found)
+    assert not any(each.start < talk[1][0] - 1 and each.end > talk[0][1] + 1 for each in found), "the music is in none"
+    for cut in recipe.cuts("fbank", "train"):
+        (own,) = cut.supervisions
+        assert len(own.alignment["word"]) == len(own.text.split()) and own.custom["text_source"] == "given"
+        assert cut.load_features().shape == (cut.num_frames, 80)
+    page = (recipe.work / "exp/report/index.html").read_text()
+    assert 'class="timeline"' in page and "The least sure" in page and "model-labelled" not in page
+    assert recipe.script("validate.py").returncode == 0 and recipe.run().count(" up to date\n") == 5
+
+    path.unlink()
+    path.with_suffix(".srt").write_text(srt((start + 2, end + 2, f"[ANNA]: {text}") for start, end, text in talk))
+    recipe.run("--stop-stage", "1")
+    assert [(each.id, each.speaker) for each in supervisions(recipe)] == [(each.id, "ANNA") for each in found]
+    recipe.run("--stop-stage", "1", "--max-segment", "3.5")
+    assert 0 < max(each.duration for each in supervisions(recipe)) <= 3.5 and recipe.snapshot(HEARD) == heard
+
+
+@pytest.mark.hub
+def test_whisper_transcribes_and_aligns(talk, tmp_path):
+    recipe, text = longform(tmp_path, "--transcriber", "openai/whisper-tiny"), " ".join(text for *_, text in talk)
+    online(recipe, "--report", "true")
+    found = supervisions(recipe)
+    assert jiwer.wer(plain(text), plain(" ".join(each.text for each in found))) < 0.2
+    assert {(each.language, each.custom["text_source"]) for each in found} == {("en", "openai/whisper-tiny")}
+    assert "<b>model-labelled,</b>" in (recipe.work / "exp/report/index.html").read_text()
+
+    (tmp_path / "talks/talk.txt").write_text(text)
+    recipe.run("--stop-stage", "1", "--aligner", "none")
+    assert " ".join(each.text for each in supervisions(recipe)) == text
+
+
+def test_speech_is_cut_without_text_in_shards_that_resume(spoken_corpus, tmp_path):
+    speech, silence = (
+        corpora.speech(spoken_corpus, 16000, 40),
+        np.zeros(16000 * (stretches.STRETCH_SECONDS - 20), np.float32),
+    )
+    corpora.write_audio(tmp_path / "talks/talk.flac", np.r_[silence, speech, silence])
+    recipe = longform(tmp_path, "--transcriber", "none", "--max-segment", "6")
+    assert "no speech" in recipe.run()
+    found, heard = supervisions(recipe), recipe.snapshot(HEARD)
+    assert sum(each.duration for each in found) > 34 and len(heard) == 2
+    assert all(279 < each.start < each.end < 321 and each.duration <= 6 and each.text is None for each in found)
+    (recipe.work / next(iter(heard))).unlink()
+    recipe.run("--stop-stage", "1")
+    assert len(rewritten(heard, recipe.snapshot(HEARD))) == 1 and supervisions(recipe) == found
+
+
+def test_what_cannot_be_aligned_is_named(spoken_corpus, tiny_teacher, tmp_path):
+    corpora.write_audio(tmp_path / "talks/talk.wav", corpora.speech(spoken_corpus, 16000, 125))
+    (text := tmp_path / "talks/talk.txt").write_text("Nothing of this is heard by a model with seeded weights. " * 9)
+    recipe = longform(tmp_path, "--transcriber", "none")
+    assert "talk.wav: talk.txt is not heard in it" in recipe.fail("--aligner", tiny_teacher)
+    assert "is not a Whisper model" in recipe.fail("--transcriber", tiny_teacher)
+    assert "is over --max-segment" in recipe.fail("--min-segment", "30")
+    text.write_text("Veuillez composer votre numéro, puis attendre que nous répondions à votre appel. " * 9)
+    assert "text in fr can be aligned only with" in recipe.fail(
+        "--aligner", "", env=warm_environment(HF_HUB_CACHE=str(tmp_path))
+    )
+    custom = Recipe(tmp_path / "other", "--recipe", "custom", "--corpus-dir", tmp_path / "talks")
+    assert "--recipe longform cuts them up" in custom.run("--stop-stage", "1")

@@ -1,0 +1,209 @@
+"""Finding a text in made-up posteriors, of which the truth is known."""
+
+import itertools
+import random
+import string
+
+import msgspec
+import numpy as np
+import pytest
+import torch
+
+from khumbu.corpora.corpus import Cue, Segment
+from khumbu.kernels.trellis import GAP, OUTSIDE, cheapest_path
+from khumbu.longform.heard import CHOICES, MOST_COST, Heard, HeardWord, packed_costs
+from khumbu.longform.matching import Matcher
+from khumbu.longform.script import Alphabet, Script
+from khumbu.longform.segmenting import Segmenter
+from khumbu.longform.tokens import words_of
+from khumbu.longform.windows import windows_of
+from khumbu.text.languages import language_named
+
+LOUD, QUIET = 200, 80
+
+
+def sentences(seed, count):
+    draw = random.Random(seed)
+
+    def word():
+        return "".join(draw.choices(string.ascii_lowercase, k=draw.randint(2, 8)))
+
+    return [" ".join(word() for _ in range(draw.randint(7, 14))).capitalize() + "." for _ in range(count)]
+
+
+def spoken(lines, by_whisper=False):
+    """What a flawless model hears, and each word's text, start and end in seconds."""
+    best, levels, words = [0] * 25, [QUIET] * 50, []
+    for line in lines:
+        for word in line.split():
+            start = len(levels)
+            for letter in filter(str.isalpha, word.lower()):
+                best, levels = [*best, 0, ord(letter), 0], levels + [LOUD] * 6
+            words.append(HeardWord(f" {word}", start, len(levels), language="en"))
+        best, levels = best + [0] * 25, levels + [QUIET] * 50
+    letters, costs = np.zeros((len(best), CHOICES), np.uint32), np.full((len(best), CHOICES), MOST_COST)
+    letters[:, 1], costs[np.arange(len(best)), np.sign(best)] = best, 0
+    early = [msgspec.structs.replace(word) for word in words]  # as Whisper is, between words
+    for before, word in itertools.pairwise(early):
+        if before.end == word.start:
+            before.end = word.start = word.start - 9
+    heard = (
+        Heard(bytes(levels), words=early)
+        if by_whisper
+        else Heard(bytes(levels), letters.tobytes(), packed_costs(costs))
+    )
+    return heard, [(word.text.strip(), word.start / 100, word.end / 100) for word in words]
+
+
+def found(heard, text, least=2, most=20, language="en", letters=string.ascii_lowercase):
+    cues = [Cue(0, None, text)] if isinstance(text, str) else text
+    matcher = Matcher(Script(cues, language_named(language), Alphabet(letters)))
+    return Segmenter(Segment("talk"), len(heard.levels) / 100, least, most).with_text(heard, matcher, "talk.txt")
+
+
+def said(outcome):
+    return " ".join(segment.text for segment in outcome.segments)
+
+
+def assert_covered(outcome, seconds):
+    spans = sorted(
+        (each.start, each.end) for each in (*outcome.segments, *outcome.left_out) if getattr(each, "kind", "") != "text"
+    )
+    assert [0, *(end for _, end in spans)] == [*(start for start, _ in spans), seconds]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_without_leaving_the_text_the_trellis_gives_torchs_best_path(seed):
+    draw = np.random.default_rng(seed)
+    table, target = draw.uniform(0, 5, (40, 6)).astype(np.float32), draw.integers(1, 6, 12)
+    is_last, never = np.array([True, *[False] * 11, True]), np.full(13, np.inf, np.float32)
+    table[:, 0] += 0.5
+    table[20, 0] = 1e4  # so that it cannot stay before or after the text throughout
+    letters = np.r_[GAP, target]
+    path = cheapest_path(table, np.full(40, 1e4, np.float32), letters, never, is_last, 0.0)
+    assert OUTSIDE not in path
+    cost = table[np.arange(40), np.where(path % 2, 0, letters[path // 2])].sum()
+    sharp = -1e4 * torch.tensor(table, dtype=torch.float64)[:, None]  # the sum over all paths is then the best one's
+    assert cost == pytest.approx(
+        torch.ctc_loss(sharp, torch.tensor(target)[None], [40], [12], 0, 2).item() / 1e4, abs=0.01
+    )
+
+
+@pytest.mark.parametrize(("seed", "by_whisper"), list(itertools.product(range(3), (False, True))))
+def test_neither_surplus_text_nor_surplus_speech_spoils_its_neighbours(seed, by_whisper):
+    book, asides, draw = sentences(seed, 400), sentences(seed + 100, 3), random.Random(seed)
+    read = [line for line in book[200:240] if draw.random() < 0.8]
+    read = [*read[:20], read[19], *book[30:33], *read[20:]]  # a line twice, and a passage from earlier on
+    heard, words = spoken([asides[0], *read[:9], *asides[1:], *read[9:]], by_whisper)
+    outcome = found(heard, "\n".join(book), most=8)
+    assert said(outcome) == " ".join(read)
+    assert_covered(outcome, len(heard.levels) / 100)
+    for segment in outcome.segments:
+        inside = [word for word in words if segment.start < word[1] < segment.end]
+        assert 2 <= segment.end - segment.start <= 8 and segment.custom["confidence"] > 0.99
+        for (text, start, length, _), word in zip(segment.alignment["word"], inside, strict=True):
+            assert (text, start, start + length) == (
+                word[0].rstrip("."),
+                pytest.approx(word[1], abs=0.045),
+                pytest.approx(word[2], abs=0.045),
+            )
+    unread = sum(each.words for each in outcome.left_out)
+    assert unread == sum(len(line.split()) for line in book if line not in read)
+    assert sum(each.why == "sound that is not in the text" for each in outcome.left_out) == 2
+
+
+def test_another_recordings_text_is_a_fault():
+    for text in ("\n".join(sentences(1, 300)), sentences(1, 1)[0], "* * *", "Привет всем"):
+        assert "talk.txt is not heard" in found(spoken(sentences(0, 20))[0], text).fault
+
+
+def test_an_edit_changes_no_other_segment():
+    lines = sentences(0, 30)
+    before, after = (
+        found(spoken(lines)[0], text).segments for text in (" ".join(lines), " ".join(lines).replace(lines[9], "Gone."))
+    )
+    assert [each for each in before if each.text != lines[9]] == after
+
+
+def test_digits_abbreviations_labels_and_accents_are_matched_as_spoken():
+    written = (
+        "Q: In 1974 Mr. Brontë paid $3 million for 21 horses.[12]\nA: Room 402 is _quite_ [laughs] large enough for us."
+    )
+    heard, _ = spoken(
+        [
+            "in nineteen seventy four mister bronte paid three million dollars for twenty one horses",
+            "room four zero two is quite large enough for us",
+        ]
+    )
+    first, second = found(heard, written).segments
+    assert first.text == "In 1974 Mr. Brontë paid $3 million for 21 horses."
+    assert first.custom["normalized_text"].startswith(
+        "In nineteen seventy four Mister Brontë paid three million dollars for"
+    )
+    assert [(word[0], round(word[2], 1)) for word in first.alignment["word"][1:3]] == [("1974", 1.1), ("Mr", 0.4)]
+    assert second.text == "Room 402 is quite large enough for us."
+
+
+def test_a_script_without_spaces():
+    draw = random.Random(0)
+    lines = ["".join(chr(0x4E00 + draw.randrange(900)) for _ in range(40)) + "。" for _ in range(200)]
+    assert said(found(spoken(lines[90:95])[0], "".join(lines), language="zh", letters="")).replace(" ", "") == "".join(
+        lines[90:95]
+    )
+    assert words_of("“Well—no,” 5 % « Oui ! » 用iPhone，2个。") == [
+        "“Well—",
+        "no,”",
+        "5 %",
+        "« Oui ! »",
+        "用",
+        "iPhone，",
+        "2",
+        "个。",
+    ]
+
+
+def test_wrong_times_are_only_hints_and_a_segment_has_one_speaker():
+    lines = sentences(0, 200)
+    cues = [Cue(900 + 3 * n, 902 + 3 * n, line, n, "ab"[n // 2 % 2]) for n, line in enumerate(lines)]
+    outcome = found(spoken(lines[:12])[0], cues, least=5)
+    speakers = {cue.text: cue.speaker for cue in cues}
+    assert len(outcome.segments) > 4
+    assert all({speakers[line] for line in lines if line in each.text} == {each.speaker} for each in outcome.segments)
+
+
+def test_what_a_transcriber_doubts_is_left_out():
+    heard, _ = spoken(lines := sentences(0, 4), by_whisper=True)
+    first, second = len(lines[0].split()), len(" ".join(lines[:2]).split())
+    for word in heard.words[first:second]:
+        word.probability = 0.05
+    heard.words[-len(lines[3].split()) :] = [
+        HeardWord("", heard.words[-len(lines[3].split())].start, heard.words[-1].end, fault="a loop")
+    ]
+    outcome = Segmenter(Segment("talk"), seconds := len(heard.levels) / 100, 2, 20).transcribed(heard, "whisper")
+    assert said(outcome) == f"{lines[0]} {lines[2]}" and {"low confidence", "a loop"} <= {
+        each.why for each in outcome.left_out
+    }
+    assert_covered(outcome, seconds)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_windows_hold_every_sound_once_and_overlap_only_outside_pauses(seed):
+    draw = np.random.default_rng(seed)
+    near, far, pause = 100, 65, 45  # a distant speaker is far under a near one
+    kinds = draw.choice([near, far, pause], count := draw.integers(1, 30))
+    levels = np.repeat(kinds, 2 * draw.integers(1, 600, count))
+    windows = list(windows_of((levels + draw.uniform(0, 3, len(levels))).astype(np.float32)))
+    own = np.concatenate([window.frames[window.own] for window in windows])
+    by_frame = levels[::2]
+    assert (np.diff(own) > 0).all() and set(np.flatnonzero(by_frame == near)) <= set(own)
+    assert max(len(window.frames) for window in windows) < 500
+    for window in windows[1:]:
+        first = window.frames[window.own.start]
+        assert window.own.start or by_frame[first] < near
+
+
+def test_windows_leave_out_silence_and_keep_a_distant_speaker():
+    levels = np.repeat(np.float32([100, 45, 65, 45, 100]), [300, 100, 100, 100, 300])
+    own = {frame for window in windows_of(levels) for frame in window.frames[window.own]}
+    assert set(range(200, 250)) <= own and not own & {*range(160, 190), *range(260, 290)}
+    assert not list(windows_of(np.zeros(1000, np.float32)))
