@@ -3,9 +3,12 @@
 import unicodedata
 from pathlib import Path
 
+from khumbu.deferred import on_first_use
 from khumbu.errors import UserError
 from khumbu.teachers.config import read_wav2vec2_config
-from khumbu.teachers.ctc import CtcVocabulary
+
+with on_first_use():
+    from khumbu.teachers.ctc import CtcVocabulary
 
 NONE = "none"
 _XLSR = {

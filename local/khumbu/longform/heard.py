@@ -52,7 +52,8 @@ class Heard(msgspec.Struct):
 
     @property
     def decibels(self) -> Floats:
-        return np.frombuffer(self.levels, np.uint8).astype(np.float32) / 2
+        decibels: Floats = np.frombuffer(self.levels, np.uint8).astype(np.float32) / np.float32(2)
+        return decibels
 
 
 class Frames:

@@ -18,7 +18,7 @@ _SHORTEST, _LONGEST, _CONTEXT = 150, 400, 30
 _MARGIN, _NEARBY = 7, 250
 # In decibels. A distant speaker is as far under the peak as silence is, but not as near the floor.
 _MOST_ABOVE_THE_FLOOR, _LEAST_UNDER_THE_PEAK, _DEEPEST_FLOOR = 12, 30, 60
-_PAUSE = 0.4  # of the way from the floor to the peak
+_PAUSE, _LEAST_RANGE = 0.4, 25  # of the way from the floor to the peak; steady sound has no pauses
 
 
 class Window(NamedTuple):
@@ -34,7 +34,9 @@ def windows_of(decibels: Floats) -> Iterator[Window]:
     is_silent = (loudest_near < np.minimum(floor + _MOST_ABOVE_THE_FLOOR, peak - _LEAST_UNDER_THE_PEAK)) | (peak == 0)
     frames = np.flatnonzero(~is_silent)
     skipped = np.diff(frames, prepend=-1) - 1
-    loudness = ((ndimage.maximum_filter1d(levels, _MARGIN) - floor) / (peak - floor + 1))[frames]
+    loudness = ((ndimage.maximum_filter1d(levels, _MARGIN) - peak) / np.maximum(peak - floor + 1, _LEAST_RANGE) + 1)[
+        frames
+    ]
     merits = np.r_[np.where(skipped, skipped, _PAUSE - loudness), 0]
     first = 0
     while first < len(frames):
