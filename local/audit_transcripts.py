@@ -92,7 +92,7 @@ class Audit(Stage):
             teacher.settings | language_setting(default) if teacher else {},
             inputs=teacher.inputs if teacher else {},
             params=teacher.logits() if teacher else {},
-            of_shard=lambda n: ({"text": cuts.shards[n].text} | language_input(cuts.shards[n], default), {}),
+            of_shard=lambda n, _: ({"text": cuts.shards[n].text} | language_input(cuts.shards[n], default), {}),
         )
 
     def _join(self, shards: Shards) -> Task:

@@ -11,14 +11,16 @@ from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Task
 from khumbu.features.frames import HOP, SAMPLING_RATE
 from khumbu.settings import values as v
-from khumbu.steps.derived import all_shuffled_step, combining_task, pieces_step
+from khumbu.steps.derived import combining_task, pieces_step, unions_step
 from khumbu.steps.imports.features import ImportedFeatures
 from khumbu.steps.index import StoredFeatures, join_features
+from khumbu.steps.parts.lending import Lending
 from khumbu.steps.shards import (
     STORAGES,
     ShardedSet,
     Shards,
     extraction,
+    has_joined,
     join_stamp,
     join_task,
     order_settings,
@@ -53,7 +55,12 @@ class ComputeFbank(Stage):
         needed = ("soundfile", "soxr", "numba", *["h5py"] * (self.storage_type == "lilcom_hdf5"))
         return needed if self.precomputed_features else ()
 
+    def prepare(self) -> list[str]:
+        Lending(self).check(self.sets if self.precomputed_features else ())
+        return []
+
     def steps(self) -> Iterator[Step]:
+        yield Lending(self).step(self.sets if self.precomputed_features else ())
         if imported := self._imported:
             yield imported.listing()
         sets = [self.shards(name) for name in self.sets]
@@ -62,7 +69,7 @@ class ComputeFbank(Stage):
             yield Step(tasks_of(sets), on_driver=bool(imported), uses_model=on_gpu)
         yield Step(joins := list(map(self._join, sets)), on_driver=True)
 
-        yield all_shuffled_step(self, "", self.manifest)
+        yield unions_step(self, "", self.manifest)
         yield pieces_step(self, joins, self.manifest)
         if self.run.recipe.corpus.windows:  # MUSAN's parts become one manifest
             parts = dict(map(self.cuts_manifest, self.sets))
@@ -84,7 +91,16 @@ class ComputeFbank(Stage):
             params=extraction(Fbank, self.storage_type, "if asked", num_mel_bins=self.num_mel_bins),
             archives=self.archives(set_name),
             suffix=STORAGES[self.storage_type].suffix,
+            lent=Lending(self).for_shards(set_name) if self.precomputed_features else ({}, {}),
         )
+
+    def has_results(self, set_name: str) -> bool:
+        return self.precomputed_features and has_joined(self, set_name)
+
+    def likeness(self) -> dict[str, object]:
+        return self.pick("num_mel_bins", "storage_type") | {
+            "features": "from --fbank-dir" if self._imported else "khumbu's"
+        }
 
     def stored(self, shards: Shards) -> StoredFeatures:
         files = shards.files if self.precomputed_features else None

@@ -38,6 +38,11 @@ class Download(Stage):
     musan: bool | None = option(None, "prepare MUSAN; by default if it is on disk or the corpus is downloaded")
     musan_dir: Path | None = option(None, "a copy of MUSAN on disk")
     demo_utterances: int = option(120, "the size of the demo's synthetic training set", v.integer(1, 100_000))
+    parts: str | None = option(None, "combined: the work directories to make one corpus of", v.paths)
+    weights: tuple[float, ...] = option(
+        (), "combined: how often each part's training cuts come in an epoch", v.Series(v.number(0.001, 1000))
+    )
+    recompute: bool = option(False, "combined: compute again what a part has with other settings or models")
     also_takes = ("fbank_dir",)
 
     def packages(self) -> tuple[str, ...]:

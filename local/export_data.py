@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Stage 10: write Kaldi data directories into data/kaldi/, and fairseq's tables and labels into data/hubert/.
+"""Stage 10: write the corpus as other tools read it, each export into data/{name}/.
 
-By default it makes those whose inputs exist, and names the rest.
+By default it makes Kaldi's data directories, and fairseq's tables and labels if their inputs exist.
+--exports names others.
 """
 
 import dataclasses
@@ -9,26 +10,34 @@ from collections.abc import Iterator
 
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.counts import Counts
 from khumbu.engine.stamps import NotReady
 from khumbu.settings import values as v
+from khumbu.steps.exports import sharded
 from khumbu.steps.exports.export import Export
 from khumbu.steps.exports.hubert import LABEL_SETS, HubertExport
 from khumbu.steps.exports.kaldi import KaldiExport
 
-EXPORTS: dict[str, type[Export]] = {"kaldi": KaldiExport, "hubert": HubertExport}
+EXPORTS: dict[str, type[Export]] = {"kaldi": KaldiExport, "hubert": HubertExport} | {
+    kind.name: kind for kind in sharded.ShardedExport.__subclasses__()
+}
 
 
 @stage(10, "export")
 class ExportData(Stage):
-    """Kaldi data directories; tsv, labels and dictionaries for HuBERT"""
+    """for Kaldi and fairseq; Shar, WebDataset, Parquet, NeMo, timed text"""
 
-    reads = ("cuts", "fbank", "codec", "codebooks")
+    reads = ("cuts", "fbank", "codec", "tokens", "codebooks")
     kaldi = Output("data/kaldi/{set}")
     hubert = Output("data/hubert", "of all the training and dev sets")
+    folder = Output("data/{name}/{set}", "of each other export")
     clusters = Output("exp/kmeans/{name}.npz")
 
     exports: tuple[str, ...] | None = option(
-        None, "what to make; by default all that it can", v.ListOf(v.Choice(*EXPORTS))
+        None, "what to make; by default kaldi, and hubert if it can", v.ListOf(v.Choice(*EXPORTS))
+    )
+    export_shard_seconds: float = option(
+        7200.0, "the most audio in a shard of Shar, WebDataset or Parquet", v.number(0.01, 1e7)
     )
     kaldi_feats: bool = option(False, "also write feats.scp and its archives")
     label_sets: tuple[str, ...] = option(
@@ -63,7 +72,7 @@ class ExportData(Stage):
         return [need for export in self._chosen().values() if self._must_be_made(export) for need in export.needs()]
 
     def may_use(self) -> list[Stage]:
-        return [need for export in self._chosen().values() for need in export.needs()]
+        return [need for export in self._chosen().values() for need in export.may_use()]
 
     def packages(self) -> tuple[str, ...]:
         return tuple(package for export in self._chosen().values() for package in export.packages())
@@ -80,10 +89,14 @@ class ExportData(Stage):
                     raise NotReady(f"{name} waits for {waiting[0].info}")
                 self.note(f"{name} left out: run {waiting[0].info} on all training and dev sets first")
                 continue
+            counts = Counts()
             for step in export.steps():
                 yield dataclasses.replace(step, in_summary=not place)
+                counts = sum(
+                    (self.stamps.of(task).counts or Counts() for task in step.tasks if not task.is_shard), counts
+                )
             if place:  # the summary has the first one's accounts
-                self.note(f"{name}: {self.stamps.of(step.tasks[-1]).counts}")
+                self.note(f"{name}: {counts}")
 
 
 if __name__ == "__main__":

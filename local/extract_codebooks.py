@@ -9,12 +9,13 @@ from pathlib import Path
 
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
-from khumbu.digests import digest
+from khumbu.digests import digest, file_digest
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Task
 from khumbu.report import sections
-from khumbu.steps.derived import ALL_SHUFFLED, all_shuffled_step, pieces_step
-from khumbu.steps.shards import ShardedSet, Shards, join_stamp, order_settings, tasks_of
+from khumbu.steps.derived import ALL_SHUFFLED, pieces_step, unions_of, unions_step
+from khumbu.steps.parts.lending import Lending
+from khumbu.steps.shards import ShardedSet, Shards, has_joined, join_stamp, order_settings, tasks_of
 from khumbu.steps.teacher.base import TeacherStage
 from khumbu.steps.teacher.folder import join_indexes, link_other_manifests, withdraw_other_indexes
 from khumbu.steps.teacher.sources import ComputedIndexes, ImportedIndexes, Indexes
@@ -60,6 +61,7 @@ class ExtractCodebooks(TeacherStage):
     def prepare(self) -> list[str]:
         notices = super().prepare()
         self.source.prepare()
+        self._lending.check(self._indexed)
         return notices
 
     def steps(self) -> Iterator[Step]:
@@ -67,6 +69,7 @@ class ExtractCodebooks(TeacherStage):
             self.note("there is no training set")
             return
         if self._indexed:
+            yield self._lending.step(self._indexed)
             yield self.source.listing()
             indexes = self.source.indexes()
             sets = [self.shards(name, indexes) for name in self._indexed]
@@ -82,7 +85,7 @@ class ExtractCodebooks(TeacherStage):
             )
             yield Step([clearing], on_driver=True)
             yield Step(joins := [self._join(shards, indexes) for shards in sets], on_driver=True)
-            yield all_shuffled_step(self, self.variant, self.manifest)
+            yield unions_step(self, self.variant, self.manifest)
             yield pieces_step(self, joins, self.manifest)
 
         others = (f"{self.variant}/{self.key(n)}/manifest" for n in self.settings.all_sets if n not in self._covered)
@@ -100,7 +103,23 @@ class ExtractCodebooks(TeacherStage):
             inputs=indexes.inputs,
             params=indexes.params,
             archives=self.archives(set_name),
+            lent=self._lending.for_shards(set_name),
         )
+
+    @property
+    def _lending(self) -> Lending:
+        return Lending(self, "codebook_indexes")
+
+    def has_results(self, set_name: str) -> bool:
+        return set_name in self._covered and has_joined(self, set_name, self.variant)
+
+    def likeness(self) -> dict[str, object]:
+        if isinstance(source := self.source, ImportedIndexes):
+            return {"the quantizer": str(self.codebook_indexes)}
+        if self.run.parts and not self.quantizer:
+            return {"the quantizer": "one to be trained"}
+        teacher = {"the teacher": self.chosen.in_use().inputs["teacher_files"]} | self.pick("embedding_layer")
+        return teacher | {"the quantizer": file_digest(source.quantizer()[2])}
 
     def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp] | None:
         return (
@@ -121,9 +140,13 @@ class ExtractCodebooks(TeacherStage):
             },
         )
 
+    @property
+    def _indexed_unions(self) -> list[str]:
+        return [name for name, sets in unions_of(self).items() if set(sets) <= set(self._covered)]
+
     def _links(self) -> Task:
         """Training cuts are never linked: a run would take them for cuts with indexes."""
-        indexed, fbank = (*self._covered, ALL_SHUFFLED), self.earlier("fbank").manifest
+        indexed, fbank = (*self._covered, ALL_SHUFFLED, *self._indexed_unions), self.earlier("fbank").manifest
         taken = [fbank(name).name for name in indexed]
         others = sorted(path.name for path in fbank().parent.glob("*.jsonl.gz") if path.name not in taken)
         held_out = [fbank(name).name for name in self.settings.all_sets if name not in indexed]

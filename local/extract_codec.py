@@ -13,10 +13,12 @@ from khumbu.errors import Unavailable
 from khumbu.models.folder import model_source
 from khumbu.report import sections
 from khumbu.settings import values as v
+from khumbu.steps.derived import unions_step
 from khumbu.steps.index import StoredFeatures, join_features
 from khumbu.steps.models import fetch_model, find_model
+from khumbu.steps.parts.lending import Lending
 from khumbu.steps.sample import DRAW, Sample, sample_task
-from khumbu.steps.shards import ShardedSet, Shards, extraction, join_stamp, order_settings, tasks_of
+from khumbu.steps.shards import ShardedSet, Shards, extraction, has_joined, join_stamp, order_settings, tasks_of
 
 with on_first_use():
     from khumbu.steps.extraction import extract_shard
@@ -65,10 +67,12 @@ class ExtractCodec(Stage):
                 self.run.configuration.choose(codec=_FALLBACK)
                 return [f"codec: taking {_FALLBACK}, since {error}"]
             self.run.configuration.choose(codec=name)
+        Lending(self).check(self.sets)
         return []
 
     def steps(self) -> Iterator[Step]:
-        if self.kind.fitting:
+        yield Lending(self).step(self.sets)
+        if self.kind.fitting and not self._fitted_in_a_part:
             yield from self._fitting_steps()
         sets = [self.shards(name) for name in self.sets]
         yield Step(tasks_of(sets), uses_model=not self.kind.fitting, gigabytes=0.7)
@@ -81,6 +85,7 @@ class ExtractCodec(Stage):
             for name, shards in zip(self.sets, sets, strict=True)
         ]
         yield Step(joins, on_driver=True)
+        yield unions_step(self, "", self.manifest) if self.run.parts else Step([])
         if self.kind.caveat:
             self.note(f"these are {self.shown_as}: {self.kind.caveat}")
 
@@ -95,7 +100,19 @@ class ExtractCodec(Stage):
             inputs={"codec_model": identity},
             params=extraction(self.kind.load, takes_a_gpu=on_gpu, model=model, **options),  # type: ignore[arg-type]
             archives=self.archives(set_name),
+            lent=Lending(self).for_shards(set_name),
         )
+
+    def has_results(self, set_name: str) -> bool:
+        return has_joined(self, set_name)
+
+    def likeness(self) -> dict[str, object]:
+        model = (
+            "one to be fitted"
+            if self.run.parts and self.kind.fitting and not self._fitted_in_a_part
+            else self.model()[1]
+        )
+        return self.pick("codec", *self.kind.options) | {"the model": model}
 
     def stored(self, shards: Shards) -> StoredFeatures:
         return StoredFeatures(self.codec, self.codes.sampling_rate, self.codes.hop, "numpy_hdf5", shards.files)
@@ -119,11 +136,20 @@ class ExtractCodec(Stage):
 
     def model(self) -> tuple[Path, str]:
         """Its place, and what it is known by."""
+        if self.kind.fitting and (theirs := self._fitted_in_a_part):
+            return theirs.model()
         if self.kind.fitting:
             fit = self.stamps.get(self.info.name, f"{self._fit_group}/model")
             return self.fitted(codebooks=self.codes.codebooks), fit.digest
         found = find_model(self.work, self.codec_model, "--codec-model")
         return Path(found.folder), found.identity
+
+    @property
+    def _fitted_in_a_part(self) -> "ExtractCodec | None":
+        lenders = Lending(self).lenders(self.settings.all_sets).values()
+        return next(
+            (each for each in lenders if each.pick("codec", "bandwidth") == self.pick("codec", "bandwidth")), None
+        )
 
     @property
     def _sets_to_fit_on(self) -> tuple[str, ...]:

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Stage 3: write a cut for each supervision into data/cuts/, and lay out the shards that later stages work on.
 
-Training sets get speed copies with --perturb-speed.
+Training sets get speed copies with --perturb-speed. What is left out stays in the shards, so choosing again
+recomputes nothing.
 """
 
 from collections.abc import Iterator
@@ -14,11 +15,13 @@ from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import Task
 from khumbu.errors import UserError
 from khumbu.report import sections
+from khumbu.scores.names import AUDIT, SCORES
 from khumbu.settings import values as v
 from khumbu.steps import files
 from khumbu.steps.corpus.reader import corpus_of
 from khumbu.steps.cuts.plan import cutting_task
-from khumbu.steps.shards import order_settings
+from khumbu.steps.cuts.selecting import conditions_of, note_idle_conditions, steps_in
+from khumbu.steps.shards import SELECT, SELECTED, order_settings
 
 
 @stage(3, "cuts")
@@ -40,16 +43,28 @@ class Cuts(Stage):
         None, "leave out training utterances that the audit scored higher", v.number(0, 1e6)
     )
     shard_seconds: float = option(600.0, "the most audio in a shard, speed copies aside", v.number(0.01, 1e6))
+    also_takes = ("keep",)
+
+    @property
+    def _runs_the_audit(self) -> bool:
+        return not self.run.recipe.stages[AUDIT].info.by_itself if AUDIT in self.run.recipe.stages else False
+
+    def needs(self) -> list[Stage]:
+        return [*super().needs(), *([self.earlier(AUDIT)] if self._runs_the_audit else [])]
 
     def prepare(self) -> list[str]:
         self._list_digest()
-        for name in self.train_sets if self.max_audit_score is not None else ():
+        for name in self.train_sets if self.max_audit_score is not None and not self._runs_the_audit else ():
             if not self.stamps.find("audit", f"{self.key(name)}/manifest"):
                 raise UserError(_needs_audit(name, "has not been run on"))
         return []
 
     def steps(self) -> Iterator[Step]:
+        # Its manifests would be taken for current.
+        if SELECT not in self.run.recipe.stages and any(self.stamps.names(SELECT, SELECTED)):
+            yield Step([], gone=(SELECTED,), is_due=True)
         yield Step(tasks := [self._task(name) for name in self.sets], on_driver=True)
+        note_idle_conditions(self, tasks)
         facts = {task.label: self.stamps.of(task).facts for task in tasks}
         for name in (name for name in self.sets if name not in self.train_sets):
             if count := facts[name].get("matched"):
@@ -72,12 +87,19 @@ class Cuts(Stage):
             settings["windows"] = windows
         if self.context_window:
             settings |= self.pick("context_direction", "seed")
+        if fields := (*manifests.facts.get("fields", ()), *[AUDIT] * self._runs_the_audit):
+            settings["fields"] = fields
         task = cutting_task(self, name, settings)
+        if name in self.train_sets and (conditions := conditions_of(self, of_measures=False)):
+            task.settings["keep"] = list(map(str, conditions))
+            task.params.update(conditions=conditions, measures=[*SCORES, *steps_in(self.run.recipe.stages)])
         if self.max_audit_score is not None and name in self.train_sets:
+            task.settings["max_audit_score"] = self.max_audit_score
+        if self._runs_the_audit or "max_audit_score" in task.settings:
             audit = self.stamps.find("audit", f"{self.key(name)}/manifest")
             if not audit or not task.inputs.items() <= audit.inputs.items():
                 raise NotReady(_needs_audit(name, "is older than the text or audio of"))
-            task.settings["max_audit_score"], task.inputs["audit"] = self.max_audit_score, audit.digest
+            task.inputs["audit"] = audit.digest
         if listed := self._list_digest():
             task.inputs["exclude_ids"], task.params["exclude_ids"] = listed, str(self.exclude_ids)
         return task

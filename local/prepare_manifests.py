@@ -39,7 +39,9 @@ class Manifests(Stage):
     tier: str = option("premium", "WenetSpeech4TTS's lowest quality to take", v.Choice("premium", "standard", "basic"))
     text_encoding: str | None = option(None, "the encoding of files that are not Unicode", v.encoding)
     corpus_format: str | None = option(
-        None, "its form, if not the one recognised", v.Choice("kaldi", "lhotse", "table", "transcripts", "audio")
+        None,
+        "its form, if not the one recognised",
+        v.Choice("kaldi", "lhotse", "table", "transcripts", "parquet", "webdataset", "audio"),
     )
     path_column: str | None = option(None, "the column or key with the audio's path, by name or number")
     text_column: str | None = option(None, "the one with the text, or none")

@@ -20,6 +20,9 @@ class Amount(msgspec.Struct):
     def __add__(self, other: "Amount") -> "Amount":
         return Amount(self.utterances + other.utterances, self.seconds + other.seconds)
 
+    def __sub__(self, other: "Amount") -> "Amount":
+        return Amount(self.utterances - other.utterances, self.seconds - other.seconds)
+
     def __str__(self) -> str:
         return f"{self.utterances:,} ({hours(self.seconds)})" if self.seconds else f"{self.utterances:,}"
 

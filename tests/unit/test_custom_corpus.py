@@ -192,7 +192,14 @@ def test_transcripts_beside_or_parallel_to_their_audio(corpus_of):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("list.xlsx", "Export it as CSV"), ("wavs/a.srt", "does not read"), ("all.txt", "neither a table nor")],
+    [
+        ("list.numbers", "Export it as CSV"),
+        ("list.xlsx", "no spreadsheet"),
+        ("list.parquet", "not a Parquet file"),
+        ("wavs/a.eaf", "does not read"),
+        ("wavs/a.srt", "no times"),
+        ("all.txt", "neither a table nor"),
+    ],
 )
 def test_text_that_cannot_be_read_is_not_passed_over(corpus_of, name, message):
     with pytest.raises(UserError, match=message):

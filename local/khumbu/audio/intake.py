@@ -65,7 +65,8 @@ class Intake:
         self.take(str(output), layout_of(str(output)))
         self.why = "commands' outputs"
 
-    def take(self, path: str, layout: Layout) -> None:
+    def take(self, path: str, layout: Layout, name: str = "") -> None:
+        """`name` is what the file will be called, if not as now."""
         if len(layout.starts) == 1:
             self._take_one(path, layout.is_uneven)
         else:
@@ -73,7 +74,7 @@ class Intake:
             for start, end in itertools.pairwise([*layout.starts, os.path.getsize(path)]):
                 piece = self._piece(path, start, end)
                 self._take_one(piece, layout_of(piece).is_uneven)
-        if not is_loadable_by_name(path):
+        if not is_loadable_by_name(name or path):
             self.why = self.why or "files that lhotse cannot load"
 
     def _take_one(self, path: str, is_uneven: bool) -> None:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from khumbu.arrays import Floats
+from khumbu.scores.signal import PIECE_SECONDS, SILENT_POWER, samples_at_peak
 
 RATE = 16000
-PIECE = 10 * RATE
+PIECE = PIECE_SECONDS * RATE
 _FRAME = RATE // 50
-_SILENT_POWER, _MOSTLY = 1e-6, 0.9  # -60 dBFS
-_NEAR_PEAK, _CLIPPED_SHARE = 0.97, 0.005
+_MOSTLY, _CLIPPED_SHARE = 0.9, 0.005
 _STRETCHES = 129
 _LAG = 4  # the difference over it passes the band around 2 kHz, which telephone audio still has
 FINGERPRINT_BITS = 2 * (_STRETCHES - 1)
@@ -25,9 +25,8 @@ class Signal:
     def add(self, piece: Floats) -> None:
         powers, starts = np.square(piece), np.arange(0, len(piece), _FRAME)
         sizes = np.diff(starts, append=len(piece))
-        self._silent += int(sizes[np.add.reduceat(powers, starts) < _SILENT_POWER * sizes].sum())
-        if (peak := min(1.0, float(powers.max()))) > 100 * _SILENT_POWER:
-            self._at_peak += int(np.count_nonzero(powers >= _NEAR_PEAK**2 * peak))
+        self._silent += int(sizes[np.add.reduceat(powers, starts) < SILENT_POWER * sizes].sum())
+        self._at_peak += samples_at_peak(piece)
         stretch = (self._position + np.arange(len(piece))) * _STRETCHES // self._length
         for energies, band in zip(self._energies, (powers, np.square(piece - np.roll(piece, _LAG))), strict=True):
             energies += np.bincount(stretch, band, _STRETCHES)
@@ -42,6 +41,6 @@ class Signal:
     @property
     def fingerprint(self) -> str:
         """Whether the energy rises from each stretch to the next, in two bands. Empty where too little is heard."""
-        if np.count_nonzero(self._energies[0] > _SILENT_POWER * self._length / _STRETCHES) < _STRETCHES / 3:
+        if np.count_nonzero(self._energies[0] > SILENT_POWER * self._length / _STRETCHES) < _STRETCHES / 3:
             return ""
         return np.packbits(np.diff(self._energies) > 0).tobytes().hex()

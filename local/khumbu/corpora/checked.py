@@ -3,10 +3,12 @@
 import os
 
 import msgspec
+import xxhash
 
 from khumbu.audio.fingerprint import Heard
 from khumbu.audio.layout import contents_digest
 from khumbu.corpora.listed import ListedAudio
+from khumbu.corpora.members import bytes_of
 from khumbu.digests import digest
 
 
@@ -29,5 +31,7 @@ class Checked(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def contents_of(item: ListedAudio, folder: str) -> str:
+    if item.member:
+        return xxhash.xxh3_128_hexdigest(bytes_of(os.path.join(folder, item.path or ""), item.member))
     digests = [contents_digest(os.path.join(folder, path)) for path in item.files(folder)]
     return digest(digests) if item.command else digests[0]

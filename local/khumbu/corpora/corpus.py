@@ -11,6 +11,7 @@ import msgspec
 from khumbu.corpora.archives import Archive
 from khumbu.corpora.files import File, FilesState, is_audio, state_of
 from khumbu.corpora.lengths import declared_seconds
+from khumbu.corpora.members import Member
 from khumbu.corpora.options import Earlier, ReadingOptions
 from khumbu.errors import UserError, did_you_mean
 from khumbu.manifests import Alignment
@@ -60,6 +61,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     declared_seconds: float | None = None  # where the corpus states the recording's length
     channel: int | None = None  # to take one channel of several, not their average
     command: str | None = None  # writes the audio to its output; `path` is then the folder it runs in
+    member: Member | None = None  # where `path` holds many recordings
 
     def files(self, folder: str) -> list[str]:
         """What its audio is read from. For a command, those of its words that name files."""
@@ -94,6 +96,7 @@ class Division(msgspec.Struct, frozen=True):
 class Corpus(ABC):
     prefix: ClassVar[str]
     may_hold_copies: ClassVar[bool] = False  # a published corpus is taken to have been checked for them
+    has_fields: ClassVar[bool] = False  # its segments' custom values are the user's, and go on the cuts
     # To make cuts of windows without supervisions: their length, and the length that a kept one exceeds.
     windows: ClassVar[tuple[float, float] | None] = None
 

@@ -3,6 +3,7 @@
 import msgspec
 
 from khumbu.corpora.corpus import Entry, Segment
+from khumbu.corpora.members import Member
 from khumbu.digests import digest
 
 Span = tuple[float, float | None]
@@ -19,11 +20,14 @@ class ListedAudio(msgspec.Struct, omit_defaults=True, gc=False):
     command: str | None = None
     inode: int = 0
     changed: int = 0
+    member: Member | None = None
 
     @property
     def state(self) -> str:
         """While it stays the same, so do the samples."""
-        return digest([getattr(self, name) for name in ListedAudio.__struct_fields__])
+        return digest(
+            [getattr(self, name) for name in ListedAudio.__struct_fields__ if name != "member" or self.member]
+        )
 
     def files(self, folder: str) -> list[str]:
         return Entry(self.id, self.path, [], command=self.command).files(folder)

@@ -1,6 +1,6 @@
 """All that a reader of a corpus is told."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +37,14 @@ class ReadingOptions:
     own: dict[str, Any] = field(default_factory=dict)  # of a user's reader
 
 
+class PartSet(NamedTuple):
+    """A set of another work directory."""
+
+    role: str
+    language: str | None  # of its utterances that name none
+    cuts: Callable[[], tuple[Path, str]]  # their manifest, and a digest of them and their audio
+
+
 class Earlier(NamedTuple):
     """What earlier runs have left."""
 
@@ -45,3 +53,4 @@ class Earlier(NamedTuple):
     dev_supervisions: Path
     # If the corpus has been divided: the state that its files had then, and whether any of them became dev.
     division: Callable[[], tuple[str, bool] | None]
+    parts: Mapping[str, PartSet] = {}  # of a combined corpus, by its own names for them

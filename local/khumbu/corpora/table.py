@@ -2,6 +2,7 @@
 
 from khumbu.corpora.aishell import Aishell
 from khumbu.corpora.baker import Baker
+from khumbu.corpora.combined import CombinedCorpus
 from khumbu.corpora.corpus import Corpus
 from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.corpora.demo import DemoCorpus
@@ -19,6 +20,7 @@ CORPORA: dict[str, type[Corpus]] = {
     for reader in (
         Aishell,
         Baker,
+        CombinedCorpus,
         CustomCorpus,
         DemoCorpus,
         GigaSpeech,

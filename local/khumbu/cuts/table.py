@@ -5,7 +5,7 @@ several times faster than a record for each cut.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -35,7 +35,9 @@ class CutTable:
         by_recording: Sequence[tuple[Recording, list[Supervision]]],
         context: Array | None = None,  # [cuts, 2]: the seconds before and after
         supervised: bool = True,
+        customs: Sequence[dict[str, Any] | None] = (),  # of each cut, if any has one
     ) -> None:
+        self._endings = [b',"custom":%b}' % encode(each) if each else b"}" for each in customs]
         self._recordings = [recording for recording, _ in by_recording]
         self._counts = [len(group) for _, group in by_recording]
         self._supervisions = supervisions = [each for _, group in by_recording for each in group]
@@ -71,7 +73,10 @@ class CutTable:
         inner = names, self._repeated([each.id for each in recordings]), inner_starts, inner_durations, rests
         template, inside = (_SUPERVISED, inner) if self._supervised else (_CUT, ([b""] * len(ids),))
         rows = zip(names, starts, durations, *inside, self._repeated(recordings), strict=True)
-        return Cuts(ids, list(map(template.__mod__, rows)), times[:2].T.astype("<i8"), float(seconds[1].sum()))
+        lines = list(map(template.__mod__, rows))
+        if self._endings:
+            lines = [line[:-1] + ending for line, ending in zip(lines, self._endings, strict=True)]
+        return Cuts(ids, lines, times[:2].T.astype("<i8"), float(seconds[1].sum()))
 
     def _repeated(self, values: Sequence[object]) -> list[bytes]:
         return [text for value, count in zip(values, self._counts, strict=True) for text in [encode(value)] * count]

@@ -15,6 +15,7 @@ class Run:
         self.work = WorkDir(configuration.work_dir, configuration.settings.prefix or self.recipe.corpus.prefix)
         self.stamps = Stamps(self.work)
         self.memory: dict[object, Any] = {}  # what was found out about the disk, until it may have changed
+        self.parts: dict[str, Run] = {}  # of a combined corpus: runs on their work directories, which only read
 
     @property
     def settings(self) -> Settings:

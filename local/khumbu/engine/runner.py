@@ -204,4 +204,5 @@ def lines_if_done(stage: Stage) -> list[str]:
 
 
 def summary(stage: Stage, verdict: Verdict, outcome: str) -> str:
-    return f"{stage.info}: {verdict.counts}; {outcome}" if verdict.counts else f"{stage.info}: {outcome}"
+    places = f"in {', '.join(verdict.places)}" if verdict.places else ""
+    return f"{stage.info}: " + "; ".join(str(each) for each in (verdict.counts, places, outcome) if each)

@@ -14,6 +14,7 @@ from khumbu.engine.job import Job
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import NEW, NotReady, Stamp, Stamps
 from khumbu.engine.task import Step, Task
+from khumbu.engine.work_dir import place_of
 from khumbu.settings.common import Settings
 from khumbu.settings.option import Option, options_of
 from khumbu.settings.values import show
@@ -31,6 +32,7 @@ class Verdict:
     shards: int = 0
     counts: Counts | None = None
     findings: list[str] = field(default_factory=list)
+    places: dict[str, None] = field(default_factory=dict)  # the folders with its results, in order
 
     @property
     def done(self) -> bool:
@@ -39,6 +41,8 @@ class Verdict:
     def add_finished(self, step: Step, stamps: Stamps) -> None:
         self.begun |= bool(step.tasks)
         self.shards += sum(task.is_shard for task in step.tasks)
+        for stamp in (stamps.of(task) for task in step.tasks if not task.is_shard):
+            self.places |= dict.fromkeys(filter(None, map(place_of, (*stamp.outputs, *stamp.folders))))
         for task in step.tasks if step.in_summary else ():
             if counts := stamps.of(task).counts:
                 self.counts = self.counts + counts if self.counts else counts
@@ -128,6 +132,9 @@ class Stage:
         before = list(self.run.recipe.stages.values())[: self.run.place(self.info.name)]
         return [each(self.run, sets) for each in before if each.extends == name]
 
+    def follows(self, name: str) -> bool:
+        return self.run.place(name) < self.run.place(self.info.name)
+
     def key(self, set_name: str) -> str:
         """Names a set's stamps. With the prefix in it, two prefixes keep their results apart."""
         return f"{self.work.prefix}_{set_name}"
@@ -177,6 +184,9 @@ class Stage:
                 if stale := self.stale_tasks(step):
                     verdict.reasons = explain(step, stale)
                     verdict.begun |= len(stale) < len(step.tasks) or any(reason != NEW for _, reason in stale)
+                    break
+                if step.is_due:
+                    verdict.reasons, verdict.begun = [f"{self.info.name}: {' '.join(step.gone)} is out of date"], True
                     break
                 verdict.add_finished(step, self.stamps)
         except NotReady as waiting:

@@ -70,4 +70,5 @@ class Step:
     gigabytes: float = 0.5  # about what one worker needs
     withdrawn: tuple[str, ...] = ()  # tasks whose results have gone stale, and are no longer asked for
     gone: tuple[str, ...] = ()  # groups of tasks, such as a set's, whose manifests no stage may keep
+    is_due: bool = False  # for what is gone, though no task is stale
     in_summary: bool = True  # false where another step already counts the same utterances

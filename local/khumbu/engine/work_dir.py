@@ -1,5 +1,6 @@
 """A work directory: the engine's own files, and how a stage names its outputs."""
 
+import re
 import string
 from dataclasses import dataclass
 from functools import partial
@@ -116,3 +117,9 @@ def is_manifest(relative: str) -> bool:
 
 def is_table_of_rejects(relative: str) -> bool:
     return relative.startswith("data/rejects/")
+
+
+def place_of(relative: str) -> str | None:
+    """The folder to tell a user of, for an output that is theirs."""
+    found = re.match(r"data/(?!rejects/)[^/]+|exp/(asr|pretrain|vq)/[^/]+(?=/)|exp/[^/]+|download", relative)
+    return found and found[0]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from khumbu import places
 from khumbu.code.fingerprint import holds_a_step
 from khumbu.errors import UserError, did_you_mean
+from khumbu.recipe.arranging import ASKED_FOR_BY, arranged
 from khumbu.recipe.finding import Catalogue, built_in, catalogue_of
 from khumbu.settings import values
 from khumbu.settings.command_line import parse_command_line
@@ -122,13 +123,15 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     chosen = _site_folders(corpus.prefix, work_dir, conf | remembered) | {"recipe": name} | _among(options, given)
     chosen["recipe"] = name
     in_force = conf | remembered | given | chosen
+    settings = Settings(**{key: each.default for key, each in options.items()} | _among(options, in_force))
+    stages = arranged(stages, settings)
     for key in in_force.keys() & {"stage", "stop_stage", "skip_stages"}:
         in_force[key] = _numbered(in_force[key], stages, PER_RUN[key].flag)
     defaults = _numbered(keys.default_stages, stages, "default_stages")
     own_options = frozenset(options.keys() - built_in().options.keys())
     return Configuration(
         Recipe(Path(name).name, folders, stages, options, own_options, corpus, defaults, keys.self_sufficient),
-        Settings(**{key: each.default for key, each in options.items()} | _among(options, in_force)),
+        settings,
         RunOptions(**_among(PER_RUN, in_force)),
         work_dir,
         chosen,
@@ -161,6 +164,8 @@ def _numbered(given: Any, stages: dict[str, Any], where: str) -> Any:
         return tuple(_numbered(each, stages, where) for each in given)
     if not isinstance(given, str):
         return given
+    if given in ASKED_FOR_BY.keys() - stages.keys():
+        raise UserError(f"{where}: there is a stage {given} only with {ASKED_FOR_BY[given]}.")
     if given not in (names := [name for name, stage in stages.items() if not stage.info.by_itself]):
         raise UserError(f"{where}: {given!r} is not a stage.{did_you_mean(given, names)}")
     return given if (number := stages[given].info.number) is None else number

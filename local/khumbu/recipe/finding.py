@@ -121,6 +121,7 @@ def _is_free(name: str) -> bool:
         each for stage in built_in().stages.values() for each in vars(stage).values() if isinstance(each, Output)
     )
     folders = [each.template.split("/")[1] for each in outputs if each.template.startswith("data/")]
+    folders = [each for each in folders if each != "{name}"] + list(built_in().options["exports"].parse.item.by_word)  # type: ignore[attr-defined]
     is_taken = any(re.fullmatch(re.sub(r"\{\w+\}", ".*", folder), name) for folder in folders) or name in _OTHER_NAMES
     return bool(re.fullmatch(r"[^\W\d]\w{0,99}", name)) and not is_taken
 

@@ -6,7 +6,7 @@ import msgspec
 
 from khumbu.audit.findings import SUSPECT_SCORE
 from khumbu.manifests import Cut
-from khumbu.report.plots import histogram, profile_plots
+from khumbu.report.plots import between, profile_plots
 from khumbu.report.view import Report
 from khumbu.steps.own.summary import Summary
 
@@ -37,15 +37,8 @@ def measures(report: Report) -> dict[str, Any]:
             label: msgspec.convert(facts["summary"], Summary) for label, facts in report.facts(name, "summary").items()
         }
         if found:
-            steps[view.stage.info] = [(label, each, _plot(label, each)) for label, each in found.items()]
+            steps[view.stage.info] = [
+                (label, each, each.histogram and between(f"{label}: {each}", each.histogram, each.least, each.most))
+                for label, each in found.items()
+            ]
     return {"steps": steps}
-
-
-def _plot(title: str, summary: Summary) -> object:
-    if not (bins := len(summary.histogram)):
-        return None
-
-    def edge(place: int) -> str:
-        return f"{summary.least + (summary.most - summary.least) * place / bins:.3g}"
-
-    return histogram(f"{title}: {summary}", summary.histogram, range(bins), edge, range(0, bins + 1, bins // 4))

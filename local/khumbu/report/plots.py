@@ -25,6 +25,13 @@ def histogram(title: str, counts: list[int], used: range, edge: Callable[[int], 
     return Plot(title, ("0", f"{max(counts):,}"), [((n - used.start) / len(used), edge(n)) for n in ticks], bars)
 
 
+def between(title: str, counts: list[int], least: float, most: float) -> Plot:
+    def edge(place: int) -> str:
+        return f"{least + (most - least) * place / len(counts):.4g}"
+
+    return histogram(title, counts, range(len(counts)), edge, range(0, len(counts) + 1, len(counts) // 4))
+
+
 def profile_plots(profiles: dict[str, dict[str, Any]]) -> dict[str, list[Plot]]:
     """For each set. All sets share their horizontal axes."""
     filled = np.flatnonzero(np.sum([each["durations"] for each in profiles.values()], 0)) // BINS_AN_OCTAVE

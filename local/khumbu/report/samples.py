@@ -15,9 +15,8 @@ from khumbu.manifests import Cut
 from khumbu.report.media import SHOWN_SECONDS, picture
 from khumbu.report.stages import StageView
 from khumbu.report.view import Report
-from khumbu.steps.index import Row
+from khumbu.steps.index import Row, rows_in
 from khumbu.steps.shards import ShardedSet
-from khumbu.storage import jsonl
 
 _SAMPLES, _MOST_PHONEMES, _LILCOM_CHUNKS = 3, 400, 4
 
@@ -38,7 +37,7 @@ def samples(report: Report) -> dict[str, list[Sample]]:
     by_set = []
     for task, _ in views["cuts"].with_fact("shards"):
         cuts = ShardedSet(stage, task.label, copies=False)
-        shard = min(cuts.shards, key=lambda shard: rank(shard.name))
+        shard = min(filter(cuts.bits, cuts.shards), key=lambda shard: rank(shard.name))
         chosen = sorted(
             cuts.source(shard).read(stage.work.root), key=lambda cut: (cut.duration > SHOWN_SECONDS, rank(cut.id))
         )
@@ -57,14 +56,14 @@ def samples(report: Report) -> dict[str, list[Sample]]:
 def _add(sample: Sample, view: StageView, shard: str) -> None:
     stage: Any = view.stage
     work, name = stage.work, stage.info.name
-    for files in (task.params["files"] for task, _ in view.done if f"/{task.name}".endswith(f"/{shard}")):
-        for row in (row for row in jsonl.read(work.root / files.index, Row) if row.id == sample.cut.id):
+    for files in (task.params["files"] for task, _ in view.done if f"/{shard}" in f"/{task.name}"):
+        if row := rows_in(work.root, files).get(sample.cut.id):
             sample.phonemes = sample.phonemes or " ".join(row.tokens[:_MOST_PHONEMES])
             if row.value is not None:
                 sample.values[name] = row.value
-            if files.archive and len(row.shape) == 2 and all(row.shape):
+            if row.archive and len(row.shape) == 2 and all(row.shape):
                 frames = _first_frames(
-                    work.root / files.archive, row, round(row.shape[0] * SHOWN_SECONDS / sample.cut.duration)
+                    Path(row.archive), row, round(row.shape[0] * SHOWN_SECONDS / sample.cut.duration)
                 )
                 sample.pictures.append(
                     (name, f"{stage.shown_as}, {row.shape[0]:,} \u00d7 {row.shape[1]}", picture(frames))

@@ -10,6 +10,7 @@ with on_first_use():
     from khumbu.report.models import codebooks, students, training
     from khumbu.report.recordings import recordings
     from khumbu.report.samples import samples
+    from khumbu.report.scores import scores
 
 
 class Section(NamedTuple):
@@ -24,6 +25,7 @@ class Section(NamedTuple):
 RECORDINGS = Section("recordings", recordings, is_of_the_data=True)
 CORPUS = Section("corpus", corpus, is_of_the_data=True)
 SAMPLES = Section("samples", samples, is_of_the_data=True)
+SCORES = Section("scores", scores, is_of_the_data=True)
 MEASURES = Section("measures", measures, is_of_the_data=True)
 UNSPELT = Section("unspelt", unspelt)
 AUDIT = Section("audit", audit, is_always_shown=True)

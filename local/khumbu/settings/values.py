@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -111,6 +112,11 @@ def address(text: str) -> str:
 
 def path(text: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def paths(text: str) -> str:
+    """Made absolute. One with a space in it has quotes of its own."""
+    return shlex.join(str(path(word.rstrip(","))) for word in shlex.split(text))
 
 
 def recipe(text: str) -> str:

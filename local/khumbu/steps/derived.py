@@ -8,6 +8,7 @@ from khumbu.digests import digest
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Step, Task
+from khumbu.steps.parts.sets import weights_of, weights_setting
 from khumbu.steps.publishing import combine_manifests, split_manifest
 
 ALL_SHUFFLED = "train-all-shuf"
@@ -31,16 +32,26 @@ def combining_task(stage: Stage, name: str, parts: dict[Path, Stamp], manifest: 
     )
 
 
-def all_shuffled_step(stage: Stage, variant: str, manifest_of: Callable[[str], Path]) -> Step:
-    """With all of LibriSpeech's training parts, their union as icefall's `train-all-shuf`."""
-    name, *part_names = (
-        f"{variant}/{stage.key(part)}/manifest".lstrip("/") for part in (ALL_SHUFFLED, *_TRAINING_PARTS)
-    )
-    found = (stage.stamps.find(stage.info.name, part) for part in part_names)
-    parts = {manifest_of(part): stamp for part, stamp in zip(_TRAINING_PARTS, found, strict=True) if stamp}
-    settings = next((stamp.settings for stamp in parts.values()), {})
-    task = combining_task(stage, name, parts, manifest_of(ALL_SHUFFLED), settings | {"shuffle": True})
-    return derived_step(stage, [(task, set(_TRAINING_PARTS) <= set(stage.train_sets))])
+def unions_of(stage: Stage) -> dict[str, tuple[str, ...]]:
+    """A combined corpus's sets by their roles; or icefall's `train-all-shuf` of LibriSpeech's training parts."""
+    if not stage.run.parts:
+        return {ALL_SHUFFLED: _TRAINING_PARTS}
+    return {role: getattr(stage.settings, f"{role}_sets") for role in ("train", "dev", "test")}
+
+
+def unions_step(stage: Stage, variant: str, manifest_of: Callable[[str], Path]) -> Step:
+    """Each is made where this run has all its sets."""
+    tasks = []
+    for union, sets in unions_of(stage).items():
+        name, *part_names = (f"{variant}/{stage.key(part)}/manifest".lstrip("/") for part in (union, *sets))
+        found = (stage.stamps.find(stage.info.name, part) for part in part_names)
+        parts = {manifest_of(part): stamp for part, stamp in zip(sets, found, strict=True) if stamp}
+        settings = next((stamp.settings for stamp in parts.values()), {}) | weights_setting(weights_of(stage, sets))
+        is_training = union not in ("dev", "test")
+        task = combining_task(stage, name, parts, manifest_of(union), settings | {"shuffle": is_training})
+        is_whole = 0 < len(parts) == len(sets) and set(sets) <= set(stage.train_sets if is_training else stage.sets)
+        tasks.append((task, is_whole))
+    return derived_step(stage, tasks)
 
 
 def derived_step(stage: Stage, tasks: list[tuple[Task, bool]]) -> Step:

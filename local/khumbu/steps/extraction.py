@@ -1,7 +1,8 @@
 """The task of a shard of features, codes or indexes: decode its cuts, run an extractor, and store the frames."""
 
+import itertools
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import lru_cache
 from typing import Any
@@ -23,6 +24,7 @@ from khumbu.manifests import Cut, without_context
 from khumbu.models.device import Device
 from khumbu.steps.devices import device_for
 from khumbu.steps.index import Row, ShardFiles, index_output
+from khumbu.steps.parts.lending import lent_rows
 from khumbu.steps.shards import Extraction, cuts_of
 from khumbu.storage import jsonl
 
@@ -40,15 +42,21 @@ def extract_shard(job: Job) -> None:
                 usage.count(piece)
             yield piece
 
+    if len(lent := lent_rows(job, cuts := cuts_of(job))) == len(cuts):
+        jsonl.write(index_output(job), lent.values())
+        job.advance(sum(cut.duration for cut in cuts))
+        return
     with closing(open_archive(job.output(job.work.root / str(files.archive)))) as archive:
-        write_rows(job, lambda cut, pieces: Row(cut.id, *archive.write(cut.id, counted(pieces))))
+        write_rows(job, lambda cut, pieces: Row(cut.id, *archive.write(cut.id, counted(pieces))), lent)
     if usage.counts.size:
         usage.save(job.output(job.work.root / files.usage))
 
 
-def write_rows(job: Job, store: Store) -> None:
-    cuts = map(without_context, cuts_of(job)) if job.param("extraction", Extraction).without_context else cuts_of(job)
-    jsonl.write(index_output(job), extract(cuts, extractor_of(job), store, job.advance, job.context.batch_duration))
+def write_rows(job: Job, store: Store, lent: Mapping[str, Row] = {}) -> None:
+    cuts = [cut for cut in cuts_of(job) if cut.id not in lent]
+    cuts = list(map(without_context, cuts)) if job.param("extraction", Extraction).without_context else cuts
+    rows = extract(cuts, extractor_of(job), store, job.advance, job.context.batch_duration)
+    jsonl.write(index_output(job), itertools.chain(lent.values(), rows))
 
 
 def extractor_of(job: Job) -> Any:

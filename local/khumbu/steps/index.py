@@ -23,6 +23,15 @@ class ShardFiles(msgspec.Struct):
 
     index: str
     archive: str | None = None
+    others: list["ShardFiles"] = []  # of the shard's other tasks, where its cuts were selected at several times
+
+    @staticmethod
+    def of(parts: list["ShardFiles"]) -> "ShardFiles":
+        return msgspec.structs.replace(parts[0], others=parts[1:]) if parts else ShardFiles("")
+
+    @property
+    def parts(self) -> list["ShardFiles"]:
+        return [self, *self.others] if self.index else []
 
     @property
     def usage(self) -> str:
@@ -41,14 +50,25 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     silent: bool = False
     features: Features | None = None  # made elsewhere; `key` is then their id for the cut
     value: Any = None  # of a user's step
+    archive: str = ""  # stored only if it is another work directory's
+
+
+def rows_in(root: Path, files: ShardFiles) -> dict[str, Row]:
+    """Each with its archive's path."""
+    rows: dict[str, Row] = {}
+    for part in files.parts:
+        archive = str(root / part.archive) if part.archive else ""
+        for row in jsonl.read(root / part.index, Row):
+            row.archive = row.archive or archive
+            if (earlier := rows.setdefault(row.id, row)) is not row:  # other scores of the same cut
+                earlier.value, earlier.fault = (earlier.value or {}) | (row.value or {}), earlier.fault or row.fault
+    return rows
 
 
 class ShardIndex:
     def __init__(self, job: Job, files: ShardFiles) -> None:
-        self._rows = {row.id: row for row in jsonl.read(job.work.root / files.index, Row)}
-        self.archive = str(job.work.root / files.archive) if files.archive else ""
-        if files.archive:
-            job.uses.add(files.archive)
+        self._rows = rows_in(job.work.root, files)
+        job.uses.update(part.archive for part in files.parts if part.archive)
 
     def row(self, cut: Cut, of_its_original: bool = False) -> Row:
         row = self._rows[cut.id.removesuffix(f"_sp{cut.speed}") if of_its_original and cut.speed != 1 else cut.id]
@@ -62,7 +82,7 @@ class ShardIndex:
 
     def array(self, row: Row, cut: Cut, frame_shift: float | None) -> StoredArray | TemporalArray:
         """As a custom field of lhotse's."""
-        array = StoredArray(storage_type="numpy_hdf5", storage_path=self.archive, storage_key=row.key, shape=row.shape)
+        array = StoredArray(storage_type="numpy_hdf5", storage_path=row.archive, storage_key=row.key, shape=row.shape)
         # With any start but the cut's own, lhotse would skip into the array.
         return (
             TemporalArray(array=array, temporal_dim=0, frame_shift=frame_shift, start=cut.start)
@@ -104,7 +124,7 @@ class StoredFeatures(msgspec.Struct):
                 start=cut.start,
                 duration=cut.duration,
                 storage_type=self.storage_type,
-                storage_path=index.archive,
+                storage_path=row.archive,
                 storage_key=row.key,
                 recording_id=cut.recording.id,
                 channels=0,
@@ -115,7 +135,7 @@ class StoredFeatures(msgspec.Struct):
 
 
 class StoredField(msgspec.Struct):
-    """A set's results of a user's step."""
+    """A set's scores, or its results of a user's step."""
 
     name: str
     files: list[ShardFiles]
@@ -123,6 +143,7 @@ class StoredField(msgspec.Struct):
     left_out: str  # a digest of the cuts that it rejected or dropped, if any
     frame_shift: float | None
     of_originals: bool  # which their speed copies share
+    keys: tuple[str, ...] = ()  # if so, a result is a dict, and each of these becomes a field
 
     def of_shard(self, shard: int) -> "StoredField":
         return msgspec.structs.replace(self, files=[self.files[shard]])
@@ -144,7 +165,10 @@ def with_fields(job: Job, fields: list[StoredField], shard: int, join: Callable[
         rows = [row_of(cut, *pair) for pair in zip(fields, indexes, strict=True)]
         if isinstance(result := join(cut), Cut):
             for field, index, row in zip(fields, indexes, rows, strict=True):
-                if (value := index.array(row, result, field.frame_shift) if row.key else row.value) is not None:
+                if field.keys:
+                    found = {key: row.value[key] for key in field.keys if row.value[key] is not None}
+                    result.custom = (result.custom or {}) | found
+                elif (value := index.array(row, result, field.frame_shift) if row.key else row.value) is not None:
                     result.custom = (result.custom or {}) | {field.name: value}
         return result
 
@@ -187,7 +211,7 @@ def write_joined(job: Job, path: Path, joiner_for: Callable[[int], Callable[[Cut
     with Accounts(job, table + job.param("set", str), taken) as accounts:
         write_cuts(job, path, keyed(joined(job, accounts, joiner_for)), taken.utterances)
     counted = (
-        (job.work.root / files.usage for files in job.param("files", list[ShardFiles]))
+        (job.work.root / part.usage for files in job.param("files", list[ShardFiles]) for part in files.parts)
         if "files" in job.task.params
         else ()
     )

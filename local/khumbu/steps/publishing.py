@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
+from khumbu.cuts.weighting import weighted
 from khumbu.engine.job import Job
 from khumbu.manifests import Cut
 from khumbu.storage import jsonl
@@ -43,8 +44,16 @@ def keyed(cuts: Iterable[Cut]) -> Iterator[KeyedLines]:
 
 def combine_manifests(job: Job) -> None:
     decode = msgspec.json.Decoder(_Named).decode
-    lines = (line for part in job.param("parts", list[str]) for line in jsonl.read_lines(job.work.root / part))
-    batches = (([decode(line).id for line in batch], batch) for batch in _in_batches(lines))
+    paths = [job.work.root / part for part in job.param("parts", list[str])]
+    batches: Iterator[KeyedLines]
+    if weights := job.settings.get("weights"):
+        cuts = (
+            weighted(jsonl.read(path, Cut), w, job.settings["seed"]) for path, w in zip(paths, weights, strict=True)
+        )
+        batches = keyed(itertools.chain.from_iterable(cuts))
+    else:
+        lines = (line for path in paths for line in jsonl.read_lines(path))
+        batches = (([decode(line).id for line in batch], batch) for batch in _in_batches(lines))
     write_cuts(job, job.path("manifest"), batches, job.param("expected", int))
     job.uses.update(job.param("uses", list[str]))
 

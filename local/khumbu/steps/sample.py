@@ -2,7 +2,8 @@
 
 A new quantizer or vocabulary makes everything built on the old one useless. So once a fit exists,
 its sample keeps its identity, the draw, for as long as at least half of it is still in the data.
-Fits rest on the draw and not on the data, which may grow or lose a few recordings.
+Fits rest on the draw and not on the data, which may grow or lose a few recordings. It is drawn from the
+selected cuts, and a later selection leaves it as it is.
 """
 
 import itertools
@@ -62,7 +63,7 @@ def sample_task(
         choice=choice(stage, settings),
         inputs={
             "training_cuts": digest(
-                [(each.digest, [shard.originals.audio for shard in each.shards]) for each in sharded]
+                [(each.digest_of_all, [shard.originals.audio for shard in each.shards]) for each in sharded]
             )
         },
         params={
@@ -83,7 +84,10 @@ def draw_sample(job: Job) -> None:
     present: dict[str, Cut] = {}
     if sample:
         members = set(itertools.chain(*sample.members.values()))
-        present = {mark: cut for cut in candidates() if (mark := _mark(cut)) in members}
+        everything = (
+            cut for each in job.param("sources", list[CutSource]) for cut in each.all_originals(job.work.root)
+        )
+        present = {mark: cut for cut in everything if (mark := _mark(cut)) in members}
         sample = sample if 2 * len(present) >= len(members) else None
     if sample is None:
         chosen = spread_over_speakers(candidates(), job.settings["num_utts"], job.settings["seed"])

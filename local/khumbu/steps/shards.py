@@ -5,6 +5,7 @@ them recomputes nothing.
 """
 
 from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import msgspec
 
 from khumbu.code.reference import Reference
 from khumbu.counts import Amount
-from khumbu.cuts.shards import CutShard, CutSource
+from khumbu.cuts.shards import CHOSEN, Chosen, CutShard, CutSource
 from khumbu.deferred import on_first_use
 from khumbu.digests import digest
 from khumbu.engine.job import Job
@@ -25,11 +26,13 @@ from khumbu.settings.values import show
 from khumbu.steps.devices import TakesAGpu
 from khumbu.steps.files import PACKED_CUTS
 from khumbu.steps.index import ShardFiles, StoredField
+from khumbu.steps.portions import MARK, PORTION, Portions
 
 with on_first_use():
     from khumbu.storage.archives import Hdf5Archive, LilcomChunkyArchive, LilcomHdf5Archive
 
 Function = Callable[[Job], None]
+SELECT, SELECTED = "select", "selected"  # a stage, and the group of its manifests
 
 
 class Storage(NamedTuple):
@@ -74,30 +77,45 @@ def extraction(
 
 
 class ShardedSet:
-    """A set's cuts as stage 3 last wrote them, with or without the speed copies."""
+    """A set's cuts as stage 3 last wrote them, with or without the speed copies, as far as they are selected."""
 
     def __init__(self, stage: Stage, name: str, copies: bool, made_by: str = "cuts") -> None:
         stamp = stage.stamps.get(made_by, stage.key(name))
         self.name, self.copies = name, copies and stamp.settings["perturb_speed"]
         self._stage, self._made_by = stage, made_by
         self._pack = stage.work.relative(PACKED_CUTS(stage.work, name, stage=made_by))
-        self.digest = stamp.outputs[self._pack].checksum + " and copies" * self.copies
         self.shards = msgspec.convert(stamp.facts["shards"], list[CutShard])
+        self.digest_of_all = stamp.outputs[self._pack].checksum + " and copies" * self.copies
+        if made_by == "cuts" and SELECT in stage.run.recipe.stages and stage.follows(SELECT):
+            stamp = join_stamp(stage.earlier(SELECT), name, SELECTED)
+        self.chosen = msgspec.convert(stamp.facts.get(CHOSEN, {}), dict[str, Chosen])
+        self.selection = digest({name: each.bits for name, each in self.chosen.items()}) if self.chosen else ""
+        self.digest = self.digest_of_all + self.selection
 
     @property
     def amount(self) -> Amount:
-        return sum((shard.selection(self.copies).amount for shard in self.shards), Amount())
+        return sum(map(self.amount_of, self.shards), Amount())
 
-    def source(self, shard: CutShard) -> CutSource:
-        return CutSource(self._pack, shard.extent, self.copies)
+    def amount_of(self, shard: CutShard) -> Amount:
+        if chosen := self.chosen.get(shard.name):
+            return chosen.everything if self.copies else chosen.originals
+        return shard.selection(self.copies).amount
+
+    def bits(self, shard: CutShard) -> int:
+        return int(self.chosen[shard.name].bits, 16) if shard.name in self.chosen else shard.all_bits
+
+    def source(self, shard: CutShard, bits: int | None = None) -> CutSource:
+        bits = self.bits(shard) if bits is None else bits
+        return CutSource(self._pack, shard.extent, self.copies, None if bits == shard.all_bits else f"{bits:x}")
 
     @property
     def sources(self) -> list[CutSource]:
         return [self.source(shard) for shard in self.shards]
 
     def fields(self) -> list[StoredField]:
-        """What the recipe's own steps before this stage have found of each cut."""
-        return [step.stored(self.name) for step in self._stage.extensions(self._made_by, (self.name,))]
+        """What the scores and the recipe's own steps before this stage have found of each cut."""
+        steps = self._stage.extensions(self._made_by, (self.name,))
+        return [field for step in steps for field in step.stored(self.name)]
 
 
 class Shards:
@@ -116,38 +134,60 @@ class Shards:
         archives: Path | None = None,
         suffix: str = ".h5",
         of_text: bool = False,
-        of_shard: Callable[[int], tuple[dict[str, str], dict[str, Any]]] | None = None,  # more inputs and params
+        # More inputs and params, given a shard's place and the bits of the task's cuts.
+        of_shard: Callable[[int, int], tuple[dict[str, str], dict[str, Any]]] | None = None,
         revise: Callable[[Task], Task] = lambda task: task,  # such as to give it a version
+        layers: tuple[int, ...] = (),  # if a cut has several results, of which these are wanted; each has its own bits
+        lent: tuple[dict[str, str], dict[str, str]] = ({}, {}),  # inputs and params, where a part has results
+        is_summed: bool = False,  # a task's result is of all its cuts together, so it must have just the selected ones
     ) -> None:
         self._stage, self.cuts = stage, cuts
         self.group = f"{variant}/{stage.key(cuts.name)}".lstrip("/")
-        self.tasks, chosen, reference = [], choice(stage, settings, inputs), Reference.to(function)
-        for place, shard in enumerate(cuts.shards):
-            more_inputs, more_params = of_shard(place) if of_shard else ({}, {})
-            selection = shard.selection(cuts.copies)
-            own = {"text": shard.text} if of_text else {"audio": selection.audio}
+        chosen, reference, portions = (
+            choice(stage, settings, inputs),
+            Reference.to(function),
+            Portions(stage, self.group),
+        )
+
+        def task_for(place: int, shard: CutShard, portion: int) -> Task:
+            bits, selection = shard.in_any_layer(portion), shard.selection(cuts.copies)
+            more_inputs, more_params = of_shard(place, bits) if of_shard else ({}, {})
+            own, name = {"text": shard.text} if of_text else {"audio": selection.audio}, shard.name
+            if layers or portion != shard.all_bits:
+                own[PORTION] = f"{portion:x}"
+                name += MARK + digest(own[PORTION])[:8]
             task = stage.task(
-                f"{self.group}/{SHARDS}/{shard.name}",
+                f"{self.group}/{SHARDS}/{name}",
                 cuts.name,
                 reference,
                 settings=settings,
-                inputs=own | (inputs or {}) | more_inputs,
-                params={"cuts": cuts.source(shard)} | (params or {}) | more_params,
-                seconds=selection.seconds,
+                inputs=own | (inputs or {}) | more_inputs | lent[0],
+                params={"cuts": cuts.source(shard, bits)} | (params or {}) | more_params | lent[1],
+                seconds=selection.seconds * (bits.bit_count() / shard.originals.utterances),
                 choice=chosen,
             )
-            self.tasks.append(with_files(stage, revise(task), archives, suffix))
+            return with_files(stage, revise(task), archives, suffix)
 
-    @property
+        self._portions: list[dict[int, Task]] = []
+        for place, shard in enumerate(cuts.shards):
+            wanted = sum(cuts.bits(shard) << layer * shard.originals.utterances for layer in layers or (0,))
+            own = partial(task_for, place, shard)
+            exact = {wanted: own(wanted)} if is_summed and wanted else {}
+            self._portions.append(exact if is_summed else portions.cover(shard.name, wanted, shard.all_bits, own))
+        self.tasks = [task for each in self._portions for task in each.values()]
+
+    @cached_property
     def files(self) -> list[ShardFiles]:
-        return [task.params["files"] for task in self.tasks]
+        return [ShardFiles.of([task.params["files"] for task in each.values()]) for each in self._portions]
 
     @property
     def digest(self) -> str:
         return digest([self._stage.stamps.of(task).outputs for task in self.tasks])
 
-    def digest_of(self, place: int) -> str:
-        return self._stage.stamps.of(self.tasks[place]).digest
+    def digest_of(self, place: int, bits: int) -> str:
+        """Of those cuts' results, so that it stays as other cuts of the shard are computed."""
+        shard, portions = self.cuts.shards[place], self._portions[place].items()
+        return "".join(self._stage.stamps.of(task).digest for own, task in portions if shard.in_any_layer(own) & bits)
 
     def join(
         self,
@@ -210,6 +250,10 @@ def fields_input(fields: list[StoredField]) -> dict[str, str]:
 
 def join_stamp(stage: Stage, set_name: str, variant: str = "") -> Stamp:
     return stage.stamps.get(stage.info.name, f"{variant}/{stage.key(set_name)}/manifest".lstrip("/"))
+
+
+def has_joined(stage: Stage, set_name: str, variant: str = "") -> bool:
+    return bool(stage.stamps.find(stage.info.name, f"{variant}/{stage.key(set_name)}/manifest".lstrip("/")))
 
 
 def order_settings(stage: Stage, set_name: str) -> dict[str, Any]:

@@ -123,3 +123,11 @@ def stored_checksum(path: Path, key: str) -> int:
 
     with h5py.File(path, locking=False) as hdf5:
         return zlib.crc32(hdf5[key][()].tobytes())
+
+
+def load_dataset(path: str, key: str) -> Array:
+    import h5py
+
+    with h5py.File(path, locking=False) as hdf5:
+        array: Array = hdf5[key][()]
+    return array

@@ -45,11 +45,12 @@ class Catalogue:
             segment.fault = f"duplicate id: {row.source} repeats {first[0]}"
         # Rows without audio are kept apart from any recording of the same name.
         recording = row.recording if row.path is not None else f"{segment.id} "
-        values = set_name, recording, segment.start, segment.id, row.path, row.channel, msgspec.json.encode(row)
+        place = f"{row.path}#{row.member.place}" if row.member else row.path
+        values = set_name, recording, segment.start, segment.id, place, row.channel, msgspec.json.encode(row)
         self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
     def _name_recording(self, row: Row, set_name: str) -> None:
-        audio, stated = digest([row.path, row.channel, row.command]), row.recording
+        audio, stated = digest([row.path, row.channel, row.command, *filter(None, [row.member])]), row.recording
         row.recording = stated or id_from_path(row.path or "") + ("" if row.channel is None else f"-ch{row.channel}")
         first = self._claim("recordings", set_name, row.recording, audio, row.source)
         if first and first[0] != audio and stated:
@@ -106,4 +107,4 @@ class Catalogue:
         for name, group in itertools.groupby(self._db.execute(query, (set_name,)), key=lambda found: found[0]):
             first, *others = (decode(data) for _, data in group)
             segments = [row.segment for row in (first, *others)]
-            yield Entry(name, first.path, segments, first.declared_seconds, first.channel, first.command)
+            yield Entry(name, first.path, segments, first.declared_seconds, first.channel, first.command, first.member)

@@ -65,7 +65,7 @@ def recognise(names: Sequence[str], options: ReadingOptions) -> Columns:
 def describe_columns(columns: Columns, names: Sequence[str], word: str = "") -> str:
     unused = ", ".join(word + name for name in names if name and name not in columns.values())
     return ", ".join(f"{field} from {word}{name}" for field, name in columns.items()) + (
-        f"; unused: {unused}" if unused else ""
+        f"; other columns: {unused}" if unused else ""
     )
 
 

@@ -56,7 +56,7 @@ class Read(NamedTuple):
 
 class CustomCorpus(Corpus):
     prefix = "custom"
-    may_hold_copies = True
+    may_hold_copies = has_fields = True
 
     @property
     def _given(self) -> Path:
@@ -133,7 +133,7 @@ class CustomCorpus(Corpus):
         whole_files = []
         for entry in self.entries(set_name):
             for segment in entry.segments:
-                if segment.end is not None or entry.path is None or entry.command:
+                if segment.end is not None or entry.path is None or entry.command or entry.member:
                     yield max(0.0, (segment.end or 0.0) - segment.start)
                 else:
                     whole_files.append(os.path.join(self.folder, entry.path))

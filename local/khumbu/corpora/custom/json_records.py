@@ -48,6 +48,8 @@ def first_keys(folder: Path, name: str, texts: TextFiles) -> list[str]:
 
 
 class JsonTable:
+    form = "JSON records"
+
     def __init__(self, reading: Reading, name: str) -> None:
         self.name, self._reading = name, reading
         self._head = [
@@ -67,7 +69,7 @@ class JsonTable:
         return bool(self._columns.keys() & {"text", "text_path"})
 
     def describe(self) -> str:
-        return f"JSON records: {describe_columns(self._columns, self._keys)}"
+        return f"{self.form}: {describe_columns(self._columns, self._keys)}"
 
     def rows(self) -> Iterator[Row]:
         reading = self._reading
@@ -90,10 +92,10 @@ class JsonTable:
     def _records(self) -> Iterator[tuple[str, dict[str, str] | str]]:
         """Numbers stay as they were written, since one may be a text."""
         for source, record in json_records(self._reading.folder, self.name, self._reading.texts, parse_float=str):
-            yield source, record if isinstance(record, str) else dict(_cells(record))
+            yield source, record if isinstance(record, str) else dict(cells_of(record))
 
 
-def _cells(record: Record) -> Iterator[tuple[str, str]]:
+def cells_of(record: Record) -> Iterator[tuple[str, str]]:
     for key, value in record.items():
         yield key, _as_cell(value)
         for inner, each in value.items() if isinstance(value, dict) else ():

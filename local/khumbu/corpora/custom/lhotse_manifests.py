@@ -9,14 +9,20 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from khumbu.corpora.corpus import Segment
+from khumbu.corpora.custom.embedded import recording_in
 from khumbu.corpora.custom.json_records import json_records
 from khumbu.corpora.custom.locating import Ambiguous
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.rows import Row, faulty
 from khumbu.corpora.custom.set_names import SetNames, as_set_name, role_word
+from khumbu.corpora.fields import SPEED_COPIES, is_a_speed_copy, plain_values
+from khumbu.corpora.files import is_audio
+from khumbu.corpora.members import Member, tar_members
+from khumbu.errors import UserError
 from khumbu.manifests import AlignmentItem, Source
 
 T = TypeVar("T")
+_NOT_FIELDS = ("tokens", "dataloading_info", "shard_origin", "shar_epoch")
 
 
 class _Recording(msgspec.Struct):
@@ -47,6 +53,7 @@ class _Cut(msgspec.Struct):
     recording: _Recording
     channel: int | list[int] | None = None
     supervisions: list[_Supervision] = []
+    custom: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,7 @@ class LhotseManifests:
 
     def __init__(self, reading: Reading, names: list[str], supervisions: list[str] | None) -> None:
         self.name, self._reading, self._names, self._supervisions = ", ".join(names), reading, names, supervisions
+        self._in_the_shar: dict[str, tuple[str, Member]] = {}
 
     def describe(self) -> str:
         if self._supervisions is None:
@@ -106,7 +114,8 @@ class LhotseManifests:
                     yield faulty(str(record.get("id", "")), source, fault, set_name)
 
     def rows(self) -> Iterator[Row]:
-        return self._cut_rows() if self._supervisions is None else self._recording_rows(self._supervisions)
+        yield from self._cut_rows() if self._supervisions is None else self._recording_rows(self._supervisions)
+        self._in_the_shar.clear()
 
     def _cut_rows(self) -> Iterator[Row]:
         for found in self._read(self._names, _Cut):
@@ -114,12 +123,17 @@ class LhotseManifests:
                 yield found
                 continue
             cut = found.record
+            fields = {name: each for name, each in plain_values(cut.custom).items() if name not in _NOT_FIELDS}
+            if is_a_speed_copy(cut.id, fields):
+                yield Row(Segment(cut.id, dropped=SPEED_COPIES), found.source, None, found.set)
+                continue
             for supervision in cut.supervisions or [
                 _Supervision(cut.id, cut.recording.id, 0.0, cut.duration, cut.channel or 0)
             ]:
                 if isinstance(cut.channel, int):  # what the cut loads, whatever its supervision spans
                     supervision.channel = cut.channel
-                row = self._row(found, cut.recording, supervision, cut.start)
+                supervision.custom = fields | (supervision.custom or {}) or None
+                row = self._row(found, cut.recording, supervision, cut.start, cut.id)
                 if supervision.start < -0.01:
                     row.segment.dropped = "supervisions that begin before their cut, in the window before it"
                 yield row
@@ -151,21 +165,25 @@ class LhotseManifests:
                     found, recording, _Supervision(recording.id, recording.id, 0.0, recording.duration, channels)
                 )
 
-    def _row(self, where: _Found[Any], recording: _Recording, supervision: _Supervision, offset: float = 0.0) -> Row:
+    def _row(
+        self, where: _Found[Any], recording: _Recording, supervision: _Supervision, offset: float = 0.0, cut: str = ""
+    ) -> Row:
         transforms = {transform.get("name") for transform in recording.transforms} - {"Resample"}
         if transforms:
-            why = "speed copies, which --perturb-speed makes again" if transforms == {"Speed"} else "augmented copies"
+            why = SPEED_COPIES if transforms == {"Speed"} else "augmented copies"
             return Row(Segment(supervision.id, dropped=why), where.source, None, where.set)
         wanted = {supervision.channel} if isinstance(supervision.channel, int) else set(supervision.channel)
         file = next((each for each in recording.sources if wanted <= set(each.channels)), None)
-        if file is None or file.type != "file":
+        if file is None or file.type not in ("file", "shar"):
             return faulty(supervision.id, where.source, "its channels do not lie in one audio file", where.set)
         if 1 < len(wanted) < len(file.channels):
             return faulty(
                 supervision.id, where.source, "it has some of its file's channels; give it one or all", where.set
             )
         try:
-            path = self._reading.locator.locate(file.source, where.file)
+            path = (
+                self._shar(where.file) if file.type == "shar" else self._reading.locator.locate(file.source, where.file)
+            )
             alignment = {kind: list(map(_item, items)) for kind, items in (supervision.alignment or {}).items()}
         except (Ambiguous, msgspec.ValidationError) as error:
             return faulty(supervision.id, where.source, str(error), where.set)
@@ -183,10 +201,27 @@ class LhotseManifests:
             supervision.custom,
             alignment or None,
         )
-        name, channel = recording.id, None
+        name, channel, member = recording.id, None, None
+        if file.type == "shar":
+            if cut not in self._in_the_shar:
+                return faulty(supervision.id, where.source, f"its audio is not in {path}", where.set)
+            name, member = self._in_the_shar[cut]
         if len(wanted) == 1 and sum(len(each.channels) for each in recording.sources) > 1:
             name, channel = f"{name}-ch{min(wanted)}", file.channels.index(min(wanted))
-        return Row(segment, where.source, path, where.set, name, recording.duration, channel)
+        return Row(segment, where.source, path, where.set, name, recording.duration, channel, member=member)
+
+    def _shar(self, cuts: str) -> str:
+        """The tar with that manifest's audio."""
+        name = re.sub(r"cuts(\.[^/]*)?\.jsonl(\.gz)?$", r"recording\1.tar", cuts)
+        if not name.endswith(".tar") or not (self._reading.folder / name).is_file():
+            raise UserError(f"{self._reading.folder / cuts} is of a Shar, and has no recording tar beside it.")
+        if not self._in_the_shar:
+            audio = (pair for pair in tar_members(self._reading.folder / name) if is_audio(pair[0]))
+            self._in_the_shar |= {
+                key.rpartition(".")[0]: (recording_in(name, number), member)
+                for number, (key, member) in enumerate(audio)
+            }
+        return name
 
 
 def _item(item: list[Any] | dict[str, Any]) -> AlignmentItem:

@@ -25,7 +25,7 @@ class MixedForms:
             is_first = row.path not in listed
             listed.add(row.path)
             self._used.add(row.segment.text_path or "")
-            needs_text = row.segment.text is None and not (row.segment.text_path or row.segment.fault)
+            needs_text = row.segment.text is None and not (row.member or row.segment.text_path or row.segment.fault)
             yield from self._with_text(row) if is_first and needs_text else self._texts.filled(row)
         # A command's files cannot be told from the rest.
         for audio in self._transcripts if not self._reading.options.allow_commands else ():

@@ -19,13 +19,16 @@ from khumbu.corpora.custom.tables import Table
 from khumbu.corpora.custom.texts_beside import TextsBeside
 from khumbu.corpora.custom.timed_files import is_timed
 from khumbu.corpora.custom.transcript_files import is_transcript, pairs, stem_of
+from khumbu.corpora.custom.webdataset import WebDatasetShard
 from khumbu.corpora.files import is_audio, walk
 from khumbu.errors import UserError
 
 _JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 _TABLE = re.compile(r"\.(csv|tsv|psv|tab)(\.gz)?$", re.IGNORECASE)
 _MAYBE_TABLE = re.compile(r"\.(txt|lst|list)$|(^|/)text$", re.IGNORECASE)
-_SPREADSHEET = re.compile(r"\.(xlsx?|ods|numbers|parquet)$", re.IGNORECASE)
+_SPREADSHEET = re.compile(r"(^|/)(?!~\$)[^/]*\.(xls[xm]?|ods)$", re.IGNORECASE)  # ~$ starts Excel's lock file
+_PARQUET = re.compile(r"\.parquet$", re.IGNORECASE)
+_TAR, _PACKED_TAR = re.compile(r"\.tar$", re.IGNORECASE), re.compile(r"\.(tar\.(gz|bz2|xz)|tgz)$", re.IGNORECASE)
 _ANNOTATION = re.compile(r"\.(json|srt|vtt|textgrid|eaf|stm|ctm|trs|cha|xml)$", re.IGNORECASE)
 # Common Voice's other lists: of clips that failed review or have had none, and of their lengths.
 _NOT_FOR_USE = ("invalidated.tsv", "other.tsv", "clip_durations.tsv")
@@ -67,7 +70,7 @@ class Recogniser:
     def recognise(self) -> Recognised:
         forms = {"kaldi": self._kaldi, "lhotse": self._lhotse, "table": self._tables, "transcripts": self._transcripts}
         wanted = self._options.corpus_format
-        for form, attempt in forms.items():
+        for form, attempt in (*forms.items(), *self._binary_forms()):
             if wanted in (None, form) and (found := attempt()).sources:
                 return found
         if wanted not in (None, "audio"):
@@ -75,8 +78,34 @@ class Recogniser:
         if not wanted:
             self._refuse_unread_text()
         if not self._has_audio:
+            for name in filter(_PACKED_TAR.search, self._names):
+                raise UserError(f"{self._folder / name} is compressed. Unpack it; of a WebDataset, keep the plain tar.")
             raise UserError(f"{self._folder} holds no audio files, tables, wav.scp or lhotse manifests.")
         return Recognised([AudioTree(self._reading, None)])
+
+    def _binary_forms(self) -> list[tuple[str, Callable[[], Recognised]]]:
+        """They come last, since what has been exported or unpacked from them may lie beside them."""
+        return [("table", self._spreadsheets), ("parquet", self._parquet), ("webdataset", self._webdataset)]
+
+    def _spreadsheets(self) -> Recognised:
+        if not (names := list(filter(_SPREADSHEET.search, self._names))):
+            return Recognised([])
+        from khumbu.corpora.custom.spreadsheets import sheets_of
+
+        sheets = [sheet for name in names for sheet in sheets_of(self._reading, name) if sheet.is_recognised]
+        return Recognised(list(sheets), [name for name in names if name not in {sheet.name for sheet in sheets}])
+
+    def _parquet(self) -> Recognised:
+        if not (names := list(filter(_PARQUET.search, self._names))):
+            return Recognised([])
+        from khumbu.corpora.custom.parquet import parquet_source
+
+        found = {name: parquet_source(self._reading, name) for name in names}
+        return Recognised([each for each in found.values() if each], [name for name in names if not found[name]])
+
+    def _webdataset(self) -> Recognised:
+        names = filter(_TAR.search, self._names) if self._options.corpus_format or not self._has_audio else ()
+        return Recognised([WebDatasetShard(self._reading, name) for name in names])
 
     def all_listings(self) -> Recognised:
         """Of every form that lists recordings."""
@@ -96,6 +125,8 @@ class Recogniser:
         stems = {stem_of(name) for name, _ in walk(self._folder) if is_audio(name)} if not self._only else set()
         # Whisper writes a table beside each recording too.
         others = [name for name in self._names if stem_of(name.rpartition(".")[0]) not in stems]
+        for form, attempt in self._binary_forms():
+            sources = sources or (attempt().sources if self._options.corpus_format in (None, form) else [])
         if not sources and not self._options.corpus_format:
             self._refuse_unread_tables(others)
         if not (sources or self._has_audio):
@@ -104,10 +135,11 @@ class Recogniser:
 
     def other_files(self) -> Iterator[str]:
         """Those that are neither audio nor of a kind that is read as text."""
-        kinds = _JSON.search, _TABLE.search, _MAYBE_TABLE.search, is_transcript, is_timed
+        patterns = _JSON, _TABLE, _MAYBE_TABLE, _SPREADSHEET, _PARQUET, _TAR
         kaldi = {os.path.dirname(name) for name in self._names if os.path.basename(name) == "wav.scp"}
         names = (name for name in self._names if os.path.dirname(name) not in kaldi)
-        return (name for name in names if not any(is_of(name) for is_of in kinds))
+        names = (name for name in names if not (is_transcript(name) or is_timed(name)))
+        return (name for name in names if not any(pattern.search(name) for pattern in patterns))
 
     def _refuse_unread_text(self) -> None:
         """Taking such a corpus for untranscribed audio would lose its text without a word."""
@@ -127,8 +159,10 @@ class Recogniser:
     def _refuse_unread_tables(self, names: list[str]) -> None:
         for name in names:
             path = self._folder / name
-            if _SPREADSHEET.search(name):
-                raise UserError(f"{path} is not a text file. Export it as CSV.{_OTHERWISE}")
+            if name.lower().endswith(".numbers"):
+                raise UserError(f"{path} is in a form that only Numbers reads. Export it as CSV.{_OTHERWISE}")
+            if _SPREADSHEET.search(name) or _PARQUET.search(name):
+                raise UserError(f"{path} has no column that names audio files. Give --path-column.{_OTHERWISE}")
             if _TABLE.search(name) or name == self._only or (_JSON.search(name) and not name.endswith(".json")):
                 first = next((line.strip() for line in self._texts.lines(path) if line.strip()), "")
                 if not first:
@@ -188,7 +222,8 @@ class Recogniser:
         tables: list[Table | JsonTable] = [JsonTable(self._reading, name) for name in self._json_kinds]
         tables += [Table(self._reading, name) for name in names if _TABLE.search(name)]
         if not any(table.is_recognised for table in tables) and not self._has_transcripts:
-            others = [name for name in names if _MAYBE_TABLE.search(name) or name == self._only]
+            is_binary = any(each.search(self._only or "") for each in (_SPREADSHEET, _PARQUET, _TAR))
+            others = [name for name in names if _MAYBE_TABLE.search(name) or (name == self._only and not is_binary)]
             if any(Table(self._reading, name).is_recognised for name in others[:_MOST_TEXT_FILES_TRIED]):
                 tables += [Table(self._reading, name) for name in others]
         usable = [table for table in tables if table.is_recognised]

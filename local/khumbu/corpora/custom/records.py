@@ -11,6 +11,7 @@ from khumbu.corpora.custom.rows import Row, faulty
 from khumbu.corpora.custom.set_names import as_set_name, is_plain_set_name, role_of
 from khumbu.corpora.custom.timed_text import has_times
 from khumbu.corpora.custom.times import parse_seconds
+from khumbu.corpora.fields import OF_THE_TEXT, field_name, typed
 from khumbu.errors import UserError
 
 
@@ -53,6 +54,7 @@ class RowMaker:
             speaker=given.get("speaker"),
             language=given.get("language"),
             gender=given.get("gender"),
+            custom=self._fields(record, columns) or None,
             fault=self._fault_of_text(cells.get("text"), source),
         )
         if "text_path" in given and not segment.text:
@@ -63,6 +65,14 @@ class RowMaker:
         declared = times.get("duration") if segment.end is None else None
         set_name = set_name or self._reading.sets.of_folders(path)
         return Row(segment, source, path, set_name, declared_seconds=declared, channel=channel)
+
+    def _fields(self, record: Mapping[str, str], columns: Columns) -> dict[str, object]:
+        others = ((field_name(name), cell.strip()) for name, cell in record.items() if name not in columns.values())
+        return {
+            name: cell if name in OF_THE_TEXT else typed(cell, self._decimal_comma)
+            for name, cell in others
+            if name and cell not in ABSENT
+        }
 
     def _channel(self, label: str, path: str, source: str) -> int | None:
         header = self._reading.header(path)

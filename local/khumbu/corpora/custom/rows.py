@@ -6,6 +6,7 @@ import msgspec
 
 from khumbu.corpora.corpus import Segment
 from khumbu.corpora.files import is_audio
+from khumbu.corpora.members import Member
 
 
 class Row(msgspec.Struct, omit_defaults=True, gc=False):
@@ -19,6 +20,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     declared_seconds: float | None = None
     channel: int | None = None
     command: str | None = None
+    member: Member | None = None
 
 
 def faulty(name: str, source: str, fault: str, set_name: str | None = None) -> Row:

@@ -4,9 +4,11 @@ import csv
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 from khumbu.corpora.custom.columns import NO_COLUMN, Columns, describe_columns, recognise, require_named
 from khumbu.corpora.custom.headerless import are_alike, columns_by_content
@@ -41,11 +43,19 @@ def _cells(line: str, separator: str) -> list[str]:
     return cells
 
 
+class Sheet(NamedTuple):
+    title: str
+    set: str | None
+    lines: Callable[[], Generator[str, None, None]]  # of CSV
+
+
 class Table:
-    def __init__(self, reading: Reading, name: str) -> None:
+    def __init__(self, reading: Reading, name: str, sheet: Sheet | None = None) -> None:
         self.name, self._path, self._reading, self._options = name, reading.folder / name, reading, reading.options
         csv.field_size_limit(MAX_LINE_CHARACTERS)
-        with closing(reading.texts.lines(self._path)) as lines:
+        self._sheet, self._lines = sheet, sheet.lines if sheet else partial(reading.texts.lines, self._path)
+        self._separators = [","] if sheet else list(_SEPARATORS)
+        with closing(self._lines()) as lines:
             head = list(itertools.islice(lines, SAMPLE_ROWS))
         self._layout = self._with_header(head[:_LINES_TO_FIND_A_HEADER]) or self._without_header(head)
 
@@ -62,6 +72,8 @@ class Table:
         fields = describe_columns(
             self._layout.columns, self._layout.names, "" if self._layout.has_header else "column "
         )
+        if self._sheet:
+            return f"the sheet {self._sheet.title}: {fields}"
         return f"a table with {_SEPARATORS.get(self._layout.separator, 'spaces')}: {fields}"
 
     def _is_audio(self, cell: str) -> bool:
@@ -73,7 +85,7 @@ class Table:
     def _with_header(self, head: list[str]) -> _Layout | None:
         """The line and separator that give the most known columns; the first such line, past any title."""
         best: _Layout | None = None
-        for (number, line), separator in itertools.product(enumerate(head), _SEPARATORS):
+        for (number, line), separator in itertools.product(enumerate(head), self._separators):
             names = _cells(line, separator)
             columns = recognise(names, self._options)
             # A row whose text is `file` or `audio` is no header.
@@ -92,7 +104,7 @@ class Table:
 
     def _without_header(self, head: list[str]) -> _Layout | None:
         """As LJSpeech has it: a column of files or their names; or, as Kaldi's `text`, a name and a space."""
-        for separator in (*_SEPARATORS, " "):
+        for separator in (*self._separators, *[" "] * (not self._sheet)):
             rows = [(number, cells) for number, line in enumerate(head) if len(cells := _cells(line, separator)) > 1]
             # Numbers in front of paths are an index, even where files are named by number.
             place = int(separator != " " and _share([is_audio(c[1]) and not is_audio(c[0]) for _, c in rows]) > 0.5)
@@ -129,9 +141,10 @@ class Table:
         sample = [_record(layout, cells) for _, cells in head if len(cells) <= len(layout.names)]
         layout.columns = settled(layout.columns, sample, self._reading, self.name)
         make_row = RowMaker(self.name, self._reading, decimal_comma=layout.separator != ",")
+        make_row.set = (self._sheet and self._sheet.set) or make_row.set
         width, text_is_last = len(layout.names), layout.names[-1] == layout.columns.get("text")
         for number, cells in itertools.chain(head, records):
-            source = f"{self.name}:{number}"
+            source = f"{self.name}{f', {self._sheet.title}' if self._sheet else ''}:{number}"
             if len(cells) > width and text_is_last:
                 cells[width - 1 :] = _as_one_text(cells[width - 1 :], layout)
             if len(cells) > width:
@@ -142,7 +155,7 @@ class Table:
 
     def _records(self, layout: _Layout) -> Records:
         def lines() -> Iterator[tuple[int, str]]:
-            return itertools.islice(enumerate(self._reading.texts.lines(self._path), 1), layout.skip, None)
+            return itertools.islice(enumerate(self._lines(), 1), layout.skip, None)
 
         width, path = len(layout.names), layout.names.index(layout.columns["path"])
         text = layout.names.index(layout.columns["text"]) if "text" in layout.columns else None

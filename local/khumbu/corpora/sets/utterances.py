@@ -93,7 +93,7 @@ def _columns(entry: Listed, audio: Checked, number: int, folder: int, seed: int)
         speaker = 0 if segment.speaker in (*_NO_SPEAKER, segment.id) else rank(str(segment.speaker), seed)
         places.append((number, folder, speaker, start, end))
         usable.append(is_usable)
-    file = rank(os.path.splitext(entry.path)[0]) if entry.path and not entry.command else 0
+    file = rank(os.path.splitext(entry.path)[0]) if entry.path and not (entry.command or entry.member) else 0
     recording = rank(entry.id, seed), (samples and rank(samples)) or 0, file
     return (
         np.array(rows, UTTERANCE).tobytes(),

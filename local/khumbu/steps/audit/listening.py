@@ -14,6 +14,7 @@ from khumbu.audit.findings import Finding
 from khumbu.audit.signal import PIECE, RATE, Signal
 from khumbu.engine.job import Job
 from khumbu.manifests import Supervision
+from khumbu.scores.pace import letters_a_second
 from khumbu.steps.index import index_output
 from khumbu.steps.shards import cuts_of
 from khumbu.steps.text.profile import language_in
@@ -23,7 +24,6 @@ from khumbu.text.languages import language_or_unknown
 LONGEST_SCORED_SECONDS = 120  # aligning takes memory in proportion to its square
 _LETTERS_A_SECOND = 2, 30
 _LEAST_SECONDS_TO_BE_SLOW = 3
-_FIRST_SYLLABIC = "\u3040"  # from kana on, a character is about three letters long
 
 _Scorer = Callable[[Finding, Floats, Supervision], None]
 
@@ -50,7 +50,7 @@ def _audit(clip: Clip, score: _Scorer | None) -> Finding:
     finding = Finding(cut.id, flags=signal.flags, fingerprint=signal.fingerprint)
     if not (text := cut.supervisions[0].spoken_text):
         return finding
-    pace = sum(3 if letter >= _FIRST_SYLLABIC else 1 for letter in text if letter.isalnum()) / cut.duration
+    pace = letters_a_second(text, cut.duration)
     if pace > _LETTERS_A_SECOND[1] or (pace < _LETTERS_A_SECOND[0] and cut.duration > _LEAST_SECONDS_TO_BE_SLOW):
         finding.flags.append("speaking rate")
     if not pieces:

@@ -13,6 +13,7 @@ from khumbu.audio.layout import contents_digest, layout_of
 from khumbu.corpora.checked import Checked, contents_of
 from khumbu.corpora.corpus import POOL, SETS
 from khumbu.corpora.listed import Listed, ListedAudio
+from khumbu.corpora.members import Member, bytes_of
 from khumbu.digests import digest
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
@@ -57,7 +58,7 @@ def _check(job: Job, item: ListedAudio, earlier: Checked | None) -> Checked:
         else:
             checked, path = _measure(job, item, path)
     except BadAudio as fault:
-        return Checked(fault=f"{item.command or item.path}: {fault}")
+        return Checked(fault=f"{item.command or item.path}{f', {item.id}' * bool(item.member)}: {fault}")
     checked.state = item.state
     if isinstance(item, Listed) and checked.heard_spans != (spans := digest(item.spans)):
         checked.heard, checked.heard_spans = listen(path, item.spans), spans
@@ -82,8 +83,9 @@ def _measure(job: Job, item: ListedAudio, path: str) -> tuple[Checked, str]:
             checked = Checked(item.id, contents=contents_of(item, job.param("folder", str)))
             audio.take_output(item.command, path)
         else:
+            path = _taken_out(job, item.member, path, target) if item.member else path
             checked = Checked(item.id, contents=(layout := layout_of(path)).digest)
-            audio.take(path, layout)
+            audio.take(path, layout, name=f"member{item.member.ending}" if item.member else path)
         checked.identity = digest([checked.contents, item.channel, item.command])
         checked.sampling_rate, checked.num_samples = audio.sampling_rate, audio.num_samples
         try:
@@ -91,15 +93,26 @@ def _measure(job: Job, item: ListedAudio, path: str) -> tuple[Checked, str]:
                 checked.num_samples = audio.write_flac(Path(path := str(job.output(target))))
                 checked.converted, checked.is_repaired = job.work.relative(target), audio.is_repaired
                 checked.note = f"{audio.why}, converted into data/audio"
+            elif item.member:
+                target = target.with_suffix(item.member.ending)
+                checked.converted, checked.note = job.work.relative(target), "recordings unpacked into data/audio"
+                os.replace(path, path := str(job.output(target)))
             if item.command:  # which may read more than the files that it names, or draw on chance
                 checked.identity += contents_digest(path)[:16]
             if checked.num_samples <= _LONGEST_TRIED_FOR_SILENCE * checked.sampling_rate:
                 checked.is_silent = is_silent(path)
         except BadAudio:
-            if audio.why:
+            if audio.why or item.member:
                 job.withdraw(target)
             raise
     return checked, path
+
+
+def _taken_out(job: Job, member: Member, container: str, target: Path) -> str:
+    if not (data := bytes_of(container, member)):
+        raise BadAudio("its audio is empty")
+    (path := job.scratch(target)).write_bytes(data)
+    return str(path)
 
 
 def _place_for_conversion(job: Job, item: ListedAudio) -> Path:

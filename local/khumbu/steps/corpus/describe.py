@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from khumbu.corpora.checked import Checked
 from khumbu.corpora.corpus import Segment
+from khumbu.corpora.fields import OF_THE_TEXT, plain_values
 from khumbu.corpora.listed import Listed
 from khumbu.counts import Amount
 from khumbu.engine.accounts import Accounts
@@ -26,7 +27,7 @@ _LONG_SECONDS = 120
 
 def write_manifests(job: Job) -> None:
     name, folder = job.param("set", str), job.param("folder", str)
-    part = job.param("part", Part)
+    part, fields = job.param("part", Part), set[str]()
     job.facts |= {"folder": folder, "part": part, released.BY_CONTENTS: True}
     with (
         Accounts(job, name, Amount()) as accounts,
@@ -50,9 +51,12 @@ def write_manifests(job: Job) -> None:
                 if audio.note:
                     accounts.note(audio.note)
                 supervisions.write_all(kept)
+                if job.task.params["has_fields"]:
+                    fields.update(name for each in kept if each.custom for name in plain_values(each.custom))
                 ids = [entry.id, *(each.id for each in kept)]
                 if "_sp" in "".join(ids) and any(apart_from_copies(each) != each for each in ids):
                     job.facts["ids_like_copies"] = True
+    job.facts["fields"] = sorted(fields - OF_THE_TEXT)
 
 
 def _own_entries(job: Job, entries: Entries) -> Entries:

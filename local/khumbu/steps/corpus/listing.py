@@ -53,7 +53,7 @@ def list_part(job: Job) -> None:
 
 
 def _with_status(entry: Entry, folder: str) -> Listed:
-    item = Listed(entry.id, entry.path, channel=entry.channel, command=entry.command)
+    item = Listed(entry.id, entry.path, channel=entry.channel, command=entry.command, member=entry.member)
     item.segments, item.declared_seconds = entry.segments, entry.declared_seconds
     for path in entry.files(folder):
         if status := file_status(os.path.join(folder, path)):
@@ -63,4 +63,5 @@ def _with_status(entry: Entry, folder: str) -> Listed:
 
 
 def _share_of_a_shard(item: Listed) -> float:
-    return max(1 / _FILES_A_SHARD, (item.size or 0) / BYTES_A_SHARD, len(item.segments) / _SEGMENTS_A_SHARD)
+    size = item.member.size if item.member else item.size or 0
+    return max(1 / _FILES_A_SHARD, size / BYTES_A_SHARD, len(item.segments) / _SEGMENTS_A_SHARD)

@@ -177,7 +177,7 @@ class ManifestsPlan:
             write_manifests,
             inputs=inputs,
             params={"set": name, "folder": folder, "part": parts[place], "fates": fates}
-            | {"is_training": name in self.settings.train_sets},
+            | {"is_training": name in self.settings.train_sets, "has_fields": self.corpus.has_fields},
             version=_VERSION,
         )
 

@@ -12,6 +12,7 @@ from khumbu.engine.inputs import CODE
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import Stamps
 from khumbu.steps.files import DOWNLOADS, OVERVIEW, SUPERVISIONS
+from khumbu.steps.parts.sets import part_sets
 
 DIVISION, RECORDING = "division", "earlier_sets"  # stage 1's tasks on the pool
 FILES = "corpus_files"  # among a task's inputs
@@ -30,7 +31,7 @@ def corpus_of(run: Run) -> Corpus:
         reader = IcefallManifests if settings.fbank_dir and not settings.corpus_dir else run.recipe.corpus
         values = {each.name: getattr(settings, each.name, None) for each in dataclasses.fields(ReadingOptions)}
         values |= {"prefix": work.prefix, "own": {name: getattr(settings, name) for name in reader.takes}}
-        earlier = Earlier(DOWNLOADS(work), OVERVIEW(work), SUPERVISIONS(work, "dev"), division)
+        earlier = Earlier(DOWNLOADS(work), OVERVIEW(work), SUPERVISIONS(work, "dev"), division, part_sets(run))
         run.memory[key] = reader(ReadingOptions(**values), earlier)  # type: ignore[arg-type]
     corpus: Corpus = run.memory[key]
     return corpus

@@ -1,15 +1,18 @@
-"""The utterances that the user asks to leave out: by a list of ids, or by the audit's score."""
+"""The utterances that the user asks to leave out: by a list of ids, the audit's score, or what the corpus says."""
 
 import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
-from khumbu.engine.accounts import Accounts
+from khumbu.cuts.conditions import Condition
+from khumbu.cuts.sieve import Sieve
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
-from khumbu.manifests import Supervision
+from khumbu.manifests import Cut, Recording, Supervision
+from khumbu.scores.names import AUDIT
 from khumbu.steps.files import AUDIT_SCORES
 from khumbu.storage import jsonl
 from khumbu.storage.text_files import TextFiles
@@ -50,29 +53,39 @@ def listed_ids(path: Path) -> tuple[dict[str, int], int]:
 
 
 class Exclusion:
+    """Takes a set's supervisions in their order."""
+
     def __init__(self, job: Job, set_name: str) -> None:
-        self._job, self._matched = job, dict[int, str]()
+        self._job, self._set_name, self._matched = job, set_name, dict[int, str]()
         self._listed, lines = listed_ids(job.path("exclude_ids")) if "exclude_ids" in job.task.params else ({}, 0)
-        self._suspects = set[str]()
-        if (most := job.settings.get("max_audit_score")) is not None:
-            scores = jsonl.read(AUDIT_SCORES(job.work, set_name), tuple[str, float])
-            self._suspects = {name for name, score in scores if score > most}
+        self._most_suspect, self._fields = job.settings.get("max_audit_score"), job.settings.get("fields", ())
+        self._sieve = Sieve(job.param("conditions", list[Condition]) if "keep" in job.settings else ())
+        is_audited = "audit" in job.task.inputs
+        self._scores = jsonl.read(AUDIT_SCORES(job.work, set_name), tuple[str, float]) if is_audited else iter(())
+        self._next_score = next(self._scores, None)
+        self.has_work = bool(self._listed or self._sieve or self._fields or is_audited)
         job.facts |= {"listed": lines, "matched": 0}
 
-    def kept(self, supervisions: list[Supervision], accounts: Accounts) -> list[Supervision]:
-        if not (self._listed or self._suspects):
-            return supervisions
-        kept = []
-        for each in supervisions:
-            if each.id in self._listed:
-                if (other := self._matched.setdefault(self._listed[each.id], each.id)) != each.id:
-                    raise UserError(
-                        f"a line of --exclude-ids may mean {other} or {each.id}. Put the id in double quotes."
-                    )
-                accounts.drop(each.duration, "named in --exclude-ids")
-            elif each.id in self._suspects:
-                accounts.drop(each.duration, "over --max-audit-score")
-            else:
-                kept.append(each)
-        self._job.facts["matched"] = len(self._matched)
-        return kept
+    def judge(self, supervision: Supervision, recording: Recording) -> tuple[str | None, dict[str, Any] | None]:
+        """Why it is left out, if it is; and its cut's custom fields."""
+        own, score, name = supervision.custom or {}, None, supervision.id
+        custom = {field: own[field] for field in self._fields if field in own}
+        if self._next_score and self._next_score[0] == name:
+            score, self._next_score = self._next_score[1], next(self._scores, None)
+            custom |= {AUDIT: score} if AUDIT in self._fields else {}
+        if name in self._listed:
+            if (other := self._matched.setdefault(self._listed[name], name)) != name:
+                raise UserError(f"a line of --exclude-ids may mean {other} or {name}. Put the id in double quotes.")
+            self._job.facts["matched"] = len(self._matched)
+            return "named in --exclude-ids", custom
+        if score is not None and self._most_suspect is not None and score > self._most_suspect:
+            return "over --max-audit-score", custom
+        if not self._sieve:
+            return None, custom
+        span = {"start": supervision.start, "duration": supervision.duration}
+        cut = Cut(id=name, **span, channel=0, supervisions=[supervision], recording=recording, custom=custom)  # type: ignore[arg-type]
+        return self._sieve.why_not(cut), custom
+
+    def finish(self) -> None:
+        if self._sieve:
+            self._sieve.require_fields(self._set_name, self._job.param("measures", list[str]))

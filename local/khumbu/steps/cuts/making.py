@@ -4,22 +4,23 @@ import hashlib
 import itertools
 from collections import deque
 from collections.abc import Iterator
+from itertools import compress
 from operator import attrgetter
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from khumbu.arrays import Array
 from khumbu.counts import Amount
 from khumbu.cuts.profile import Profile
-from khumbu.cuts.shards import SEVERAL, SPEEDS, CutShard, Selection
+from khumbu.cuts.shards import CHOSEN, SEVERAL, SPEEDS, Chosen, CutShard, Selection
 from khumbu.cuts.table import Cuts, CutTable
 from khumbu.digests import digest, rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
 from khumbu.errors import UserError
-from khumbu.manifests import Recording, Supervision, apart_from_copies, to_samples
+from khumbu.manifests import Cut, Recording, Supervision, apart_from_copies, to_samples
 from khumbu.steps.cuts.exclusion import Exclusion
 from khumbu.steps.files import CUTS, NORMALIZED, PACKED_CUTS, identified_recordings
 from khumbu.steps.publishing import write_cuts
@@ -29,17 +30,21 @@ from khumbu.storage.shuffle import KeyedLines
 MIN_SECONDS = 0.025  # one window of fbank, and of a teacher
 
 
+Verdict = tuple[str | None, dict[str, Any] | None]
+
+
 class _Supervised(NamedTuple):
     recording: Recording
     identity: str
     supervisions: list[Supervision]
     seconds: float  # of its cuts, about
+    verdicts: list[Verdict]  # of each, unless there is nothing to judge
 
 
 def cut_set(job: Job) -> None:
     """For another stage than cuts, it writes the shards alone."""
     name, taken, profile = job.param("set", str), job.param("taken", Amount), Profile()
-    job.facts["shards"] = []
+    job.facts["shards"], job.facts[CHOSEN] = [], {}
     packed = job.output(PACKED_CUTS(job.work, name, stage=job.task.stage))
     with Accounts(job, name, taken) as accounts, packed.open("wb") as pack:
         shards = into_shards(
@@ -67,8 +72,8 @@ def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised
         recording, identity = next((pair for pair in recordings if pair[0].id == recording_id), (None, ""))
         if recording is None:
             raise UserError(f"{NORMALIZED(job.work, name)} has been edited by hand; rerun stage 2 with --force.")
-        if not (kept := exclusion.kept(list(group), accounts)):
-            continue
+        kept = list(group)
+        verdicts = [exclusion.judge(each, recording) for each in kept] if exclusion.has_work else []
         if job.settings.get("ids_like_copies"):
             recording.id = apart_from_copies(recording.id)
             for each in kept:
@@ -77,19 +82,25 @@ def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised
         job.advance(sum(durations))
         if "windows" in job.settings or min(durations) < MIN_SECONDS:
             windows = job.settings.get("windows")
-            kept = list(_windows(recording, accounts, *windows) if windows else _long_enough(kept, accounts))
+            kept = list(_windows(recording, accounts, *windows) if windows else _long_enough(kept, verdicts, accounts))
+            verdicts = list(compress(verdicts, (seconds >= MIN_SECONDS for seconds in durations)))
             durations = [each.duration for each in kept]
-        accounts.counts.kept.add_all(durations)
+        for seconds, (why, _) in zip(durations, verdicts, strict=False):
+            accounts.drop(seconds, why) if why else accounts.keep(seconds)
+        accounts.counts.kept.add_all([] if verdicts else durations)
         if least := min(job.settings["context_window"], recording.duration):
             durations = [max(least, seconds) for seconds in durations]
         if kept:
-            yield _Supervised(recording, identity, kept, sum(durations))
+            yield _Supervised(recording, identity, kept, sum(durations), verdicts)
+    exclusion.finish()
 
 
-def _long_enough(supervisions: list[Supervision], accounts: Accounts) -> Iterator[Supervision]:
-    for each in supervisions:
+def _long_enough(supervisions: list[Supervision], verdicts: list[Verdict], accounts: Accounts) -> Iterator[Supervision]:
+    for each, (why, _) in zip(supervisions, itertools.chain(verdicts, itertools.repeat((None, None))), strict=False):
         if each.duration >= MIN_SECONDS:
             yield each
+        elif why:
+            accounts.drop(each.duration, why)
         else:
             reason = f"too short: {each.duration * 1000:.1f} ms, and a frame takes {MIN_SECONDS * 1000:g}"
             accounts.reject(each.id, each.duration, reason)
@@ -125,18 +136,25 @@ def _cut_shard(
     """Write the shard, and note it in the stamp."""
     supervisions = [each for item in items for each in item.supervisions]
     by_recording = [(item.recording, item.supervisions) for item in items]
-    table = CutTable(by_recording, _context(job, supervisions), supervised="windows" not in job.settings)
+    verdicts = [each for item in items for each in item.verdicts]
+    customs = [custom for _, custom in verdicts] if "fields" in job.settings else ()
+    table = CutTable(by_recording, _context(job, supervisions), "windows" not in job.settings, customs)
     speeds = [table.at_speed(factor) for factor in (1, *(SPEEDS if job.settings["perturb_speed"] else ()))]
-    for copies in speeds[1:]:
+    are_chosen = [not why for why, _ in verdicts] if any(why for why, _ in verdicts) else None
+    if are_chosen:
+        originals = jsonl.decode(jsonl.as_text(speeds[0].lines), Cut, name)
+        job.facts[CHOSEN][name] = chosen = Chosen.of(originals, are_chosen, copies=len(speeds) > 1)
+        accounts.counts.copies += chosen.everything - chosen.originals
+    for copies in () if are_chosen else speeds[1:]:
         accounts.counts.copies += Amount(len(copies.ids), copies.seconds)
 
     # A recording's cuts stay together, so that it is decoded once.
-    ids, lines, end = [], [], 0
+    ids, lines, end = list[str](), list[bytes](), 0
     for item in items:
         first, end = end, end + len(item.supervisions)
         for cuts in speeds:
-            ids += cuts.ids[first:end]
-            lines += cuts.lines[first:end]
+            ids += compress(cuts.ids[first:end], are_chosen[first:end]) if are_chosen else cuts.ids[first:end]
+            lines += compress(cuts.lines[first:end], are_chosen[first:end]) if are_chosen else cuts.lines[first:end]
 
     spans = hashlib.sha256(speeds[0].spans.tobytes()).hexdigest()
     audio = digest([[(item.identity, len(item.supervisions)) for item in items], speeds[0].ids, spans])
@@ -146,7 +164,10 @@ def _cut_shard(
         return Selection(utterances, seconds, digest([audio, SPEEDS[: len(chosen) - 1]]))
 
     texts = [each.spoken_text if each.custom else each.text for each in supervisions]
-    profile.add(supervisions, texts)
+    if not are_chosen:
+        profile.add(supervisions, texts)
+    elif any(are_chosen):
+        profile.add(list(compress(supervisions, are_chosen)), list(compress(texts, are_chosen)))
     text = digest([speeds[0].ids, texts])
     languages = [each.language or "" for each in supervisions]
     language = languages[0] if len(set(languages)) == 1 else SEVERAL + digest(languages)

@@ -21,6 +21,9 @@ class Export(ABC):
     @abstractmethod
     def needs(self) -> list[Stage]: ...
 
+    def may_use(self) -> list[Stage]:
+        return self.needs()
+
     @abstractmethod
     def packages(self) -> tuple[str, ...]: ...
 
@@ -29,4 +32,4 @@ class Export(ABC):
 
     @abstractmethod
     def steps(self) -> Iterator[Step]:
-        """The last task keeps the accounts."""
+        """One of them keeps the accounts."""

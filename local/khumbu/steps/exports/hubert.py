@@ -93,7 +93,7 @@ class HubertExport(Export):
 
         def shards_of(name: str) -> Iterator[Shard]:
             for place, (cuts, files) in enumerate(zip(audio[name].cuts.sources, audio[name].files, strict=True)):
-                labels = [own[name].tasks[place].params["files"] for _, own in sources]
+                labels = [own[name].files[place] for _, own in sources]
                 yield Shard(cuts, files, labels, [field.of_shard(place) for field in fields[name]])
 
         stage, settings = self.stage, self.settings

@@ -36,7 +36,7 @@ class _Row(msgspec.Struct, array_like=True, gc=False):
     shard: int
     file: str
     length: int
-    frames: list[tuple[str, int, int]]  # for each family, a key in its archive and a span
+    frames: list[tuple[str, str, int, int]]  # for each family, an archive, a key in it and a span
     tokens: dict[str, list[str]]
 
 
@@ -58,7 +58,9 @@ class _Split:
                 self._longest_row = max(self._longest_row, (row.length, row.file))
                 if not row.file.startswith(f"{self._root}/") or not self._root:
                     self._root = os.path.commonpath([self._root or row.file, os.path.dirname(row.file)])
-                lengths = {f.prefix: end - first for f, (_, first, end) in zip(self._families, row.frames, strict=True)}
+                lengths = {
+                    f.prefix: end - first for f, (*_, first, end) in zip(self._families, row.frames, strict=True)
+                }
                 self._longest |= Counter(lengths | {name: len(tokens) for name, tokens in row.tokens.items()})
                 for name, tokens in row.tokens.items():
                     uses[name].update(tokens)
@@ -72,7 +74,7 @@ class _Split:
     def _rows(self, accounts: Accounts) -> Iterator[_Row]:
         root = self._job.work.root
         for number, shard in enumerate(self._shards):
-            audio = {row.id: row for row in jsonl.read(root / shard.audio.index, Pieces)}
+            audio = {row.id: row for part in shard.audio.parts for row in jsonl.read(root / part.index, Pieces)}
             indexes = [ShardIndex(self._job, files) for files in shard.labels]
             rows_of = with_fields(self._job, shard.fields, 0, partial(self._rows_of, number, audio, indexes))
             for rows in accounted(shard.cuts.read(root), accounts, rows_of):
@@ -90,7 +92,7 @@ class _Split:
             frames = []
             for family, row in zip(self._families, stored, strict=True):
                 first, end = (round(at * family.rate / rate) for at in (piece.first, piece.first + piece.length))
-                frames.append((row.key, first, row.shape[0] if piece is audio.pieces[-1] else end))
+                frames.append((row.archive, row.key, first, row.shape[0] if piece is audio.pieces[-1] else end))
             rows.append(_Row(shard, file, piece.length, frames, tokens))
         return rows
 
@@ -111,15 +113,14 @@ class _Split:
                 )
                 for name, own in symbols.items()
             }
-            for shard, rows in itertools.groupby(jsonl.read(self._listing, _Row), attrgetter("shard")):
+            for _, rows in itertools.groupby(jsonl.read(self._listing, _Row), attrgetter("shard")):
                 with ExitStack() as opened:
-                    paths = (self._job.work.root / str(each.archive) for each in self._shards[shard].labels)
-                    archives = [opened.enter_context(h5py.File(path, locking=False)) for path in paths]
+                    archives: dict[str, h5py.File] = {}
                     for row in rows:
-                        for family, archive, (key, first, end) in zip(
-                            self._families, archives, row.frames, strict=True
-                        ):
-                            for name, labels in zip(family.names, archive[key][first:end].T, strict=True):
+                        for family, (path, key, first, end) in zip(self._families, row.frames, strict=True):
+                            if path not in archives:
+                                archives[path] = opened.enter_context(h5py.File(path, locking=False))
+                            for name, labels in zip(family.names, archives[path][key][first:end].T, strict=True):
                                 writers[name].write(labels)
                         for name, tokens in row.tokens.items():
                             writers[name].write(np.array([places[name][token] for token in tokens]))

@@ -41,7 +41,7 @@ class KaldiExport(Export):
             variant="kaldi",
             archives=self.stage.kaldi(name) / "data",
             suffix=".ark",
-            of_shard=lambda n: ({"features": source.digest_of(n)}, {"features": features.of_shard(n)}),
+            of_shard=lambda n, bits: ({"features": source.digest_of(n, bits)}, {"features": features.of_shard(n)}),
         )
 
     def _folder(self, name: str, archives: Shards | None) -> Task:

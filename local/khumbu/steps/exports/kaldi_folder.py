@@ -52,7 +52,7 @@ def write_folder(job: Job) -> None:
             _add(
                 db,
                 without_context(cut),
-                (f"{index.archive}:{row.key}", row.shape[0]) if index and row else (None, None),
+                (f"{row.archive}:{row.key}", row.shape[0]) if row else (None, None),
             )
             return cut
 

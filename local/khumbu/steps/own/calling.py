@@ -63,7 +63,7 @@ def call_on_shard(job: Job) -> None:
         return Row(name, *archives[0].write(name, [result]))
 
     with ExitStack() as stack, jsonl.Writer(index_output(job)) as rows:
-        for cut, audio in _with_audio(cuts_of(job), rate) if stage.takes_samples else _without(cuts_of(job)):
+        for cut, audio in with_audio(cuts_of(job), rate) if stage.takes_samples else _without(cuts_of(job)):
             name, file = cut.id, cut.recording.sources[0].source.rpartition("/")[2]
             try:
                 rows.write(row_of(cut, audio))
@@ -91,7 +91,7 @@ def _ready(reference: Reference, encoded: bytes, device: str) -> Callable[..., A
     return partial(target, **taken_by(target, arguments))
 
 
-def _with_audio(cuts: list[Cut], rate: int | None) -> Iterator[tuple[Cut, Iterator[Floats] | None]]:
+def with_audio(cuts: list[Cut], rate: int | None) -> Iterator[tuple[Cut, Iterator[Floats] | None]]:
     for own_rate, alike in itertools.groupby(cuts, lambda cut: rate or cut.sampling_rate):
         with closing(clips(alike, own_rate)) as decoded:
             yield from ((clip.cut, clip.blocks) for clip in decoded)

@@ -65,7 +65,6 @@ class EachCutStage(FunctionStage):
         yield Step(joins := list(map(self._join, sets)), on_driver=True)
         for join in joins:
             self.note(f"{join.label}: {msgspec.convert(self.stamps.of(join).facts['summary'], Summary)}")
-        self.note(f"the cuts with it are in {self.work.relative(self.manifest().parent)}, and in later manifests")
 
     def shards(self, set_name: str) -> Shards:
         """Planned once, since each step of a chain asks all before it."""
@@ -83,9 +82,9 @@ class EachCutStage(FunctionStage):
         sources = [shards for _, shards in earlier] + ([fbank] if fbank and features and features.files else [])
         described = self.stamps.of(self._description(set_name)).facts["shards"] if self.reads_the_cut else None
 
-        def of_shard(place: int) -> tuple[dict[str, str], dict[str, Any]]:
+        def of_shard(place: int, bits: int) -> tuple[dict[str, str], dict[str, Any]]:
             inputs = {"supervisions": described[place]} if described else {}
-            inputs |= {"earlier_results": digest([each.digest_of(place) for each in sources])} if sources else {}
+            inputs |= {"earlier_results": digest([each.digest_of(place, bits) for each in sources])} if sources else {}
             own = [field.of_shard(place) for field in fields]
             return inputs, {"fields": own, "features": features and features.of_shard(place)}
 
@@ -96,8 +95,8 @@ class EachCutStage(FunctionStage):
         state = digest([shards.digest, self.frame_shift, self.copies])
         return StoredField(self.name, shards.files, state, left_out, self.frame_shift, not self.copies)
 
-    def stored(self, set_name: str) -> StoredField:
-        return self.field(self.shards(set_name), join_stamp(self, set_name).facts["left_out"])
+    def stored(self, set_name: str) -> list[StoredField]:
+        return [self.field(self.shards(set_name), join_stamp(self, set_name).facts["left_out"])]
 
     def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp]:
         return self.manifest(set_name), join_stamp(self, set_name)
@@ -105,7 +104,7 @@ class EachCutStage(FunctionStage):
     def _description(self, set_name: str) -> Task:
         cuts, name = ShardedSet(self, set_name, copies=False), f"{self.key(set_name)}/descriptions"
         task = self.task(name, set_name, describe_shards, settings={}, params={"sources": cuts.sources})
-        return task.replace(inputs={"cuts": cuts.digest})  # without the code
+        return task.replace(inputs={"cuts": cuts.digest_of_all})  # without the code
 
     def _join(self, shards: Shards) -> Task:
         name, features, inputs = shards.cuts.name, list[StoredFeatures](), {}
@@ -119,5 +118,7 @@ class EachCutStage(FunctionStage):
 
 def describe_shards(job: Job) -> None:
     """A digest of all that each shard's cuts say, but for their paths."""
-    shards = (source.read(job.work.root) for source in job.param("sources", list[CutSource]))
-    job.facts["shards"] = [digest([(cut.supervisions, cut.recording.id) for cut in cuts]) for cuts in shards]
+    shards = (source.all_originals(job.work.root) for source in job.param("sources", list[CutSource]))
+    job.facts["shards"] = [
+        digest([(cut.supervisions, cut.recording.id, *filter(None, [cut.custom])) for cut in cuts]) for cuts in shards
+    ]

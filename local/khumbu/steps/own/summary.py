@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from khumbu.cuts.shards import CutSource
 from khumbu.digests import Digest, rank
 from khumbu.engine.job import Job
-from khumbu.steps.index import Row, ShardFiles, StoredFeatures, write_joined
-from khumbu.storage import jsonl
+from khumbu.steps.index import Row, ShardFiles, StoredFeatures, rows_in, write_joined
 
 _SAMPLED, _BINS, _COMMONEST, _LONGEST_SHOWN = 10_000, 24, 8, 60
 
@@ -35,8 +35,9 @@ def join_results(job: Job) -> None:
     )
     summary, left_out, sample = Summary(), Digest(), list[tuple[int, Any]]()
     job.facts["left_out"] = ""
-    for files in job.param("files", list[ShardFiles]):
-        for row in jsonl.read(job.work.root / files.index, Row):
+    for files, source in zip(job.param("files", list[ShardFiles]), job.param("sources", list[CutSource]), strict=True):
+        rows = rows_in(job.work.root, files)
+        for row in (rows[cut.id] for cut in source.read(job.work.root) if cut.id in rows):
             if row.fault or row.dropped:
                 left_out.add(row.id)
                 job.facts["left_out"] = left_out.hex()

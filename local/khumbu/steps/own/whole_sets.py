@@ -72,7 +72,6 @@ class WholeSetStage(FunctionStage):
         others = tuple(name for name in self.stamps.names(self.name) if not name.startswith(self.key("")))
         yield Step(tasks := [self._task(name, cuts) for name, cuts in groups.items()], withdrawn=others)
         self.findings += [f"{task.label}: {said}" for task in tasks if (said := self.stamps.of(task).facts["said"])]
-        self.note(f"its files are in {self.work.relative(self.folder())}")
 
     def _task(self, name: str, manifests: dict[Path, Stamp]) -> Task:
         inputs = {"cuts": digest([stamp.digest for stamp in manifests.values()]), "work_dir": str(self.work.root)}

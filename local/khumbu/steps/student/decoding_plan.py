@@ -136,7 +136,8 @@ class DecodingPlan:
             inputs={"lm": digest([stamp.outputs, stamp.facts])} if stamp else {},
             params={"folder": self._folder.root, "lm": stamp.facts["path"] if stamp else ""},
             of_text=variant == "tuning",
-            of_shard=lambda n: ({"posteriors": posteriors.digest_of(n)}, {"posteriors": files[n]}),
+            is_summed=variant == "tuning",
+            of_shard=lambda n, bits: ({"posteriors": posteriors.digest_of(n, bits)}, {"posteriors": files[n]}),
         )
 
 

@@ -9,6 +9,7 @@ from khumbu.asr.architecture import Architecture
 from khumbu.asr.examples import write_examples
 from khumbu.asr.vocabulary import Vocabulary, least_frames
 from khumbu.counts import Amount
+from khumbu.cuts.weighting import weighted
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
@@ -26,7 +27,8 @@ def pack_examples(job: Job) -> None:
 def _usable(job: Job, accounts: Accounts) -> Iterator[Cut]:
     vocabulary, architecture = Vocabulary(job.path("vocabulary")), job.param("architecture", Architecture)
     short_by = 2 if job.settings["features"] == "spectrogram" else 0  # its frames do not overhang the ends
-    for manifest in job.param("manifests", list[str]):
+    for place, manifest in enumerate(job.param("manifests", list[str])):
+        weight = job.settings["weights"][place] if "weights" in job.settings else 1
         for cut in jsonl.read(job.work.root / manifest, Cut):
             seconds = cut.supervisions[0].duration
             frames = num_frames(to_samples(seconds, runtime.RATE), runtime.HOP) - short_by
@@ -36,6 +38,10 @@ def _usable(job: Job, accounts: Accounts) -> Iterator[Cut]:
                 accounts.drop(cut.duration, "longer than --max-utterance")
             elif architecture.output_frames(frames) < least_frames(vocabulary.encode(cut.text)):
                 accounts.drop(cut.duration, "too few frames for their text")
+            elif not (turns := list(weighted([cut], weight, job.settings.get("seed", 0)))):
+                accounts.drop(cut.duration, "by --weights")
             else:
                 accounts.keep(cut.duration)
-                yield msgspec.structs.replace(cut, supervisions=cut.supervisions[:1])
+                if len(turns) > 1:
+                    accounts.note("repeated by --weights", len(turns) - 1)
+                yield from (msgspec.structs.replace(each, supervisions=each.supervisions[:1]) for each in turns)

@@ -16,6 +16,7 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import Task
 from khumbu.errors import UserError
+from khumbu.steps.parts.sets import weights_of, weights_setting
 from khumbu.steps.shards import ShardedSet, latest_cuts
 from khumbu.steps.text.vocabulary import FITTED
 from khumbu.text.normalize import in_order
@@ -33,6 +34,7 @@ _OF_A_RUN = (
     *("train_sets", "perturb_speed", "token_type", "features", "max_utterance", "seed", "world_size", "num_nodes"),
     *("lr_schedule", "accum_grad", "sortagrad", "shuffle_method", "spec_augment", "freeze_norm"),
 )
+_OF_A_SUBSET = ("keep", "max_hours", "max_hours_per_speaker", "weights")
 
 
 class StudentRun:
@@ -71,6 +73,7 @@ class StudentRun:
         """All that makes one run differ from another, and so may not change within one."""
         stage, given = self._stage, self._given
         values = with_preset(vars(given)) | stage.pick(*_OF_A_RUN)
+        values |= {name: value for name, value in stage.pick(*_OF_A_SUBSET).items() if value}
         values["text_rules"] = in_order(given.text_rules)
         del values["num_epochs"]
         has_musan = given.musan is not False and stage.stamps.find("fbank", "musan/manifest")
@@ -117,6 +120,8 @@ class StudentRun:
         source = "codebooks" if role == "train" and self.scale else self.source
         sources = dict(filter(None, (latest_cuts(stage, source, name) for name in sets)))
         settings = {name: self.settings[name] for name in ("front", "token_type", "features", "max_utterance")}
+        if weights := weights_setting(weights_of(stage, sets)):
+            settings |= weights | stage.pick("seed")
         manifests = [stage.work.relative(path) for path in sources]
         name = f"examples/{role}-{digest([settings, manifests, vocabulary])[:8]}"
         return stage.task(
@@ -154,6 +159,7 @@ class StudentRun:
         """Free of paths, so that it outlasts a move."""
         sets = [ShardedSet(self._stage, name, copies=True) for name in self._given.train_sets]
         left_out = [field.left_out for each in sets for field in each.fields() if field.left_out]
+        left_out += [each.selection for each in sets if each.selection]
         return digest([*((shard.everything.audio, shard.text) for each in sets for shard in each.shards), *left_out])
 
     def _vocabulary(self) -> tuple[str, Stamp]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 
-import h5py
 import kaldialign
 
 from khumbu.arrays import Array
@@ -12,9 +11,10 @@ from khumbu.asr.runtime import greedy_words
 from khumbu.asr.vocabulary import Vocabulary
 from khumbu.engine.job import Job
 from khumbu.manifests import Cut
-from khumbu.steps.index import Row, ShardFiles, index_output
+from khumbu.steps.index import Row, ShardFiles, index_output, rows_in
 from khumbu.steps.shards import cuts_of
 from khumbu.storage import jsonl
+from khumbu.storage.archives import load_dataset
 from khumbu.text.scoring import characters, words_by_rules
 
 
@@ -32,12 +32,10 @@ def _search_for(job: Job) -> Callable[..., list[str]]:
 
 
 def _posteriors(job: Job) -> Iterator[tuple[Cut, Row, Array | None]]:
-    files = job.param("posteriors", ShardFiles)
-    rows = {row.id: row for row in jsonl.read(job.work.root / files.index, Row)}
-    with h5py.File(job.work.root / str(files.archive), locking=False) as archive:
-        for cut in cuts_of(job):
-            yield cut, (row := rows[cut.id]), None if row.fault else archive[row.key][()]
-            job.advance(cut.duration)
+    rows = rows_in(job.work.root, job.param("posteriors", ShardFiles))
+    for cut in cuts_of(job):
+        yield cut, (row := rows[cut.id]), None if row.fault else load_dataset(row.archive, row.key)
+        job.advance(cut.duration)
 
 
 def search_shard(job: Job) -> None:

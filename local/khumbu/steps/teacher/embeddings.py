@@ -21,9 +21,9 @@ def collect_embeddings(job: Job) -> None:
         index = index_of(shard)
 
         def copy(cut: Cut) -> Cut:
-            key = index.row(cut).key
-            with h5py.File(index.archive, locking=False) as piece:
-                job.facts["frames"] += archive.write(cut.id, [piece[key][()]]).shape[0]
+            row = index.row(cut)
+            with h5py.File(row.archive, locking=False) as piece:
+                job.facts["frames"] += archive.write(cut.id, [piece[row.key][()]]).shape[0]
             return cut
 
         return copy

@@ -12,6 +12,7 @@ from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.steps.derived import combining_task
+from khumbu.steps.parts.sets import weights_of, weights_setting
 from khumbu.steps.publishing import split_evenly
 from khumbu.steps.shards import ShardedSet, Shards, join_stamp, order_settings
 from khumbu.steps.text import released
@@ -74,7 +75,7 @@ class PhonemePlan:
             phonemize_shard,
             self._tokenizer,
             of_text=True,
-            of_shard=lambda place: (language_input(cuts.shards[place], default), {}),
+            of_shard=lambda place, _: (language_input(cuts.shards[place], default), {}),
             revise=revise,
         )
 
@@ -128,7 +129,8 @@ class PhonemePlan:
         parts = {self._manifest(name): joins[name] for name in alike}
         if 0 < len(parts) < len(sets):
             self._stage.note(f"cuts_{role} left out: some of {' '.join(sets)} lack the same codes or phonemes")
-        task = combining_task(self._stage, f"joined/{role}", parts, manifest, {"shuffle": role == "train"})
+        weights = weights_setting(weights_of(self._stage, alike))
+        task = combining_task(self._stage, f"joined/{role}", parts, manifest, {"shuffle": role == "train"} | weights)
         task.inputs["set_list"] = digest(sets)
         return task, 0 < len(parts) == len(sets)
 

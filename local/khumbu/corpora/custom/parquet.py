@@ -1,0 +1,115 @@
+"""Parquet, as Hugging Face's datasets has it: with the audio inside, or as a table of paths."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import pyarrow
+import pyarrow.parquet
+from pyarrow import types
+
+from khumbu.corpora.custom.columns import describe_columns, require_named
+from khumbu.corpora.custom.embedded import EmbeddedRows
+from khumbu.corpora.custom.json_records import JsonTable, cells_of
+from khumbu.corpora.custom.reading import Reading
+from khumbu.corpora.custom.rows import Row
+from khumbu.corpora.files import is_audio
+from khumbu.corpora.members import Member
+from khumbu.errors import UserError, did_you_mean
+
+
+class _File:
+    def __init__(self, reading: Reading, name: str) -> None:
+        self.path = reading.folder / name
+        try:
+            self.parquet = pyarrow.parquet.ParquetFile(self.path)
+        except (pyarrow.ArrowException, OSError) as error:
+            raise UserError(f"{self.path} is cut short or damaged, or is not a Parquet file: {error}") from None
+        self.schema = self.parquet.schema_arrow
+
+    def audio_columns(self) -> list[str]:
+        """Those whose first row has samples."""
+        names = [field.name for field in self.schema if _may_hold_audio(field.type)]
+        first = next(self._rows(names, 1), {}) if names else {}
+        values = {
+            name: each.get("bytes") or each.get("array") if isinstance(each, dict) else each
+            for name, each in first.items()
+        }
+        return [name for name, value in values.items() if value]
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Without samples and other arrays, which are not read."""
+        small = [field.name for field in self.schema if not (_may_hold_audio(field.type) or _is_an_array(field.type))]
+        small += [f"{f.name}.path" for f in self.schema if _may_hold_audio(f.type) and "path" in _keys(f.type)]
+        labels = self._class_labels()
+        for record in self._rows(small, 1000):
+            for name, words in labels.items():
+                record[name] = words[at] if type(at := record.get(name)) is int and 0 <= at < len(words) else None
+            yield msgspec.to_builtins(record, enc_hook=str)
+
+    def _rows(self, columns: list[str], count: int) -> Iterator[dict[str, Any]]:
+        try:
+            for batch in self.parquet.iter_batches(count, columns=columns, use_threads=False):
+                yield from batch.to_pylist()
+        except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+            raise UserError(f"{self.path} is damaged: {error}") from None
+
+    def _class_labels(self) -> dict[str, list[str]]:
+        with suppress(LookupError, TypeError, ValueError, AttributeError, RecursionError):
+            features = json.loads(self.schema.metadata[b"huggingface"])["info"]["features"].items()
+            return {n: list(f["names"]) for n, f in features if isinstance(f, dict) and f.get("_type") == "ClassLabel"}
+        return {}
+
+
+def _keys(kind: Any) -> list[str]:
+    return [field.name for field in kind] if types.is_struct(kind) else []
+
+
+def _may_hold_audio(kind: Any) -> bool:
+    return bool(types.is_binary(kind) or types.is_large_binary(kind) or {"bytes", "array"} & {*_keys(kind)})
+
+
+def _is_an_array(kind: Any) -> bool:
+    inner = getattr(kind, "value_type", None) if types.is_nested(kind) else None
+    return inner is not None and (types.is_integer(inner) or types.is_floating(inner) or _is_an_array(inner))
+
+
+class _OfPaths(JsonTable):
+    form = "Parquet"
+
+    def _records(self) -> Iterator[tuple[str, dict[str, str] | str]]:
+        for number, record in enumerate(_File(self._reading, self.name).records(), 1):
+            yield f"{self.name}, row {number}", dict(cells_of(record))
+
+
+class _WithAudio:
+    def __init__(self, reading: Reading, name: str, column: str) -> None:
+        self.name, self._reading, self._column, self._make_row = name, reading, column, EmbeddedRows(reading, name)
+        self._names = [each for each in _File(reading, name).schema.names if each != column]
+        self._columns = self._make_row.columns_of(tuple(self._names)) | {"path": column}
+
+    def describe(self) -> str:
+        return f"Parquet with audio: {describe_columns(self._columns, self._names)}"
+
+    def rows(self) -> Iterator[Row]:
+        file = _File(self._reading, self.name)
+        require_named(self._columns, self._names, self._reading.options, str(file.path))
+        size = file.path.stat().st_size // file.parquet.metadata.num_rows
+        has_arrays = "array" in _keys(file.schema.field(self._column).type)
+        for number, record in enumerate(file.records()):
+            named = (record.pop(self._column, None) or {}).get("path") or ""
+            ending = os.path.splitext(named)[1].lower() if is_audio(named) and not has_arrays else ".wav"
+            yield self._make_row(number, record, Member(number, size, ending, self._column))
+
+
+def parquet_source(reading: Reading, name: str) -> _WithAudio | JsonTable | None:
+    file, wanted = _File(reading, name), reading.options.path_column
+    if not (columns := file.audio_columns()):
+        return table if (table := _OfPaths(reading, name)).is_recognised else None
+    column = wanted or (columns[0] if len(columns) == 1 else "audio")
+    if column not in columns:
+        raise UserError(f"{file.path}: give --path-column a column with audio.{did_you_mean(column, columns)}")
+    return _WithAudio(reading, name, column)

@@ -1,0 +1,15 @@
+"""A weight as how often a cut comes in an epoch: 2.5 is each twice, and a seeded half of them once more."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from khumbu.digests import rank
+from khumbu.manifests import Cut
+
+
+def weighted(cuts: Iterable[Cut], weight: float, seed: int) -> Iterator[Cut]:
+    for cut in cuts:
+        for turn in range(int(weight) + (rank(f"weight {cut.id}", seed) < weight % 1 * 2**64)):
+            mark = f"_rep{turn}" * bool(turn)
+            yield replace(cut, id=cut.id + mark, supervisions=[replace(s, id=s.id + mark) for s in cut.supervisions])

@@ -1,0 +1,19 @@
+"""NeMo's manifest, which points into the recordings where they lie."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from khumbu.formats.contents import Contents
+from khumbu.formats.utterance import WORDS, Utterance
+from khumbu.manifests import without_context
+
+
+def write_nemo(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:
+    with (folder / "manifest.json").open("wb") as manifest:
+        for each in utterances:
+            cut, record = without_context(each.cut), each.record()
+            span = {"audio_filepath": cut.recording.sources[0].source, "offset": cut.start, "duration": cut.duration}
+            record.pop(WORDS, None)
+            manifest.write(msgspec.json.encode(span | record | span) + b"\n")

@@ -1,0 +1,20 @@
+"""WebDataset: a tar with each utterance's FLAC, JSON, text and arrays side by side."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+import webdataset
+
+from khumbu.formats.contents import Contents
+from khumbu.formats.utterance import Utterance
+
+
+def write_webdataset(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:
+    with (folder / "shard.tar").open("wb") as file, webdataset.TarWriter(file, user="", group="", mtime=1) as tar:
+        for each in utterances:
+            key = quote(each.cut.id, safe="").replace(".", "%2E")  # a key ends at its first dot
+            sample = {"__key__": key, "flac": each.flac, "json": msgspec.json.encode(each.record())}
+            sample |= {"txt": each.cut.text} if each.cut.text else {}
+            tar.write(sample | {f"{name}.npy": frames.array for name, frames in each.arrays.items()})

@@ -1,0 +1,97 @@
+"""Selecting among the training cuts. Stage 3 applies what the corpus itself can tell, and `select` the rest."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from khumbu.counts import Amount
+from khumbu.cuts.conditions import Condition, parse_conditions
+from khumbu.cuts.shards import CHOSEN, Chosen, CutSource
+from khumbu.cuts.sieve import Sieve
+from khumbu.cuts.subsets import Limits, limits_for
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.job import Job
+from khumbu.engine.stage import Stage
+from khumbu.engine.task import Task
+from khumbu.errors import Dropped, UserError
+from khumbu.manifests import Cut
+from khumbu.scores.names import AUDIT, SCORES
+from khumbu.steps.index import StoredField, accounted, with_fields
+from khumbu.steps.own.each_cut import EachCutStage
+from khumbu.steps.publishing import keyed, write_cuts
+
+
+class Candidates(msgspec.Struct):
+    """A set's cuts, with all that has been measured of them."""
+
+    sources: list[CutSource]
+    fields: list[StoredField]
+
+
+def steps_in(stages: Mapping[str, Any]) -> list[str]:
+    return [name for name, stage in stages.items() if issubclass(stage, EachCutStage)]
+
+
+def scores_in_conditions(keep: str | None, stages: Mapping[str, Any]) -> list[str]:
+    """A step of the recipe's own comes before a score of its name."""
+    return [each.root for each in parse_conditions(keep) if each.root in SCORES and each.root not in steps_in(stages)]
+
+
+def conditions_of(stage: Stage, of_measures: bool) -> list[Condition]:
+    measures = {*SCORES} - {AUDIT} | {*steps_in(stage.run.recipe.stages)}
+    return [each for each in parse_conditions(stage.settings.keep) if (each.root in measures) == of_measures]
+
+
+def note_idle_conditions(stage: Stage, tasks: list[Task]) -> None:
+    """A name may be misspelt."""
+    notes = [note for task in tasks if (counts := stage.stamps.of(task).counts) for note in counts.notes]
+    for condition in dict.fromkeys(each for task in tasks for each in task.settings.get("keep", ())):
+        if not any(note.endswith(f" {condition}") for note in notes):
+            stage.note(f"{condition} drops nothing")
+
+
+def find_limits(job: Job) -> None:
+    sieve = Sieve(job.param("conditions", list[Condition]))
+
+    def passing(own: Candidates) -> Iterator[Cut]:
+        for place, source in enumerate(own.sources):
+            measured = with_fields(job, own.fields, place, lambda cut: cut)
+            for cut in source.read(job.work.root):
+                with suppress(Dropped):
+                    yield from [cut] * (not sieve.why_not(measured(cut)))
+
+    cuts = (cut for own in job.param("candidates", list[Candidates]) for cut in passing(own))
+    job.facts["limits"] = limits_for(cuts, *(job.settings[n] for n in ("seed", "max_hours", "max_hours_per_speaker")))
+    job.uses.clear()  # they were read, not pointed to
+
+
+def select_set(job: Job) -> None:
+    name, taken, root = job.param("set", str), job.param("taken", Amount), job.work.root
+    sieve, limits = Sieve(job.param("conditions", list[Condition])), job.param("limits", Limits)
+    fields, shards = job.param("fields", list[StoredField]), job.param("shards", list[str])
+    job.facts[CHOSEN] = {}
+
+    def of_shard(place: int, source: CutSource) -> list[Cut]:
+        measured, reasons = with_fields(job, fields, place, lambda cut: cut), dict[str, str | None]()
+
+        def judged(cut: Cut) -> Cut:
+            if (cut := measured(cut)).speed == 1:
+                reasons[cut.id] = sieve.why_not(cut) or limits.why_not(cut)
+            if why := reasons.get(cut.id if cut.speed == 1 else cut.id.rpartition("_sp")[0], "as its original is"):
+                raise Dropped(why)
+            return cut
+
+        kept = list(accounted(source.read(root), accounts, judged))
+        originals = source.all_originals(root)
+        if not all(are_chosen := [reasons.get(cut.id, "") is None for cut in originals]):
+            job.facts[CHOSEN][shards[place]] = Chosen.of(originals, are_chosen, source.copies)
+        return kept
+
+    with Accounts(job, name, taken) as accounts:
+        cuts = (cut for pair in enumerate(job.param("sources", list[CutSource])) for cut in of_shard(*pair))
+        write_cuts(job, job.path("manifest"), keyed(cuts), taken.utterances)
+    sieve.require_fields(name)
+    if not accounts.counts.kept.utterances:
+        raise UserError(f"{job.task}: no utterance is left in this set; {', '.join(accounts.counts.notes)}.")

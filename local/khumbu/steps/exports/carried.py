@@ -1,0 +1,52 @@
+"""All that the stages have made of a shard's cuts, gathered for an export."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from khumbu.cuts.shards import CutSource
+from khumbu.engine.job import Job
+from khumbu.errors import Rejected
+from khumbu.manifests import Cut, Features, StoredArray, TemporalArray
+from khumbu.steps.index import ShardFiles, ShardIndex, StoredFeatures, StoredField, with_fields
+
+Stored = Features | StoredArray | TemporalArray
+
+
+class Gathered(NamedTuple):
+    cut: Cut
+    phonemes: list[str] | None
+    arrays: dict[str, Stored]
+
+
+class Carried(msgspec.Struct):
+    cuts: CutSource
+    fields: list[StoredField]
+    fbank: StoredFeatures | None = None
+    codes: StoredFeatures | None = None
+    phonemes: ShardFiles | None = None
+    indexes: tuple[ShardFiles, float] | None = None  # with their frame shift
+
+    def gatherer(self, job: Job) -> Callable[[Cut], Gathered]:
+        """It raises Rejected for a cut that a stage could not hear."""
+        fbank, codes = (each.attacher(job, 0) if each else None for each in (self.fbank, self.codes))
+        phonemes = self.phonemes and ShardIndex(job, self.phonemes)
+        indexes = self.indexes and ShardIndex(job, self.indexes[0])
+        measured = with_fields(job, self.fields, 0, lambda cut: cut)
+
+        def gather(cut: Cut) -> Gathered:
+            cut, tokens = measured(cut), None
+            arrays: dict[str, Stored | None] = {
+                "fbank": fbank(msgspec.structs.replace(cut)).features if fbank else None
+            }
+            arrays["codes"] = codes(msgspec.structs.replace(cut)).features if codes and cut.speed == 1 else None
+            if indexes and self.indexes:
+                arrays["codebook_indexes"] = indexes.array(indexes.row(cut), cut, self.indexes[1])
+            arrays |= {name: each for name, each in (cut.custom or {}).items() if isinstance(each, Stored)}
+            with suppress(Rejected):  # a text without phonemes is still a text
+                tokens = phonemes.row(cut, of_its_original=True).tokens if phonemes else None
+            return Gathered(cut, tokens or None, {name: each for name, each in arrays.items() if each})
+
+        return gather

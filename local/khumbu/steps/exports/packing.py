@@ -1,0 +1,158 @@
+"""The tasks of the exports that are written in shards: a set's survey, each shard, and the folder of them all."""
+
+import io
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import soundfile
+
+from khumbu.arrays import Floats
+from khumbu.audio.files import BadAudio
+from khumbu.code.reference import Reference
+from khumbu.counts import Amount
+from khumbu.digests import Digest
+from khumbu.engine.accounts import Accounts
+from khumbu.engine.job import Job
+from khumbu.errors import Dropped, Rejected
+from khumbu.features.loading import load_features
+from khumbu.formats.card import data_card
+from khumbu.formats.contents import Contents
+from khumbu.formats.utterance import FBANK, Frames, Utterance, kind_of
+from khumbu.manifests import Cut, Features, StoredArray
+from khumbu.steps.exports.carried import Carried, Gathered, Stored
+from khumbu.steps.index import Row, ShardFiles, index_output
+from khumbu.steps.own.calling import with_audio
+from khumbu.storage import jsonl
+from khumbu.storage.archives import load_dataset
+
+_DEEP = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE")
+
+
+def survey_set(job: Job) -> None:
+    contents, digests, rates = Contents(), [], set[int]()
+    for shard in job.param("shards", list[Carried]):
+        gather, seen = shard.gatherer(job), Digest()
+        for cut in shard.cuts.read(job.work.root):
+            seen.add(
+                [
+                    cut.id,
+                    cut.start,
+                    cut.duration,
+                    cut.recording.id,
+                    cut.recording.sources[0].source * job.settings["has_paths"],
+                ]
+            )
+            with suppress(Rejected):
+                own = gather(cut)
+                seen.add([cut.supervisions, record := Utterance(own.cut, own.phonemes).record()])
+                seen.add([(name, _place_of(each, job)) for name, each in own.arrays.items()])
+                rates.add(cut.sampling_rate)
+                for name, value in record.items():
+                    contents.add_column(name, kind_of(name, value))
+                for name in own.arrays.keys() - contents.arrays.keys():
+                    array = np.zeros((1, 1), np.float32) if name == FBANK else _loaded(own, name).array
+                    contents.arrays[name] = array.dtype.name, array.ndim
+        digests.append(seen.hex())
+    contents.arrays, contents.rates = dict(sorted(contents.arrays.items())), sorted(rates)
+    job.facts |= {"contents": contents, "shards": digests}
+    job.uses.clear()  # they were read, not pointed to
+
+
+def _place_of(stored: Stored, job: Job) -> tuple[str, str]:
+    """An archive is named after what made it."""
+    own = stored if isinstance(stored, Features | StoredArray) else stored.array
+    return job.work.relative(Path(own.storage_path)), own.storage_key
+
+
+def _loaded(own: Gathered, name: str) -> Frames:
+    if isinstance(stored := own.arrays[name], StoredArray):
+        return Frames(load_dataset(stored.storage_path, stored.storage_key), None)
+    if isinstance(stored, Features) and name == FBANK:
+        return Frames(load_features(msgspec.structs.replace(own.cut, features=stored)), stored.frame_shift)
+    place = stored if isinstance(stored, Features) else stored.array
+    return Frames(load_dataset(place.storage_path, place.storage_key), stored.frame_shift)
+
+
+def write_shard(job: Job) -> None:
+    holds_audio, files = job.param("holds_audio", bool), job.param("files", ShardFiles)
+
+    def utterances() -> Iterator[Utterance]:
+        for shard in job.param("shards", list[Carried]):
+            gather, cuts = shard.gatherer(job), shard.cuts.read(job.work.root)
+            for cut, audio in with_audio(cuts, None) if holds_audio else ((cut, None) for cut in cuts):
+                row = Row(cut.id, value=cut.duration)
+                try:
+                    own = gather(cut)
+                    arrays = {name: _loaded(own, name) for name in own.arrays if audio}
+                    yield Utterance(own.cut, own.phonemes, _flac(cut, audio) if audio else b"", arrays)
+                except Dropped as rule:
+                    row.dropped = str(rule)
+                except (Rejected, BadAudio) as fault:
+                    row.fault = str(fault)
+                rows.write(row)
+                job.advance(cut.duration)
+
+    (folder := job.output(job.work.root / str(files.archive))).mkdir()
+    with jsonl.Writer(index_output(job)) as rows, closing(utterances()) as each:  # type: ignore[type-var]
+        job.param("writer", Reference).load()(folder, each, job.param("contents", Contents))
+    if not any(folder.iterdir()):
+        job.withdraw(job.work.root / str(files.archive))
+    job.uses.clear()  # they were copied, not pointed to
+
+
+def _flac(cut: Cut, blocks: Iterator[Floats]) -> bytes:
+    """In 16 bits, unless its file has more."""
+    bits = 16
+    with suppress(soundfile.SoundFileError):  # decoding names the fault
+        bits = 24 if soundfile.info(cut.recording.sources[0].source).subtype in _DEEP else 16
+    encoded, scale = io.BytesIO(), 2 ** (bits - 1)
+    with soundfile.SoundFile(encoded, "w", cut.sampling_rate, 1, f"PCM_{bits}", format="FLAC") as flac:
+        for block in blocks:
+            flac.write(np.clip(np.rint(block * scale), -scale, scale - 1).astype(np.int32) << 32 - bits)
+    return encoded.getvalue()
+
+
+def link_folder(job: Job) -> None:
+    """The shards' files get second names, so the folder changes all at once, and takes no more of the disk."""
+    pattern, number = job.param("pattern", str), 0
+    (folder := job.output(job.path("folder"))).mkdir()
+    with Accounts(job, job.param("table", str), job.param("taken", Amount)) as accounts:
+        for files in job.param("files", list[ShardFiles]):
+            before = accounts.counts.kept.utterances
+            for row in jsonl.read(job.work.root / files.index, Row):
+                if row.fault:
+                    accounts.reject(row.id, row.value, row.fault)
+                else:
+                    accounts.drop(row.value, row.dropped) if row.dropped else accounts.keep(row.value)
+            if accounts.counts.kept.utterances > before:
+                for file in sorted((job.work.root / str(files.archive)).glob("*")):
+                    stem, _, ending = file.name.partition(".")
+                    _put(
+                        file,
+                        folder / (pattern.format(stem=stem, number=number, ending=ending) or file.name),
+                        job.param("joins", bool),
+                    )
+                number += 1
+
+
+def _put(file: Path, target: Path, joins: bool) -> None:
+    if not joins:
+        with suppress(OSError):  # some file systems have no hard links
+            return os.link(file, target)
+    with file.open("rb") as source, target.open("ab" if joins else "xb") as copy:
+        return shutil.copyfileobj(source, copy)
+
+
+def write_card(job: Job) -> None:
+    card = data_card(
+        job.work.prefix,
+        job.param("sets", dict[str, Amount]),
+        job.param("contents", Contents),
+        job.param("notes", dict[str, str]),
+    )
+    job.output(job.path("card")).write_text(card, encoding="utf-8")

@@ -1,0 +1,232 @@
+"""The steps of the exports that are written in shards, each into data/{name}/{set}/."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, ClassVar
+
+import msgspec
+
+from khumbu.code.reference import Reference
+from khumbu.counts import Amount
+from khumbu.deferred import on_first_use
+from khumbu.digests import digest
+from khumbu.engine.sharding import into_shards
+from khumbu.engine.stage import Stage
+from khumbu.engine.stamps import NotReady
+from khumbu.engine.task import SHARDS, Step, Task
+from khumbu.errors import UserError
+from khumbu.formats.contents import Contents
+from khumbu.models.folder import short_name
+from khumbu.settings.values import show
+from khumbu.steps.exports.carried import Carried
+from khumbu.steps.exports.export import Export
+from khumbu.steps.shards import ShardedSet, fields_input, has_joined, with_files
+from khumbu.steps.text.phoneme_plan import PhonemePlan
+
+with on_first_use():
+    from khumbu.formats.nemo import write_nemo
+    from khumbu.formats.parquet import write_parquet
+    from khumbu.formats.shar import write_shar
+    from khumbu.formats.timed import write_ctm, write_srt, write_textgrid
+    from khumbu.formats.webdataset import write_webdataset
+    from khumbu.steps.exports.packing import link_folder, survey_set, write_card, write_shard
+
+_MAKERS = ("fbank", "codec", "tokens", "codebooks")
+
+
+class ShardedExport(Export):
+    name: ClassVar[str]
+    writer: ClassVar[Any]
+    libraries: ClassVar[tuple[str, ...]] = ()
+    pattern: ClassVar[str] = ""  # of a file's name in the folder, if not as its shard has it
+    joins: ClassVar[bool] = False  # the shards' files become one
+    holds_audio: ClassVar[bool] = False  # and arrays
+    has_copies: ClassVar[bool] = False
+    has_paths: ClassVar[bool] = False
+    requires: ClassVar[str] = ""  # a column
+
+    @property
+    def is_made_unasked(self) -> bool:
+        return False
+
+    @property
+    def sets(self) -> tuple[str, ...]:
+        return tuple(self.stage.sets)
+
+    def needs(self) -> list[Stage]:
+        return [self.stage.earlier("cuts", self.sets)]
+
+    def may_use(self) -> list[Stage]:
+        return [self.stage.earlier(name, self.sets) for name in _MAKERS if self.holds_audio]
+
+    def packages(self) -> tuple[str, ...]:
+        return ("soundfile", "soxr", *("h5py", "lhotse") * self.holds_audio, *self.libraries)
+
+    def steps(self) -> Iterator[Step]:
+        cuts = {name: ShardedSet(self.stage, name, self.has_copies) for name in self.sets}
+        carried = {name: self._carried(each) for name, each in cuts.items()}
+        yield Step(surveys := [self._survey(cuts[name], *carried[name]) for name in self.sets], on_driver=True)
+        facts = {task.label: self.stamps.of(task).facts for task in surveys}
+        contents = {name: msgspec.convert(facts[name]["contents"], Contents) for name in self.sets}
+        for name in (name for name in self.sets if self.requires and self.requires not in contents[name].columns):
+            way_on = "; --recipe longform finds their times" * (self.requires == "words")
+            raise NotReady(f"{self.name} needs {self.requires}, and {name} has none{way_on}.")
+        contents = self._contents(contents)
+        shards = {n: self._shards(cuts[n], carried[n][0], facts[n]["shards"], contents[n]) for n in self.sets}
+        yield Step([task for own in shards.values() for task in own], gigabytes=1)
+        yield Step(folders := [self._folder(cuts[name], shards[name]) for name in self.sets], on_driver=True)
+        yield from self._last_steps(folders, contents)
+
+    def _contents(self, of_sets: dict[str, Contents]) -> dict[str, Contents]:
+        """As much of them as the writer needs."""
+        return {name: msgspec.structs.replace(each, columns={}) for name, each in of_sets.items()}
+
+    def _last_steps(self, folders: list[Task], contents: dict[str, Contents]) -> Iterator[Step]:
+        return iter(())
+
+    def _carried(self, cuts: ShardedSet) -> tuple[list[Carried], dict[str, str]]:
+        """For each of stage 3's shards, and the inputs that stand for all of it."""
+        name, fields = cuts.name, cuts.fields()
+        shards = [Carried(source, [each.of_shard(n) for each in fields]) for n, source in enumerate(cuts.sources)]
+        inputs = {"cuts": cuts.digest} | fields_input(fields)
+        for maker in (self.stage.earlier(each, (name,)) for each in _MAKERS if self.holds_audio):
+            if not self._has_finished(maker, name):
+                continue
+            inputs[f"{maker.info.name}_cuts"] = maker.cuts_manifest(name)[1].digest
+            if maker.info.name == "tokens":
+                own, values = "phonemes", PhonemePlan(maker, maker.manifest).shards(name).files
+            elif maker.info.name == "codebooks":
+                indexes = maker.source.indexes()
+                own, values = "indexes", [(each, indexes.frame_shift) for each in maker.shards(name, indexes).files]  # type: ignore[misc]
+            else:
+                stored = maker.stored(maker.shards(name))
+                own, values = (
+                    {"codec": "codes"}.get(maker.info.name, "fbank"),
+                    list(map(stored.of_shard, range(len(shards)))),
+                )
+            for shard, value in zip(shards, values, strict=True):
+                setattr(shard, own, value)
+        return shards, inputs
+
+    def _has_finished(self, maker: Any, name: str) -> bool:
+        """One that is out of date stops the export, which would otherwise lose what it has had."""
+        if not (has_joined(maker, name) if maker.info.name == "tokens" else maker.has_results(name)):
+            return False
+        with suppress(UserError):
+            if PhonemePlan(maker, maker.manifest).stands(name) if maker.info.name == "tokens" else maker.is_current():
+                return True
+        if maker.info.number in self.stage.run.options.skip_stages:
+            self.stage.note(f"{self.name} lacks the results of {maker.info}, which are out of date for {name}")
+            return False
+        raise NotReady(
+            f"{self.name} carries the results of {maker.info}, which are out of date for {name}. "
+            f"Run that first, or give --skip-stages {maker.info.word} to do without."
+        )
+
+    def _group(self, name: str) -> str:
+        return f"{self.name}/{self.stage.key(name)}"
+
+    def _survey(self, cuts: ShardedSet, shards: list[Carried], inputs: dict[str, str]) -> Task:
+        name, settings = f"{self._group(cuts.name)}/survey", {"has_paths": self.has_paths}
+        task: Task = self.stage.task(
+            name, cuts.name, survey_set, settings=settings, inputs=inputs, params={"shards": shards}
+        )
+        return task
+
+    def _shards(self, cuts: ShardedSet, carried: list[Carried], digests: list[str], contents: Contents) -> list[Task]:
+        """Several of stage 3's make one."""
+        stage, tasks, places = self.stage, [], [place for place, each in enumerate(cuts.shards) if cuts.bits(each)]
+        seconds = [cuts.amount_of(shard).seconds for shard in cuts.shards]
+        limit, params = (
+            self.settings.export_shard_seconds,
+            {"writer": Reference.to(self.writer), "holds_audio": self.holds_audio},
+        )
+        for name, own in into_shards(places, lambda place: cuts.shards[place].name, seconds.__getitem__, limit):
+            task = stage.task(
+                f"{self._group(cuts.name)}/{SHARDS}/{name}",
+                f"{self.name} {cuts.name}",
+                write_shard,
+                inputs={
+                    "audio": digest([cuts.shards[place].selection(cuts.copies).audio for place in own]),
+                    "cuts": digest([digests[place] for place in own]),
+                    "columns": digest(contents),
+                },
+                params=params | {"shards": [carried[place] for place in own], "contents": contents},
+                seconds=sum(seconds[place] for place in own),
+            )
+            tasks.append(with_files(stage, task, stage.work.interim_folder(stage.info.name) / task.group, suffix=""))
+        return tasks
+
+    def _folder(self, cuts: ShardedSet, shards: list[Task]) -> Task:
+        params = {"folder": self.stage.folder(cuts.name, name=self.name), "table": f"{self.name}_{cuts.name}"}
+        params |= {"files": [task.params["files"] for task in shards], "taken": cuts.amount}
+        task: Task = self.stage.task(
+            f"{self._group(cuts.name)}/folder",
+            cuts.name,
+            link_folder,
+            inputs={"shards": digest([self.stamps.of(task).digest for task in shards])},
+            params=params | {"pattern": self.pattern, "joins": self.joins},
+        )
+        return task
+
+
+class SharExport(ShardedExport):
+    name, writer, pattern = "shar", write_shar, "{stem}.{number:06d}.{ending}"
+    holds_audio = has_copies = True
+
+
+class WebDatasetExport(ShardedExport):
+    name, writer, pattern, libraries = "webdataset", write_webdataset, "shard-{number:06d}.tar", ("webdataset",)
+    holds_audio = has_copies = True
+
+
+class ParquetExport(ShardedExport):
+    """datasets wants the same columns in every split, so it is of all the sets, whichever a run works on."""
+
+    name, writer, pattern, libraries = "parquet", write_parquet, "shard-{number:06d}.parquet", ("pyarrow",)
+    holds_audio = True
+
+    @property
+    def sets(self) -> tuple[str, ...]:
+        return tuple(self.settings.all_sets)
+
+    def _contents(self, of_sets: dict[str, Contents]) -> dict[str, Contents]:
+        whole = Contents()
+        for each in of_sets.values():
+            whole.add(each)
+        return dict.fromkeys(of_sets, whole)
+
+    def _last_steps(self, folders: list[Task], contents: dict[str, Contents]) -> Iterator[Step]:
+        settings, chosen = self.settings, self.stage.pick("keep", "max_hours", "max_hours_per_speaker")
+        notes = {
+            "": " ".join(f"--{name.replace('_', '-')} {show(value)}" for name, value in chosen.items() if value),
+            "fbank": "log-mel energies, every 10 ms",
+            "codes": f"of {settings.codec}",
+            "codebook_indexes": f"of layer {settings.embedding_layer} of {short_name(settings.teacher)}",
+            "text_source": "given, or the model that wrote the text; such a text is model-labelled",
+            "words": "with their times in the clip",
+        }
+        sets: dict[str, Amount] = {task.label: self.stamps.of(task).given for task in folders}
+        params = {"sets": sets, "contents": contents[self.sets[0]], "notes": notes}
+        card = self.stage.folder("README.md", name=self.name)
+        task = self.stage.task(
+            f"{self.name}/card", "card", write_card, inputs={"sets": digest(params)}, params=params | {"card": card}
+        )
+        yield Step([task], on_driver=True)
+
+
+class NemoExport(ShardedExport):
+    name, writer = "nemo", write_nemo
+    joins = has_paths = True
+
+
+class CtmExport(ShardedExport):
+    name, writer, libraries, requires, joins = "ctm", write_ctm, ("praatio", "pysubs2"), "words", True
+
+
+class TextGridExport(ShardedExport):
+    name, writer, libraries, requires = "textgrid", write_textgrid, ("praatio", "pysubs2"), "text"
+
+
+class SrtExport(ShardedExport):
+    name, writer, libraries, requires = "srt", write_srt, ("praatio", "pysubs2"), "text"
