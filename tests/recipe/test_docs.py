@@ -25,7 +25,18 @@ WITH_COMMANDS = (
     "README",
     *(
         f"docs/{name}"
-        for name in ("student", "running", "audit", "custom", "longform", "tts", "pretraining", "own-steps")
+        for name in (
+            "student",
+            "running",
+            "audit",
+            "custom",
+            "longform",
+            "exports",
+            "shaping",
+            "tts",
+            "pretraining",
+            "own-steps",
+        )
     ),
 )
 

@@ -105,6 +105,9 @@ class Recipe:
         load = "load_codebook_indexes" if folder.startswith("vq_") else "load_features"
         return {cut.id: getattr(cut, load)() for cut in self.cuts(folder, set_name)}
 
+    def stamp(self, path):
+        return json.loads((self.work / path).read_text())
+
     def rejects(self):
         """(id, stage, reason) of every table."""
         tables = sorted(self.work.glob("data/rejects/*.tsv"))

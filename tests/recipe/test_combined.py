@@ -1,0 +1,80 @@
+"""--recipe combined."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from support import corpora
+from support.corpora import DEV, TRAIN
+from support.driving import Recipe, assert_same_arrays
+from support.students import TINY
+
+VQ = "vq_fbank_layer2_cb2"
+
+
+@pytest.fixture
+def other(finished_once, spoken_corpus, tmp_path):
+    """It has the first part's ids, a speaker of the same name, and a copy of one of its dev clips."""
+    name = next(iter(first := finished_once.records("cuts")))
+    speaker, rows = first[name]["supervisions"][0]["speaker"], ["id,path,speaker,text"]
+    for number, own in enumerate((name, "x", "y")):
+        corpora.write_audio(tmp_path / f"b/corpus/{number}.wav", corpora.noise(30000 + 1000 * number, number))
+        rows.append(f"{own},{number}.wav,{speaker},ÉTÉ")
+    shutil.copy(next((spoken_corpus / DEV).rglob("*.flac")), tmp_path / "b/corpus/leak.flac")
+    (tmp_path / "b/corpus/list.csv").write_text("\n".join([*rows, "leak,leak.flac,z,HELLO"]))
+    return corpora.custom_recipe(tmp_path / "b/corpus")
+
+
+def test_a_student_trains_on_two_parts_whose_results_stay_in_place(
+    finished_once, other, tiny_teacher, tiny_encodec, tmp_path
+):
+    alike = "--codec-model", tiny_encodec, "--teacher", tiny_teacher, "--embedding-layer", "2", "--num-codebooks", "2"
+    quantizer = next(finished_once.work.glob("exp/vq/*/*quantizer.pt"))
+    other.run("--stop-stage", "9", "--skip-stages", "6", "--perturb-speed", "--quantizer", quantizer, *alike)
+    parts = [each.snapshot() for each in (finished_once, other)]
+    both = Recipe(tmp_path / "both", "--recipe", "combined", "--parts", f"{finished_once.work} {other.work}")
+    output = both.run("--weights", "1 2", "--vocab-size", "50")
+    assert "dropped: copies of audio in a dev or test set: 1" in output
+    assert (
+        not [*both.work.rglob("*.lca"), *both.work.rglob("*.h5")]
+        and [finished_once.snapshot(), other.snapshot()] == parts
+    )
+    for folder in ("fbank", "codec", VQ):
+        expected = {f"work-{name}": each for name, each in finished_once.arrays(folder).items()}
+        for name, each in other.arrays(folder, "train").items():
+            expected |= {} if "leak" in name else {f"b_work-{name}": each, f"b_work-{name}_rep1": each}
+        assert_same_arrays(both.arrays(folder, "train"), expected)
+    speakers = {(cut.part, cut.supervisions[0].speaker) for cut in both.cuts("fbank", "train")}
+    assert all(speaker.startswith(f"{part}-") for part, speaker in speakers) and len(both.records(VQ, "dev")) > 1
+    assert "É" in (both.work / "data/lang_bpe_50/tokens.txt").read_text()
+
+    output = both.run("--stage", "10", "--stop-stage", "11", "--label-sets", "codec", "--num-epochs", "1", *TINY)
+    assert "repeated by --weights: 9" in output and any(both.work.glob("exp/asr/*distilled*/last.pt"))
+    assert both.script("validate.py").returncode == 0
+
+    other.run("--stop-stage", "3", "--keep", "id!=x")
+    assert "stage 4 (fbank) is not up to date" in both.fail()
+    other.run("--stop-stage", "9", "--skip-stages", "6")
+    assert "manifests b_work-train: the corpus's files changed" in both.run("--status")
+    both.run()
+    assert "b_work-x" not in both.records(VQ, "train") and not any(both.work.rglob("*.h5"))
+
+
+def test_unlike_parts_are_refused_or_recomputed(finished_once, other, tmp_path):
+    other.run("--num-mel-bins", "40")
+    both = Recipe(tmp_path / "both", "--recipe", "combined", "--parts", f"{finished_once.work} {other.work}")
+    assert f"{other.work} has num_mel_bins 40, not 80" in both.fail()
+    both.run("--recompute", "--stop-stage", "4")
+    cuts = both.cuts("fbank", "train")
+    assert {(cut.part, cut.features.storage_path.startswith(str(both.work))) for cut in cuts} == {
+        ("work", False),
+        ("b_work", True),
+    }
+    assert all(np.shape(cut.load_features())[1] == 80 for cut in cuts) and both.manifest("fbank", f"work-{TRAIN}")
+    for parts, message in (
+        (f"{other.work} {other.work}", "named twice"),
+        (tmp_path, "no work directory"),
+        (both.work, "itself"),
+    ):
+        assert message in Recipe(tmp_path / "third", "--recipe", "combined", "--parts", parts).fail()
