@@ -22,6 +22,7 @@ from khumbu.steps.cuts.plan import cutting_task, sources_of
 from khumbu.steps.shards import ShardedSet, Shards, tasks_of
 from khumbu.steps.teacher.base import PACKAGES, ChosenTeacher
 from khumbu.steps.text.profile import default_language, language_input, language_setting, sets_with_text
+from khumbu.teachers.choice import sources_in
 
 with on_first_use():
     from khumbu.steps.audit.listening import audit_shard
@@ -41,7 +42,7 @@ class Audit(Stage):
 
     @property
     def _teacher(self) -> ChosenTeacher:
-        return ChosenTeacher(self, self.audit_teacher or self.settings.teacher, ("--audit-teacher", 0))
+        return ChosenTeacher(self, self.audit_teacher or sources_in(self.settings.teacher)[0], ("--audit-teacher", 0))
 
     def packages(self) -> tuple[str, ...]:
         return PACKAGES

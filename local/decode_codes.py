@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Turn cuts' EnCodec codes back into audio, to listen to. Each goes to CUT.wav in the current directory."""
+"""Turn cuts' codes back into audio, to listen to. Each goes to CUT.wav in the current directory."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -6,6 +6,7 @@ The other manifests are linked beside them, so the folder is a complete --manife
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
@@ -14,11 +15,13 @@ from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Task
 from khumbu.report import sections
 from khumbu.steps.derived import ALL_SHUFFLED, pieces_step, unions_of, unions_step
+from khumbu.steps.index import StoredField
 from khumbu.steps.parts.lending import Lending
-from khumbu.steps.shards import ShardedSet, Shards, has_joined, join_stamp, order_settings, tasks_of
+from khumbu.steps.shards import ShardedSet, Shards, has_joined, join_stamp, join_task, order_settings, tasks_of
 from khumbu.steps.teacher.base import TeacherStage
 from khumbu.steps.teacher.folder import join_indexes, link_other_manifests, withdraw_other_indexes
 from khumbu.steps.teacher.sources import ComputedIndexes, ImportedIndexes, Indexes
+from khumbu.teachers.choice import INDEXES, numbered
 
 
 @stage(9, "codebooks")
@@ -37,7 +40,21 @@ class ExtractCodebooks(TeacherStage):
 
     @property
     def variant(self) -> str:
-        return f"layer{self.settings.embedding_layer}_cb{self.settings.num_codebooks}"
+        """Of the manifests, which have all the teachers' indexes."""
+        return f"layer{'+'.join(str(layer) for _, layer in self._teachers)}_cb{self.settings.num_codebooks}"
+
+    @property
+    def _own_variant(self) -> str:
+        """Of one teacher's archives: the same as if it were alone, unless an earlier one has its layer."""
+        layer, earlier = self.settings.embedding_layer, self._teachers[: self.place or 0]
+        name = f"_{self.teacher_name}" * any(own == layer for _, own in earlier)
+        return f"layer{layer}_cb{self.settings.num_codebooks}{name}"
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """The settings that give all the indexes their meaning."""
+        origins = (each.source.indexes().origin for each in self.each_teacher())
+        return {numbered(name, place): value for place, own in enumerate(origins) for name, value in own.items()}
 
     @property
     def source(self) -> ComputedIndexes | ImportedIndexes:
@@ -71,20 +88,21 @@ class ExtractCodebooks(TeacherStage):
         if self._indexed:
             yield self._lending.step(self._indexed)
             yield self.source.listing()
-            indexes = self.source.indexes()
-            sets = [self.shards(name, indexes) for name in self._indexed]
-            yield Step(tasks_of(sets), uses_model=not self.codebook_indexes, gigabytes=indexes.gigabytes)
+            for each in self.each_teacher():
+                indexes = each.source.indexes()
+                sets = [each.shards(name, indexes) for name in self._indexed]
+                yield Step(tasks_of(sets), uses_model=not self.codebook_indexes, gigabytes=indexes.gigabytes)
 
             group = {"variant": self.variant}
             clearing = self.task(
                 f"{self.variant}/cleared",
                 "other indexes",
                 withdraw_other_indexes,
-                settings=indexes.origin,
+                settings=self.origin,
                 params=group,
             )
             yield Step([clearing], on_driver=True)
-            yield Step(joins := [self._join(shards, indexes) for shards in sets], on_driver=True)
+            yield Step(joins := list(map(self._join, self._indexed)), on_driver=True)
             yield unions_step(self, self.variant, self.manifest)
             yield pieces_step(self, joins, self.manifest)
 
@@ -94,21 +112,38 @@ class ExtractCodebooks(TeacherStage):
         self.note(f"icefall's --manifest-dir is {self.manifest().parent}")
 
     def shards(self, set_name: str, indexes: Indexes) -> Shards:
+        """Planned once, since the join asks again."""
+        if (key := ("indexes", self.place or 0, self.key(set_name))) not in self.run.memory:
+            self.run.memory[key] = self._shards(set_name, indexes)
+        shards: Shards = self.run.memory[key]
+        return shards
+
+    def stored(self, set_name: str) -> list[StoredField]:
+        """Each teacher's indexes, as a field of the cuts."""
+        fields = []
+        for place, each in enumerate(self.each_teacher()):
+            shards = each.shards(set_name, indexes := each.source.indexes())
+            fields.append(
+                StoredField(numbered(INDEXES, place), shards.files, shards.digest, "", indexes.frame_shift, False)
+            )
+        return fields
+
+    def _shards(self, set_name: str, indexes: Indexes) -> Shards:
         return Shards(
             self,
             ShardedSet(self, set_name, copies=True),
             indexes.function,
             indexes.origin | indexes.settings,
-            variant=self.variant,
+            variant=self._own_variant,
             inputs=indexes.inputs,
             params=indexes.params,
-            archives=self.archives(set_name),
-            lent=self._lending.for_shards(set_name),
+            archives=self.archives(set_name, variant=self._own_variant),
+            lent=({}, {}) if self.place else self._lending.for_shards(set_name),
         )
 
     @property
     def _lending(self) -> Lending:
-        return Lending(self, "codebook_indexes")
+        return Lending(self, INDEXES)
 
     def has_results(self, set_name: str) -> bool:
         return set_name in self._covered and has_joined(self, set_name, self.variant)
@@ -126,18 +161,18 @@ class ExtractCodebooks(TeacherStage):
             (self.manifest(set_name), join_stamp(self, set_name, self.variant)) if set_name in self._covered else None
         )
 
-    def _join(self, shards: Shards, indexes: Indexes) -> Task:
-        fbank, name = self.earlier("fbank"), shards.cuts.name
-        return shards.join(
+    def _join(self, name: str) -> Task:
+        fbank, fields = self.earlier("fbank"), self.stored(name)
+        inputs = {numbered("shards", place): field.digest for place, field in enumerate(fields)}
+        params = {"features": fbank.stored(fbank.shards(name)), "indexes": fields, "files": fields[0].files}
+        return join_task(
+            self,
+            f"{self.variant}/{self.key(name)}",
+            ShardedSet(self, name, copies=True),
             join_indexes,
-            indexes.origin | order_settings(self, name),
-            inputs={"fbank_cuts": join_stamp(fbank, name).digest},
-            params={
-                "features": fbank.stored(fbank.shards(name)),
-                "frame_shift": indexes.frame_shift,
-                "manifest": self.manifest(name),
-                "variant": self.variant,
-            },
+            self.origin | order_settings(self, name),
+            inputs | {"fbank_cuts": join_stamp(fbank, name).digest},
+            params | {"manifest": self.manifest(name), "variant": self.variant},
         )
 
     @property

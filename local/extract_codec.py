@@ -1,15 +1,17 @@
 #!/usr/bin/env python3
-"""Stage 5: encode each cut, speed copies aside, with EnCodec or mel_vq into data/codec/."""
+"""Stage 5: encode each cut, speed copies aside, with a codec into data/codec/."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from khumbu import Job, Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
-from khumbu.codecs.table import CODECS, USUAL_BANDWIDTH, USUAL_MODEL, Codec, Codes
+from khumbu.codecs.table import CODECS, USUAL_BANDWIDTH, USUAL_MODEL, Codec, Codes, codec_of_model
 from khumbu.deferred import on_first_use
+from khumbu.digests import digest, rank
 from khumbu.engine.stamps import NotReady, Stamp
-from khumbu.errors import Unavailable
+from khumbu.engine.task import Task
+from khumbu.errors import Unavailable, UserError
 from khumbu.models.folder import model_source
 from khumbu.report import sections
 from khumbu.settings import values as v
@@ -23,26 +25,36 @@ from khumbu.steps.shards import ShardedSet, Shards, extraction, has_joined, join
 with on_first_use():
     from khumbu.steps.extraction import extract_shard
     from khumbu.steps.fitting import sampled_frames
+    from khumbu.steps.round_trip import decode_sample
 
-_BEST, _FALLBACK = "encodec", "mel_vq"  # for auto
-_FITTED_UTTERANCES, _FITTED_FRAMES = 300, 60_000
+_FALLBACK, _ROUND_TRIP_SECONDS = "mel_vq", 180.0
+_FITTED_UTTERANCES, _FITTED_FRAMES, _MOST_SHARDS = 300, 60_000, 50
 
 
 @stage(5, "codec")
 class ExtractCodec(Stage):
-    """EnCodec or mel_vq tokens"""
+    """tokens of EnCodec, Mimi, DAC or mel_vq"""
 
     reads = ("cuts",)
     manifest = Output("data/codec/{prefix}_cuts_{set}.jsonl.gz", "the cuts, with their codes as features")
     archives = Output("data/codec/{prefix}_{codec}_{set}")
     fitted = Output("exp/codec/{codec}_cb{codebooks}.npz", "a codec that is fitted to the corpus")
+    decoded = Output("exp/codec/round_trip", "some cuts' codes as audio again")
     sections = (sections.CODEBOOKS,)
 
-    codec: str = option(_BEST, "auto takes EnCodec if it can be had", v.Choice(*CODECS, "auto"))
-    codec_model: str = option(USUAL_MODEL, "EnCodec: a hub name, a folder or a .th checkpoint", model_source)
+    codec: str = option(
+        "encodec", "auto takes that of --codec-model if it can be had, and else mel_vq", v.Choice(*CODECS, "auto")
+    )
+    codec_model: str = option(
+        USUAL_MODEL, "a hub name, a folder, or EnCodec's .th file; another codec takes its own usual one", model_source
+    )
+    codec_codebooks: int = option(8, "of Mimi and DAC", v.integer(1, 64))
     codec_engine: str = option("khumbu", "whose code runs EnCodec", v.Choice("khumbu", "encodec"))
     bandwidth: float = option(
         USUAL_BANDWIDTH, "EnCodec's kbps; 6 is 8 codebooks, for mel_vq too", v.Choice(1.5, 3.0, 6.0, 12.0, 24.0)
+    )
+    round_trip_seconds: float | None = option(
+        None, "of codes to decode for the report; by default 180, or 0 for EnCodec", v.number(0, 1e5)
     )
     also_takes = ("shuffle",)
 
@@ -54,11 +66,15 @@ class ExtractCodec(Stage):
         return ("soundfile", "soxr", "h5py", "numba", *self.kind.packages)
 
     def prepare(self) -> list[str]:
-        name = _BEST if self.codec == "auto" else self.codec
+        name = (codec_of_model(self.codec_model) or "encodec") if self.codec == "auto" else self.codec
+        if "codec_codebooks" in self.run.configuration.chosen and "codec_codebooks" not in CODECS[name].options:
+            raise UserError(
+                f"--codec-codebooks is for mimi and dac. {name} takes --bandwidth, at which 6 is 8 codebooks."
+            )
         if check := CODECS[name].check:
             try:
                 options = self.pick(*CODECS[name].options)
-                fetch_model(self.work, self.codec_model, "--codec-model", lambda model: check(model, **options))
+                fetch_model(self.work, self._source_for(name), "--codec-model", lambda model: check(model, **options))
             except Unavailable as error:
                 if self.codec != "auto":
                     raise Unavailable(
@@ -75,7 +91,7 @@ class ExtractCodec(Stage):
         if self.kind.fitting and not self._fitted_in_a_part:
             yield from self._fitting_steps()
         sets = [self.shards(name) for name in self.sets]
-        yield Step(tasks_of(sets), uses_model=not self.kind.fitting, gigabytes=0.7)
+        yield Step(tasks_of(sets), uses_model=not self.kind.fitting, gigabytes=1 if self.kind.keeps_the_tail else 0.7)
         joins = [
             shards.join(
                 join_features,
@@ -86,6 +102,11 @@ class ExtractCodec(Stage):
         ]
         yield Step(joins, on_driver=True)
         yield unions_step(self, "", self.manifest) if self.run.parts else Step([])
+        decoding = self.round_trip()
+        is_stale = (
+            not decoding and self.sets == self.settings.all_sets and self.stamps.find(self.info.name, "round_trip")
+        )
+        yield Step([decoding] if decoding else [], gigabytes=2, withdrawn=("round_trip",) * bool(is_stale))
         if self.kind.caveat:
             self.note(f"these are {self.shown_as}: {self.kind.caveat}")
 
@@ -115,7 +136,8 @@ class ExtractCodec(Stage):
         return self.pick("codec", *self.kind.options) | {"the model": model}
 
     def stored(self, shards: Shards) -> StoredFeatures:
-        return StoredFeatures(self.codec, self.codes.sampling_rate, self.codes.hop, "numpy_hdf5", shards.files)
+        rate, hop, *_ = self.codes
+        return StoredFeatures(self.codec, rate, hop, "numpy_hdf5", shards.files, self.kind.keeps_the_tail)
 
     def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp]:
         return self.manifest(set_name), join_stamp(self, set_name)
@@ -123,12 +145,12 @@ class ExtractCodec(Stage):
     @property
     def kind(self) -> Codec:
         if self.codec == "auto":
-            raise NotReady("EnCodec or mel_vq has not been chosen yet")
+            raise NotReady("the codec has not been chosen yet")
         return CODECS[self.codec]
 
     @property
     def codes(self) -> Codes:
-        return self.kind.codes(Path() if self.kind.fitting else self.model()[0], self.bandwidth)
+        return self.kind.codes(Path() if self.kind.fitting else self.model()[0], **self.pick(*self.kind.options))
 
     @property
     def shown_as(self) -> str:
@@ -141,8 +163,43 @@ class ExtractCodec(Stage):
         if self.kind.fitting:
             fit = self.stamps.get(self.info.name, f"{self._fit_group}/model")
             return self.fitted(codebooks=self.codes.codebooks), fit.digest
-        found = find_model(self.work, self.codec_model, "--codec-model")
+        found = find_model(self.work, self._source_for(self.codec), "--codec-model")
         return Path(found.folder), found.identity
+
+    def _source_for(self, codec: str) -> str:
+        return self.codec_model if codec_of_model(self.codec_model) in (None, codec) else CODECS[codec].usual_model
+
+    def round_trip(self) -> Task | None:
+        """Of a held-out set, if there is one."""
+        name = [*self.settings.dev_sets, *self.settings.test_sets, *self.settings.train_sets][0]
+        seconds = (
+            _ROUND_TRIP_SECONDS * (self.codec != "encodec")
+            if self.round_trip_seconds is None
+            else self.round_trip_seconds
+        )
+        if not (seconds and self.kind.decoder and name in self.sets):
+            return None
+        shards, (model, identity) = self.shards(name), self.model()
+        cuts = shards.cuts
+        places = sorted(
+            (n for n, each in enumerate(cuts.shards) if cuts.bits(each)), key=lambda n: rank(cuts.shards[n].name)
+        )
+        params = {
+            "shards": [(cuts.source(cuts.shards[n]), shards.files[n]) for n in places[:_MOST_SHARDS]],
+            "model": str(model),
+        }
+        return self.task(
+            "round_trip",
+            "round trip",
+            decode_sample,
+            settings=self.pick("codec", *self.kind.options) | {"round_trip_seconds": seconds},
+            inputs={
+                "codec_model": identity,
+                "cuts": digest([cuts.digest_of_all, [each.originals.audio for each in cuts.shards]]),
+            },
+            params=params | {"folder": self.decoded(), "rate": self.codes.sampling_rate},
+            seconds=seconds,
+        )
 
     @property
     def _fitted_in_a_part(self) -> "ExtractCodec | None":

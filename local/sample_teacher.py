@@ -2,6 +2,7 @@
 """Stage 7: score the teacher on the dev and test sets, and save a sample of its embeddings in exp/vq/."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
@@ -9,16 +10,17 @@ from khumbu.counts import Amount
 from khumbu.deferred import on_first_use
 from khumbu.digests import digest
 from khumbu.engine.task import SHARDS
-from khumbu.models.folder import model_source
 from khumbu.report import sections
 from khumbu.settings import values as v
 from khumbu.steps.sample import DRAW, Sample, sample_task
 from khumbu.steps.shards import ShardedSet, Shards, choice, tasks_of, with_files
 from khumbu.steps.teacher.base import TeacherInUse, TeacherStage
 from khumbu.steps.text.profile import scoring_settings, sets_with_text
+from khumbu.teachers.choice import teacher_sources
 
 with on_first_use():
     from khumbu.steps.extraction import extract_shard
+    from khumbu.steps.round_trip import score_round_trip
     from khumbu.steps.teacher.embeddings import collect_embeddings
     from khumbu.steps.teacher.scoring import refuse_teacher, score_set, transcribe_shard
     from khumbu.teachers.targets import embeddings
@@ -29,7 +31,7 @@ class SampleTeacher(TeacherStage):
     """score the teacher; save a sample of its embeddings"""
 
     reads = ("cuts",)
-    scores = Output("exp/vq/ctc_greedy_search-{teacher_name}", "its transcripts and errors")
+    scores = Output("exp/vq/{method}-{teacher_name}", "its transcripts and errors")
     sample_file = Output(
         "exp/vq/{teacher_name}_layer{embedding_layer}/num_utts_{num_utts}-layer_{embedding_layer}-embedding_embeddings.h5"
     )
@@ -37,14 +39,18 @@ class SampleTeacher(TeacherStage):
     pools_training_sets = True
 
     teacher: str = option(
-        "facebook/wav2vec2-base-960h", "a wav2vec2, HuBERT or WavLM model, by hub name or folder", model_source
+        "facebook/wav2vec2-base-960h",
+        "wav2vec2, HuBERT, WavLM or Whisper, by hub name or folder; or several",
+        teacher_sources,
     )
     teacher_precision: str = option(
         "auto",
         "auto keeps the work directory's, or else takes bfloat16 where this machine has it, and int16 on other x86",
         v.Choice("auto", "float32", "bfloat16", "int16"),
     )
-    embedding_layer: int = option(9, "the teacher's layer, counted from 1", v.integer(1, 1000))
+    embedding_layer: Any = option(
+        9, "the teacher's layer, counted from 1; or one for each", v.one_or_more(v.integer(1, 1000))
+    )
     num_utts: int = option(1000, "utterances in the saved sample", v.integer(1))
     scoring_rules: str = option("general", "how words are compared for a WER", v.Choice("general", "gigaspeech"))
     max_teacher_wer: float | None = option(
@@ -71,13 +77,41 @@ class SampleTeacher(TeacherStage):
         if self.settings.codebook_indexes:
             self.note("no teacher is needed with --codebook-indexes")
             return
-        teacher = self.chosen.in_use()
-        if not teacher.can_transcribe:
-            self.note(f"{self.teacher_name} has no CTC head with a vocab.json, so its WER is not checked")
-        elif sets := sets_with_text(self, self._scored_sets):
-            yield from self._scoring_steps(teacher, sets)
-        if self._sampled_sets:
-            yield from self._sampling_steps(teacher)
+        scored: list[str] = []
+        for each in self.each_teacher():
+            teacher = each.chosen.in_use()
+            if not teacher.can_transcribe:
+                self.note(f"{each.teacher_name} has no CTC head with a vocab.json, so its WER is not checked")
+            elif (sets := sets_with_text(self, self._scored_sets)) and each.teacher_name not in scored:
+                yield from each._scoring_steps(teacher, sets)
+                yield from () if scored else each._round_trip_steps(teacher)
+                scored.append(each.teacher_name)
+            if self._sampled_sets:
+                yield from each._sampling_steps(teacher)
+
+    def may_use(self) -> list[Stage]:
+        is_decoded = self.settings.codec not in ("encodec", "mel_vq") or self.settings.round_trip_seconds
+        return [self.earlier("codec")] if is_decoded else []
+
+    def _round_trip_steps(self, teacher: TeacherInUse) -> Iterator[Step]:
+        codec, stamp = self.earlier("codec"), self.stamps.find("codec", "round_trip")
+        if not (stamp and codec.is_current() and (decoding := codec.round_trip())):
+            return
+        scoring = scoring_settings(self, self._scored_sets)
+        task = self.task(
+            f"{self.teacher_name}/round_trip",
+            "round trip",
+            score_round_trip,
+            settings=teacher.settings | scoring,
+            inputs=teacher.inputs | {"codec_cuts": stamp.digest},
+            params=teacher.logits() | {"folder": decoding.params["folder"], "scoring": scoring},
+        )
+        yield Step([task], uses_model=True, gigabytes=teacher.gigabytes)
+        before, after = self.stamps.of(task).facts["round_trip"]
+        self.note(
+            f"through {codec.codec} and back, the WER of {stamp.facts['decoded']} cuts "
+            f"goes from {before:.2f}% to {after:.2f}%"
+        )
 
     def _scoring_steps(self, teacher: TeacherInUse, names: tuple[str, ...]) -> Iterator[Step]:
         sets = [
@@ -93,12 +127,12 @@ class SampleTeacher(TeacherStage):
             for name in names
         ]
         yield Step(tasks_of(sets), uses_model=True, gigabytes=teacher.gigabytes)
-        where = {"folder": self.scores()}
+        where = {"folder": self.scores(method=teacher.method), "method": teacher.method}
         joins = [each.join(score_set, scoring_settings(self, [each.cuts.name]), params=where) for each in sets]
         yield Step(joins, on_driver=True)
 
         for join in joins:
-            self.note((facts := self.stamps.of(join).facts)["line"])
+            self.note(self.label((facts := self.stamps.of(join).facts)["line"]))
             # Version 0.1.0 stated no default limit, so a teacher that it went on with stays accepted.
             limit = facts.get("default_limit", facts["wer"]) if self.max_teacher_wer is None else self.max_teacher_wer
             if facts["wer"] > limit:
@@ -138,7 +172,7 @@ class SampleTeacher(TeacherStage):
 
         collecting = self.task(
             f"{group}/embeddings",
-            "embeddings",
+            self.label("embeddings"),
             collect_embeddings,
             settings=settings,
             inputs=inputs | {"shards": digest([self.stamps.of(task).outputs for task in shards])},

@@ -51,12 +51,16 @@ class TrainQuantizer(TeacherStage):
         if (flag := self.given_elsewhere) or not self.train_sets:
             self.note(f"none is trained with {flag}" if flag else "there is no training set among the sets")
             return
+        for each in self.each_teacher():
+            yield from each._training_steps()
+
+    def _training_steps(self) -> Iterator[Step]:
         sample = self.stamps.get("teacher", f"{self.sample_group}/embeddings")
         steps = {"quantizer_steps": self.quantizer_steps or DEFAULT_STEPS[self.quantizer_trainer]}
-        files = {"embeddings": self.earlier("teacher").sample_file(), "quantizer": self.checkpoint_file()}
+        files = {"embeddings": self.with_the_same_teacher("teacher").sample_file(), "quantizer": self.checkpoint_file()}
         task = self.lasting_task(
             self.task_name,
-            f"{self.num_codebooks} x 256",
+            self.label(f"{self.num_codebooks} x 256"),
             train_quantizer,
             settings=sample.settings | self.pick("num_codebooks", "quantizer_trainer", "seed") | steps,
             # The draw and the teacher, not the file: see khumbu.steps.sample.

@@ -8,6 +8,7 @@ test_sets: test
 perturb_speed: true
 shard_seconds: 20
 codec: auto
+codec_model: kyutai/mimi
 musan: false
 preset: demo
 pretrain_preset: demo

@@ -90,3 +90,46 @@ def _fit_to(speech, encoder, codebooks):
 def encodec_codes(folder, samples, bandwidth=6.0):
     model = transformers.EncodecModel.from_pretrained(folder).eval()
     return model.encode(torch.tensor(samples)[None, None], bandwidth=bandwidth).audio_codes[0, 0].T.numpy()
+
+
+def _seeded(model_class, **config):
+    torch.manual_seed(0)
+    return model_class(model_class.config_class(**config)).eval()
+
+
+@torch.no_grad()
+def save_mimi(folder):
+    sizes = {
+        "hidden_size": 32,
+        "num_filters": 4,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "upsample_groups": 32,
+    }
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 16, "layer_scale_initial_scale": 0.5}
+    books = {"codebook_dim": 16, "vector_quantization_hidden_dimension": 16, "codebook_size": 64, "num_quantizers": 8}
+    model = _seeded(transformers.MimiModel, **sizes, **heads, **books, sliding_window=20, initializer_range=0.2)
+    for name, tensor in model.state_dict().items():
+        if name.endswith(("embed_sum", "cluster_usage")):
+            tensor.copy_(torch.randn_like(tensor) if "sum" in name else 0.5 + torch.rand_like(tensor))
+    model.save_pretrained(folder)
+    return folder
+
+
+@torch.no_grad()
+def save_dac(folder):
+    sizes = {"encoder_hidden_size": 4, "decoder_hidden_size": 32, "n_codebooks": 9, "codebook_size": 64}
+    model = _seeded(transformers.DacModel, **sizes, downsampling_ratios=[2, 4, 5, 8], sampling_rate=24000)
+    for layer in model.modules():  # as initialised, the signal dies out and every frame gets the same codes
+        if isinstance(layer, torch.nn.Conv1d):
+            layer.weight.normal_(0, layer.weight[0].numel() ** -0.5)
+    model.save_pretrained(folder)
+    return folder
+
+
+def save_whisper(folder):
+    """Without a tokenizer, so it cannot transcribe."""
+    sizes = {"d_model": 32, "encoder_layers": 3, "decoder_layers": 1, "encoder_ffn_dim": 64, "decoder_ffn_dim": 32}
+    heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+    _seeded(transformers.WhisperForConditionalGeneration, **sizes, **heads, init_std=0.2).save_pretrained(folder)
+    return folder

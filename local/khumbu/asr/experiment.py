@@ -1,6 +1,7 @@
 """The student with its data, as the training loop takes them."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,7 @@ from khumbu.errors import UserError
 from khumbu.features.loading import load_features, load_indexes, load_samples, supervised_frames
 from khumbu.manifests import Cut, TemporalArray
 from khumbu.storage import jsonl
+from khumbu.teachers.choice import INDEXES, numbered
 from khumbu.training.batching import Batcher
 from khumbu.training.folder import RunFolder
 from khumbu.training.plan import Batch, Session
@@ -81,14 +83,16 @@ class StudentExperiment:
             if isinstance(norm, BatchNorm):
                 norm.frozen = settings["freeze_norm"]
         scale = settings["codebook_loss_scale"]
-        head = self._head(folder, model.width) if scale else None
-        self.objective: torch.nn.Module = StudentObjective(model, head, settings.get("distillation_layer", 0), scale)
+        self._teachers = range(settings.get("teachers", 1) if scale else 0)
+        head, *others = [self._head(folder, model.width, teacher) for teacher in self._teachers] or [None]  # type: ignore[list-item]
+        layer = settings.get("distillation_layer", 0)
+        self.objective: torch.nn.Module = StudentObjective(model, head, layer, scale, others)
 
-    def _head(self, folder: RunFolder, width: int) -> torch.nn.Module:
-        stored = _stored_indexes(self._examples["train"][0])
+    def _head(self, folder: RunFolder, width: int, teacher: int) -> torch.nn.Module:
+        stored = _stored_indexes(self._examples["train"][0], teacher)
         frames = frames_a_frame(self._student.architecture, stored.frame_shift)
         if self._settings.get("distillation_target") == "centres":
-            return CentresHead(width, frames, np.load(folder.centres))
+            return CentresHead(width, frames, np.load(folder.centres.with_stem(numbered(folder.centres.stem, teacher))))
         return CodebookHead(width, frames * stored.num_features, self._settings["joint_codebook_loss"])
 
     def training_batches(self, epoch: int) -> list[tuple[str, Array]]:
@@ -116,9 +120,9 @@ class StudentExperiment:
             "least_frames": torch.tensor(needed),
             "seconds": sum(cut.supervisions[0].duration for cut in cuts),
         }
-        if self._settings["codebook_loss_scale"] and batch[0] == "train":
-            indexes = list(map(self._indexes, cuts, map(len, features), paces))
-            loaded["indexes"] = pad_sequence(indexes, batch_first=True, padding_value=NO_INDEX)
+        for teacher in self._teachers if batch[0] == "train" else ():
+            indexes = list(map(partial(self._indexes, teacher), cuts, map(len, features), paces))
+            loaded[numbered("indexes", teacher)] = pad_sequence(indexes, batch_first=True, padding_value=NO_INDEX)
         return loaded
 
     def _inputs(self, cut: Cut, outputs_needed: int, rng: np.random.Generator | None) -> tuple[Array, float]:
@@ -138,13 +142,13 @@ class StudentExperiment:
         features = runtime.normalised(features, form)
         return augmentation.masked(features, rng) if settings["spec_augment"] else features, frames / len(features)
 
-    def _indexes(self, cut: Cut, frames: int, pace: float) -> torch.Tensor:
-        stored, start = _stored_indexes(cut), cut.supervisions[0].start
+    def _indexes(self, teacher: int, cut: Cut, frames: int, pace: float) -> torch.Tensor:
+        stored, start = _stored_indexes(cut, teacher), cut.supervisions[0].start
         indexes = load_indexes(stored)
         return torch.from_numpy(
             aligned_indexes(indexes, stored.frame_shift, self._student.architecture, frames, start, pace)
         )
 
 
-def _stored_indexes(cut: Cut) -> TemporalArray:
-    return msgspec.convert((cut.custom or {})["codebook_indexes"], TemporalArray)
+def _stored_indexes(cut: Cut, teacher: int) -> TemporalArray:
+    return msgspec.convert((cut.custom or {})[numbered(INDEXES, teacher)], TemporalArray)

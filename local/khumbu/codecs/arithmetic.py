@@ -1,4 +1,4 @@
-"""What EnCodec's encoder asks of a device."""
+"""What the encoders of EnCodec and Mimi ask of a device."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -34,8 +34,8 @@ class Arithmetic(Protocol):
     def conv(self, kernel: Floats, bias: Floats | None, stride: int) -> Callable[[Signal], Signal]:
         """Unpadded. `kernel` is [outputs, inputs, width]."""
 
-    def mixer(self, first: Floats, second: Floats, bias: Floats) -> Callable[[Signal, Signal], Signal]:
-        """The sum of two signals, each multiplied by its [outputs, inputs]."""
+    def mixer(self, first: Floats, second: Floats | None, bias: Floats) -> Callable[[Signal, Signal], Signal]:
+        """The sum of two signals, each multiplied by its [outputs, inputs], if it has one."""
 
     def lstm(self, layers: list[LstmWeights]) -> Layer:
         """The pieces come longest first."""

@@ -1,4 +1,4 @@
-"""EnCodec's arithmetic in plain torch, with a whole batch in each call."""
+"""The codecs' arithmetic in plain torch, with a whole batch in each call."""
 
 from collections.abc import Callable
 
@@ -39,8 +39,11 @@ class TorchArithmetic:
         weight, shift = as_dense(self._tensor(kernel)), None if bias is None else self._tensor(bias)
         return lambda x: F.linear(windows(x, kernel.shape[2], stride), weight, shift)
 
-    def mixer(self, first: Floats, second: Floats, bias: Floats) -> Callable[[Tensor, Tensor], Tensor]:
-        of_x, of_y, shift = map(self._tensor, (first, second, bias))
+    def mixer(self, first: Floats, second: Floats | None, bias: Floats) -> Callable[[Tensor, Tensor], Tensor]:
+        of_x, shift = self._tensor(first), self._tensor(bias)
+        if second is None:
+            return lambda x, y: F.linear(x, of_x, shift).add_(y)
+        of_y = self._tensor(second)
         return lambda x, y: F.linear(x, of_x, shift).addmm_(y, of_y.T)
 
     def lstm(self, layers: list[LstmWeights]) -> Layer:

@@ -1,4 +1,4 @@
-"""EnCodec's arithmetic on the compiled kernels."""
+"""The codecs' arithmetic on the compiled kernels."""
 
 from collections.abc import Callable
 
@@ -35,8 +35,11 @@ class CompiledArithmetic:
     def conv(self, kernel: Floats, bias: Floats | None, stride: int) -> Callable[[Floats], Floats]:
         return Convolution(kernel, bias, stride)
 
-    def mixer(self, first: Floats, second: Floats, bias: Floats) -> Callable[[Floats, Floats], Floats]:
-        of_x, of_y = Matrix(first.T, bias), Matrix(second.T)
+    def mixer(self, first: Floats, second: Floats | None, bias: Floats) -> Callable[[Floats, Floats], Floats]:
+        of_x = Matrix(first.T, bias)
+        if second is None:
+            return lambda x, y: np.add(product := of_x(x), y, out=product)
+        of_y = Matrix(second.T)
         return lambda x, y: of_y(y, onto=of_x(x))
 
     def lstm(self, layers: list[LstmWeights]) -> Layer:

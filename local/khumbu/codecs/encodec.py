@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from khumbu.arrays import Array, Floats, in_pieces
-from khumbu.codecs.arithmetic import Arithmetic, Carry, Layer, LstmWeights, Signal
+from khumbu.codecs.arithmetic import Carry, Layer, LstmWeights, Signal
 from khumbu.codecs.encodec_config import read_encodec_config
-from khumbu.codecs.layers import CausalConv, ResidualBlock, split_like
+from khumbu.codecs.layers import CausalConv, ResidualBlock, arithmetic_for, split_like, through
 from khumbu.codecs.weights import encodec_weights
 from khumbu.errors import UserError
 from khumbu.features.extractor import Extractor
@@ -30,7 +30,7 @@ class Encodec(Extractor):
     def __init__(self, folder: Path, bandwidth: float = 6.0, device: Device | None = None) -> None:
         self.config = config = read_encodec_config(folder)
         self.sampling_rate, self.min_samples, self.device = config.sampling_rate, config.hop, device or Device.cpu()
-        self._arithmetic = arithmetic = _arithmetic_for(self.device)
+        self._arithmetic = arithmetic = arithmetic_for(self.device)
         self._step = arithmetic.frames_a_step * config.hop
         weights, modules = encodec_weights(folder), (f"encoder.layers.{number}" for number in itertools.count())
 
@@ -72,31 +72,15 @@ class Encodec(Extractor):
         if frames := self._arithmetic.cached_frames:
             signals = [self._in_cache(*pair, frames * self.config.hop) for pair in zip(signals, carries, strict=True)]
         else:
-            signals = _through(self._wide + self._deep, signals, carries)
+            signals = through(self._wide + self._deep, signals, carries)
         signals = [x + y for x, y in zip(signals, self._lstm(signals, carries), strict=True)]
         latents = self._last(signals, carries)
         codes = split_like(self._quantize(self._arithmetic.joined(latents)), latents)
         return [each[: num_frames(len(piece), self.config.hop)] for each, piece in zip(codes, pieces, strict=True)]
 
     def _in_cache(self, x: Signal, carry: Carry, length: int) -> Signal:
-        parts = [_through(self._wide, [x[first : first + length]], [carry])[0] for first in range(0, len(x), length)]
-        return _through(self._deep, [self._arithmetic.joined(parts)], [carry])[0]
-
-
-def _through(layers: list[Layer], signals: list[Signal], carries: list[Carry]) -> list[Signal]:
-    for layer in layers:
-        signals = layer(signals, carries)
-    return signals
-
-
-def _arithmetic_for(device: Device) -> Arithmetic:
-    if device.tuned:
-        from khumbu.codecs.compiled import CompiledArithmetic
-
-        return CompiledArithmetic()
-    from khumbu.codecs.batched import TorchArithmetic
-
-    return TorchArithmetic(device)
+        parts = [through(self._wide, [x[first : first + length]], [carry])[0] for first in range(0, len(x), length)]
+        return through(self._deep, [self._arithmetic.joined(parts)], [carry])[0]
 
 
 def _lstm_weights(weights: Weights, module: str, depth: int) -> LstmWeights:

@@ -1,13 +1,19 @@
-"""EnCodec's causal convolutions, on pieces of several clips.
+"""The causal convolutions of EnCodec and Mimi, on pieces of several clips.
 
 Each piece gets its own padding, or the inputs carried over from the piece before. The padded
 pieces then lie end to end in one product, and the outputs that straddle two are left out.
 """
 
+from functools import partial
+from typing import Literal
+
 import numpy as np
 
-from khumbu.codecs.arithmetic import Arithmetic, Carry, Signal
+from khumbu.codecs.arithmetic import Arithmetic, Carry, Layer, Signal
+from khumbu.models.device import Device
 from khumbu.models.weights import Weights
+
+Padding = Literal["reflect", "constant", "replicate"]
 
 
 class CausalConv:
@@ -19,7 +25,9 @@ class CausalConv:
         stride: int = 1,
         dilation: int = 1,
         elu: bool = True,
+        padding: Padding = "reflect",
     ) -> None:
+        self._pad = self._reflected if padding == "reflect" else partial(self._repeated, factor=padding == "replicate")
         kernel = weights.kernel(f"{module}.conv")
         spread = np.zeros((*kernel.shape[:2], (kernel.shape[2] - 1) * dilation + 1), np.float32)
         spread[..., ::dilation] = kernel
@@ -42,8 +50,11 @@ class CausalConv:
         if self._history:
             carry[self] = self._arithmetic.joined([x[-self._history :]])
         if before is None:
-            return self._reflected(x, self._history, right)
-        return self._reflected(self._arithmetic.joined([before, x]), 0, right) if right else [before, x]
+            return self._pad(x, self._history, right)
+        return self._pad(self._arithmetic.joined([before, x]), 0, right) if right else [before, x]
+
+    def _repeated(self, x: Signal, left: int, right: int, factor: bool) -> list[Signal]:
+        return [factor * x[[0] * left], x, factor * x[[-1] * right]]
 
     def _reflected(self, x: Signal, left: int, right: int) -> list[Signal]:
         """An input too short to reflect is lengthened with zeros first, as in the original model."""
@@ -54,11 +65,13 @@ class CausalConv:
 
 
 class ResidualBlock:
-    def __init__(self, arithmetic: Arithmetic, weights: Weights, module: str, dilation: int) -> None:
+    def __init__(
+        self, arithmetic: Arithmetic, weights: Weights, module: str, dilation: int, padding: Padding = "reflect"
+    ) -> None:
         self._arithmetic = arithmetic
-        self._narrow = CausalConv(arithmetic, weights, f"{module}.block.1", dilation=dilation)
+        self._narrow = CausalConv(arithmetic, weights, f"{module}.block.1", dilation=dilation, padding=padding)
         widen, bias = weights.kernel(f"{module}.block.3.conv")[..., 0], weights[f"{module}.block.3.conv.bias"]
-        shortcut = np.eye(len(widen), dtype=np.float32)
+        shortcut = None
         if (shortcut_bias := weights.bias(f"{module}.shortcut.conv")) is not None:
             shortcut, bias = weights.kernel(f"{module}.shortcut.conv")[..., 0], bias + shortcut_bias
         self._mix = arithmetic.mixer(widen, shortcut, bias)
@@ -74,3 +87,19 @@ def split_like(joined: Signal, pieces: list[Signal]) -> list[Signal]:
         outputs.append(joined[first : first + len(piece)])
         first += len(piece)
     return outputs
+
+
+def through(layers: list[Layer], signals: list[Signal], carries: list[Carry]) -> list[Signal]:
+    for layer in layers:
+        signals = layer(signals, carries)
+    return signals
+
+
+def arithmetic_for(device: Device) -> Arithmetic:
+    if device.tuned:
+        from khumbu.codecs.compiled import CompiledArithmetic
+
+        return CompiledArithmetic()
+    from khumbu.codecs.batched import TorchArithmetic
+
+    return TorchArithmetic(device)

@@ -1,18 +1,23 @@
 """The codecs, by the name that --codec gives. Light enough for planning."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from khumbu.codecs.configs import DacConfig, MimiConfig, read_config
 from khumbu.codecs.encodec_config import EncodecConfig, read_encodec_config
 from khumbu.deferred import on_first_use
 from khumbu.errors import UserError
+from khumbu.models.folder import read_description
 
 with on_first_use():
+    from khumbu.codecs.by_transformers import Dac, Decoder
     from khumbu.codecs.decoder import EncodecDecoder
     from khumbu.codecs.encodec import Encodec
     from khumbu.codecs.mel_vq import MelVq, fit, log_mel
+    from khumbu.codecs.mimi import Mimi
     from khumbu.codecs.package import PackageEncodec
     from khumbu.codecs.weights import encodec_weights
 
@@ -35,17 +40,19 @@ class Fitting(NamedTuple):
 
 
 class Codec(NamedTuple):
-    codes: Callable[[Path, float], Codes]  # of a model, at a bandwidth
+    codes: Callable[..., Codes]  # of a model, with its options
     load: Callable[..., "Extractor"]  # takes the model, its options and a device
     options: tuple[str, ...]  # that its codes depend on
     packages: tuple[str, ...]
-    check: Callable[..., None] | None = None  # of a model that is downloaded
+    check: Callable[..., object] | None = None  # of a model that is downloaded
     fitting: Fitting | None = None  # of one that is fitted to the corpus
     decoder: Callable[[Path], Any] | None = None
     caveat: str = ""
+    usual_model: str = ""
+    keeps_the_tail: bool = False  # a clip's last samples get a frame, however few they are
 
 
-def _encodec_codes(model: Path, bandwidth: float) -> Codes:
+def _encodec_codes(model: Path, bandwidth: float, codec_engine: str = "") -> Codes:
     config = read_encodec_config(model)
     return Codes(config.sampling_rate, config.hop, config.num_codebooks(bandwidth), config.codebook_size)
 
@@ -68,6 +75,23 @@ def _mel_vq_codes(model: Path, bandwidth: float) -> Codes:
     return Codes(like.sampling_rate, like.hop, like.num_codebooks(bandwidth), 256)
 
 
+def _of_transformers(name: str, kind: Any, load: Callable[..., "Extractor"], usual_model: str) -> Codec:
+    def codes(model: Path, codec_codebooks: int) -> Codes:
+        if codec_codebooks > (config := read_config(model, kind)).num_quantizers:
+            raise UserError(f"--codec-codebooks {codec_codebooks}: this model has {config.num_quantizers}.")
+        return Codes(config.sampling_rate, config.hop, codec_codebooks, config.codebook_size)
+
+    packages, decoder = ("safetensors", "torch", "transformers"), partial(Decoder, kind=name)
+    return Codec(codes, load, ("codec_codebooks",), packages, codes, None, decoder, "", usual_model, True)
+
+
+def codec_of_model(source: str) -> str | None:
+    """As far as that shows without the hub."""
+    stated = read_description(Path(source), "config.json").get("model_type") if source.startswith("/") else None
+    stated = "encodec" if source.endswith(".th") else stated
+    return next((name for name, each in CODECS.items() if source == each.usual_model or stated == name), None)
+
+
 CODECS = {
     "encodec": Codec(
         _encodec_codes,
@@ -76,7 +100,10 @@ CODECS = {
         ("safetensors",),
         check=_check_encodec,
         decoder=EncodecDecoder,
+        usual_model=USUAL_MODEL,
     ),
+    "mimi": _of_transformers("mimi", MimiConfig, Mimi, "kyutai/mimi"),
+    "dac": _of_transformers("dac", DacConfig, Dac, "descript/dac_24khz"),
     "mel_vq": Codec(
         _mel_vq_codes,
         MelVq,

@@ -10,7 +10,7 @@ from khumbu.arrays import Array
 from khumbu.corpora.fields import SPOKEN, plain_values
 from khumbu.manifests import Cut
 
-FBANK, CODES, INDEXES, PHONEMES, WORDS = "fbank", "codes", "codebook_indexes", "phonemes", "words"
+FBANK, PHONEMES, WORDS = "fbank", "phonemes", "words"
 _LIKE_A_PATH = re.compile(r"(?:file://)?(?:~?/|[A-Za-z]:[\\/])[^\n]*[\\/][^\\/\n]+/?")
 _TEXTS = ("text", SPOKEN, "original_text", PHONEMES, WORDS)
 

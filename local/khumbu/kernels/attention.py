@@ -10,7 +10,7 @@ _QUERIES_A_BLOCK = 24 * TILE_ROWS
 
 
 def attend(query: Floats, key: Floats, value: Floats) -> Floats:
-    """For one clip, all [heads, frames, width]."""
+    """For one clip, all [heads, frames, width]. There may be fewer queries than keys."""
     heads, frames, width = query.shape
     scoring, mixing = Matrix(key[0].T), Matrix(value[0])
     queries, totals = np.empty((frames, width), np.float32), np.empty((heads, frames), np.float32)
@@ -24,7 +24,7 @@ def attend(query: Floats, key: Floats, value: Floats) -> Floats:
         for first in range(0, frames, _QUERIES_A_BLOCK):
             block, scores = slice(first, first + _QUERIES_A_BLOCK), held[: frames - first]
             scoring.into(queries[block], scores)
-            exponentiate(scores, frames, totals[head, block])
+            exponentiate(scores, key.shape[1], totals[head, block])
             mixing.into(scores, mixed[head, block])
     mixed /= totals[..., None]
     return mixed[..., :width]

@@ -85,7 +85,7 @@ class Products:
 
     def attention(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         """For one clip, all [heads, frames, width]."""
-        frames = query.shape[1]
+        frames, wanted = key.shape[1], query.shape[1]
         if self.device.tuned and self.dtype == torch.float32 and bias is None and frames >= _LEAST_FRAMES_BY_HEAD:
             from khumbu.kernels.attention import attend
 
@@ -95,15 +95,16 @@ class Products:
             mask = None if bias is None else bias.to(query.dtype)[None]
             return F.scaled_dot_product_attention(query[None], key[None], value[None], mask)[0]
         # Without AMX, torch's fused attention runs at float32's speed. The padding keeps the shapes few.
-        padding = 0, 0, 0, -frames % _FRAMES_A_SHAPE
-        query, key, value = (F.pad(x, padding) for x in (query * query.shape[2] ** -0.5, key, value))
+        query, key, value = (
+            F.pad(x, (0, 0, 0, -x.shape[1] % _FRAMES_A_SHAPE)) for x in (query * query.shape[2] ** -0.5, key, value)
+        )
         for head in range(len(query)):
             scores = query[head] @ key[head].T
             if bias is not None:
                 scores[:frames, :frames] += bias[head]
             scores[:, frames:] = -torch.inf
             query[head] = scores.softmax(1) @ value[head]
-        return query[:, :frames]
+        return query[:, :wanted]
 
     def grouped_conv(self, kernel: Tensor, bias: Tensor | None, groups: int) -> Callable[[list[Tensor]], list[Tensor]]:
         """From clips of [frames, channels] to the same, each padded with half the kernel's width of zeros."""

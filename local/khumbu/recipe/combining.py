@@ -17,7 +17,7 @@ from khumbu.recipe.configuring import configure
 # From the first part that has run each stage, unless the user states them.
 _TAKEN = {
     "fbank": "num_mel_bins storage_type perturb_speed context_window context_direction",
-    "codec": "codec codec_model codec_engine bandwidth",
+    "codec": "codec codec_model codec_engine bandwidth codec_codebooks",
     "codebooks": "teacher teacher_precision embedding_layer num_codebooks",
 }
 
@@ -57,7 +57,7 @@ def _take_settings(run: Run) -> None:
         if done := [each for each in own if any(map(each.has_results, each.sets))]:
             values |= done[0].pick(*options.split())
             stages += [done[0].info.number] * (len(done) == len(run.parts))
-        if done and name == "codebooks" and not done[0].codebook_indexes:
+        if done and name == "codebooks" and not done[0].codebook_indexes and not run.stage(name).each_teacher()[1:]:
             with suppress(NotReady):  # which stage 9 explains
                 values["quantizer"] = done[0].source.quantizer()[2]
     configuration.settings = run.settings.replace(**{n: v for n, v in values.items() if n not in configuration.stated})

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from khumbu import places
 from khumbu.code.fingerprint import holds_a_step
+from khumbu.codecs.table import codec_of_model
 from khumbu.errors import UserError, did_you_mean
 from khumbu.recipe.arranging import ASKED_FOR_BY, arranged
 from khumbu.recipe.finding import Catalogue, built_in, catalogue_of
@@ -93,7 +94,10 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     if config := given.get("config"):
         given = SettingsFile(config).strictly(PER_RUN | options) | given
     if "codec_model" in given:
-        given.setdefault("codec", "encodec")
+        its = codec_of_model(given["codec_model"])
+        if its and given.get("codec", its) not in (its, "auto", "mel_vq"):
+            raise UserError(f"--codec-model {given['codec_model']} is for --codec {its}, not {given['codec']}.")
+        given.setdefault("codec", its or "encodec")
     if given.get("musan_dir"):
         given.setdefault("musan", True)
 

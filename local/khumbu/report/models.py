@@ -9,9 +9,10 @@ from khumbu.features.usage import Usage
 from khumbu.quantizer.codebooks import CODEBOOK_SIZE
 from khumbu.report.plots import curves
 from khumbu.report.view import Report
+from khumbu.steps.round_trip import pairs_in
 from khumbu.steps.student.decoding_plan import all_scores
 
-_RUNS_SHOWN, _STUDENTS_ALIGNED, _EXAMPLES_SHOWN = 6, 4, 3
+_RUNS_SHOWN, _STUDENTS_ALIGNED, _EXAMPLES_SHOWN, _PLAYED_SECONDS = 6, 4, 3, 5
 _LOSSES, _ACCURACIES = (
     ("train_loss", "valid_loss", "train_ctc"),
     ("train_accuracy", "valid_accuracy", "valid_commonest"),
@@ -26,10 +27,16 @@ class Codebooks(NamedTuple):
 
 
 def codebooks(report: Report) -> dict[str, Any]:
-    scores, quantizers = report.facts("teacher", "wer"), report.facts("quantizer", "error")
+    scored = report.views["teacher"].with_fact("wer") if "teacher" in report.views else []
+    scores = {(task.name.partition("/")[0], task.label): stamp.facts for task, stamp in scored}
+    quantizers = report.facts("quantizer", "error")
     content: dict[str, Any] = {"usage": [], "teacher_scores": scores, "quantizers": quantizers, "notices": []}
-    content["cards"] = [(f"{facts['wer']:.2f}%", f"teacher's WER on {name}") for name, facts in scores.items()][:1]
+    content["cards"] = [(f"{facts['wer']:.2f}%", f"teacher's WER on {name}") for (_, name), facts in scores.items()][:1]
     content["cards"] += [(f"{facts['error']:.3f}", "quantizer's error") for facts in quantizers.values()]
+    content["round_trip"] = [facts["round_trip"] for facts in report.facts("teacher", "round_trip").values()]
+    pairs = pairs_in(report.run.stage("codec").decoded()) if report.facts("codec", "decoded") else []
+    shortest = sorted(pairs, key=lambda pair: abs(pair[0].duration - _PLAYED_SECONDS))[:2]
+    content["decoded"] = [(pair[0], list(map(report.players, pair))) for pair in shortest]
     for name, view in report.views.items():
         usage, stage = Usage(), report.run.stage(name)
         for _, stamp in view.with_fact("usage") if hasattr(stage, "shown_as") else ():

@@ -5,10 +5,12 @@ import shlex
 from contextlib import suppress
 from importlib import metadata
 
+from khumbu.codecs.table import CODECS
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import NotReady
 from khumbu.settings.values import show
 from khumbu.steps.models import find_model
+from khumbu.teachers.choice import sources_in
 from khumbu.version import __version__
 
 _PACKAGES = ("torch", "transformers", "lhotse", "numpy", "numba", "soundfile", "soxr", "phonemizer", "sentencepiece")
@@ -38,8 +40,12 @@ def versions(run: Run) -> dict[str, str]:
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
-    for name in (run.settings.teacher, run.settings.codec_model):
+    for name in (
+        *sources_in(run.settings.teacher),
+        run.settings.codec_model,
+        CODECS.get(run.settings.codec, CODECS["encodec"]).usual_model,
+    ):
         with suppress(NotReady):
-            if not name.startswith("/"):
+            if name and not name.startswith("/"):
                 found[name] = str(find_model(run.work, name, "").revision)
     return found

@@ -83,6 +83,14 @@ class Series(ListOf):
         return items
 
 
+def one_or_more(item: Callable[[str], object]) -> Callable[[str], object]:
+    def parse(text: str) -> object:
+        items = Series(item)(text)
+        return items if len(items) > 1 else item(text.strip("[]"))
+
+    return parse
+
+
 def name(text: str) -> str:
     """A word that is safe as part of a file name."""
     if not re.fullmatch(r"\w[\w.+-]{0,99}", text):

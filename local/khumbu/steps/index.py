@@ -99,6 +99,8 @@ class StoredFeatures(msgspec.Struct):
     hop: int
     storage_type: str
     files: list[ShardFiles] | None  # None where features are left to be computed on the fly
+    # lhotse rounds a cut's length to frames, and loads no more. So the cut is lengthened, and its supervision is not.
+    to_whole_frames: bool = False
 
     def of_shard(self, shard: int) -> "StoredFeatures":
         """For a task on that shard alone, in which it is number 0."""
@@ -115,6 +117,8 @@ class StoredFeatures(msgspec.Struct):
             if row.features:
                 cut.id, cut.features = row.key, row.features
                 return cut
+            if self.to_whole_frames:
+                cut = msgspec.structs.replace(cut, duration=row.shape[0] * self.hop / self.sampling_rate)
             cut.features = Features(
                 type=self.type,
                 num_frames=row.shape[0],

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -79,3 +79,21 @@ def _input_settings(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
         "sampling_rate": stated.get("sampling_rate", config.get("sample_rate", 16000)),
         "do_normalize": stated.get("do_normalize", default),
     }
+
+
+class _WhisperConfig(msgspec.Struct):
+    d_model: int
+    encoder_layers: int
+    encoder_attention_heads: int
+    activation_function: Literal["gelu"] = "gelu"
+    max_source_positions: Literal[1500] = 1500
+
+
+def read_whisper_config(folder: Path, name: str) -> TeacherConfig:
+    """Of its encoder, with a frame for each 20 ms that are begun."""
+    try:
+        own = msgspec.convert(read_description(folder, "config.json"), _WhisperConfig)
+    except msgspec.ValidationError as error:
+        raise UserError(f"--teacher {name} has a faulty config.json: {error}") from error
+    sizes = own.d_model, own.encoder_layers, own.encoder_attention_heads
+    return TeacherConfig("whisper", None, *sizes, conv_kernel=(1,), conv_stride=(320,))

@@ -34,8 +34,9 @@ class Layers:
     def linear(self, *modules: str, activation: str = "none") -> Layer:
         """Several modules become one product, with their outputs side by side."""
         weight = torch.cat([self[f"{module}.weight"] for module in modules])
-        biases = [bias for module in modules if (bias := self.bias(module)) is not None]
-        return self.products.dense(weight, torch.cat(biases) if biases else None, activation)
+        zeros, biases = weight.new_zeros(len(weight) // len(modules)), list(map(self.bias, modules))
+        bias = torch.cat([zeros if each is None else each for each in biases])
+        return self.products.dense(weight, None if all(each is None for each in biases) else bias, activation)
 
     def norm(self, module: str, eps: float = DEFAULT_EPS) -> Layer:
         """In float32, whatever the products' precision."""

@@ -2,28 +2,30 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from khumbu.deferred import on_first_use
 from khumbu.errors import UserError
 from khumbu.models.device import Device
 from khumbu.models.folder import read_description
-from khumbu.teachers.config import TeacherConfig, read_wav2vec2_config
+from khumbu.teachers.config import TeacherConfig, read_wav2vec2_config, read_whisper_config
 
 with on_first_use():
     from khumbu.teachers.teacher import Teacher
+    from khumbu.teachers.whisper import load_whisper
 
 
 class Kind(NamedTuple):
     title: str
     read_config: Callable[[Path, str], TeacherConfig]
-    load: Callable[[Path, int | None, str, Device], "Teacher"]
+    load: Callable[[Path, int | None, str, Device], Any]
 
 
 TEACHERS = {
     "wav2vec2": Kind("wav2vec2", read_wav2vec2_config, Teacher),
     "hubert": Kind("HuBERT", read_wav2vec2_config, Teacher),
     "wavlm": Kind("WavLM", read_wav2vec2_config, Teacher),
+    "whisper": Kind("Whisper", read_whisper_config, load_whisper),
 }
 
 
@@ -43,5 +45,6 @@ def read_teacher_config(folder: Path, name: str) -> TeacherConfig:
 
 
 def load_teacher(folder: Path, layer: int | None, precision: str, device: Device) -> "Teacher":
-    """With no layer, it gives the CTC head's logits."""
-    return _kind_of(folder, str(folder)).load(folder, layer, precision, device)
+    """With no layer, it gives what its `words` makes a transcript of."""
+    teacher: Teacher = _kind_of(folder, str(folder)).load(folder, layer, precision, device)
+    return teacher

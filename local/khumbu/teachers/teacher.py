@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from khumbu.models.device import Device
 from khumbu.models.products import Products
 from khumbu.models.weights import Weights
 from khumbu.teachers.config import read_wav2vec2_config
+from khumbu.teachers.ctc import CtcVocabulary
 from khumbu.teachers.layers import Layers
 from khumbu.teachers.network import Network
 
@@ -26,6 +28,9 @@ _SECONDS_IN_CACHE = 20
 
 class Teacher(Extractor):
     """Embeddings from one layer (counted from 1), or with `layer=None` the CTC head's logits."""
+
+    whole_seconds = WHOLE_SECONDS
+    _network: Callable[[list[torch.Tensor]], list[torch.Tensor]]
 
     def __init__(
         self, folder: Path, layer: int | None, precision: str = "float32", device: Device | None = None
@@ -40,9 +45,16 @@ class Teacher(Extractor):
         self._network = Network(config, Layers(weights, products), layer)
 
     def batch(self, waves: list[Floats]) -> list[Array]:
-        whole = [len(wave) <= WHOLE_SECONDS * self.sampling_rate for wave in waves]
+        whole = [len(wave) <= self.whole_seconds * self.sampling_rate for wave in waves]
         frames = iter(self._run(list(itertools.compress(waves, whole))) if any(whole) else ())
         return [next(frames) if fits else self(wave) for wave, fits in zip(waves, whole, strict=True)]
+
+    def words(self, logits: Iterable[Array]) -> list[str]:
+        return self._vocabulary.words(logits)
+
+    @cached_property
+    def _vocabulary(self) -> CtcVocabulary:
+        return CtcVocabulary(self.folder, self.config.pad_token_id)
 
     def whole(self, samples: Floats) -> Floats:
         """[frames, dimensions] for one clip at the teacher's sampling rate, in a single pass."""
@@ -56,7 +68,7 @@ class Teacher(Extractor):
     def stream(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
         """The frames of a clip that arrives in blocks, in as many pieces as it needs windows."""
         rate, hop = self.config.sampling_rate, self.config.hop
-        window = WHOLE_SECONDS * rate
+        window = self.whole_seconds * rate
         context = CONTEXT_SECONDS * rate // hop
         held: Array = np.zeros(0, np.float32)
         given = 0  # frames at the start of `held` that the last window already gave

@@ -27,13 +27,13 @@ class Carried(msgspec.Struct):
     fbank: StoredFeatures | None = None
     codes: StoredFeatures | None = None
     phonemes: ShardFiles | None = None
-    indexes: tuple[ShardFiles, float] | None = None  # with their frame shift
+    indexes: list[StoredField] = []  # of each teacher
 
     def gatherer(self, job: Job) -> Callable[[Cut], Gathered]:
         """It raises Rejected for a cut that a stage could not hear."""
         fbank, codes = (each.attacher(job, 0) if each else None for each in (self.fbank, self.codes))
         phonemes = self.phonemes and ShardIndex(job, self.phonemes)
-        indexes = self.indexes and ShardIndex(job, self.indexes[0])
+        indexes = [(field, ShardIndex(job, field.files[0])) for field in self.indexes]
         measured = with_fields(job, self.fields, 0, lambda cut: cut)
 
         def gather(cut: Cut) -> Gathered:
@@ -42,8 +42,7 @@ class Carried(msgspec.Struct):
                 "fbank": fbank(msgspec.structs.replace(cut)).features if fbank else None
             }
             arrays["codes"] = codes(msgspec.structs.replace(cut)).features if codes and cut.speed == 1 else None
-            if indexes and self.indexes:
-                arrays["codebook_indexes"] = indexes.array(indexes.row(cut), cut, self.indexes[1])
+            arrays |= {field.name: index.array(index.row(cut), cut, field.frame_shift) for field, index in indexes}
             arrays |= {name: each for name, each in (cut.custom or {}).items() if isinstance(each, Stored)}
             with suppress(Rejected):  # a text without phonemes is still a text
                 tokens = phonemes.row(cut, of_its_original=True).tokens if phonemes else None

@@ -17,6 +17,7 @@ from khumbu.steps.exports.labels import TEXT_LABELS, Family, Shard
 from khumbu.steps.sample import DRAW, Sample, sample_task
 from khumbu.steps.shards import ShardedSet, Shards, extraction, fields_input, tasks_of
 from khumbu.steps.teacher.base import PACKAGES, ChosenTeacher
+from khumbu.teachers.choice import sources_in
 
 with on_first_use():
     from khumbu.steps.exports.clusters import cluster_labels, clustered_frames, fit_centres
@@ -39,7 +40,9 @@ class HubertExport(Export):
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
         self._sets, self._kinds = self.settings.train_sets + self.settings.dev_sets, self.settings.label_sets
-        self._teacher = ChosenTeacher(stage, self.settings.teacher, ("--kmeans-layer", self.settings.kmeans_layer))
+        self._teacher = ChosenTeacher(
+            stage, sources_in(self.settings.teacher)[0], ("--kmeans-layer", self.settings.kmeans_layer)
+        )
         self._runs_teacher = "kmeans" in self._kinds and self.settings.kmeans_layer > 0
 
     @property

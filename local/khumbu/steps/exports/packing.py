@@ -14,6 +14,7 @@ import soundfile
 from khumbu.arrays import Floats
 from khumbu.audio.files import BadAudio
 from khumbu.code.reference import Reference
+from khumbu.codecs.table import CODECS
 from khumbu.counts import Amount
 from khumbu.digests import Digest
 from khumbu.engine.accounts import Accounts
@@ -30,6 +31,7 @@ from khumbu.steps.own.calling import with_audio
 from khumbu.storage import jsonl
 from khumbu.storage.archives import load_dataset
 
+_WITH_A_TAIL = [name for name, codec in CODECS.items() if codec.keeps_the_tail]
 _DEEP = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 
 
@@ -75,7 +77,9 @@ def _loaded(own: Gathered, name: str) -> Frames:
     if isinstance(stored, Features) and name == FBANK:
         return Frames(load_features(msgspec.structs.replace(own.cut, features=stored)), stored.frame_shift)
     place = stored if isinstance(stored, Features) else stored.array
-    return Frames(load_dataset(place.storage_path, place.storage_key), stored.frame_shift)
+    # As frames in time, lhotse would drop a last one that reaches past the cut's end.
+    is_in_time = not isinstance(stored, Features) or stored.type not in _WITH_A_TAIL
+    return Frames(load_dataset(place.storage_path, place.storage_key), stored.frame_shift if is_in_time else None)
 
 
 def write_shard(job: Job) -> None:

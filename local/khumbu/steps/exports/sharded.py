@@ -1,7 +1,8 @@
 """The steps of the exports that are written in shards, each into data/{name}/{set}/."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
@@ -22,6 +23,7 @@ from khumbu.steps.exports.carried import Carried
 from khumbu.steps.exports.export import Export
 from khumbu.steps.shards import ShardedSet, fields_input, has_joined, with_files
 from khumbu.steps.text.phoneme_plan import PhonemePlan
+from khumbu.teachers.choice import INDEXES, numbered, teachers_of
 
 with on_first_use():
     from khumbu.formats.nemo import write_nemo
@@ -31,7 +33,31 @@ with on_first_use():
     from khumbu.formats.webdataset import write_webdataset
     from khumbu.steps.exports.packing import link_folder, survey_set, write_card, write_shard
 
-_MAKERS = ("fbank", "codec", "tokens", "codebooks")
+_OfShard = Callable[[int], dict[str, Any]]
+
+
+def _features(field: str, stage: Any, name: str) -> _OfShard:
+    stored = stage.stored(stage.shards(name))
+    return lambda place: {field: stored.of_shard(place)}
+
+
+def _phonemes(stage: Any, name: str) -> _OfShard:
+    files = PhonemePlan(stage, stage.manifest).shards(name).files
+    return lambda place: {"phonemes": files[place]}
+
+
+def _indexes(stage: Any, name: str) -> _OfShard:
+    fields = stage.stored(name)
+    return lambda place: {"indexes": [each.of_shard(place) for each in fields]}
+
+
+# What each stage adds to a `Carried`.
+_MAKERS: dict[str, Callable[[Any, str], _OfShard]] = {
+    "fbank": partial(_features, "fbank"),
+    "codec": partial(_features, "codes"),
+    "tokens": _phonemes,
+    "codebooks": _indexes,
+}
 
 
 class ShardedExport(Export):
@@ -93,19 +119,8 @@ class ShardedExport(Export):
             if not self._has_finished(maker, name):
                 continue
             inputs[f"{maker.info.name}_cuts"] = maker.cuts_manifest(name)[1].digest
-            if maker.info.name == "tokens":
-                own, values = "phonemes", PhonemePlan(maker, maker.manifest).shards(name).files
-            elif maker.info.name == "codebooks":
-                indexes = maker.source.indexes()
-                own, values = "indexes", [(each, indexes.frame_shift) for each in maker.shards(name, indexes).files]  # type: ignore[misc]
-            else:
-                stored = maker.stored(maker.shards(name))
-                own, values = (
-                    {"codec": "codes"}.get(maker.info.name, "fbank"),
-                    list(map(stored.of_shard, range(len(shards)))),
-                )
-            for shard, value in zip(shards, values, strict=True):
-                setattr(shard, own, value)
+            made = _MAKERS[maker.info.name](maker, name)
+            shards = [msgspec.structs.replace(shard, **made(place)) for place, shard in enumerate(shards)]
         return shards, inputs
 
     def _has_finished(self, maker: Any, name: str) -> bool:
@@ -202,10 +217,11 @@ class ParquetExport(ShardedExport):
             "": " ".join(f"--{name.replace('_', '-')} {show(value)}" for name, value in chosen.items() if value),
             "fbank": "log-mel energies, every 10 ms",
             "codes": f"of {settings.codec}",
-            "codebook_indexes": f"of layer {settings.embedding_layer} of {short_name(settings.teacher)}",
             "text_source": "given, or the model that wrote the text; such a text is model-labelled",
             "words": "with their times in the clip",
         }
+        for place, (source, layer) in enumerate(teachers_of(settings.teacher, settings.embedding_layer)):
+            notes[numbered(INDEXES, place)] = f"of layer {layer} of {short_name(source)}"
         sets: dict[str, Amount] = {task.label: self.stamps.of(task).given for task in folders}
         params = {"sets": sets, "contents": contents[self.sets[0]], "notes": notes}
         card = self.stage.folder("README.md", name=self.name)

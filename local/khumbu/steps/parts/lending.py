@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from khumbu.codecs.table import CODECS
 from khumbu.corpora.combined import JOINT
 from khumbu.engine.job import Job
 from khumbu.engine.stamps import NotReady
@@ -88,11 +89,21 @@ def write_table(job: Job) -> None:
                 own = cut.features
                 assert own
                 row = Row(name, own.storage_key, (own.num_frames, own.num_features), archive=own.storage_path)
-            yield name, cut.start, cut.duration, jsonl.encode(row)
+            yield (
+                name,
+                cut.start,
+                cut.supervisions[0].duration if _was_lengthened(cut) else cut.duration,
+                jsonl.encode(row),
+            )
 
     with database(job.output(job.path("table"))) as db:
         db.execute("CREATE TABLE cuts (id TEXT PRIMARY KEY, start REAL, duration REAL, row BLOB) WITHOUT ROWID")
         db.executemany("INSERT INTO cuts VALUES (?, ?, ?, ?)", rows())
+
+
+def _was_lengthened(cut: Cut) -> bool:
+    """To whole frames. With a context window its own length is lost, and it is computed again."""
+    return bool(cut.features and cut.features.type in CODECS and CODECS[cut.features.type].keeps_the_tail)
 
 
 def lent_rows(job: Job, cuts: list[Cut]) -> dict[str, Row]:

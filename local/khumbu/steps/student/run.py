@@ -88,6 +88,8 @@ class StudentRun:
             values["distillation_layer"] = given.distillation_layer or math.ceil(values["num_rnn_layers"] * 2 / 3)
             origin = stage.stamps.get("codebooks", f"{self._codebooks.variant}/cleared").settings
             values |= stage.pick("joint_codebook_loss") | {"indexes": digest([origin, self._codebooks.variant])}
+            if (count := len(self._codebooks.each_teacher())) > 1:
+                values["teachers"] = count
             if "quantizer" in origin and given.distillation_target != "indexes" and not given.joint_codebook_loss:
                 values["distillation_target"] = "centres"
         return values
@@ -141,12 +143,12 @@ class StudentRun:
         )
 
     def start(self, examples: str) -> Task:
-        quantizer = self._codebooks.source.quantizer()[2] if "distillation_target" in self.settings else ""
+        teachers = self._codebooks.each_teacher() if "distillation_target" in self.settings else []
         params = {
             "folder": self.folder.root,
             "vocabulary": self._vocabulary()[0],
             "examples": examples,
-            "quantizer": quantizer,
+            "quantizers": [self._stage.work.relative(each.source.quantizer()[2]) for each in teachers],
         }
         tag = self.folder.root.name
         return self._stage.task(f"{tag}/start", tag, start_run, settings=self.settings, params=params)

@@ -1,6 +1,7 @@
 """The start of a run: all that must stay fixed goes into its folder, which then needs nothing else to decode."""
 
 import shutil
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -18,6 +19,7 @@ from khumbu.quantizer.checkpoint import load_checkpoint
 from khumbu.steps.files import NORMALIZED
 from khumbu.steps.training.runs import differences, record_to_keep, write_record
 from khumbu.storage import jsonl
+from khumbu.teachers.choice import numbered
 from khumbu.text.symbols import write_symbols
 from khumbu.training.folder import RunFolder, runs_in
 
@@ -40,8 +42,10 @@ def start_run(job: Job) -> None:
     tokens = tokens[: record.model["tokens"]] if record else tokens  # the characters' table only grows
     write_symbols(job.output(folder.root / "tokens.txt"), tokens)
     write_record(job, folder, record.model if record else msgspec.to_builtins(_student(job, len(tokens))))
-    if job.settings.get("distillation_target") == "centres":
-        _write_centres(job, folder, keep=bool(record))
+    for place, quantizer in enumerate(job.param("quantizers", list[str])):
+        _write_centres(
+            job, job.work.root / quantizer, folder.centres.with_stem(numbered(folder.centres.stem, place)), bool(record)
+        )
     with jsonl.Writer(job.output(folder.training_text)) as text:
         for name in job.settings["train_sets"]:
             for supervision in jsonl.read(NORMALIZED(job.work, name), Supervision):
@@ -49,13 +53,13 @@ def start_run(job: Job) -> None:
                     text.write_line(supervision.text.encode())
 
 
-def _write_centres(job: Job, folder: RunFolder, keep: bool) -> None:
+def _write_centres(job: Job, quantizer: Path, centres: Path, keep: bool) -> None:
     """A run keeps its own, as another machine may find the same directions with other signs."""
-    if keep and folder.centres.is_file():
-        shutil.copyfile(folder.centres, job.output(folder.centres))
+    if keep and centres.is_file():
+        shutil.copyfile(centres, job.output(centres))
         return
-    with job.output(folder.centres).open("wb") as file:
-        np.save(file, target_centres(load_checkpoint(job.path("quantizer"))[0]))
+    with job.output(centres).open("wb") as file:
+        np.save(file, target_centres(load_checkpoint(quantizer)[0]))
 
 
 def _name_unfinished_runs(job: Job, folder: RunFolder) -> None:

@@ -1,17 +1,21 @@
 """What the stages that run a teacher share."""
 
+import copy
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from khumbu.engine.executors.choice import expects_gpus
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import Unavailable, UserError
+from khumbu.longform.transcribers import MORE_FILES
 from khumbu.models.folder import short_name
+from khumbu.settings.common import Settings
 from khumbu.steps.devices import fastest_precision
 from khumbu.steps.models import Model, fetch_model, find_model
 from khumbu.steps.shards import Extraction, extraction
+from khumbu.teachers.choice import teachers_of
 from khumbu.teachers.config import TeacherConfig
 from khumbu.teachers.table import load_teacher, read_teacher_config
 
@@ -24,7 +28,10 @@ class TeacherInUse:
 
     def __init__(self, model: Model, config: TeacherConfig, name: str, precision: str) -> None:
         self.config, self.settings = config, {"teacher": name, "teacher_precision": precision}
-        self.can_transcribe = config.has_ctc_head and "vocab.json" in model.files
+        is_whisper = config.model_type == "whisper"
+        self.method = "greedy_search" if is_whisper else "ctc_greedy_search"
+        has_tokenizer = all(Path(model.folder, name).is_file() for name in MORE_FILES)
+        self.can_transcribe = has_tokenizer if is_whisper else config.has_ctc_head and "vocab.json" in model.files
         self.inputs = {"teacher_files": model.identity}
         self.arguments: dict[str, Any] = {"folder": Path(model.folder), "precision": precision}
         self.gigabytes = 1 + model.gigabytes  # each worker packs its own copy of the weights
@@ -43,15 +50,15 @@ class ChosenTeacher:
         self.name = short_name(source)
 
     def fetch(self) -> None:
-        memory = self._run.memory
-        if _FLAG not in memory:  # the hub is asked once for all the stages
+        memory, key = self._run.memory, (_FLAG, self._source)
+        if key not in memory:  # the hub is asked once for all the stages
             try:
-                fetch_model(self._run.work, self._source, _FLAG, check=self._checked_config)
-                memory[_FLAG] = None
+                fetch_model(self._run.work, self._source, _FLAG, self._checked_config, MORE_FILES)
+                memory[key] = None
             except Unavailable as error:
-                memory[_FLAG] = error.why
-        if memory[_FLAG]:
-            raise Unavailable(memory[_FLAG], 'Give --teacher FOLDER, or --skip-stages "7 8 9".')
+                memory[key] = error.why
+        if memory[key]:
+            raise Unavailable(memory[key], 'Give --teacher FOLDER, or --skip-stages "7 8 9".')
         self._settle_precision()
         self.in_use()  # checks this stage's layer
 
@@ -85,10 +92,35 @@ class ChosenTeacher:
 
 
 class TeacherStage(Stage):
-    """Stages 7 to 9."""
+    """Stages 7 to 9. Their results for one teacher are planned by a copy whose settings name just that one."""
+
+    place: int | None = None  # among the teachers, of such a copy
+
+    @property
+    def settings(self) -> Settings:
+        if isinstance((settings := self.run.settings).embedding_layer, int) and " " not in settings.teacher:
+            return settings
+        source, layer = self._teachers[self.place or 0]
+        return settings.replace(teacher=source, embedding_layer=layer)
+
+    @property
+    def _teachers(self) -> list[tuple[str, int]]:
+        return teachers_of(self.run.settings.teacher, self.run.settings.embedding_layer)
+
+    def each_teacher(self) -> list[Self]:
+        copies = [copy.copy(self) for _ in self._teachers]
+        for place, each in enumerate(copies):
+            each.place = place
+        return copies
+
+    def with_the_same_teacher(self, name: str) -> Any:
+        return self.earlier(name).each_teacher()[self.place or 0]
+
+    def label(self, label: str) -> str:
+        return f"{self.teacher_name} layer {self.settings.embedding_layer}, {label}" if self._teachers[1:] else label
 
     def packages(self) -> tuple[str, ...]:
-        return PACKAGES
+        return (*PACKAGES, "transformers")
 
     @property
     def chosen(self) -> ChosenTeacher:
@@ -108,12 +140,15 @@ class TeacherStage(Stage):
         """The option, if any, that makes training a quantizer needless."""
         if self.settings.codebook_indexes and self.settings.quantizer:
             raise UserError('--codebook-indexes and --quantizer each say where indexes come from; set one to "".')
+        if self._teachers[1:] and (self.settings.codebook_indexes or self.settings.quantizer):
+            raise UserError('--codebook-indexes and --quantizer are for one teacher. With several, set them to "".')
         return "--codebook-indexes" if self.settings.codebook_indexes else "--quantizer" * bool(self.settings.quantizer)
 
     def prepare(self) -> list[str]:
         if self.settings.codebook_indexes:
             return []
-        self.chosen.fetch()
+        for each in self.each_teacher():
+            each.chosen.fetch()
         is_slow = self.settings.teacher_precision == "int16" and expects_gpus(self.run.options)
         advice = "GPUs run --teacher-precision int16 as float32. bfloat16 is faster, and redoes what int16 has made."
         return [advice] if is_slow else []

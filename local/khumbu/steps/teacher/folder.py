@@ -6,19 +6,22 @@ from khumbu.engine.cleanup import Cleanup
 from khumbu.engine.job import Job
 from khumbu.engine.stamps import Stamp
 from khumbu.manifests import Cut
-from khumbu.steps.index import StoredFeatures, own_index, write_joined
+from khumbu.steps.index import ShardIndex, StoredFeatures, StoredField, write_joined
 
 
 def join_indexes(job: Job) -> None:
-    features, index_of = job.param("features", StoredFeatures), own_index(job)
-    frame_shift = job.param("frame_shift", float)
+    features, fields = job.param("features", StoredFeatures), job.param("indexes", list[StoredField])
 
     def joiner_for(shard: int) -> Callable[[Cut], Cut]:
-        index, attach_features = index_of(shard), features.attacher(job, shard)
+        indexes, attach_features = (
+            [ShardIndex(job, each.files[shard]) for each in fields],
+            features.attacher(job, shard),
+        )
 
         def join(cut: Cut) -> Cut:
-            row, cut = index.row(cut), attach_features(cut)
-            cut.custom = (cut.custom or {}) | {"codebook_indexes": index.array(row, cut, frame_shift)}
+            rows, cut = [index.row(cut) for index in indexes], attach_features(cut)
+            for field, index, row in zip(fields, indexes, rows, strict=True):
+                cut.custom = (cut.custom or {}) | {field.name: index.array(row, cut, field.frame_shift)}
             return cut
 
         return join

@@ -9,21 +9,19 @@ from khumbu.errors import UserError
 from khumbu.manifests import Cut
 from khumbu.steps.extraction import extractor_of, write_rows
 from khumbu.steps.index import Row, joined, own_index
-from khumbu.teachers.ctc import CtcVocabulary
 from khumbu.text.scoring import Score, score_file, summary_lines, words_by_rules, write_lines
 
-METHOD = "ctc_greedy_search"
 MAX_WER = 50.0  # unless the user gives another
 
 
 def transcribe_shard(job: Job) -> None:
     teacher = extractor_of(job)
-    vocabulary = CtcVocabulary(teacher.folder, teacher.config.pad_token_id)
-    write_rows(job, lambda cut, logits: Row(cut.id, tokens=vocabulary.words(logits)))
+    write_rows(job, lambda cut, logits: Row(cut.id, tokens=teacher.words(logits)))
 
 
 def score_set(job: Job) -> None:
     name, score, index_of = job.param("set", str), Score(), own_index(job)
+    method = job.param("method", str)
     scoring_words = words_by_rules(**job.settings)
 
     def scorer_for(shard: int) -> Callable[[Cut], Cut]:
@@ -43,10 +41,10 @@ def score_set(job: Job) -> None:
     for kind, lines in (
         ("recogs", score.recogs_lines()),
         ("errs", score.errs_lines()),
-        ("wer-summary", summary_lines({METHOD: score.wer})),
+        ("wer-summary", summary_lines({method: score.wer})),
     ):
-        write_lines(job.output(score_file(job.path("folder"), kind, name, METHOD)), lines)
-    job.facts |= {"wer": score.wer, "line": score.log_line(f"{name}-{METHOD}"), "default_limit": MAX_WER}
+        write_lines(job.output(score_file(job.path("folder"), kind, name, method)), lines)
+    job.facts |= {"wer": score.wer, "line": score.log_line(f"{name}-{method}"), "default_limit": MAX_WER}
 
 
 def refuse_teacher(job: Job) -> None:

@@ -55,7 +55,7 @@ class ComputedIndexes:
         if self._settings.quantizer:
             given = find_model(self._stage.work, str(self._settings.quantizer), "--quantizer")
             return given.identity, "both", Path(given.folder)
-        trainer = self._stage.earlier("quantizer")
+        trainer = self._stage.with_the_same_teacher("quantizer")
         facts = self._stage.stamps.get("quantizer", trainer.task_name).facts
         return facts["id"], facts["search"], trainer.checkpoint_file()
 

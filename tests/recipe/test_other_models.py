@@ -1,0 +1,61 @@
+"""Mimi, DAC, and Whisper beside another teacher, through the stages."""
+
+import re
+
+import lhotse
+import numpy as np
+import pytest
+
+from khumbu.codecs.mimi import Mimi
+from support import models
+from support.corpora import DEV, TRAIN
+from support.driving import assert_same_arrays
+from support.students import TINY
+
+
+def test_plain_lhotse_loads_mimis_last_frame_and_the_round_trip_is_scored(finished, tmp_path):
+    mimi = models.save_mimi(tmp_path / "mimi")
+    output = finished.run(
+        "--codec-model", mimi, "--codec-codebooks", "3", "--round-trip-seconds", "6", "--report", "true"
+    )
+    assert re.search(r"through mimi and back, the WER of \d cuts goes from [\d.]+% to", output)
+    assert "as it is, and from its codes" in (finished.work / "exp/report/index.html").read_text()
+    lengths, tails = {name: round(24000 * cut["duration"]) for name, cut in finished.records("cuts", DEV).items()}, 0
+    for cut in finished.cuts("tokenized", DEV):
+        lhotse.validate(cut)
+        assert cut.load_features().shape == (-(-lengths[cut.id] // 1920), 3) and cut.features.type == "mimi"
+        assert cut.supervisions[0].duration == pytest.approx(lengths[cut.id] / 24000, abs=1e-4)
+        tails += 0 < lengths[cut.id] % 1920 < 960
+    assert tails and cut.load_audio().shape == (1, cut.num_frames * 1920)
+    assert (Mimi(mimi, 3)(cut.load_audio()[0, : lengths[cut.id]]) == cut.load_features()).mean() > 0.9
+    codes = finished.arrays("codec")
+    finished.run(
+        "--stage", "5", "--stop-stage", "5", "--force", "--batch-duration", "1", "--nj", "2", "--cmd", "run.pl"
+    )
+    assert_same_arrays(finished.arrays("codec"), codes)
+    finished.run("--stop-stage", "10", "--exports", "shar hubert")
+    for cut in lhotse.CutSet.from_shar(in_dir=finished.work / "data/shar" / TRAIN).filter(lambda cut: cut.id in codes):
+        np.testing.assert_array_equal(cut.load_custom("codes"), codes[cut.id])
+    assert finished.script("validate.py").returncode == 0
+
+    assert "is for --codec mimi, not dac" in finished.fail("--codec", "dac", "--codec-model", mimi)
+    assert "this model has 8" in finished.fail("--codec-codebooks", "9")
+    finished.run("--stage", "5", "--stop-stage", "5", "--codec-model", models.save_dac(tmp_path / "dac"))
+    assert finished.cuts("codec", DEV)[0].features.type == "dac"
+    name = next(iter(lengths))
+    assert finished.script("decode_codes.py", name, "--output", tmp_path / "a.wav").returncode == 0
+
+
+def test_a_second_teacher_adds_its_own_indexes_and_loss(finished, tiny_teacher, tmp_path):
+    alone, archives = finished.arrays("vq_fbank_layer2_cb2"), finished.snapshot("**/*.h5")
+    finished.run("--teacher", f"{tiny_teacher} {models.save_whisper(tmp_path / 'whisper')}", "--num-utts", "1000")
+    assert (
+        archives.items() < finished.snapshot("**/*.h5").items() and len(list(finished.work.glob("exp/vq/*/*.pt"))) == 2
+    )
+    assert_same_arrays(finished.arrays("vq_fbank_layer2+2_cb2"), alone)
+    for cut in finished.cuts("vq_fbank_layer2+2_cb2"):
+        assert cut.load_custom("codebook_indexes_2").shape[0] == pytest.approx(cut.duration * 50, abs=1)
+    output = finished.run("--stage", "11", "--stop-stage", "11", "--num-epochs", "1", *TINY)
+    assert re.search(r"codebook\b.*codebook.2", output)
+    finished.clean()
+    assert finished.script("validate.py").returncode == 0 and finished.run().count(" up to date\n") == 10
