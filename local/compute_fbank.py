@@ -94,7 +94,7 @@ class ComputeFbank(Stage):
             lent=Lending(self).for_shards(set_name) if self.precomputed_features else ({}, {}),
         )
 
-    def has_results(self, set_name: str) -> bool:
+    def has_results(self, set_name: str, any_variant: bool = False) -> bool:
         return self.precomputed_features and has_joined(self, set_name)
 
     def likeness(self) -> dict[str, object]:

@@ -145,8 +145,9 @@ class ExtractCodebooks(TeacherStage):
     def _lending(self) -> Lending:
         return Lending(self, INDEXES)
 
-    def has_results(self, set_name: str) -> bool:
-        return set_name in self._covered and has_joined(self, set_name, self.variant)
+    def has_results(self, set_name: str, any_variant: bool = False) -> bool:
+        others = {name.partition("/")[0] for name in self.stamps.names(self.info.name, shards=False) if any_variant}
+        return set_name in self._covered and any(has_joined(self, set_name, each) for each in (self.variant, *others))
 
     def likeness(self) -> dict[str, object]:
         if isinstance(source := self.source, ImportedIndexes):

@@ -124,7 +124,7 @@ class ExtractCodec(Stage):
             lent=Lending(self).for_shards(set_name),
         )
 
-    def has_results(self, set_name: str) -> bool:
+    def has_results(self, set_name: str, any_variant: bool = False) -> bool:
         return has_joined(self, set_name)
 
     def likeness(self) -> dict[str, object]:

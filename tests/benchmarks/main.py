@@ -1,7 +1,8 @@
 """Times each stage beside the tool that users run today, on the same audio and cores.
 
 Without names it runs the main table, and fails if a ratio is under its floor or a result differs.
-`trainers`, `growth`, `decoding`, `learning`, `loader`, `audit`, `copies`, `scores` and `filter` are runs of their own,
+`trainers`, `growth`, `decoding`, `learning`, `loader`, `audit`, `copies`, `scores`, `filter`,
+`engines` and `round-trip` are runs of their own,
 and so are those of long recordings: `aligning`, `transcribing`, `prompts`, `hours` and `longform-speed`.
 Nothing else should be running meanwhile.
 """
@@ -12,7 +13,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchmarks import limits, longform, pretraining, quantizers, shaping, stages
+from benchmarks import engines, limits, longform, pretraining, quantizers, shaping, stages
 from benchmarks.audit import audit
 from benchmarks.copies import finding_copies
 from benchmarks.decoding import decoding
@@ -42,7 +43,7 @@ ROWS = {
     "workers": stages.workers,
 }
 CHECKS = {"learning": pretraining.learning, "loader": pretraining.loader, "audit": audit, "copies": finding_copies}
-CHECKS |= longform.CHECKS | shaping.CHECKS
+CHECKS |= longform.CHECKS | shaping.CHECKS | engines.CHECKS
 APART = "trainers", "growth", "decoding", *CHECKS
 
 

@@ -57,5 +57,9 @@ def test_a_second_teacher_adds_its_own_indexes_and_loss(finished, tiny_teacher, 
         assert cut.load_custom("codebook_indexes_2").shape[0] == pytest.approx(cut.duration * 50, abs=1)
     output = finished.run("--stage", "11", "--stop-stage", "11", "--num-epochs", "1", *TINY)
     assert re.search(r"codebook\b.*codebook.2", output)
+    assert "stage 9 (codebooks), which are out of date" in finished.fail(
+        "--stage", "10", "--stop-stage", "10", "--exports", "parquet", "--embedding-layer", "1"
+    )
+    finished.run("--embedding-layer", "2")
     finished.clean()
     assert finished.script("validate.py").returncode == 0 and finished.run().count(" up to date\n") == 10

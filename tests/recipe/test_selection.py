@@ -2,6 +2,7 @@
 
 import random
 
+import lhotse
 import pytest
 
 from support import corpora
@@ -65,7 +66,8 @@ def test_loosening_computes_only_what_never_was(recipe, finished_once):
 
 
 STEPS = """
-from khumbu import per_cut
+import numpy as np
+from khumbu import Dropped, per_cut
 
 @per_cut
 def peak(cut, samples):
@@ -77,7 +79,8 @@ def costly(cut, samples):
 
 @per_cut(after="fbank")
 def late(cut):
-    return 1
+    if cut.id == "u2":
+        raise Dropped("too late")
 """
 
 
@@ -120,3 +123,24 @@ def test_scores_columns_and_own_steps_select(tmp_path, tiny_teacher):
     assert "Did you mean dnsmos?" in recipe.fail("--stop-stage", "3", "--keep", "dnsmoss>3")
     assert "no utterance is left" in recipe.fail("--stop-stage", "3", "--keep", "snr>50")
     assert "late needs fbank" in recipe.fail("--keep", "late=1")
+
+
+def test_later_scores_forced_arrays_and_late_drops_reach_what_follows(tmp_path):
+    for name in ("u1", "u2"):
+        corpora.write_audio(tmp_path / f"corpus/{name}.wav", corpora.noise(80_000, int(name[1])))
+    (tmp_path / "mine/local").mkdir(parents=True)
+    (tmp_path / "mine/local/steps.py").write_text(STEPS.replace("samples[:2]", f"np.loadtxt('{tmp_path}/model')"))
+    (tmp_path / "model").write_text("1 2")
+    recipe = Recipe(
+        tmp_path / "work", "--recipe", tmp_path / "mine", "--corpus-dir", tmp_path / "corpus", "--dev-sets", ""
+    )
+    exporting = "--stop-stage", "10", "--skip-stages", "5 6 7 8 9", "--exports", "shar"
+    recipe.run("--stop-stage", "3", "--scores", "dnsmos")
+    recipe.run(*exporting, "--scores", "dnsmos snr")
+    (tmp_path / "model").write_text("3 4")
+    recipe.run("--stage", "costly", "--stop-stage", "costly", "--force")
+    recipe.run(*exporting)
+    (cut,) = lhotse.CutSet.from_shar(in_dir=recipe.work / "data/shar/train")
+    assert cut.dnsmos < 2 and cut.snr < 0 and list(cut.load_custom("costly")) == [3, 4]
+    (both := Recipe(tmp_path / "both", "--recipe", "combined", "--parts", recipe.work)).run("--stop-stage", "3")
+    assert list(both.records("cuts", "work-train")) == ["work-u1"]

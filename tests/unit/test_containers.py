@@ -17,6 +17,7 @@ from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.corpora.members import bytes_of
 from khumbu.corpora.options import Earlier, ReadingOptions
 from khumbu.errors import UserError
+from khumbu.formats.utterance import fields_of
 
 
 def read(folder, **options):
@@ -135,3 +136,29 @@ def test_a_webdataset_with_faults(tmp_path):
         path.write_bytes(path.read_bytes()[:length].ljust(length, b"x"))
         with pytest.raises(UserError, match="cut short"):
             read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"target": ["Good morning"] * 2}, "--text-column"),
+        ({"text": ["a", "b"], "partition": ["train", "test"]}, "--set-column"),
+    ],
+)
+def test_text_or_sets_under_an_unknown_name_stop_the_run_though_the_first_row_has_no_audio(tmp_path, more, message):
+    pq.write_table(pa.table({"audio": [None, {"bytes": b"A", "path": "a.wav"}]} | more), tmp_path / "a.parquet")
+    with pytest.raises(UserError, match=message):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("value", "exported"),
+    [
+        ("/home/anna/My Files/a b.wav", "a b.wav"),
+        ("sox /home/anna/a.wav ~/x/b.wav", "sox a.wav b.wav"),
+        ('{"path": "C:\\\\Users\\\\anna\\\\a.wav"}', '{"path": "a.wav"}'),
+        *((same, same) for same in ("/ab/ /cd/", "https://example.org/a/b", "openai/whisper-small", "1/2/2020")),
+    ],
+)
+def test_paths_in_fields_are_not_exported(value, exported):
+    assert fields_of({"field": [value]}) == {"field": [exported]}

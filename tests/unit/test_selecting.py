@@ -72,6 +72,10 @@ def test_what_is_no_condition_is_refused(text):
         parse_conditions(text)
 
 
+def test_conditions_that_differ_are_stamped_differently():
+    assert len({str(parse_conditions(text)[0]) for text in ("a!='b,c'", "a!=b,c", "a!='b c'")}) == 3
+
+
 def test_an_unknown_field_is_named_even_if_no_cut_gets_that_far():
     sieve = Sieve(parse_conditions("duration>99 speeker!=anna"))
     assert all(map(sieve.why_not, CUTS))

@@ -82,7 +82,8 @@ class Mimi(Extractor):
 
 
 def _codebook(weights: Weights, module: str) -> Floats:
-    return weights[f"{module}.embed_sum"] / weights[f"{module}.cluster_usage"].clip(_LEAST_USAGE)[:, None]
+    means: Floats = weights[f"{module}.embed_sum"] / weights[f"{module}.cluster_usage"].clip(_LEAST_USAGE)[:, None]
+    return means
 
 
 class _Transformer:

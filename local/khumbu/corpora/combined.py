@@ -57,7 +57,8 @@ class CombinedCorpus(Corpus):
         return Catalogue(self._row(set_name, cut) for cut in self._cuts(set_name)).entries(set_name)
 
     def _cuts(self, set_name: str) -> Iterator[Cut]:
-        return (cut for cut in jsonl.read(self.earlier.parts[set_name].cuts()[0], Cut) if cut.speed == 1)
+        manifest, left_out = self.earlier.parts[set_name].cuts()[0], self.earlier.parts[set_name].left_out()
+        return (cut for cut in jsonl.read(manifest, Cut) if cut.speed == 1 and cut.id not in left_out)
 
     def _row(self, set_name: str, cut: Cut) -> Row:
         part, own, recording = set_name.partition(JOINT)[0], cut.supervisions[0], cut.recording

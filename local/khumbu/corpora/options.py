@@ -43,6 +43,7 @@ class PartSet(NamedTuple):
     role: str
     language: str | None  # of its utterances that name none
     cuts: Callable[[], tuple[Path, str]]  # their manifest, and a digest of them and their audio
+    left_out: Callable[[], set[str]]  # the ids of those that its later steps have dropped
 
 
 class Earlier(NamedTuple):

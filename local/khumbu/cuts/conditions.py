@@ -28,7 +28,8 @@ class Condition(NamedTuple):
     values: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"{self.field}{self.sign}{','.join(self.values)}"
+        values = (each if re.fullmatch(r"[^\s,\"']+", each) else repr(each) for each in self.values)
+        return f"{self.field}{self.sign}{','.join(values)}"
 
     @property
     def root(self) -> str:

@@ -1,6 +1,5 @@
 """What a writer is given."""
 
-import os
 import re
 from typing import Any, NamedTuple
 
@@ -11,7 +10,12 @@ from khumbu.corpora.fields import SPOKEN, plain_values
 from khumbu.manifests import Cut
 
 FBANK, PHONEMES, WORDS = "fbank", "phonemes", "words"
-_LIKE_A_PATH = re.compile(r"(?:file://)?(?:~?/|[A-Za-z]:[\\/])[^\n]*[\\/][^\\/\n]+/?")
+_ROOT = r"(?<![\w/.:])(?:file://)?(?:~?/|[A-Za-z]:[\\/]+)"
+# Only a value that is one path can have spaces in it.
+_FOLDERS = re.compile(
+    rf"\A{_ROOT}(?:[^\s/\\](?:[^\n/\\]*[^\s/\\])?[/\\])+(?=[^\s/\\][^/\\]*\Z)"
+    rf"""|{_ROOT}(?:[^\s"'/\\]+[/\\]+)+(?=[^\s"'/\\])"""
+)
 _TEXTS = ("text", SPOKEN, "original_text", PHONEMES, WORDS)
 
 
@@ -67,8 +71,7 @@ def _without_paths(value: Any) -> Any:
         return {key: _without_paths(each) for key, each in value.items()}
     if isinstance(value, list):
         return list(map(_without_paths, value))
-    is_a_path = isinstance(value, str) and _LIKE_A_PATH.fullmatch(value)
-    return os.path.basename(value.replace("\\", "/").rstrip("/")) if is_a_path else value
+    return _FOLDERS.sub("", value) if isinstance(value, str) else value
 
 
 def kind_of(name: str, value: Any) -> str:

@@ -21,9 +21,9 @@ class Portions:
         self._stage, self._group = stage, f"{group}/{SHARDS}"
 
     def cover(self, shard: str, wanted: int, whole: int, task_for: Callable[[int], Task]) -> dict[int, Task]:
-        """No two share a bit."""
+        """No two share a bit. `whole` is all that there can be, and its task has the shard's plain name."""
         task = task_for(whole)
-        if _is_for(self._stage.stamps.find(task.stage, task.name), task):
+        if PORTION not in task.inputs and _is_for(self._stage.stamps.find(task.stage, task.name), task):
             return {whole: task}
         found, covered = {}, 0
 

@@ -12,6 +12,7 @@ from khumbu.corpora.custom.columns import ABSENT, Columns, recognise
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.rows import Row
 from khumbu.corpora.custom.set_names import as_set_name, is_plain_set_name, role_word
+from khumbu.corpora.custom.unused_columns import UnusedColumns
 from khumbu.corpora.fields import SPEED_COPIES, field_name, is_a_speed_copy, plain_values
 from khumbu.corpora.members import Member
 from khumbu.manifests import Alignment
@@ -37,6 +38,7 @@ class EmbeddedRows:
 
     def __init__(self, reading: Reading, name: str) -> None:
         self._name, self._options, self.columns_of = name, reading.options, cache(self._columns_of)
+        self._unused = UnusedColumns(reading)
         stem = re.sub(r"[-_.]\d+(-of-\d+)?(-[0-9a-f]{8,})?$", "", os.path.splitext(os.path.basename(name))[0])
         self._set = reading.sets.of_folders(name) or (as_set_name(stem) if is_plain_set_name(stem) else role_word(stem))
 
@@ -49,6 +51,7 @@ class EmbeddedRows:
         columns, source = self.columns_of(tuple(record)), f"{self._name}, entry {number + 1}"
         cells = {field: "" if record[name] is None else str(record[name]).strip() for field, name in columns.items()}
         given = {field: cell for field, cell in cells.items() if cell not in ABSENT}
+        self._unused.check(columns, {name: each for name, each in record.items() if isinstance(each, str)}, source)
         alignment = _alignment(record.get("words"))
         taken = {*columns.values(), "duration", *["words"] * bool(alignment)}
         fields = plain_values(

@@ -1,5 +1,6 @@
 """Parquet, as Hugging Face's datasets has it: with the audio inside, or as a table of paths."""
 
+import itertools
 import json
 import os
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ from khumbu.corpora.files import is_audio
 from khumbu.corpora.members import Member
 from khumbu.errors import UserError, did_you_mean
 
+_ROWS_TRIED = 100
+
 
 class _File:
     def __init__(self, reading: Reading, name: str) -> None:
@@ -31,14 +34,13 @@ class _File:
         self.schema = self.parquet.schema_arrow
 
     def audio_columns(self) -> list[str]:
-        """Those whose first row has samples."""
-        names = [field.name for field in self.schema if _may_hold_audio(field.type)]
-        first = next(self._rows(names, 1), {}) if names else {}
-        values = {
-            name: each.get("bytes") or each.get("array") if isinstance(each, dict) else each
-            for name, each in first.items()
-        }
-        return [name for name, value in values.items() if value]
+        """Those that have samples in any of their first rows."""
+        names, found = [field.name for field in self.schema if _may_hold_audio(field.type)], set[str]()
+        for row in itertools.islice(self._rows(names, 1), _ROWS_TRIED) if names else ():
+            found |= {name for name, each in row.items() if _has_samples(each)}
+            if len(found) == len(names):
+                break
+        return [name for name in names if name in found]
 
     def records(self) -> Iterator[dict[str, Any]]:
         """Without samples and other arrays, which are not read."""
@@ -62,6 +64,10 @@ class _File:
             features = json.loads(self.schema.metadata[b"huggingface"])["info"]["features"].items()
             return {n: list(f["names"]) for n, f in features if isinstance(f, dict) and f.get("_type") == "ClassLabel"}
         return {}
+
+
+def _has_samples(value: Any) -> bool:
+    return bool(value.get("bytes") or value.get("array") if isinstance(value, dict) else value)
 
 
 def _keys(kind: Any) -> list[str]:

@@ -4,15 +4,15 @@ import re
 from collections.abc import Mapping
 
 from khumbu.corpora.corpus import Segment
-from khumbu.corpora.custom.columns import ABSENT, NO_COLUMN, Columns
+from khumbu.corpora.custom.columns import ABSENT, Columns
 from khumbu.corpora.custom.locating import Ambiguous
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.rows import Row, faulty
-from khumbu.corpora.custom.set_names import as_set_name, is_plain_set_name, role_of
+from khumbu.corpora.custom.set_names import as_set_name
 from khumbu.corpora.custom.timed_text import has_times
 from khumbu.corpora.custom.times import parse_seconds
+from khumbu.corpora.custom.unused_columns import UnusedColumns
 from khumbu.corpora.fields import OF_THE_TEXT, field_name, typed
-from khumbu.errors import UserError
 
 
 class RowMaker:
@@ -23,11 +23,10 @@ class RowMaker:
         self._states_lengths, self._decimal_comma = states_lengths, decimal_comma
         is_alone = reading.options.corpus_dir == reading.folder / table
         self.set = reading.sets.of_table(table, is_alone)
-        self._roles: dict[str, str | None] | None = None  # of unused columns whose first cell is like a set's name
+        self._unused = UnusedColumns(reading)
 
     def __call__(self, record: Mapping[str, str], columns: Columns, source: str) -> Row:
-        self._require_text_is_read(columns, record, source)
-        self._require_sets_are_read(columns, record, source)
+        self._unused.check(columns, record, source)
         cells = {field: record.get(name, "").strip() for field, name in columns.items()}
         given = {field: cell for field, cell in cells.items() if cell not in ABSENT}
         set_name = as_set_name(given["set"].lower()) if "set" in given else self.set
@@ -82,29 +81,3 @@ class RowMaker:
         if text and self._reading.options.transcript_times is not False and has_times(text):
             return f"{source} has times in its text; give them columns, or if they are spoken, --transcript-times false"
         return f"{source} has no text" if text == "" else None
-
-    def _require_text_is_read(self, columns: Columns, record: Mapping[str, str], source: str) -> None:
-        """Words under an unknown name are probably the text, and would be lost without a word."""
-        for name, cell in (
-            record.items()
-            if not columns.keys() & {"text", "text_path"} and not self._reading.options.text_column
-            else ()
-        ):
-            if name not in columns.values() and re.search(r"[^\W\d][.,!?]? [^\W\d]|[^\0-\x7f]{2}|[^\W\d][.!?]$", cell):
-                raise UserError(
-                    f"{source}: no column has a usual name for text, but {name!r} holds words. "
-                    f"Give --text-column {name!r}, or --text-column {NO_COLUMN} for audio without text."
-                )
-
-    def _require_sets_are_read(self, columns: Columns, record: Mapping[str, str], source: str) -> None:
-        """A sorted table may show its second set only after the rows that its columns were judged by."""
-        if self._roles is None:
-            is_settled = "set" in columns or self._reading.options.set_column
-            unused = (name for name in record if name not in columns.values() and not is_settled)
-            self._roles = {name: role_of(record[name]) for name in unused if is_plain_set_name(record[name])}
-        for name, role in self._roles.items():
-            if is_plain_set_name(cell := record.get(name, "")) and role_of(cell) != role:
-                raise UserError(
-                    f"{source}: the column {name!r} may hold each row's set, such as {cell!r}. "
-                    f"Give --set-column {name!r}, or --set-column {NO_COLUMN}."
-                )

@@ -22,6 +22,7 @@ from khumbu.engine.sharding import into_shards
 from khumbu.errors import UserError
 from khumbu.manifests import Cut, Recording, Supervision, apart_from_copies, to_samples
 from khumbu.steps.cuts.exclusion import Exclusion
+from khumbu.steps.cuts.selecting import nothing_left
 from khumbu.steps.files import CUTS, NORMALIZED, PACKED_CUTS, identified_recordings
 from khumbu.steps.publishing import write_cuts
 from khumbu.storage import jsonl, packs
@@ -60,8 +61,7 @@ def cut_set(job: Job) -> None:
         deque(batches, 0)
     job.facts["profile"] = profile.facts()
     if not accounts.counts.kept.utterances and "windows" not in job.settings:
-        why = ", ".join(accounts.counts.notes) or "the earlier stages' logs say why"
-        raise UserError(f"{job.task}: no utterance is left in this set; {why}.")
+        raise nothing_left(job, accounts)
 
 
 def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised]:

@@ -52,6 +52,12 @@ def note_idle_conditions(stage: Stage, tasks: list[Task]) -> None:
             stage.note(f"{condition} drops nothing")
 
 
+def nothing_left(job: Job, accounts: Accounts) -> UserError:
+    why = ", ".join(accounts.counts.notes) or "the earlier stages' logs say why"
+    way_on = " To do without it, name the others in --train-sets." * ("keep" in job.settings)
+    return UserError(f"{job.task}: no utterance is left in this set; {why}.{way_on}")
+
+
 def find_limits(job: Job) -> None:
     sieve = Sieve(job.param("conditions", list[Condition]))
 
@@ -94,4 +100,4 @@ def select_set(job: Job) -> None:
         write_cuts(job, job.path("manifest"), keyed(cuts), taken.utterances)
     sieve.require_fields(name)
     if not accounts.counts.kept.utterances:
-        raise UserError(f"{job.task}: no utterance is left in this set; {', '.join(accounts.counts.notes)}.")
+        raise nothing_left(job, accounts)

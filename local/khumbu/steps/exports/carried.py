@@ -29,6 +29,11 @@ class Carried(msgspec.Struct):
     phonemes: ShardFiles | None = None
     indexes: list[StoredField] = []  # of each teacher
 
+    def of_arrays(self) -> list[ShardFiles]:
+        """Their indexes have each array's checksum."""
+        stored = (self.fbank, self.codes, *self.indexes, *(each for each in self.fields if not each.keys))
+        return [files for each in stored if each for files in each.files or ()]
+
     def gatherer(self, job: Job) -> Callable[[Cut], Gathered]:
         """It raises Rejected for a cut that a stage could not hear."""
         fbank, codes = (each.attacher(job, 0) if each else None for each in (self.fbank, self.codes))

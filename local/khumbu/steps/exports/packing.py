@@ -16,7 +16,7 @@ from khumbu.audio.files import BadAudio
 from khumbu.code.reference import Reference
 from khumbu.codecs.table import CODECS
 from khumbu.counts import Amount
-from khumbu.digests import Digest
+from khumbu.digests import Digest, file_digest
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.errors import Dropped, Rejected
@@ -25,7 +25,7 @@ from khumbu.formats.card import data_card
 from khumbu.formats.contents import Contents
 from khumbu.formats.utterance import FBANK, Frames, Utterance, kind_of
 from khumbu.manifests import Cut, Features, StoredArray
-from khumbu.steps.exports.carried import Carried, Gathered, Stored
+from khumbu.steps.exports.carried import Carried, Gathered
 from khumbu.steps.index import Row, ShardFiles, index_output
 from khumbu.steps.own.calling import with_audio
 from khumbu.storage import jsonl
@@ -39,6 +39,7 @@ def survey_set(job: Job) -> None:
     contents, digests, rates = Contents(), [], set[int]()
     for shard in job.param("shards", list[Carried]):
         gather, seen = shard.gatherer(job), Digest()
+        seen.add([file_digest(job.work.root / part.index) for files in shard.of_arrays() for part in files.parts])
         for cut in shard.cuts.read(job.work.root):
             seen.add(
                 [
@@ -52,7 +53,6 @@ def survey_set(job: Job) -> None:
             with suppress(Rejected):
                 own = gather(cut)
                 seen.add([cut.supervisions, record := Utterance(own.cut, own.phonemes).record()])
-                seen.add([(name, _place_of(each, job)) for name, each in own.arrays.items()])
                 rates.add(cut.sampling_rate)
                 for name, value in record.items():
                     contents.add_column(name, kind_of(name, value))
@@ -63,12 +63,6 @@ def survey_set(job: Job) -> None:
     contents.arrays, contents.rates = dict(sorted(contents.arrays.items())), sorted(rates)
     job.facts |= {"contents": contents, "shards": digests}
     job.uses.clear()  # they were read, not pointed to
-
-
-def _place_of(stored: Stored, job: Job) -> tuple[str, str]:
-    """An archive is named after what made it."""
-    own = stored if isinstance(stored, Features | StoredArray) else stored.array
-    return job.work.relative(Path(own.storage_path)), own.storage_key
 
 
 def _loaded(own: Gathered, name: str) -> Frames:

@@ -118,14 +118,14 @@ class ShardedExport(Export):
         for maker in (self.stage.earlier(each, (name,)) for each in _MAKERS if self.holds_audio):
             if not self._has_finished(maker, name):
                 continue
-            inputs[f"{maker.info.name}_cuts"] = maker.cuts_manifest(name)[1].digest
+            inputs[f"{maker.info.name}_cuts"] = digest([(join := maker.cuts_manifest(name)[1]).digest, join.inputs])
             made = _MAKERS[maker.info.name](maker, name)
             shards = [msgspec.structs.replace(shard, **made(place)) for place, shard in enumerate(shards)]
         return shards, inputs
 
     def _has_finished(self, maker: Any, name: str) -> bool:
         """One that is out of date stops the export, which would otherwise lose what it has had."""
-        if not (has_joined(maker, name) if maker.info.name == "tokens" else maker.has_results(name)):
+        if not (has_joined(maker, name) if maker.info.name == "tokens" else maker.has_results(name, any_variant=True)):
             return False
         with suppress(UserError):
             if PhonemePlan(maker, maker.manifest).stands(name) if maker.info.name == "tokens" else maker.is_current():

@@ -9,6 +9,7 @@ import msgspec
 
 from khumbu.codecs.table import CODECS
 from khumbu.corpora.combined import JOINT
+from khumbu.digests import Digest
 from khumbu.engine.job import Job
 from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import Step, Task
@@ -49,7 +50,7 @@ class Lending:
     def for_shards(self, set_name: str) -> tuple[dict[str, str], dict[str, str]]:
         """More inputs, and more params."""
         if table := self._table(set_name):
-            return {LENT: table.inputs[LENT]}, {LENT: table.params["table"]}
+            return {LENT: self._stage.stamps.of(table).facts[LENT]}, {LENT: table.params["table"]}
         return {}, {}
 
     def _table(self, name: str) -> Task | None:
@@ -99,6 +100,10 @@ def write_table(job: Job) -> None:
     with database(job.output(job.path("table"))) as db:
         db.execute("CREATE TABLE cuts (id TEXT PRIMARY KEY, start REAL, duration REAL, row BLOB) WITHOUT ROWID")
         db.executemany("INSERT INTO cuts VALUES (?, ?, ?, ?)", rows())
+        lent = Digest()  # without the part's text, scores and order
+        for row in db.execute("SELECT * FROM cuts ORDER BY id"):
+            lent.add(row)
+    job.facts[LENT] = lent.hex()
 
 
 def _was_lengthened(cut: Cut) -> bool:

@@ -11,12 +11,15 @@ from khumbu.digests import digest
 from khumbu.engine.run import Run
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
-from khumbu.steps.shards import ShardedSet, latest_cuts
+from khumbu.steps.index import StoredField, rows_in
+from khumbu.steps.shards import ShardedSet, has_joined, latest_cuts
 
 
 def part_sets(run: Run) -> dict[str, PartSet]:
     return {
-        f"{part_name}{JOINT}{name}": PartSet(role, part.settings.language, partial(_cuts_of, part, name))
+        f"{part_name}{JOINT}{name}": PartSet(
+            role, part.settings.language, partial(_cuts_of, part, name), partial(_left_out, part, name)
+        )
         for part_name, part in run.parts.items()
         for role in ROLE_WORDS
         for name in getattr(part.settings, role)
@@ -44,7 +47,26 @@ def _cuts_of(part: Run, name: str) -> tuple[Path, str]:
     found = latest_cuts(fbank, "cuts", name)
     assert found
     manifest, stamp = found
-    return manifest, digest([stamp.digest, [shard.originals.audio for shard in ShardedSet(fbank, name, False).shards]])
+    return manifest, digest(
+        [
+            stamp.digest,
+            [each.left_out for each in _later_fields(part, name)],
+            [shard.originals.audio for shard in ShardedSet(fbank, name, False).shards],
+        ]
+    )
+
+
+def _later_fields(part: Run, name: str) -> list[StoredField]:
+    """Of the part's own steps that follow fbank, have run, and have left cuts out."""
+    steps = [each for each in part.stage("export", (name,)).extensions("cuts", (name,)) if each.follows("fbank")]
+    steps = [each for each in steps if has_joined(each, name)]
+    require_finished([each for each in steps if not each.is_current()])
+    return [field for each in steps for field in each.stored(name) if field.left_out]
+
+
+def _left_out(part: Run, name: str) -> set[str]:
+    shards = (files for field in _later_fields(part, name) for files in field.files)
+    return {row.id for files in shards for row in rows_in(part.work.root, files).values() if row.fault or row.dropped}
 
 
 def weights_of(stage: Stage, sets: tuple[str, ...] | list[str]) -> list[float]:

@@ -1,0 +1,149 @@
+"""One piece of work on 12 s of speech, by khumbu and by each engine in turn, once all are loaded.
+
+    race_engines.py WORK SPEECH.npy ENCODEC
+
+A peer is cut off at the layer needed and compiled for that one length. It passes if it stays within the error that
+khumbu allows its own precisions: 0.1% of the embeddings' variance, or 1% of any codebook's codes.
+"""
+
+import copy
+import json
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import soxr
+import torch
+import transformers
+from onnxruntime.quantization import QuantType, quantize_dynamic
+
+from khumbu import hardware
+from khumbu.codecs.encodec import Encodec
+from khumbu.codecs.mimi import Mimi
+from khumbu.features.fbank import Fbank
+from khumbu.models.device import Device
+from khumbu.models.hub import model_path
+from khumbu.quantizer.model import Quantizer
+from khumbu.settings.common import RunOptions
+from khumbu.steps.devices import fastest_precision
+from khumbu.teachers.table import load_teacher
+
+sys.modules["openvino_telemetry"] = None  # or it would report its use
+import openvino  # noqa: E402
+
+ROUNDS = 5
+work, speech, encodec = sys.argv[1], np.load(sys.argv[2]), sys.argv[3]
+torch.set_grad_enabled(False)
+
+
+class Wrapped(torch.nn.Module):
+    def __init__(self, model, run):
+        super().__init__()
+        self.model, self.run = model.eval(), run
+
+    def forward(self, x):
+        return self.run(self.model, x)
+
+
+def peers(model, prepared, scratch):
+    """`prepared` gives the model's input, and is timed with it."""
+    found = {"transformers": lambda: model(prepared()).numpy()}
+    torch.onnx.export(model, (prepared(),), path := f"{scratch}/model.onnx", input_names=["x"], dynamo=False)
+    quantize_dynamic(path, small := f"{scratch}/int8.onnx", ["MatMul"], True, True, QuantType.QInt8)
+    (options := onnxruntime.SessionOptions()).intra_op_num_threads = 1
+    for name, file in (("ONNX Runtime", path), ("ONNX Runtime in int8", small)):
+        session = onnxruntime.InferenceSession(file, options)
+        found[name] = lambda session=session: session.run(None, {"x": prepared().numpy()})[0]
+    for kind in ("f32", *["bf16"] * hardware.cpu_has_bfloat16()):
+        compiled = openvino.compile_model(path, "CPU", {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": kind})
+        found[f"OpenVINO in {kind}"] = lambda compiled=compiled: compiled(prepared().numpy())[0]
+    if hardware.cpu_has_bfloat16():
+        half = copy.deepcopy(model).bfloat16()
+        found["torch in bfloat16"] = lambda: half(prepared().bfloat16()).float().numpy()
+    return found
+
+
+def stage_9(name, layer, scratch):
+    folder = model_path(name, "model", lambda folder: None)
+    teacher, extractor = (
+        load_teacher(folder, layer, fastest_precision(RunOptions(device="cpu")), Device.cpu()),
+        transformers.AutoFeatureExtractor.from_pretrained(folder),
+    )
+    frames = teacher(speech)
+    search = Quantizer(frames[np.random.default_rng(0).integers(len(frames), size=(8, 256))] / 8, None, Device.cpu())
+    if work == "whisper":
+        model = transformers.WhisperModel.from_pretrained(folder).encoder
+        model.layers, model.layer_norm = model.layers[:layer], torch.nn.Identity()
+    else:
+        model = transformers.AutoModel.from_pretrained(folder, num_hidden_layers=layer)
+
+    def ours():
+        search.encode(found := teacher(speech))
+        return found
+
+    def prepared():
+        return extractor(speech, sampling_rate=16000, return_tensors="pt")[extractor.model_input_names[0]]
+
+    return {"khumbu": ours} | peers(Wrapped(model, lambda m, x: m(x)[0][0, : len(frames)]), prepared, scratch)
+
+
+def codec(scratch):
+    samples = soxr.resample(speech, 16000, 24000)
+    if work == "mimi":
+        ours, theirs = (
+            Mimi(folder := model_path("kyutai/mimi", "model", lambda folder: None), 8),
+            transformers.MimiModel,
+        )
+        model = Wrapped(theirs.from_pretrained(folder), lambda m, x: m.encode(x, num_quantizers=8).audio_codes[0].T)
+    else:
+        ours, theirs = Encodec(Path(encodec)), transformers.EncodecModel
+        model = Wrapped(theirs.from_pretrained(encodec), lambda m, x: m.encode(x, bandwidth=6.0).audio_codes[0, 0].T)
+    # The exporter has no cdist.
+    plain, torch.cdist = torch.cdist, lambda a, b, p=2: (b * b).sum(-1)[:, None] - 2 * a @ b.transpose(1, 2)
+    found = peers(model, lambda: torch.tensor(samples)[None, None], scratch)
+    torch.cdist = plain
+    return {"khumbu": lambda: ours(samples)} | found
+
+
+def fbank():
+    import kaldi_native_fbank
+    import lhotse
+
+    ours, theirs, options = Fbank(), lhotse.Fbank(), kaldi_native_fbank.FbankOptions()
+    options.frame_opts.dither, options.frame_opts.snip_edges = 0, False
+    options.mel_opts.num_bins, options.mel_opts.high_freq = 80, -400
+
+    def native():
+        (online := kaldi_native_fbank.OnlineFbank(options)).accept_waveform(16000, speech)
+        online.input_finished()
+        return np.array([online.get_frame(number) for number in range(online.num_frames_ready)])
+
+    return {
+        "khumbu": lambda: ours(speech),
+        "lhotse": lambda: theirs.extract(speech, 16000),
+        "kaldi-native-fbank": native,
+    }
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    teachers = {"wav2vec2": ("facebook/wav2vec2-base-960h", 9), "whisper": ("openai/whisper-small", 8)}
+    sides = stage_9(*teachers[work], scratch) if work in teachers else fbank() if work == "fbank" else codec(scratch)
+results, seconds, report = {name: run() for name, run in sides.items()}, {name: [] for name in sides}, {}
+for _ in range(ROUNDS):
+    for name, run in sides.items():
+        started = time.perf_counter()
+        run()
+        seconds[name].append(time.perf_counter() - started)
+expected = results["lhotse" if work == "fbank" else "transformers"]
+for name, found in results.items():
+    are_codes = expected.dtype.kind == "i"
+    error = (
+        (found != expected).mean(0).max() if are_codes else np.square(found - expected).mean() / expected.var(0).mean()
+    )
+    speed = len(speech) / 16000 / statistics.median(seconds[name])
+    report[name] = {"speed": speed, "error": float(error), "passes": bool(error <= (0.01 if are_codes else 0.001))}
+print(json.dumps(report))
