@@ -37,7 +37,7 @@ class ExportData(Stage):
         None, "what to make; by default kaldi, and hubert if it can", v.ListOf(v.Choice(*EXPORTS))
     )
     export_shard_seconds: float = option(
-        7200.0, "the most audio in a shard of Shar, WebDataset or Parquet", v.number(0.01, 1e7)
+        7200.0, "audio in a shard of Shar, WebDataset or Parquet; at least one of stage 3's", v.number(0.01, 1e7)
     )
     kaldi_feats: bool = option(False, "also write feats.scp and its archives")
     label_sets: tuple[str, ...] = option(
@@ -83,6 +83,11 @@ class ExportData(Stage):
         return []
 
     def steps(self) -> Iterator[Step]:
+        others = () if self.part else EXPORTS.keys() - self._chosen().keys()
+        for name in sorted(name for name in others if self.folder(name=name).exists()):
+            self.note(
+                f"data/{name} is left from an earlier run, and may have cuts that are dropped now. --exports {name} renews it"
+            )
         for place, (name, export) in enumerate(self._chosen().items()):
             if export.may_be_left_out and (waiting := self.earlier(self.info.name, part=name).unfinished_upstream()):
                 if self._must_be_made(export):

@@ -9,7 +9,9 @@ import soundfile
 import torch
 
 from gpu.bench import TEACHERS, voice
+from khumbu.codecs.by_transformers import Dac
 from khumbu.codecs.encodec import Encodec
+from khumbu.codecs.mimi import Mimi
 from khumbu.cuts.table import CutTable
 from khumbu.features.fbank import Fbank
 from khumbu.manifests import Cut, Supervision, mono_recording
@@ -21,7 +23,9 @@ from khumbu.quantizer.training import train_centres
 from khumbu.steps.extraction import extract
 from khumbu.steps.index import Row
 from khumbu.storage import jsonl
+from khumbu.teachers.table import load_teacher
 from khumbu.teachers.teacher import Teacher
+from support import models
 
 MOST_ERROR = {"float32": 1e-6, "bfloat16": 3e-3}  # as a share of the variance
 
@@ -52,12 +56,21 @@ def encodec(bench):
     return f"{equal:.2%} of codes equal"
 
 
+def codec_of_transformers(bench, kind, save):
+    batched, alone, expected = on_both(bench, partial(kind, save(bench.folder / kind.__name__), 8))
+    assert np.array_equal(batched, alone) and (equal := (batched == expected).mean()) >= 0.99, "the codes differ"
+    return f"{equal:.2%} of codes equal"
+
+
 def teacher(bench, name):
-    folder, layer = bench.teacher(name), bench.layer(name)
-    clips, on_cpu = bench.clips(16000), Teacher(folder, layer, "float32", bench.cpu)
+    is_whisper = name == "Whisper"
+    folder, layer = (
+        (models.save_whisper(bench.folder / name), 2) if is_whisper else (bench.teacher(name), bench.layer(name))
+    )
+    clips, on_cpu = bench.clips(16000), load_teacher(folder, layer, "float32", bench.cpu)
     expected, errors = np.concatenate(list(map(on_cpu, clips))), {}
     for precision, most in MOST_ERROR.items():
-        ours = Teacher(folder, layer, precision, bench.device)
+        ours = load_teacher(folder, layer, precision, bench.device)
         batched = np.concatenate(ours.batch(clips))
         errors[precision] = error(batched, expected)
         assert errors[precision] < most, errors
@@ -169,7 +182,9 @@ def out_of_memory(bench):
 ALL = {
     "fbank": fbank,
     "EnCodec": encodec,
-    **{f"teacher, {name}": partial(teacher, name=name) for name in TEACHERS},
+    "Mimi": partial(codec_of_transformers, kind=Mimi, save=models.save_mimi),
+    "DAC": partial(codec_of_transformers, kind=Dac, save=models.save_dac),
+    **{f"teacher, {name}": partial(teacher, name=name) for name in (*TEACHERS, "Whisper")},
     "teacher, logits of 62 s": logits_of_a_long_clip,
     "quantizer: errors, with the CPU's": quantizer,
     "out of memory": out_of_memory,

@@ -53,6 +53,7 @@ def test_a_student_trains_on_two_parts_whose_results_stay_in_place(
     assert "repeated by --weights: 9" in output and any(both.work.glob("exp/asr/*distilled*/last.pt"))
     assert both.script("validate.py").returncode == 0
 
+    assert "are for other --parts" in both.fail("--parts", f"{other.work} {finished_once.work}")
     other.run("--stop-stage", "3", "--keep", "id!=x")
     assert "stage 4 (fbank) is not up to date" in both.fail()
     other.run("--stop-stage", "9", "--skip-stages", "6")

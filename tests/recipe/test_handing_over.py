@@ -158,6 +158,7 @@ def test_word_times_of_long_recordings_go_out_and_come_back(tmp_path):
             (recording, start, speaker if name != "ctm" else None, plain(text))
             for recording, start, speaker, text in expected
         ]
+        assert name == "srt" or next(iter(found))["alignment"]["word"][1][:3] == ["morning", 1.9, 0.8]
     (back := Recipe(tmp_path / "back", "--recipe", "custom", "--corpus-dir", data / "parquet")).run("--stop-stage", "3")
     for cut, own in zip(back.cuts("cuts", "train"), recipe.cuts("cuts", "train"), strict=True):
         np.testing.assert_array_equal(cut.load_audio(), own.load_audio())
@@ -167,4 +168,7 @@ def test_word_times_of_long_recordings_go_out_and_come_back(tmp_path):
     assert "out of date" in recipe.fail("--stage", "10", "--stop-stage", "10", "--num-mel-bins", "40")
     recipe.run("--stop-stage", "10", "--skip-stages", "5 6 7 8 9", "--num-mel-bins", "80", "--keep", "speaker!=ben")
     assert len(before) == 2 and len(rewritten(before, recipe.snapshot("state/stamps/export/shar/*/shards/*"))) == 1
+    assert "data/srt is left from an earlier run" in recipe.run(
+        "--stage", "10", "--stop-stage", "10", "--exports", "ctm"
+    )
     assert "Thank" not in (data / "srt/train/talk.srt").read_text()

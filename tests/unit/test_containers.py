@@ -155,6 +155,7 @@ def test_text_or_sets_under_an_unknown_name_stop_the_run_though_the_first_row_ha
     ("value", "exported"),
     [
         ("/home/anna/My Files/a b.wav", "a b.wav"),
+        (r"\\nas\anna\a.wav", "a.wav"),
         ("sox /home/anna/a.wav ~/x/b.wav", "sox a.wav b.wav"),
         ('{"path": "C:\\\\Users\\\\anna\\\\a.wav"}', '{"path": "a.wav"}'),
         *((same, same) for same in ("/ab/ /cd/", "https://example.org/a/b", "openai/whisper-small", "1/2/2020")),
@@ -162,3 +163,31 @@ def test_text_or_sets_under_an_unknown_name_stop_the_run_though_the_first_row_ha
 )
 def test_paths_in_fields_are_not_exported(value, exported):
     assert fields_of({"field": [value]}) == {"field": [exported]}
+
+
+def test_parquet_rows_keep_their_names_without_ids_of_their_own_or_a_text(tmp_path):
+    audio = [{"bytes": b"A", "path": name} for name in ("4507-16021-0002.flac", "0.wav")]
+    pq.write_table(
+        pa.table({"audio": audio, "id": [5, 5], "text": [None, None], "speaker": [19.0, None]}), tmp_path / "a.parquet"
+    )
+    assert [(s.id, s.text, s.fault, s.speaker, s.custom) for *_, s in read(tmp_path)] == [
+        ("4507-16021-0002", None, None, "19", {"source_id": 5}),
+        ("a-0", None, None, None, {"source_id": 5}),
+    ]
+
+
+def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in (["path", "text", "speaker"], ["a.wav", "A", "anna"], ["b.wav", "B"], ["c.wav", "C"]):
+        sheet.append(row)
+    sheet.merge_cells("C2:C3")
+    book.save(tmp_path / "list.xlsx")
+    assert [segment.speaker for *_, segment in read(tmp_path)] == ["anna", "anna", None]
+
+
+def test_a_tar_of_clips_and_their_table_is_no_webdataset(tmp_path):
+    with tarfile.open(tmp_path / "corpus.tar", "w") as tar:
+        for name in ("a.flac", "b.flac", "metadata.csv"):
+            tar.addfile(tarfile.TarInfo(name))
+    with pytest.raises(UserError, match=r"metadata\.csv belongs to no clip"):
+        read(tmp_path)

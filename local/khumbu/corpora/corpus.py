@@ -31,6 +31,7 @@ class Cue(NamedTuple):
     speaker: str | None = None
     channel: str = ""
     recording: str = ""
+    words: tuple[tuple[str, float, float, float | None], ...] = ()  # as an alignment has them
 
 
 class Segment(msgspec.Struct, omit_defaults=True, gc=False):

@@ -10,7 +10,7 @@ from khumbu.corpora.fields import SPOKEN, plain_values
 from khumbu.manifests import Cut
 
 FBANK, PHONEMES, WORDS = "fbank", "phonemes", "words"
-_ROOT = r"(?<![\w/.:])(?:file://)?(?:~?/|[A-Za-z]:[\\/]+)"
+_ROOT = r"(?<![\w/.:])(?:file://)?(?:~?/|[A-Za-z]:[\\/]+|\\\\+)"
 # Only a value that is one path can have spaces in it.
 _FOLDERS = re.compile(
     rf"\A{_ROOT}(?:[^\s/\\](?:[^\n/\\]*[^\s/\\])?[/\\])+(?=[^\s/\\][^/\\]*\Z)"

@@ -16,7 +16,7 @@ from khumbu.recipe.configuring import configure
 
 # From the first part that has run each stage, unless the user states them.
 _TAKEN = {
-    "fbank": "num_mel_bins storage_type perturb_speed context_window context_direction",
+    "fbank": "num_mel_bins storage_type context_window context_direction",
     "codec": "codec codec_model codec_engine bandwidth codec_codebooks",
     "codebooks": "teacher teacher_precision embedding_layer num_codebooks",
 }
@@ -33,10 +33,18 @@ def take_parts(run: Run, start: Callable[[dict[str, Any]], Run]) -> None:
     folders = [Path(word).resolve() for word in shlex.split(settings.parts)]
     if settings.weights and len(settings.weights) != len(folders):
         raise UserError(f"--weights needs a number for each of the {len(folders)} parts.")
+    earlier = [Path(word).name for word in shlex.split(run.configuration.remembered.get("parts") or settings.parts)]
+    if (
+        settings.weights
+        and "weights" not in run.configuration.chosen
+        and earlier != [Path(word).name for word in shlex.split(settings.parts)]
+    ):
+        raise UserError('the remembered --weights are for other --parts. Give them again, or give --weights "".')
     for folder in folders:
         if folders.count(folder) > 1 or not (folder / "settings.yaml").is_file():
             raise UserError(
-                f"--parts: {folder} is {'named twice' if folders.count(folder) > 1 else 'no work directory'}."
+                f"--parts: {folder} is {'named twice' if folders.count(folder) > 1 else 'no work directory'}. "
+                "If a part has moved, give run.sh its new place in --parts."
             )
         if configure({"work_dir": folder}).recipe.corpus is CombinedCorpus:
             raise UserError(f"--parts: {folder} is itself combined. Name its parts instead.")
@@ -60,6 +68,7 @@ def _take_settings(run: Run) -> None:
         if done and name == "codebooks" and not done[0].codebook_indexes and not run.stage(name).each_teacher()[1:]:
             with suppress(NotReady):  # which stage 9 explains
                 values["quantizer"] = done[0].source.quantizer()[2]
+    values["perturb_speed"] = any(part.settings.perturb_speed for part in run.parts.values())
     configuration.settings = run.settings.replace(**{n: v for n, v in values.items() if n not in configuration.stated})
     run.recipe = configuration.recipe = dataclasses.replace(run.recipe, default_stages=tuple(stages))
     if len({part.settings.text_rules for part in run.parts.values()}) > 1 and "text_rules" not in configuration.stated:

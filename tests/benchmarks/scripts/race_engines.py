@@ -18,7 +18,7 @@ import numpy as np
 import onnxruntime
 import soxr
 import torch
-import transformers
+import transformers.masking_utils
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from khumbu import hardware
@@ -102,7 +102,8 @@ def codec(scratch):
     else:
         ours, theirs = Encodec(Path(encodec)), transformers.EncodecModel
         model = Wrapped(theirs.from_pretrained(encodec), lambda m, x: m.encode(x, bandwidth=6.0).audio_codes[0, 0].T)
-    # The exporter has no cdist.
+    # The exporter has no cdist, nor the diff that looks for packed sequences.
+    transformers.masking_utils.find_packed_sequence_indices = lambda positions: None
     plain, torch.cdist = torch.cdist, lambda a, b, p=2: (b * b).sum(-1)[:, None] - 2 * a @ b.transpose(1, 2)
     found = peers(model, lambda: torch.tensor(samples)[None, None], scratch)
     torch.cdist = plain

@@ -1,5 +1,6 @@
 """Praat's TextGrids, NIST's STM and CTM, and Whisper's JSON. Each raises ValueError for a faulty file."""
 
+import bisect
 import json
 import math
 import re
@@ -29,17 +30,22 @@ def _seconds(value: Any) -> float:
     return seconds
 
 
+def _as_item(word: Cue) -> tuple[str, float, float, None]:
+    return word.text, word.start, round((word.end or 0) - word.start, 6), None
+
+
 def _as_utterances(words: list[Cue]) -> list[Cue]:
     cues: list[Cue] = []
-    for word in sorted(words):
+    for word in sorted(words, key=lambda each: each.start):
+        own = (_as_item(word),)
         if (
             cues
             and word.start - (cues[-1].end or 0) < _PAUSE_SECONDS
             and (word.end or 0) - cues[-1].start <= _LONGEST_SECONDS
         ):
-            cues[-1] = cues[-1]._replace(end=word.end, text=f"{cues[-1].text} {word.text}")
+            cues[-1] = cues[-1]._replace(end=word.end, text=f"{cues[-1].text} {word.text}", words=cues[-1].words + own)
         else:
-            cues.append(word)
+            cues.append(word._replace(words=own))
     return cues
 
 
@@ -49,15 +55,23 @@ def textgrid_cues(text: str) -> list[Cue]:
         tiers = textgrid_io.parseTextgridStr(text)["tiers"]
     except (errors.PraatioException, LookupError, AttributeError, TypeError):
         raise ValueError("it is not a TextGrid in Praat's long or short text form") from None
-    by_speaker: dict[str | None, list[Cue]] = {}
+    by_speaker, words = dict[str | None, list[Cue]](), dict[str | None, list[Cue]]()
     for tier in (tier for tier in tiers if tier["class"] == "IntervalTier" and not _OTHER_TIERS.search(tier["name"])):
         speaker = _KIND_OF_TIER.sub("", tier["name"]) or None
         own = [
             Cue(_seconds(a), _seconds(b), _spoken(said), 0, speaker) for a, b, said in tier["entries"] if _spoken(said)
         ]
+        if "word" in tier["name"].lower():
+            words[speaker] = own
         if own and len(own) < len(by_speaker.get(speaker, [*own, None])):
             by_speaker[speaker] = _as_utterances(own) if "word" in tier["name"].lower() else own
-    return sorted((cue for cues in by_speaker.values() for cue in cues), key=lambda cue: cue.start)
+    cues = (_with_words(cue, words.get(speaker, [])) for speaker, own in by_speaker.items() for cue in own)
+    return sorted(cues, key=lambda cue: cue.start)
+
+
+def _with_words(cue: Cue, words: list[Cue]) -> Cue:
+    first, end = (bisect.bisect_left(words, at or 0, key=lambda word: word.start) for at in (cue.start, cue.end))
+    return cue._replace(words=tuple(map(_as_item, words[first:end])))
 
 
 def _records(text: str, least: int) -> Iterator[tuple[int, list[str]]]:

@@ -49,7 +49,7 @@ class EmbeddedRows:
     def __call__(self, number: int, record: dict[str, Any], member: Member, key: str = "") -> Row:
         """`key` is the id of a record that states none."""
         columns, source = self.columns_of(tuple(record)), f"{self._name}, entry {number + 1}"
-        cells = {field: "" if record[name] is None else str(record[name]).strip() for field, name in columns.items()}
+        cells = {field: _as_cell(record[name]) for field, name in columns.items()}
         given = {field: cell for field, cell in cells.items() if cell not in ABSENT}
         self._unused.check(columns, {name: each for name, each in record.items() if isinstance(each, str)}, source)
         alignment = _alignment(record.get("words"))
@@ -65,6 +65,13 @@ class EmbeddedRows:
         if is_a_speed_copy(name, fields):
             return Row(Segment(name, dropped=SPEED_COPIES), source, None, set_name)
         return Row(segment, source, self._name, set_name, recording_in(self._name, number), member=member)
+
+
+def _as_cell(value: object) -> str:
+    """pandas makes floats of a column of whole numbers with gaps."""
+    return (
+        "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    )
 
 
 def _alignment(words: object) -> Alignment | None:

@@ -16,12 +16,12 @@ from khumbu.corpora.custom.columns import describe_columns, require_named
 from khumbu.corpora.custom.embedded import EmbeddedRows
 from khumbu.corpora.custom.json_records import JsonTable, cells_of
 from khumbu.corpora.custom.reading import Reading
-from khumbu.corpora.custom.rows import Row
+from khumbu.corpora.custom.rows import Row, id_from_path
 from khumbu.corpora.files import is_audio
 from khumbu.corpora.members import Member
 from khumbu.errors import UserError, did_you_mean
 
-_ROWS_TRIED = 100
+_ROWS_TRIED, _SHORTEST_OWN_NAME = 100, 7
 
 
 class _File:
@@ -105,10 +105,29 @@ class _WithAudio:
         require_named(self._columns, self._names, self._reading.options, str(file.path))
         size = file.path.stat().st_size // file.parquet.metadata.num_rows
         has_arrays = "array" in _keys(file.schema.field(self._column).type)
+        ids, stems, has_text = set[object](), set[str](), False
+        for record in file.records():
+            ids.add(str(record.get(self._columns.get("id", ""))))
+            stems.add(self._stem(record))
+            has_text |= bool(record.get(self._columns.get("text", "")))
+        count = file.parquet.metadata.num_rows
         for number, record in enumerate(file.records()):
-            named = (record.pop(self._column, None) or {}).get("path") or ""
+            key, named = (
+                self._stem(record) * (len(stems) == count),
+                (record.pop(self._column, None) or {}).get("path") or "",
+            )
+            if "id" in self._columns and 2 * len(ids) <= count:  # as where it numbers the sentences
+                record["source_id"] = record.pop(self._columns["id"])
+            if "text" in self._columns and not has_text:  # a split without labels
+                del record[self._columns["text"]]
             ending = os.path.splitext(named)[1].lower() if is_audio(named) and not has_arrays else ".wav"
-            yield self._make_row(number, record, Member(number, size, ending, self._column))
+            yield self._make_row(number, record, Member(number, size, ending, self._column), key)
+
+    def _stem(self, record: dict[str, Any]) -> str:
+        """Unlike its row's number, it stays with a clip. A short one may recur in other files."""
+        path = ((record.get(self._column) or {}).get("path") or "").replace("\\", "/")
+        stem = id_from_path(path if not os.path.isabs(path) else os.path.basename(path))
+        return f"{id_from_path(os.path.splitext(self.name)[0])}-{stem}" if 0 < len(stem) < _SHORTEST_OWN_NAME else stem
 
 
 def parquet_source(reading: Reading, name: str) -> _WithAudio | JsonTable | None:

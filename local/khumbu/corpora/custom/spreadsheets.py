@@ -25,7 +25,7 @@ def sheets_of(reading: Reading, name: str) -> list[Table]:
             raise UserError(f"{path} unpacks to over the limit of {_MOST_BYTES >> 30} GiB. Export it as CSV.")
         with CalamineWorkbook.from_path(path) as book:
             shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-            sheets = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in shown}
+            sheets = {title: _rows(book.get_sheet_by_name(title)) for title in shown}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is damaged, locked or no spreadsheet: {error}") from None
     return [
@@ -36,6 +36,15 @@ def sheets_of(reading: Reading, name: str) -> list[Table]:
         )
         for title, rows in sheets.items()
     ]
+
+
+def _rows(sheet: CalamineSheet) -> list[list[Any]]:
+    """A cell that is merged over several rows holds for each."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if top < len(rows) and column < len(rows[top]) else ():
+            row[column] = rows[top][column]
+    return rows
 
 
 def _lines(rows: list[list[Any]]) -> Generator[str, None, None]:

@@ -62,6 +62,7 @@ class TextsBeside:
         for cue in cues:
             text, speaker = " ".join(cue.text.split()), cue.speaker or row.segment.speaker
             own = _with(row, id="", start=cue.start, end=cue.end, text=text, speaker=speaker, text_path=None)
+            own.segment.alignment = {"word": list(cue.words)} if cue.words else None
             own.segment.dropped = None if text else "times without a text"
             if has_sides and (header := self._reading.header(row.path or "")):
                 try:

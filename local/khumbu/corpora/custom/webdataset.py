@@ -29,6 +29,7 @@ class WebDatasetShard:
 
     def rows(self) -> Iterator[Row]:
         make_row, seen = EmbeddedRows(self._reading, self.name), set[str]()
+        stray, has_text = "", False
         members = (
             (printable(name), each) for name, each in tar_members(self._path) if os.path.basename(name)[0] != "."
         )
@@ -40,19 +41,27 @@ class WebDatasetShard:
                 raise UserError(f"the files of {key} lie apart in {self._path}, so it is no WebDataset. Unpack it.")
             seen.add(key)
             if len(audio := [member for member in own if is_audio(member.ending)]) != 1:
+                stray = stray or (key + own[0].ending) * (not audio)
                 yield faulty(key, source, f"it has {len(audio)} audio files, not one")
                 continue
             try:
                 record = self._record(own, source)
             except ValueError as error:
-                yield faulty(key, source, f"its text or its JSON is not valid UTF-8 or JSON ({error})")
+                yield faulty(key, source, f"its text or its JSON cannot be taken: {error}")
                 continue
             if not number:
                 require_named(make_row.columns_of(tuple(record)), list(record), self._reading.options, str(self._path))
-            yield make_row(number, record, audio[0], key.removeprefix("./").replace("/", "-"))
+            yield (row := make_row(number, record, audio[0], key.removeprefix("./").replace("/", "-")))
+            has_text |= bool(row.segment.text)
+        if stray and not has_text:
+            raise UserError(
+                f"{self._path} is no WebDataset: {stray} belongs to no clip, and may have their text. Unpack it."
+            )
 
     def _record(self, members: list[Member], source: str) -> dict[str, Any]:
         record: dict[str, Any] = {}
+        if sum(member.ending in _TEXTS for member in members) > 1:
+            raise ValueError("it has several files of text")
         for member in (each for each in members if each.ending in (".json", *_TEXTS)):
             if member.size > MAX_TRANSCRIPT_BYTES:
                 raise UserError(f"{source}{member.ending} is over the limit of {MAX_TRANSCRIPT_BYTES >> 20} MiB.")
