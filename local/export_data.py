@@ -85,9 +85,7 @@ class ExportData(Stage):
     def steps(self) -> Iterator[Step]:
         others = () if self.part else EXPORTS.keys() - self._chosen().keys()
         for name in sorted(name for name in others if self.folder(name=name).exists()):
-            self.note(
-                f"data/{name} is left from an earlier run, and may have cuts that are dropped now. --exports {name} renews it"
-            )
+            self.note(f"data/{name} is left from an earlier run, with the cuts of then; --exports {name} renews it")
         for place, (name, export) in enumerate(self._chosen().items()):
             if export.may_be_left_out and (waiting := self.earlier(self.info.name, part=name).unfinished_upstream()):
                 if self._must_be_made(export):

@@ -35,10 +35,8 @@ def engines(inputs):
             )
             for side in (True, False)
         )
-        print(
-            f"| {work} | {ours['speed']:.3g}x ({ours['error']:.1e}) | {next(cells)} | **{ratio:.2f}** | {next(cells)} |",
-            flush=True,
-        )
+        own = f"{ours['speed']:.3g}x ({ours['error']:.1e})"
+        print(f"| {work} | {own} | {next(cells)} | **{ratio:.2f}** | {next(cells)} |", flush=True)
         holds &= ours["passes"] and ratio >= 0.95 * least
     return holds
 
@@ -68,9 +66,7 @@ def round_trip(inputs):
         np.concatenate(equal).mean(0),
         {name: round(100 * jiwer.wer(texts, own), 2) for name, own in said.items()},
     )
-    print(
-        f"{len(texts)} clips. Equal codes: {shares[:8].min():.2%} in the worst of 8 codebooks, {shares.min():.2%} of 32."
-    )
+    print(f"{len(texts)} clips. Equal: {shares[:8].min():.2%} in the worst of 8 codebooks, {shares.min():.2%} of 32.")
     print(f"WER: {json.dumps(errors)}")
     return shares.min() >= 0.99 and abs(errors["khumbu"] - errors["transformers"]) <= 0.5
 

@@ -58,7 +58,8 @@ def encodec(bench):
 
 def codec_of_transformers(bench, kind, save):
     batched, alone, expected = on_both(bench, partial(kind, save(bench.folder / kind.__name__), 8))
-    assert np.array_equal(batched, alone) and (equal := (batched == expected).mean()) >= 0.99, "the codes differ"
+    equal = (batched == expected).mean()
+    assert np.array_equal(batched, alone) and equal >= 0.99, equal
     return f"{equal:.2%} of codes equal"
 
 

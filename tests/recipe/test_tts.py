@@ -11,7 +11,7 @@ import transformers
 
 import khumbu
 from support import tts_corpora
-from support.driving import Recipe
+from support.driving import Recipe, environment
 
 SETS = "train", "dev", "test"
 
@@ -104,6 +104,16 @@ def test_the_joined_cuts_never_mix_codecs(tiny_encodec, tmp_path):
     assert not (recipe.work / "data/tokenized/cuts_train.jsonl.gz").exists()
     recipe.run("--only-sets", "train-clean-100")
     assert [cut.num_features for cut in joined(recipe, "train")] == [4] * 6
+
+
+@pytest.mark.long
+@pytest.mark.hub
+def test_the_real_ljspeech_with_the_real_mimi(real_corpora, tmp_path):
+    recipe = Recipe(tmp_path, "--recipe", "ljspeech", "--corpus-dir", real_corpora / "LJSpeech-1.1")
+    recipe.run("--codec", "mimi", "--vocab-size", "60", env=environment(HF_HUB_OFFLINE="0"))
+    codes = np.concatenate([cut.load_features() for cut in joined(recipe, "train")])
+    assert codes.shape[1] == 8 and len(np.unique(codes[:, 0])) > len(codes) / 4
+    assert any(recipe.work.glob("exp/codec/round_trip/*.flac"))
 
 
 def test_the_real_ljspeech(real_corpora, tiny_encodec, tmp_path):

@@ -43,7 +43,8 @@ torch.set_grad_enabled(False)
 class Wrapped(torch.nn.Module):
     def __init__(self, model, run):
         super().__init__()
-        self.model, self.run = model.eval(), run
+        self.model, self.run = model, run
+        self.eval()
 
     def forward(self, x):
         return self.run(self.model, x)

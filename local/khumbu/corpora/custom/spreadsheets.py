@@ -8,7 +8,7 @@ from collections.abc import Generator
 from functools import partial
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.set_names import as_set_name, is_plain_set_name
