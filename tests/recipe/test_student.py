@@ -36,7 +36,8 @@ def test_the_demos_student_learns_and_is_packed(tmp_path):
     output = demo.run("--stage", "11", "--stop-stage", "13", "--token-types", "char")
     wer, words = re.search(r"\[test-ctc_greedy-averaged\] %WER ([\d.]+)% \[\d+ / (\d+),", output).groups()
     assert float(wer) < 20 and int(words) >= 30 and "train: epoch 2 of" in output
-    assert "stage 13 (pack): up to date" in demo.run("--stage", "11", "--stop-stage", "13")
+    again = demo.run("--stage", "11", "--stop-stage", "13")
+    assert re.search(r"stage 13 \(pack\): in exp/asr/\S+; up to date", again)
 
     (folder,) = demo.work.glob("exp/asr/offline-demo-char-*")
     said = dict(

@@ -33,12 +33,10 @@ def take_parts(run: Run, start: Callable[[dict[str, Any]], Run]) -> None:
     folders = [Path(word).resolve() for word in shlex.split(settings.parts)]
     if settings.weights and len(settings.weights) != len(folders):
         raise UserError(f"--weights needs a number for each of the {len(folders)} parts.")
-    earlier = [Path(word).name for word in shlex.split(run.configuration.remembered.get("parts") or settings.parts)]
-    if (
-        settings.weights
-        and "weights" not in run.configuration.chosen
-        and earlier != [Path(word).name for word in shlex.split(settings.parts)]
-    ):
+    earlier = [Path(word).resolve() for word in shlex.split(run.configuration.remembered.get("parts") or "")]
+    pairs = zip(earlier, folders, strict=False)
+    are_the_same = all(old == new or (old.name == new.name and not old.exists()) for old, new in pairs)
+    if settings.weights and "weights" not in run.configuration.chosen and not are_the_same:
         raise UserError('the remembered --weights are for other --parts. Give them again, or give --weights "".')
     for folder in folders:
         if folders.count(folder) > 1 or not (folder / "settings.yaml").is_file():
