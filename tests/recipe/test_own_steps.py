@@ -351,11 +351,12 @@ def test_a_reader_of_a_corpus(tmp_path):
 
 def test_a_stage_may_write_arrays_and_a_manifest_that_points_at_them(own):
     own.write("spectra", """
-        import lhotse
         from khumbu import stage
 
         @stage(pooled=True)
         def spectra(cuts, folder, *, seed, set_name):
+            import lhotse
+
             (folder / "deep").mkdir()
             cuts = cuts.to_eager().sample(3).compute_and_store_features(lhotse.Spectrogram(), folder / "deep/feats")
             cuts.to_file(folder / "cuts.jsonl.gz")

@@ -15,7 +15,7 @@ from lhotse.recipes import prepare_librispeech
 from khumbu.teachers.teacher import Teacher
 from support import models
 from support.corpora import DEV, TRAIN
-from support.driving import Recipe, environment
+from support.driving import Recipe, warm_environment
 from support.references import assert_fbank_equals_lhotses
 
 TEACHER = "facebook/wav2vec2-base-960h"
@@ -41,7 +41,7 @@ def test_the_default_teacher_equals_transformers(real_corpora, tmp_path):
 
     recipe = Recipe(tmp_path / "work", "--recipe", "mini_librispeech", "--corpus-dir", tmp_path / "corpus")
     sets = ("--train-sets", "", "--dev-sets", "", "--test-sets", "test-clean")
-    online = environment(HF_HUB_OFFLINE=os.environ.get("HF_HUB_OFFLINE", "0"))
+    online = warm_environment(HF_HUB_OFFLINE=os.environ.get("HF_HUB_OFFLINE", "0"))
     result = recipe.attempt(*sets, "--skip-stages", "4 5 6", env=online)
     if "the hub does not give it" in result.stderr:
         pytest.skip(f"{TEACHER} cannot be downloaded here")

@@ -72,6 +72,15 @@ def test_what_is_no_condition_is_refused(text):
         parse_conditions(text)
 
 
+def test_values_count_however_they_were_saved():
+    sieve = Sieve(parse_conditions("mos>=2.2 speaker!=L\u00e9a"))
+    assert [sieve.why_not(cut("a", mos=mos)) for mos in ("2,25", "2,1", "n/a")] == [None, *["not mos>=2.2"] * 2]
+    assert sieve.why_not(cut("a", speaker="Le\u0301a", mos=3)) == "not speaker!=L\u00e9a"
+    for unclear in ("1,250", "3.5 dB"):
+        with pytest.raises(UserError, match=f"a cut's mos is '{unclear}'"):
+            sieve.why_not(cut("a", mos=unclear))
+
+
 def test_conditions_that_differ_are_stamped_differently():
     assert len({str(parse_conditions(text)[0]) for text in ("a!='b,c'", "a!=b,c", "a!='b c'")}) == 3
 

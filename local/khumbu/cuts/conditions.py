@@ -3,6 +3,7 @@
 import math
 import operator
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ _CONDITION = re.compile(
     rf"(?P<field>\w[\w.]*)\s*(?P<sign><=|>=|==|!=|!~|[<>=~])\s*(?P<values>{_ITEM}(?:,{_ITEM}(?=[\s,]|$))*)"
     r"(?:$|[\s,]+(?:(?:and|&&)\s+)?)"
 )
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _OF_THE_CUT = ("id", "duration", "start", "sampling_rate", "recording.id")
 _OF_THE_SUPERVISION = ("text", "speaker", "gender", "language")
@@ -44,18 +46,31 @@ class Condition(NamedTuple):
         """Of a value that is there."""
         if order := _ORDERS.get(self.sign):
             limit = float(self.values[0])
-            return lambda value: bool(order(_as_number(value), limit))
-        words, numbers, wanted = set(self.values), set(map(_as_number, self.values)), not self.is_negative
+            return lambda value: bool(
+                order(self._measure(value) if isinstance(value, str) else _as_number(value), limit)
+            )
+        words, numbers, wanted = (
+            set(map(_composed, self.values)),
+            set(map(_as_number, self.values)),
+            not self.is_negative,
+        )
         numbers.discard(math.nan)
         if "~" in self.sign:
-            return lambda value: any(word in str(value) for word in words) == wanted
+            return lambda value: any(word in _composed(value) for word in words) == wanted
 
         def is_among(value: Any) -> bool:
             if isinstance(value, bool):
                 return str(value).lower() in map(str.lower, words) or value in numbers
-            return value in numbers if isinstance(value, int | float) else str(value) in words
+            return value in numbers if isinstance(value, int | float) else _composed(value) in words
 
         return lambda value: is_among(value) == wanted
+
+    def _measure(self, text: str) -> float:
+        """Text without a digit, such as n/a, is no number. A spreadsheet may have saved one with a decimal comma."""
+        number = _as_number(text if _THOUSANDS.fullmatch(text.strip()) else text.replace(",", "."))
+        if math.isnan(number) and any(map(str.isdigit, text)):
+            raise UserError(f"--keep {self}: a cut's {self.field} is {text[:40]!r}. Write it as a number, such as 2.5.")
+        return number
 
 
 @cache
@@ -80,6 +95,11 @@ def parse_conditions(text: str | None) -> tuple[Condition, ...]:
 def conditions_text(text: str) -> str:
     parse_conditions(text)
     return text
+
+
+def _composed(value: Any) -> str:
+    """macOS stores the é of a speaker's folder as two characters."""
+    return unicodedata.normalize("NFC", str(value))
 
 
 def _as_number(value: Any) -> float:
