@@ -47,8 +47,8 @@ def supervisions(recipe):
 
 @pytest.fixture
 def talk(real_corpora, tmp_path):
-    """Three utterances, with music after the first. Gives each one's start, end and text."""
-    transcript = sorted((real_corpora / "LibriSpeech/test-clean").rglob("*.trans.txt"))[0]
+    """Three utterances that even whisper-tiny hears well, with music after the first. Gives each one's start, end and text."""
+    transcript = sorted((real_corpora / "LibriSpeech/test-clean").rglob("*.trans.txt"))[1]
     lines = [line.split(maxsplit=1) for line in transcript.read_text().splitlines()]
     clips = [(at_16k(transcript.with_name(f"{name}.flac")), text) for name, text in lines]
     clips, texts = zip(*[clip for clip in clips if 3 < len(clip[0]) / 16000 < 9][:3], strict=True)

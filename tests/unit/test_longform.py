@@ -11,10 +11,13 @@ import torch
 
 from khumbu.corpora.corpus import Cue, Segment
 from khumbu.kernels.trellis import GAP, OUTSIDE, cheapest_path
+from khumbu.longform.cutting import choose
 from khumbu.longform.heard import CHOICES, MOST_COST, Heard, HeardWord, packed_costs
 from khumbu.longform.matching import Matcher
+from khumbu.longform.pauses import Border
 from khumbu.longform.script import Alphabet, Script
 from khumbu.longform.segmenting import Segmenter
+from khumbu.longform.sounds import Sound
 from khumbu.longform.tokens import words_of
 from khumbu.longform.windows import windows_of
 from khumbu.text.languages import language_named
@@ -169,6 +172,14 @@ def test_wrong_times_are_only_hints_and_a_segment_has_one_speaker():
     speakers = {cue.text: cue.speaker for cue in cues}
     assert len(outcome.segments) > 4
     assert all({speakers[line] for line in lines if line in each.text} == {each.speaker} for each in outcome.segments)
+
+
+def test_fluent_speech_is_never_cut_beside_a_word_that_was_hardly_heard():
+    sounds = [Sound(50 * n, 50 * n + 50, "word", weight=4, cost=20 * (n == 7), place=n) for n in range(8)]
+    borders = [Border(50 * (n in (0, 8)), 50 * n, 50 * n) for n in range(9)]
+    assert [(piece.first, piece.end) for piece in choose(sounds, borders, 2, 20)] == [(0, 8)]
+    sounds[7].cost = 40  # the whole is now too poor
+    assert [(piece.first, piece.end) for piece in choose(sounds, borders, 2, 20)] == [(0, 6)]
 
 
 def test_what_a_transcriber_doubts_is_left_out():

@@ -26,9 +26,13 @@ class Piece(NamedTuple):
     confidence: float
 
 
-def _cost_of(border: Border, before: Sound | None) -> float:
+def _is_placed_by_guess(sound: Sound | None) -> bool:
+    return sound is not None and sound.place >= 0 and not sound.fault and sound.confidence < LEAST_CONFIDENCE
+
+
+def _cost_of(border: Border, before: Sound | None, after: Sound | None) -> float:
     if not border.pause:
-        return _IN_FLUENT_SPEECH
+        return math.inf if _is_placed_by_guess(before) or _is_placed_by_guess(after) else _IN_FLUENT_SPEECH
     if before is None or before.fault:
         return 0.0 if border.pause >= _CLEAR_PAUSE else _IN_A_BREATH
     if ends_sentence(before.text):
@@ -44,7 +48,7 @@ def choose(sounds: list[Sound], borders: list[Border], least: float, most: float
             for sound in run:
                 sound.fault = POOR
     shortest, longest = math.ceil(least * TICKS), math.floor(most * TICKS)
-    cutting = [_cost_of(*pair) for pair in zip(borders, [None, *sounds], strict=True)]
+    cutting = list(map(_cost_of, borders, [None, *sounds], [*sounds, None]))
     costs, weights = ([0.0, *itertools.accumulate(getattr(s, name) for s in sounds)] for name in ("cost", "weight"))
     totals, lasts = [0.0], list[Piece | None]()
     for end, last in enumerate(sounds, 1):
