@@ -131,21 +131,21 @@ def test_a_quiet_clip_is_the_same_alone_and_beside_a_loud_one(corpus, spoken_cor
         assert (recipe.arrays(folder)["1-1-1"] == expected).mean() >= share
 
 
-def test_an_unsegmented_hour_in_flat_memory(corpus, tiny_encodec):
+@pytest.mark.parametrize(
+    ("number", "stage", "shape", "most"),
+    [(4, "fbank", (360_000, 80), 200), pytest.param(5, "codec", (270_000, 2), 1500, marks=pytest.mark.long)],
+)
+def test_an_unsegmented_hour_in_flat_memory(corpus, tiny_encodec, number, stage, shape, most):
     path = add_utterance(corpus, "1-1-hour", None, suffix=".wav")
     with soundfile.SoundFile(path, "w", 16000, 1) as file:
         for minute in range(60):
             file.write(noise(960000, minute))
     recipe = recipe_for(corpus, "--codec-model", tiny_encodec, "--bandwidth", "1.5")
-    recipe.run("--stop-stage", "5", env=environment())
+    recipe.run("--stop-stage", str(number), env=environment())
     path.unlink()
-    assert recipe.arrays("fbank")["1-1-hour"].shape == (360_000, 80)
-    assert recipe.arrays("codec")["1-1-hour"].shape == (270_000, 2)
-    peaks = {
-        stage: json.loads(next(recipe.work.glob(f"state/stamps/{stage}/*/shards/*")).read_text())["peak_megabytes"]
-        for stage in ("fbank", "codec")
-    }
-    assert 0 < peaks["fbank"] < 200 and 0 < peaks["codec"] < 1500  # the hour's samples alone are 230 MB
+    assert recipe.arrays(stage)["1-1-hour"].shape == shape
+    stamp = json.loads(next(recipe.work.glob(f"state/stamps/{stage}/*/shards/*")).read_text())
+    assert 0 < stamp["peak_megabytes"] < most  # the hour's samples alone are 230 MB
 
 
 def test_lines_and_files_that_do_not_pair_up_are_each_reported(corpus):

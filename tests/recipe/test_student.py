@@ -31,6 +31,7 @@ def ready(recipe):
     return recipe
 
 
+@pytest.mark.long
 def test_the_demos_student_learns_and_is_packed(tmp_path):
     demo = Recipe(tmp_path / "work")
     output = demo.run("--stage", "11", "--stop-stage", "13", "--token-types", "char")
