@@ -45,7 +45,7 @@ class SampleTeacher(TeacherStage):
     )
     teacher_precision: str = option(
         "auto",
-        "auto keeps the work directory's, or else takes bfloat16 where this machine has it, and int16 on other x86",
+        "auto keeps the work directory's, or else takes bfloat16 on a GPU or with AMX, and int16 on other x86",
         v.Choice("auto", "float32", "bfloat16", "int16"),
     )
     embedding_layer: Any = option(

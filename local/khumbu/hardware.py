@@ -29,6 +29,11 @@ def cpu_has_bfloat16() -> bool:
     return "avx512bf16" in cpu_features()
 
 
+def cpu_has_amx() -> bool:
+    """Only then are bfloat16's products faster than int16's."""
+    return "amx-bf16" in cpu_features()
+
+
 def bfloat16_suits_groups_of(channels: int) -> bool:
     """On a processor with AMX, oneDNN gets a convolution of narrow groups wholly wrong in bfloat16."""
     return channels % 16 == 0

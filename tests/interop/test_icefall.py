@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import corpora, tts_corpora
+from support import corpora, models, tts_corpora
 from support.corpora import DEV, TRAIN
 from support.driving import Recipe
 
@@ -45,7 +45,12 @@ def librispeech(icefall, spoken_corpus, tiny_teacher, tmp_path_factory):
     return recipe
 
 
-def test_the_librispeech_data_module_with_musan_and_indexes(icefall, librispeech):
+@pytest.mark.parametrize("teacher", ["wav2vec2", "Whisper"])
+def test_the_librispeech_data_module_with_musan_and_indexes(icefall, librispeech, teacher, tmp_path):
+    if teacher == "Whisper":
+        shutil.copytree(librispeech.work, tmp_path / "work", symlinks=True)
+        librispeech = Recipe(tmp_path / "work")
+        librispeech.run("--teacher", models.save_whisper(tmp_path / "whisper"), "--embedding-layer", "2")
     options = (
         "--manifest-dir",
         librispeech.work / "data/vq_fbank_layer2_cb8",

@@ -98,6 +98,17 @@ def test_attention_equals_torchs(frames, width):
     np.testing.assert_allclose(attend(*operands.numpy()), expected, atol=1e-4)
 
 
+@tuned
+@pytest.mark.parametrize(("queries", "keys", "width"), [(1, 1, 32), (145, 1500, 64), (130, 130, 96)])
+def test_attention_in_integers_is_close_to_torchs(queries, keys, width):
+    from khumbu.kernels.attention import attend_in_integers
+
+    query, key, value = 1.5 * torch.randn(3, 2, keys, width, generator=torch.Generator().manual_seed(0))
+    expected = torch.nn.functional.scaled_dot_product_attention(query[:, :queries], key, value).numpy()
+    found = attend_in_integers(query[:, :queries].numpy(), key.numpy(), value.numpy())
+    assert np.square(found - expected).mean() < 1e-6 * expected.var()
+
+
 @pytest.mark.parametrize("taps", [16, 65, 128])
 def test_the_grouped_convolution_equals_torchs_for_each_clip_alone(taps):
     torch.manual_seed(taps)

@@ -70,16 +70,18 @@ def test_the_build_that_would_work(cuda, capability, advice):
 
 
 AVX2 = {"avx2", "fma", "f16c"}
+AMX = AVX2 | {"avx512bf16", "amx-bf16"}
 
 
 @pytest.mark.parametrize(
     ("features", "site", "options", "precision"),
     [
         (AVX2, {}, {}, "int16"),
-        (AVX2 | {"avx512bf16"}, {}, {}, "bfloat16"),
+        (AVX2 | {"avx512bf16"}, {}, {}, "int16"),
+        (AMX, {}, {}, "bfloat16"),
         ({"neon"}, {}, {}, "float32"),
-        (AVX2 | {"avx512bf16"}, {"train_cmd": "run.pl"}, {}, "bfloat16"),
-        (AVX2 | {"avx512bf16"}, {"train_cmd": "queue.pl --gpu 0 -q nogpu.q"}, {}, "int16"),
+        (AMX, {"train_cmd": "run.pl"}, {}, "bfloat16"),
+        (AMX, {"train_cmd": "queue.pl --gpu 0 -q nogpu.q"}, {}, "int16"),
         (AVX2, {"train_cmd": "queue.pl", "cuda_cmd": "queue.pl -q g.q"}, {}, "bfloat16"),
         (AVX2, {"train_cmd": "queue.pl", "cuda_cmd": "queue.pl -q g.q"}, {"device": "cpu"}, "int16"),
         (AVX2, {}, {"cmd": "slurm.pl --gpu 1"}, "bfloat16"),

@@ -1,10 +1,11 @@
-"""Self-attention in float32, with a block of scores that stays in the cache."""
+"""Self-attention, with a block of scores that stays in the cache."""
 
 import numpy as np
 
 from khumbu.arrays import Floats, aligned
 from khumbu.kernels.activations import exponentiate
 from khumbu.kernels.matrix import TILE_ROWS, Matrix
+from khumbu.kernels.rounded import RoundedMatrix
 
 _QUERIES_A_BLOCK = 24 * TILE_ROWS
 
@@ -28,3 +29,20 @@ def attend(query: Floats, key: Floats, value: Floats) -> Floats:
             mixing.into(scores, mixed[head, block])
     mixed /= totals[..., None]
     return mixed[..., :width]
+
+
+def attend_in_integers(query: Floats, key: Floats, value: Floats) -> Floats:
+    """The same with int16 products, for a width that is a multiple of 32."""
+    heads, frames, width = query.shape
+    keys, values = np.zeros((2, key.shape[1] + -key.shape[1] % 64, width), np.float32)
+    mixed, totals = np.empty((heads, frames, width), np.float32), np.empty((heads, frames), np.float32)
+    for head in range(heads):
+        keys[: key.shape[1]], values[: key.shape[1]] = key[head], value[head]
+        scoring, mixing = RoundedMatrix(keys.T), RoundedMatrix(values)
+        queries = query[head] * np.float32(width**-0.5)
+        for first in range(0, frames, _QUERIES_A_BLOCK):
+            block = slice(first, first + _QUERIES_A_BLOCK)
+            exponentiate(scores := scoring(queries[block]), key.shape[1], totals[head, block])
+            mixed[head, block] = mixing(scores)
+    mixed /= totals[..., None]
+    return mixed

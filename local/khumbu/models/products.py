@@ -83,6 +83,14 @@ class Products:
 
         return (rounded_matrix if self._in_integers else Matrix)(weights, bias)
 
+    def long_attention(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Over so many frames that it pays to round its products too."""
+        if not self._in_integers or query.shape[2] % 32:
+            return self.attention(query, key, value, None)
+        from khumbu.kernels.attention import attend_in_integers
+
+        return torch.from_numpy(attend_in_integers(query.numpy(), key.numpy(), value.numpy()))
+
     def attention(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         """For one clip, all [heads, frames, width]."""
         frames, wanted = key.shape[1], query.shape[1]
@@ -90,7 +98,7 @@ class Products:
             from khumbu.kernels.attention import attend
 
             return torch.from_numpy(attend(query.numpy(), key.numpy(), value.numpy()))
-        by_head = self._packs and self.dtype == torch.bfloat16 and "amx-bf16" not in hardware.cpu_features()
+        by_head = self._packs and self.dtype == torch.bfloat16 and not hardware.cpu_has_amx()
         if not by_head or frames < _LEAST_FRAMES_BY_HEAD:
             mask = None if bias is None else bias.to(query.dtype)[None]
             return F.scaled_dot_product_attention(query[None], key[None], value[None], mask)[0]

@@ -3,6 +3,7 @@
 import os
 from typing import Literal
 
+from khumbu import hardware
 from khumbu.engine.executors.choice import expects_gpus, runs_on_this_machine
 from khumbu.engine.executors.gpus import gpus, own_gpu
 from khumbu.engine.job import NOTICE, Job
@@ -34,4 +35,4 @@ def fastest_precision(options: RunOptions) -> str:
         return "float32" if is_here and not gpus().have_bfloat16 else "bfloat16"
     if is_here and not Device.cpu().tuned:
         return "float32"
-    return "bfloat16" if is_here and Device.cpu().has_bfloat16 else "int16"
+    return "bfloat16" if is_here and hardware.cpu_has_amx() else "int16"

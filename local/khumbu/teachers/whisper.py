@@ -38,7 +38,7 @@ class _Block:
         """Gives the first frames, having attended to all."""
         projected = self._products.by_rows(lambda rows: self._project(self._norms[0](rows)), x)
         query, key, value = projected.view(len(x), 3, self._heads, -1).permute(1, 2, 0, 3)
-        mixed = self._products.attention(query[:, :wanted], key, value, None).transpose(0, 1).reshape(wanted, -1)
+        mixed = self._products.long_attention(query[:, :wanted], key, value).transpose(0, 1).reshape(wanted, -1)
         return self._products.by_rows(self._finish, x[:wanted], mixed)
 
     def _finish(self, x: Tensor, mixed: Tensor) -> Tensor:
@@ -51,8 +51,8 @@ class _Encoder:
         self._config, self._positions = config, layers["encoder.embed_positions.weight"]
         kernels = [layers.kernel(f"encoder.conv{number}") for number in (1, 2)]
         self._convs = [
-            layers.products.conv(kernel, layers.bias(f"encoder.conv{stride}"), stride, "gelu")
-            for stride, kernel in enumerate(kernels, 1)
+            products.conv(kernels[stride - 1], layers.bias(f"encoder.conv{stride}"), stride, "gelu")
+            for stride, products in enumerate((layers.products.exact(), layers.products), 1)
         ]
         self._log_mel = transformers.WhisperFeatureExtractor(feature_size=kernels[0].shape[1])
         self._blocks = [_Block(config, layers, f"encoder.layers.{number}") for number in range(layer)]
