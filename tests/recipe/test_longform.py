@@ -47,7 +47,7 @@ def supervisions(recipe):
 
 @pytest.fixture
 def talk(real_corpora, tmp_path):
-    """Three utterances that even whisper-tiny hears well, with music after the first. Gives each one's start, end and text."""
+    """Three utterances that whisper-tiny hears well, with music after the first. Gives their times and texts."""
     transcript = sorted((real_corpora / "LibriSpeech/test-clean").rglob("*.trans.txt"))[1]
     lines = [line.split(maxsplit=1) for line in transcript.read_text().splitlines()]
     clips = [(at_16k(transcript.with_name(f"{name}.flac")), text) for name, text in lines]
