@@ -21,7 +21,7 @@ from khumbu.steps.shards import ShardedSet, Shards, has_joined, join_stamp, join
 from khumbu.steps.teacher.base import TeacherStage
 from khumbu.steps.teacher.folder import join_indexes, link_other_manifests, withdraw_other_indexes
 from khumbu.steps.teacher.sources import ComputedIndexes, ImportedIndexes, Indexes
-from khumbu.teachers.choice import INDEXES, numbered
+from khumbu.teachers.choice import INDEXES, numbered, quantizer_files
 
 
 @stage(9, "codebooks")
@@ -34,7 +34,9 @@ class ExtractCodebooks(TeacherStage):
     sections = (sections.CODEBOOKS,)
     shown_as = "the teacher's indexes"
 
-    quantizer: Path | None = option(None, "a multi_quantization checkpoint, in place of stages 7 and 8")
+    quantizer: str | None = option(
+        None, "a multi_quantization checkpoint for each teacher, in place of stages 7 and 8", quantizer_files
+    )
     codebook_indexes: Path | None = option(None, "a manifest or a folder of cuts that already have indexes")
     also_takes = ("teacher", "teacher_precision", "embedding_layer", "num_codebooks", "shuffle", "split_sets")
 
@@ -77,7 +79,8 @@ class ExtractCodebooks(TeacherStage):
 
     def prepare(self) -> list[str]:
         notices = super().prepare()
-        self.source.prepare()
+        for each in self.each_teacher():
+            each.source.prepare()
         self._lending.check(self._indexed)
         return notices
 
@@ -86,9 +89,9 @@ class ExtractCodebooks(TeacherStage):
             self.note("there is no training set")
             return
         if self._indexed:
-            yield self._lending.step(self._indexed)
-            yield self.source.listing()
             for each in self.each_teacher():
+                yield each._lending.step(self._indexed)
+                yield each.source.listing()
                 indexes = each.source.indexes()
                 sets = [each.shards(name, indexes) for name in self._indexed]
                 yield Step(tasks_of(sets), uses_model=not self.codebook_indexes, gigabytes=indexes.gigabytes)
@@ -138,24 +141,28 @@ class ExtractCodebooks(TeacherStage):
             inputs=indexes.inputs,
             params=indexes.params,
             archives=self.archives(set_name, variant=self._own_variant),
-            lent=({}, {}) if self.place else self._lending.for_shards(set_name),
+            lent=self._lending.for_shards(set_name),
         )
 
     @property
     def _lending(self) -> Lending:
-        return Lending(self, INDEXES)
+        return Lending(self, numbered(INDEXES, self.place or 0))
 
     def has_results(self, set_name: str, any_variant: bool = False) -> bool:
         others = {name.partition("/")[0] for name in self.stamps.names(self.info.name, shards=False) if any_variant}
         return set_name in self._covered and any(has_joined(self, set_name, each) for each in (self.variant, *others))
 
     def likeness(self) -> dict[str, object]:
-        if isinstance(source := self.source, ImportedIndexes):
+        if self.codebook_indexes:
             return {"the quantizer": str(self.codebook_indexes)}
         if self.run.parts and not self.quantizer:
             return {"the quantizer": "one to be trained"}
-        teacher = {"the teacher": self.chosen.in_use().inputs["teacher_files"]} | self.pick("embedding_layer")
-        return teacher | {"the quantizer": file_digest(source.quantizer()[2])}
+        found: dict[str, object] = {}
+        for place, each in enumerate(self.each_teacher()):
+            own = {"the teacher": each.chosen.in_use().inputs["teacher_files"]} | each.pick("embedding_layer")
+            own["the quantizer"] = file_digest(ComputedIndexes(each).quantizer()[2])
+            found |= {numbered(key, place): value for key, value in own.items()}
+        return found
 
     def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp] | None:
         return (

@@ -4,7 +4,6 @@
 Name the new places. The audio is read once, and a file that differs is left for run.sh to redo.
 """
 
-import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any, NoReturn
@@ -34,7 +33,7 @@ from khumbu.steps.corpus.sameness import require_same_corpus
 from khumbu.steps.files import LISTING
 from khumbu.steps.models import record_folders
 from khumbu.steps.own.whole_sets import WholeSetStage
-from khumbu.teachers.choice import sources_in
+from khumbu.teachers.choice import as_one_value, sources_in
 
 _PLACES = """corpus_dir musan_dir fbank_dir teacher aligner transcriber codec_model quantizer codebook_indexes word_list
     lm lm_text"""
@@ -93,9 +92,10 @@ def _with_moved_settings(command_line: Mapping[str, Any]) -> dict[str, Any]:
         if each.parse in (values.path, model_source)
     }
     inside = {key: type(old)(new) for key, old in places.items() if old and (new := moved(str(old), moves)) != str(old)}
-    teachers = [moved(each, moves) for each in sources_in(before.settings.teacher)]
-    if teachers != sources_in(before.settings.teacher):
-        inside["teacher"] = shlex.join(teachers) if teachers[1:] else teachers[0]
+    for key in ("teacher", "quantizer"):
+        sources = sources_in(getattr(before.settings, key) or "")
+        if sources != (now := [moved(each, moves) for each in sources]):
+            inside[key] = as_one_value(now)
     return inside | dict(command_line)
 
 

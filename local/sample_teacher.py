@@ -10,6 +10,7 @@ from khumbu.counts import Amount
 from khumbu.deferred import on_first_use
 from khumbu.digests import digest
 from khumbu.engine.task import SHARDS
+from khumbu.errors import UserError
 from khumbu.report import sections
 from khumbu.settings import values as v
 from khumbu.steps.sample import DRAW, Sample, sample_task
@@ -80,8 +81,8 @@ class SampleTeacher(TeacherStage):
         scored: list[str] = []
         for each in self.each_teacher():
             teacher = each.chosen.in_use()
-            if not teacher.can_transcribe:
-                self.note(f"{each.teacher_name} has no CTC head with a vocab.json, so its WER is not checked")
+            if teacher.lacks:
+                self.note(f"{each.teacher_name} has no {teacher.lacks}, so its WER is not checked")
             elif (sets := sets_with_text(self, self._scored_sets)) and each.teacher_name not in scored:
                 yield from each._scoring_steps(teacher, sets)
                 yield from () if scored else each._round_trip_steps(teacher)
@@ -95,23 +96,32 @@ class SampleTeacher(TeacherStage):
 
     def _round_trip_steps(self, teacher: TeacherInUse) -> Iterator[Step]:
         codec, stamp = self.earlier("codec"), self.stamps.find("codec", "round_trip")
-        if not (stamp and codec.is_current() and (decoding := codec.round_trip())):
+        try:
+            if not (stamp and codec.is_current() and (decoding := codec.round_trip())):
+                return
+        except UserError as error:
+            self.note(f"the codec's round trip is not scored: {error}")
             return
         scoring = scoring_settings(self, self._scored_sets)
         task = self.task(
             f"{self.teacher_name}/round_trip",
             "round trip",
             score_round_trip,
-            settings=teacher.settings | scoring,
+            settings=self._to_transcribe(teacher) | scoring,
             inputs=teacher.inputs | {"codec_cuts": stamp.digest},
             params=teacher.logits() | {"folder": decoding.params["folder"], "scoring": scoring},
         )
         yield Step([task], uses_model=True, gigabytes=teacher.gigabytes)
-        before, after = self.stamps.of(task).facts["round_trip"]
-        self.note(
-            f"through {codec.codec} and back, the WER of {stamp.facts['decoded']} cuts "
-            f"goes from {before:.2f}% to {after:.2f}%"
-        )
+        if scores := self.stamps.of(task).facts.get("round_trip"):
+            count, before, after = scores
+            change = f"goes from {before:.2f}% to {after:.2f}%"
+            self.note(f"through {codec.codec} and back, the WER of {count} cuts {change}")
+        else:
+            self.note("the codec's round trip is not scored, as its set has no cut with a text and of up to 30 s")
+
+    def _to_transcribe(self, teacher: TeacherInUse) -> dict[str, Any]:
+        takes_it = self.settings.language and teacher.config.model_type == "whisper"
+        return teacher.settings | ({"spoken_language": self.settings.language} if takes_it else {})
 
     def _scoring_steps(self, teacher: TeacherInUse, names: tuple[str, ...]) -> Iterator[Step]:
         sets = [
@@ -119,7 +129,7 @@ class SampleTeacher(TeacherStage):
                 self,
                 ShardedSet(self, name, copies=False),
                 transcribe_shard,
-                teacher.settings | {"teacher_precision": "float32"},  # as in the published figure that it is held to
+                self._to_transcribe(teacher) | {"teacher_precision": "float32"},  # as in published figures
                 variant=self.teacher_name,
                 inputs=teacher.inputs,
                 params=teacher.logits(precision="float32", without_context=True),

@@ -15,7 +15,7 @@ from khumbu.codecs.mimi import Mimi
 from khumbu.models.hub import model_path
 from khumbu.teachers.teacher import Teacher
 
-LEAST = {"wav2vec2": 1.0, "whisper": 1.0, "mimi": 1.0, "encodec": 0.0, "fbank": 0.0}
+WORKS, LEAST_MIMI_OVER_TRANSFORMERS, NOISE = ("wav2vec2", "whisper", "mimi", "encodec", "fbank"), 1.6, 0.95
 
 
 def engines(inputs):
@@ -23,21 +23,23 @@ def engines(inputs):
     np.save(speech := inputs.fresh("speech") / "speech.npy", inputs.speech(12))
     print("| Work | khumbu | Peers that pass the check | Ratio to the best | Peers that fail it |\n|-|-|-|-|-|")
     holds = True
-    for work, least in LEAST.items():
+    for work in WORKS:
         found = script("race_engines", work, speech, inputs.encodec() if work == "encodec" else "", cores=1).report
         ours, passing = found.pop("khumbu"), {name: each for name, each in found.items() if each["passes"]}
         ratio = ours["speed"] / max(each["speed"] for each in passing.values())
         cells = (
             "; ".join(
-                f"{name} {each['speed']:.3g}x ({each['error']:.1e})"
+                f"{name} {each['speed']:,.1f}x ({each['error']:.1e})"
                 for name, each in found.items()
                 if each["passes"] == side
             )
             for side in (True, False)
         )
-        own = f"{ours['speed']:.3g}x ({ours['error']:.1e})"
+        own = f"{ours['speed']:,.1f}x ({ours['error']:.1e})"
         print(f"| {work} | {own} | {next(cells)} | **{ratio:.2f}** | {next(cells)} |", flush=True)
-        holds &= ours["passes"] and ratio >= 0.95 * least
+        holds &= ours["passes"] and ratio >= NOISE
+        if work == "mimi":
+            holds &= ours["speed"] / found["transformers"]["speed"] >= NOISE * LEAST_MIMI_OVER_TRANSFORMERS
     return holds
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from khumbu.codecs.mimi import Mimi
-from support import models
+from support import corpora, models
 from support.corpora import DEV, TRAIN
-from support.driving import assert_same_arrays
+from support.driving import Recipe, assert_same_arrays
 from support.students import TINY
 
 
@@ -44,6 +44,26 @@ def test_plain_lhotse_loads_mimis_last_frame_and_the_round_trip_is_scored(finish
     assert finished.cuts("codec", DEV)[0].features.type == "dac"
     name = next(iter(lengths))
     assert finished.script("decode_codes.py", name, "--output", tmp_path / "a.wav").returncode == 0
+    assert "--bandwidth does nothing for dac" in finished.run("--stage", "5", "--stop-stage", "5", "--bandwidth", "3")
+    assert "codec=dac" in finished.run("--dry-run", "--codec-model", "someone/another_dac")
+    (tmp_path / "dac").rename(tmp_path / "gone")
+    assert "round trip is not scored: --codec-model" in finished.run("--stage", "7", "--stop-stage", "7")
+
+
+def test_a_round_trip_of_nothing_has_no_score_and_codes_with_context_are_not_lent(tiny_teacher, tmp_path):
+    corpora.write_audio(tmp_path / "corpus/a.wav", corpora.noise(16000 * 6))
+    corpora.write_audio(tmp_path / "corpus/b.wav", corpora.noise(16000 * 31, 1))
+    rows = "id,path,start,end,text,set", "a,a.wav,0,1,HI,train", f"b,b.wav,0,31,{'HO ' * 200},dev"
+    (tmp_path / "corpus/list.csv").write_text("\n".join(rows))
+    part, mimi = corpora.custom_recipe(tmp_path / "corpus"), models.save_mimi(tmp_path / "mimi")
+    output = part.run(
+        *("--codec-model", mimi, "--context-window", "5", "--context-direction", "right", "--teacher", tiny_teacher),
+        *("--embedding-layer", "1", "--max-teacher-wer", "1000", "--stop-stage", "7", "--skip-stages", "4 6"),
+    )
+    assert "round trip is not scored, as its set has no cut" in output and "goes from" not in output
+    both = Recipe(tmp_path / "both", "--recipe", "combined", "--parts", part.work)
+    both.run("--stop-stage", "5", "--skip-stages", "4")
+    assert [len(each) for recipe in (part, both) for each in recipe.arrays("codec", "train").values()] == [63, 13]
 
 
 def test_a_second_teacher_adds_its_own_indexes_and_loss(finished, tiny_teacher, tmp_path):
@@ -60,6 +80,16 @@ def test_a_second_teacher_adds_its_own_indexes_and_loss(finished, tiny_teacher, 
     assert "stage 9 (codebooks), which are out of date" in finished.fail(
         "--stage", "10", "--stop-stage", "10", "--exports", "parquet", "--embedding-layer", "1"
     )
-    finished.run("--embedding-layer", "2")
+    assert "Run --stage 7 --stop-stage 9 first" in finished.fail("--stage", "11", "--stop-stage", "11")
+    finished.run("--embedding-layer", "2 2")
+    assert "is for other teachers" in finished.fail("--teacher", tiny_teacher)
+
+    both = Recipe(tmp_path / "both", "--recipe", "combined", "--parts", finished.work)
+    both.run()
+    own = {f"work-{cut.id}": cut.load_custom("codebook_indexes_2") for cut in finished.cuts("vq_fbank_layer2+2_cb2")}
+    lent = {cut.id: cut.load_custom("codebook_indexes_2") for cut in both.cuts("vq_fbank_layer2+2_cb2", "train")}
+    assert_same_arrays(lent, own)
+    assert not any(both.work.rglob("*.h5"))
+    assert "a file for each of the 2" in both.fail("--quantizer", next(finished.work.glob("exp/vq/*/*.pt")))
     finished.clean()
     assert finished.script("validate.py").returncode == 0 and finished.run().count(" up to date\n") == 10

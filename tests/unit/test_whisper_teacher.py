@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+import soundfile
 import torch
 import transformers
 
-from khumbu.errors import UserError
+from khumbu.errors import Unavailable, UserError
+from khumbu.longform.transcribers import MORE_FILES
 from khumbu.models.device import Device
+from khumbu.models.hub import download
 from khumbu.teachers.choice import teacher_sources, teachers_of
 from khumbu.teachers.table import load_teacher
 from support import corpora, models
@@ -39,14 +42,27 @@ def test_embeddings_are_transformers(spoken_corpus, tmp_path, precision, device,
     assert len(short) == 1 and np.array_equal(usual, teacher(clips[1]))
 
 
+@pytest.mark.hub
+def test_it_transcribes_in_the_language_that_it_is_given(real_corpora):
+    try:
+        folder = download("openai/whisper-tiny", None, "--teacher", lambda folder: None, MORE_FILES)
+    except Unavailable:
+        pytest.skip("the model cannot be downloaded here")
+    samples = soundfile.read(min(real_corpora.glob("LibriSpeech/test-clean/*/*/*-0003.flac")), dtype="float32")[0]
+    whisper = load_teacher(folder, None, "float32", Device.cpu())
+    english, unknown, russian = (whisper.words([whisper(samples)], language) for language in ("en", "xyz", "ru"))
+    assert english == unknown != russian and "mind" in english[-1]
+
+
 def test_naming_teachers(tmp_path):
     (spaced := tmp_path / "my model").mkdir()
     assert teachers_of(teacher_sources(str(spaced)), 9) == [(str(spaced), 9)]
+    assert teachers_of(gone := str(tmp_path / "old models/a"), 9) == [(gone, 9)]
     assert teachers_of(teacher_sources(f"a/b '{spaced}'"), (9, 8)) == [("a/b", 9), (str(spaced), 8)]
     assert teachers_of("a/b a/c", 9) == [("a/b", 9), ("a/c", 9)] and teachers_of("a/b", (1, 2)) == [
         ("a/b", 1),
         ("a/b", 2),
     ]
-    for teacher, layers in (("a/b a/c", (1, 2, 3)), ("a/b c/b", 9)):
+    for teacher, layers in (("a/b a/c", (1, 2, 3)), ("a/b c/b", (9, 8)), ("a/b a/b", 9)):
         with pytest.raises(UserError):
             teachers_of(teacher, layers)

@@ -47,7 +47,10 @@ def read_encodec_config(folder: Path) -> EncodecConfig:
         return EncodecConfig()
     fields = read_description(folder, "config.json")
     if fields.get("model_type") != "encodec":
-        raise UserError(f"--codec-model: {folder} holds a model of type {fields.get('model_type')!r}, not EnCodec.")
+        raise UserError(
+            f"--codec-model: {folder} holds a model of type {fields.get('model_type')!r}, not EnCodec. "
+            "--codec names the others."
+        )
     for name, value in _REQUIRED.items():
         if fields.get(name, value) != value:
             raise UserError(

@@ -7,12 +7,14 @@ from khumbu.models.folder import read_description
 
 DEFAULT_TRANSCRIBER = "openai/whisper-large-v3-turbo"
 MORE_FILES = ("generation_config.json", "tokenizer.json")
+FILES_TO_TRANSCRIBE = (*MORE_FILES, "preprocessor_config.json")
+IN_WHISPER = {"nb": "no", "jv": "jw", "fil": "tl"}  # where its codes of languages are not the standard's
 
 
 def require_whisper(folder: Path, name: str) -> None:
     if read_description(folder, "config.json").get("model_type") != "whisper":
         raise UserError(f"--transcriber {name} is not a Whisper model in transformers' form.")
-    for file in (file for file in (*MORE_FILES, "preprocessor_config.json") if not (folder / file).is_file()):
+    for file in (file for file in FILES_TO_TRANSCRIBE if not (folder / file).is_file()):
         raise UserError(f"--transcriber {name} has no {file}. Save its processor beside it.")
 
 

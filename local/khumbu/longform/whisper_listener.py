@@ -18,6 +18,7 @@ from khumbu.errors import UserError
 from khumbu.longform.aligners import is_letter
 from khumbu.longform.heard import TICKS, Heard, HeardWord
 from khumbu.longform.speech import SAMPLES_A_TICK, Span, between_pauses, speech_in
+from khumbu.longform.transcribers import IN_WHISPER
 from khumbu.models.device import Device
 
 LOOP, UNSURE, NO_WORDS = "the transcriber ran in a loop", "the transcriber was unsure", "a voice, but no words"
@@ -26,7 +27,6 @@ _MOST_TOKENS, _LEAST_LOG_PROBABILITY, _MOST_NO_SPEECH = 220, -1.0, 0.6
 _SHORTEST_LOOP = 16  # tokens
 _SURE_OF_LANGUAGE, _ENOUGH_FOR_LANGUAGE = 0.9, 10 * TICKS
 _OPENING, _CLOSING = "\"'“«¿¡([{-「", "\"'.,!?:;”»)]}。、」…\uff0c\uff01\uff1f\uff1a"
-_IN_WHISPER = {"nb": "no", "jv": "jw", "fil": "tl"}  # where its codes are not the standard's
 
 
 class WhisperListener:
@@ -60,7 +60,7 @@ class WhisperListener:
 
     def _languages(self, given: str, encoded: list[Any], lengths: list[int]) -> list[str]:
         """A window that does not tell has the language of most of the stretch."""
-        if given and (given := _IN_WHISPER.get(given, given)) not in self._whisper.supported_languages:
+        if given and (given := IN_WHISPER.get(given, given)) not in self._whisper.supported_languages:
             raise UserError(f"the transcriber does not know the language {given}. Name a CTC model in --aligner.")
         if given or not self._whisper.model.is_multilingual:
             return [given or "en"] * len(encoded)
@@ -92,7 +92,7 @@ class WhisperListener:
             return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
         (found,) = whisper.find_alignment(tokenizer, [tokens], states, len(ticks)) if tokens else ([],)
         merge_punctuations(found, _OPENING, _CLOSING)
-        code = next((ours for ours, theirs in _IN_WHISPER.items() if theirs == language), language)
+        code = next((ours for ours, theirs in IN_WHISPER.items() if theirs == language), language)
         words: list[HeardWord] = []
         for each in found:
             low, high = (int(ticks[min(round(each[side] * TICKS), len(ticks) - 1)]) for side in ("start", "end"))

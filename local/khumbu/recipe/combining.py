@@ -12,7 +12,9 @@ from khumbu.corpora.combined import CombinedCorpus
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import UserError
+from khumbu.models.folder import short_name
 from khumbu.recipe.configuring import configure
+from khumbu.teachers.choice import as_one_value, teachers_of
 
 # From the first part that has run each stage, unless the user states them.
 _TAKEN = {
@@ -61,13 +63,23 @@ def _take_settings(run: Run) -> None:
     for name, options in _TAKEN.items():
         own = (part.stage(name) for part in run.parts.values())
         if done := [each for each in own if any(map(each.has_results, each.sets))]:
-            values |= done[0].pick(*options.split())
+            values |= {option: getattr(done[0].run.settings, option) for option in options.split()}
             stages += [done[0].info.number] * (len(done) == len(run.parts))
-        if done and name == "codebooks" and not done[0].codebook_indexes and not run.stage(name).each_teacher()[1:]:
-            with suppress(NotReady):  # which stage 9 explains
-                values["quantizer"] = done[0].source.quantizer()[2]
+        if done and name == "codebooks" and not done[0].codebook_indexes:
+            in_force = values | {key: getattr(run.settings, key) for key in values.keys() & configuration.stated}
+            values["quantizer"] = _quantizers_of(done[0], in_force)
     values["perturb_speed"] = any(part.settings.perturb_speed for part in run.parts.values())
     configuration.settings = run.settings.replace(**{n: v for n, v in values.items() if n not in configuration.stated})
     run.recipe = configuration.recipe = dataclasses.replace(run.recipe, default_stages=tuple(stages))
     if len({part.settings.text_rules for part in run.parts.values()}) > 1 and "text_rules" not in configuration.stated:
         configuration.notices.append("the parts have different --text-rules; rules given here apply to all of them")
+
+
+def _quantizers_of(part: Any, wanted: dict[str, Any]) -> str | None:
+    """If it has one for each teacher and layer that is wanted."""
+    own = {(each.teacher_name, each.settings.embedding_layer): each.source for each in part.each_teacher()}
+    teachers = [(short_name(name), layer) for name, layer in teachers_of(wanted["teacher"], wanted["embedding_layer"])]
+    if own.keys() >= set(teachers) and wanted["num_codebooks"] == part.settings.num_codebooks:
+        with suppress(NotReady):  # which stage 9 explains
+            return as_one_value([str(own[each].quantizer()[2]) for each in teachers])
+    return None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from khumbu import places
 from khumbu.code.fingerprint import holds_a_step
-from khumbu.codecs.table import codec_of_model
+from khumbu.codecs.table import CODECS, codec_of_model
 from khumbu.errors import UserError, did_you_mean
 from khumbu.recipe.arranging import ASKED_FOR_BY, arranged
 from khumbu.recipe.finding import Catalogue, built_in, catalogue_of
@@ -18,6 +18,7 @@ from khumbu.settings.configuration import Configuration, Recipe
 from khumbu.settings.files import Remembered, SettingsFile
 from khumbu.settings.option import Option, options_of
 from khumbu.steps.files import DOWNLOADS
+from khumbu.teachers.choice import require_layers_for
 
 PER_RUN, _RECIPE_KEYS = options_of(RunOptions), options_of(RecipeKeys)
 _RECIPE = {"recipe": options_of(Settings)["recipe"]}
@@ -93,11 +94,6 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     given = dict(command_line)
     if config := given.get("config"):
         given = SettingsFile(config).strictly(PER_RUN | options) | given
-    if "codec_model" in given:
-        its = codec_of_model(given["codec_model"])
-        if its and given.get("codec", its) not in (its, "auto", "mel_vq"):
-            raise UserError(f"--codec-model {given['codec_model']} is for --codec {its}, not {given['codec']}.")
-        given.setdefault("codec", its or "encodec")
     if given.get("musan_dir"):
         given.setdefault("musan", True)
 
@@ -111,6 +107,9 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
             f"{file.path}: no stage has the option {key} now, so it is passed over" for key in file.unknown(known)
         ]
     remembered = stored.values(options)
+    require_layers_for(given, remembered)
+    if "codec_model" in given:
+        given["codec"] = _codec_for(given["codec_model"], given.get("codec"), (conf | remembered).get("codec"))
     keys = RecipeKeys(**_among(_RECIPE_KEYS, conf))
     corpus = _corpus(keys.corpus, corpora)
     for unused in sorted(corpora.keys() - built_in().corpora.keys()) if not corpus.code else ():
@@ -129,6 +128,10 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     in_force = conf | remembered | given | chosen
     settings = Settings(**{key: each.default for key, each in options.items()} | _among(options, in_force))
     stages = arranged(stages, settings)
+    for key in given.keys() & {"bandwidth", "codec_codebooks"} if settings.codec in CODECS else ():
+        notices += [f"{options[key].flag} does nothing for {settings.codec}"] * (
+            key not in CODECS[settings.codec].options
+        )
     for key in in_force.keys() & {"stage", "stop_stage", "skip_stages"}:
         in_force[key] = _numbered(in_force[key], stages, PER_RUN[key].flag)
     defaults = _numbered(keys.default_stages, stages, "default_stages")
@@ -143,6 +146,13 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
         remembered,
         notices,
     )
+
+
+def _codec_for(model: str, given: str | None, earlier: str | None) -> str:
+    its = codec_of_model(model)
+    if its and given not in (None, its, "auto", "mel_vq"):
+        raise UserError(f"--codec-model {model} is for --codec {its}, not {given}.")
+    return given or its or (earlier if earlier and earlier not in ("auto", "mel_vq") else "encodec")
 
 
 def _among(known: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:

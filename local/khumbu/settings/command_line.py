@@ -52,7 +52,8 @@ def parse_command_line(
 
 def _may_be_meant_to_add(option: Option) -> bool:
     """Any other overrides its earlier value, as in Kaldi, so that a wrapper's options can be."""
-    is_data = option.parse is values.path and option.name not in ("work_dir", "output", "model")
+    is_path = option.parse is values.path or option.name == "quantizer"
+    is_data = is_path and option.name not in ("work_dir", "output", "model")
     return is_data or option.name in ("train_sets", "dev_sets", "test_sets", "only_sets", "skip_stages")
 
 

@@ -15,6 +15,7 @@ from khumbu.features.loading import load_samples
 from khumbu.manifests import Cut, mono_recording, to_samples, without_context
 from khumbu.steps.extraction import extractor_of
 from khumbu.steps.index import ShardFiles, ShardIndex
+from khumbu.steps.teacher.scoring import words_of
 from khumbu.storage import jsonl
 from khumbu.storage.archives import load_dataset
 from khumbu.text.scoring import Score, words_by_rules
@@ -62,9 +63,10 @@ def pairs_in(folder: Path) -> list[tuple[Cut, Cut]]:
 def score_round_trip(job: Job) -> None:
     teacher, scores = extractor_of(job), (Score(), Score())
     words = words_by_rules(**job.param("scoring", dict[str, str]))
-    for pair in (pair for pair in pairs_in(job.path("folder")) if pair[0].text):
+    for pair in (pairs := [pair for pair in pairs_in(job.path("folder")) if pair[0].text]):
         for score, cut in zip(scores, pair, strict=True):
-            said = teacher.words([teacher(load_samples(without_context(cut), teacher.sampling_rate))])
+            said = words_of(job, cut, [teacher(load_samples(without_context(cut), teacher.sampling_rate))])
             score.add(cut.id, words(cut.text or "", cut.language), words(" ".join(said), cut.language))
             job.advance(cut.duration / 2)
-    job.facts["round_trip"] = [score.wer for score in scores]
+    if pairs:
+        job.facts["round_trip"] = [len(pairs), *(score.wer for score in scores)]

@@ -1,7 +1,9 @@
-"""The teachers that --teacher and --embedding-layer name. Light enough for planning."""
+"""The teachers that --teacher, --embedding-layer and --quantizer name. Light enough for planning."""
 
 import os
 import shlex
+from collections.abc import Mapping
+from typing import Any
 
 from khumbu.errors import UserError
 from khumbu.models.folder import model_source, short_name
@@ -10,16 +12,30 @@ INDEXES = "codebook_indexes"
 
 
 def sources_in(text: str) -> list[str]:
-    """One folder may have spaces in its name as it is. Among several it has quotes."""
-    words = text.split()
-    if len(words) < 2 or os.path.exists(os.path.expanduser(text)):
-        return [text]
-    return shlex.split(text)
+    """One path may have spaces in it as it is, even when it is gone. Among several it has quotes."""
+    first, *others = text.split() or [""]
+    is_gone = os.path.isabs(first) and not os.path.exists(first) and not any(word[0] in "/~'\"" for word in others)
+    return [text] if not others or is_gone or os.path.exists(os.path.expanduser(text)) else shlex.split(text)
+
+
+def as_one_value(sources: list[str]) -> str:
+    return sources[0] if len(sources) == 1 else shlex.join(sources)
 
 
 def teacher_sources(text: str) -> str:
-    sources = [model_source(each) for each in sources_in(text)]
-    return sources[0] if len(sources) == 1 else shlex.join(sources)
+    return as_one_value([model_source(each) for each in sources_in(text)])
+
+
+def quantizer_files(text: str) -> str:
+    return as_one_value([os.path.abspath(os.path.expanduser(each)) for each in sources_in(text)])
+
+
+def require_layers_for(given: Mapping[str, Any], earlier: Mapping[str, Any]) -> None:
+    """A list of layers belongs to the teachers that it was given with, in their order."""
+    if "teacher" in given and "embedding_layer" not in given and isinstance(earlier.get("embedding_layer"), tuple):
+        now, before = (list(map(short_name, sources_in(each.get("teacher", "")))) for each in (given, earlier))
+        if now != before:
+            raise UserError("the remembered --embedding-layer is for other teachers. Give it again.")
 
 
 def teachers_of(teacher: str, layers: int | tuple[int, ...]) -> list[tuple[str, int]]:
@@ -29,8 +45,10 @@ def teachers_of(teacher: str, layers: int | tuple[int, ...]) -> list[tuple[str, 
         raise UserError(f"--embedding-layer needs one layer, or one for each of the {len(sources)} teachers.")
     count = max(len(sources), len(numbers))
     pairs = list(zip(sources * (count // len(sources)), numbers * (count // len(numbers)), strict=True))
-    if len({(short_name(source), layer) for source, layer in pairs}) < count:
-        raise UserError("two of --teacher have the same name and the same --embedding-layer.")
+    if len(set(map(short_name, sources))) < len(set(sources)):
+        raise UserError("two of --teacher end in the same name, by which their results go. Link one under another.")
+    if len(set(pairs)) < count:
+        raise UserError("a teacher is given twice with the same --embedding-layer.")
     return pairs
 
 

@@ -49,7 +49,7 @@ class Teacher(Extractor):
         frames = iter(self._run(list(itertools.compress(waves, whole))) if any(whole) else ())
         return [next(frames) if fits else self(wave) for wave, fits in zip(waves, whole, strict=True)]
 
-    def words(self, logits: Iterable[Array]) -> list[str]:
+    def words(self, logits: Iterable[Array], language: str = "") -> list[str]:
         return self._vocabulary.words(logits)
 
     @cached_property

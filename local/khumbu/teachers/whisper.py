@@ -83,7 +83,7 @@ class WhisperTeacher(Teacher):
 
 
 class WhisperTranscriber(Extractor):
-    """A clip's token ids, by transformers' greedy search in the language that it detects."""
+    """transformers' greedy search. It needs the language, so the frames are the samples, and `words` works."""
 
     sampling_rate, min_samples = _RATE, 1
 
@@ -91,16 +91,20 @@ class WhisperTranscriber(Extractor):
         self.device, self._processor = device, transformers.WhisperProcessor.from_pretrained(folder)
         self._model = pretrained("WhisperForConditionalGeneration", folder).to(device.name)
 
-    @torch.inference_mode()
     def stream(self, blocks: Iterable[Floats]) -> Iterator[Array]:
-        is_long = len(samples := np.concatenate(list(blocks))) > _SECONDS * _RATE
+        return iter(blocks)
+
+    @torch.inference_mode()
+    def words(self, pieces: Iterable[Array], language: str = "") -> list[str]:
+        """It detects the language, unless it knows this one."""
+        is_long = len(samples := np.concatenate(list(pieces))) > _SECONDS * _RATE
         whole = {"truncation": False, "padding": "longest"} if is_long else {}
         inputs = self._processor(samples, sampling_rate=_RATE, return_tensors="pt", return_attention_mask=True, **whole)
-        task = {"task": "transcribe"} if getattr(self._model.generation_config, "is_multilingual", False) else {}
-        yield self._model.generate(**inputs.to(self.device.name), return_timestamps=is_long, **task)[0].cpu().numpy()
-
-    def words(self, pieces: Iterable[Array]) -> list[str]:
-        text: str = self._processor.tokenizer.decode(np.concatenate(list(pieces)).tolist(), skip_special_tokens=True)
+        config, prompt = self._model.generation_config, {}
+        if getattr(config, "is_multilingual", False):
+            prompt = {"task": "transcribe", "language": language if f"<|{language}|>" in config.lang_to_id else None}
+        tokens = self._model.generate(**inputs.to(self.device.name), return_timestamps=is_long, **prompt)[0]
+        text: str = self._processor.tokenizer.decode(tokens.tolist(), skip_special_tokens=True)
         return text.split()
 
 

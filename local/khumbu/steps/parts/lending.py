@@ -69,11 +69,10 @@ class Lending:
                 f"--recompute makes them again here, and --skip-stages {stage.info.word} does without."
             )
         manifest, stamp = theirs.cuts_manifest(theirs.sets[0])
-        table, part = stage.work.lookup_table(stage.info.name, f"{stage.key(name)}/{LENT}"), name.partition(JOINT)[0]
+        task_name = f"{stage.key(name)}/{self._field or LENT}"
+        table, part = stage.work.lookup_table(stage.info.name, task_name), name.partition(JOINT)[0]
         params = {"manifest": str(manifest), "table": table, "field": self._field, "part": part}
-        task: Task = stage.task(
-            f"{stage.key(name)}/{LENT}", name, write_table, inputs={LENT: stamp.digest}, params=params
-        )
+        task: Task = stage.task(task_name, name, write_table, inputs={LENT: stamp.digest}, params=params)
         return task
 
 
@@ -90,12 +89,7 @@ def write_table(job: Job) -> None:
                 own = cut.features
                 assert own
                 row = Row(name, own.storage_key, (own.num_frames, own.num_features), archive=own.storage_path)
-            yield (
-                name,
-                cut.start,
-                cut.supervisions[0].duration if _was_lengthened(cut) else cut.duration,
-                jsonl.encode(row),
-            )
+            yield name, cut.start, _own_duration(cut), jsonl.encode(row)
 
     with database(job.output(job.path("table"))) as db:
         db.execute("CREATE TABLE cuts (id TEXT PRIMARY KEY, start REAL, duration REAL, row BLOB) WITHOUT ROWID")
@@ -106,9 +100,12 @@ def write_table(job: Job) -> None:
     job.facts[LENT] = lent.hex()
 
 
-def _was_lengthened(cut: Cut) -> bool:
-    """To whole frames. With a context window its own length is lost, and it is computed again."""
-    return bool(cut.features and cut.features.type in CODECS and CODECS[cut.features.type].keeps_the_tail)
+def _own_duration(cut: Cut) -> float:
+    """Before a codec lengthened it to whole frames. With a context window that is lost, and it is computed again."""
+    if not (cut.features and cut.features.type in CODECS and CODECS[cut.features.type].keeps_the_tail):
+        return cut.duration
+    spoken = cut.supervisions[0]
+    return spoken.duration if not spoken.start and cut.duration - spoken.duration < cut.features.frame_shift else -1
 
 
 def lent_rows(job: Job, cuts: list[Cut]) -> dict[str, Row]:

@@ -65,8 +65,8 @@ class StudentRun:
         """Of the loss on the teacher's indexes."""
         if self._given.codebook_loss_scale is not None:
             return float(self._given.codebook_loss_scale)
-        names = (f"{self._codebooks.variant}/{self._stage.key(name)}/manifest" for name in self._given.train_sets)
-        return CODEBOOK_LOSS_SCALE if any(self._stage.stamps.find("codebooks", name) for name in names) else 0.0
+        has_run = any(self._codebooks.has_results(name, any_variant=True) for name in self._given.train_sets)
+        return CODEBOOK_LOSS_SCALE if has_run else 0.0
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from khumbu.engine.executors.choice import expects_gpus
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import Unavailable, UserError
-from khumbu.longform.transcribers import MORE_FILES
+from khumbu.longform.transcribers import FILES_TO_TRANSCRIBE, MORE_FILES
 from khumbu.models.folder import short_name
 from khumbu.settings.common import Settings
 from khumbu.steps.devices import fastest_precision
 from khumbu.steps.models import Model, fetch_model, find_model
 from khumbu.steps.shards import Extraction, extraction
-from khumbu.teachers.choice import teachers_of
+from khumbu.teachers.choice import sources_in, teachers_of
 from khumbu.teachers.config import TeacherConfig
 from khumbu.teachers.table import load_teacher, read_teacher_config
 
@@ -30,8 +30,9 @@ class TeacherInUse:
         self.config, self.settings = config, {"teacher": name, "teacher_precision": precision}
         is_whisper = config.model_type == "whisper"
         self.method = "greedy_search" if is_whisper else "ctc_greedy_search"
-        has_tokenizer = all(Path(model.folder, name).is_file() for name in MORE_FILES)
-        self.can_transcribe = has_tokenizer if is_whisper else config.has_ctc_head and "vocab.json" in model.files
+        self.lacks = "" if config.has_ctc_head and "vocab.json" in model.files else "CTC head with a vocab.json"
+        if is_whisper:
+            self.lacks = " or ".join(name for name in FILES_TO_TRANSCRIBE if not Path(model.folder, name).is_file())
         self.inputs = {"teacher_files": model.identity}
         self.arguments: dict[str, Any] = {"folder": Path(model.folder), "precision": precision}
         self.gigabytes = 1 + model.gigabytes  # each worker packs its own copy of the weights
@@ -98,10 +99,16 @@ class TeacherStage(Stage):
 
     @property
     def settings(self) -> Settings:
-        if isinstance((settings := self.run.settings).embedding_layer, int) and " " not in settings.teacher:
+        settings, place = self.run.settings, self.place or 0
+        if isinstance(settings.embedding_layer, int) and " " not in settings.teacher:
             return settings
-        source, layer = self._teachers[self.place or 0]
-        return settings.replace(teacher=source, embedding_layer=layer)
+        (source, layer), quantizers = self._teachers[place], self._quantizers
+        quantizer = quantizers[place % len(quantizers)] if quantizers else None
+        return settings.replace(teacher=source, embedding_layer=layer, quantizer=quantizer)
+
+    @property
+    def _quantizers(self) -> list[str]:
+        return sources_in(given) if (given := self.run.settings.quantizer) else []
 
     @property
     def _teachers(self) -> list[tuple[str, int]]:
@@ -140,8 +147,10 @@ class TeacherStage(Stage):
         """The option, if any, that makes training a quantizer needless."""
         if self.settings.codebook_indexes and self.settings.quantizer:
             raise UserError('--codebook-indexes and --quantizer each say where indexes come from; set one to "".')
-        if self._teachers[1:] and (self.settings.codebook_indexes or self.settings.quantizer):
-            raise UserError('--codebook-indexes and --quantizer are for one teacher. With several, set them to "".')
+        if self._teachers[1:] and self.settings.codebook_indexes:
+            raise UserError('--codebook-indexes is for one teacher. With several, set it to "".')
+        if len(self._quantizers) not in (0, count := len(self._teachers)):
+            raise UserError(f'--quantizer needs a file for each of the {count} teachers; or set it to "".')
         return "--codebook-indexes" if self.settings.codebook_indexes else "--quantizer" * bool(self.settings.quantizer)
 
     def prepare(self) -> list[str]:

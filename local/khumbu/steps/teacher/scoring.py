@@ -1,22 +1,31 @@
 """The teacher's transcripts, and their scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+from khumbu.arrays import Array
 from khumbu.counts import Amount
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
+from khumbu.longform.transcribers import IN_WHISPER
 from khumbu.manifests import Cut
 from khumbu.steps.extraction import extractor_of, write_rows
 from khumbu.steps.index import Row, joined, own_index
+from khumbu.text.languages import ENGLISH, is_stated, language_or_unknown
 from khumbu.text.scoring import Score, score_file, summary_lines, words_by_rules, write_lines
 
 MAX_WER = 50.0  # unless the user gives another
 
 
 def transcribe_shard(job: Job) -> None:
-    teacher = extractor_of(job)
-    write_rows(job, lambda cut, logits: Row(cut.id, tokens=teacher.words(logits)))
+    write_rows(job, lambda cut, frames: Row(cut.id, tokens=words_of(job, cut, frames)))
+
+
+def words_of(job: Job, cut: Cut, frames: Iterable[Array]) -> list[str]:
+    stated = cut.language if is_stated(cut.language) else job.settings.get("spoken_language")
+    code = language_or_unknown(stated, ENGLISH).code if stated else ""
+    words: list[str] = extractor_of(job).words(frames, IN_WHISPER.get(code, code))
+    return words
 
 
 def score_set(job: Job) -> None:
