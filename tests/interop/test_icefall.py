@@ -50,7 +50,7 @@ def test_the_librispeech_data_module_with_musan_and_indexes(icefall, librispeech
     if teacher == "Whisper":
         shutil.copytree(librispeech.work, tmp_path / "work", symlinks=True)
         librispeech = Recipe(tmp_path / "work")
-        librispeech.run("--teacher", models.save_whisper(tmp_path / "whisper"), "--embedding-layer", "2")
+        librispeech.run("--teacher", models.save_whisper(tmp_path / "whisper"), "--skip-stages", "5")
     options = (
         "--manifest-dir",
         librispeech.work / "data/vq_fbank_layer2_cb8",
