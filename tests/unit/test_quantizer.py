@@ -1,6 +1,7 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import multi_quantization
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.frames import FrameReservoir
 from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.training import require_frames, train_centres
+from khumbu.steps.teacher.quantizer import split_frames
 
 CPU = Device.cpu()
 
@@ -135,3 +137,29 @@ def test_the_reservoir_is_bounded_and_even():
     kept = reservoir.frames()[:, 0]
     assert len(set(kept)) == 2000
     assert np.abs(np.bincount(kept // 10000) - 500).max() < 80
+
+
+def saved_sample(path, frames):
+    with h5py.File(path, "w") as file:
+        for number, utterance in enumerate(np.split(frames.astype(np.float16), 40)):
+            file[str(number)] = utterance
+    return path
+
+
+def test_a_few_huge_frames_take_no_centres_and_do_not_flatter_the_error(tmp_path):
+    frames, errors = make_frames(8000, 0), []
+    spoiled = frames.copy()
+    spoiled[::100, :2] = np.random.default_rng(0).uniform(300, 900, (80, 2))  # as in Whisper's later layers
+    for sample in (frames, spoiled):
+        training, held_out = split_frames(saved_sample(tmp_path / "sample.h5", sample), 0)
+        quantizer = Quantizer(train(training, 2)[0], None, CPU)
+        errors.append(quantizer.relative_error(held_out))
+    assert len(training) + len(held_out) == 8000 - 80
+    assert errors[1] == pytest.approx(errors[0], rel=0.05)
+    assert np.abs(quantizer.decode(quantizer.encode(spoiled))).max() < 2 * np.abs(frames).max()
+
+
+def test_speech_is_no_outlier_beside_much_silence(tmp_path):
+    frames = make_frames(8000, 0)
+    frames[np.arange(8000) % 10 > 0] = 0.01
+    assert sum(map(len, split_frames(saved_sample(tmp_path / "sample.h5", frames), 0))) == 8000

@@ -1,8 +1,10 @@
-"""A bounded, seeded sample of a stream of frames."""
+"""The frames that a quantizer is fitted to: a bounded, seeded sample of a stream, less its outliers."""
 
 import numpy as np
 
 from khumbu.arrays import Array
+
+_USUAL_SHARE, _OUTLYING_ENERGY = 0.95, 10
 
 
 class FrameReservoir:
@@ -25,3 +27,19 @@ class FrameReservoir:
         """In random order, so that any first part is a sample too."""
         self._rng.shuffle(kept := self._kept[: self._seen])
         return kept
+
+
+def without_outliers(training: Array, held_out: Array) -> tuple[Array, Array]:
+    """Drops the frames that have many times the energy of the usual ones.
+
+    A pre-norm transformer parks attention on a few such frames. They would take the largest centres, and with them
+    much of a student's loss.
+    """
+    limit = _OUTLYING_ENERGY * np.quantile(energies := _energies(training), _USUAL_SHARE)
+    outlying = energies > limit
+    return training[~outlying] if outlying.any() else training, held_out[~(_energies(held_out) > limit)]
+
+
+def _energies(frames: Array) -> Array:
+    energies: Array = np.einsum("fd,fd->f", frames, frames, dtype=np.float32)
+    return energies

@@ -12,7 +12,7 @@ from khumbu.engine.job import Job
 from khumbu.hardware import worker_threads
 from khumbu.quantizer.checkpoint import save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
-from khumbu.quantizer.frames import FrameReservoir
+from khumbu.quantizer.frames import FrameReservoir, without_outliers
 from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.reference import encode_with_reference, train_with_reference
 from khumbu.quantizer.training import require_frames, train_centres
@@ -60,4 +60,4 @@ def split_frames(path: Path, seed: int) -> tuple[Array, Array]:
             for first in range(wanted, len(dataset), _FRAMES_A_READ):
                 reservoir.add(dataset[first : first + _FRAMES_A_READ])
             wanted -= len(held_out[-1])
-    return reservoir.frames(), np.concatenate(held_out)
+    return without_outliers(reservoir.frames(), np.concatenate(held_out))
