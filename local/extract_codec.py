@@ -4,31 +4,28 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from khumbu import Job, Output, Stage, Step, option, stage
+from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.codecs.table import CODECS, USUAL_BANDWIDTH, USUAL_MODEL, Codec, Codes, codec_of_model
 from khumbu.deferred import on_first_use
-from khumbu.digests import digest, rank
 from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import Task
 from khumbu.errors import Unavailable, UserError
 from khumbu.models.folder import model_source
 from khumbu.report import sections
 from khumbu.settings import values as v
+from khumbu.steps.codec.fitted import FittedCodec
+from khumbu.steps.codec.round_trip_plan import decoding_task, seconds_to_decode
 from khumbu.steps.derived import unions_step
 from khumbu.steps.index import StoredFeatures, join_features
 from khumbu.steps.models import fetch_model, find_model
 from khumbu.steps.parts.lending import Lending
-from khumbu.steps.sample import DRAW, Sample, sample_task
 from khumbu.steps.shards import ShardedSet, Shards, extraction, has_joined, join_stamp, order_settings, tasks_of
 
 with on_first_use():
     from khumbu.steps.extraction import extract_shard
-    from khumbu.steps.fitting import sampled_frames
-    from khumbu.steps.round_trip import decode_sample
 
-_FALLBACK, _ROUND_TRIP_SECONDS = "mel_vq", 180.0
-_FITTED_UTTERANCES, _FITTED_FRAMES, _MOST_SHARDS = 300, 60_000, 50
+_FALLBACK = "mel_vq"
 
 
 @stage(5, "codec")
@@ -89,7 +86,7 @@ class ExtractCodec(Stage):
     def steps(self) -> Iterator[Step]:
         yield Lending(self).step(self.sets)
         if self.kind.fitting and not self._fitted_in_a_part:
-            yield from self._fitting_steps()
+            yield from self._own_fit.steps(self._sets_to_fit_on)
         sets = [self.shards(name) for name in self.sets]
         yield Step(tasks_of(sets), uses_model=not self.kind.fitting, gigabytes=1 if self.kind.keeps_the_tail else 0.7)
         joins = [
@@ -158,11 +155,8 @@ class ExtractCodec(Stage):
 
     def model(self) -> tuple[Path, str]:
         """Its place, and what it is known by."""
-        if self.kind.fitting and (theirs := self._fitted_in_a_part):
-            return theirs.model()
         if self.kind.fitting:
-            fit = self.stamps.get(self.info.name, f"{self._fit_group}/model")
-            return self.fitted(codebooks=self.codes.codebooks), fit.digest
+            return (self._fitted_in_a_part or self._own_fit).model()
         found = find_model(self.work, self._source_for(self.codec), "--codec-model")
         return Path(found.folder), found.identity
 
@@ -172,34 +166,9 @@ class ExtractCodec(Stage):
     def round_trip(self) -> Task | None:
         """Of a held-out set, if there is one."""
         name = [*self.settings.dev_sets, *self.settings.test_sets, *self.settings.train_sets][0]
-        seconds = (
-            _ROUND_TRIP_SECONDS * (self.codec != "encodec")
-            if self.round_trip_seconds is None
-            else self.round_trip_seconds
-        )
-        if not (seconds and self.kind.decoder and name in self.sets):
+        if not (seconds_to_decode(self.settings) and self.kind.decoder and name in self.sets):
             return None
-        shards, (model, identity) = self.shards(name), self.model()
-        cuts = shards.cuts
-        places = sorted(
-            (n for n, each in enumerate(cuts.shards) if cuts.bits(each)), key=lambda n: rank(cuts.shards[n].name)
-        )
-        params = {
-            "shards": [(cuts.source(cuts.shards[n]), shards.files[n]) for n in places[:_MOST_SHARDS]],
-            "model": str(model),
-        }
-        return self.task(
-            "round_trip",
-            "round trip",
-            decode_sample,
-            settings=self.pick("codec", *self.kind.options) | {"round_trip_seconds": seconds},
-            inputs={
-                "codec_model": identity,
-                "cuts": digest([cuts.digest_of_all, [each.originals.audio for each in cuts.shards]]),
-            },
-            params=params | {"folder": self.decoded(), "rate": self.codes.sampling_rate},
-            seconds=seconds,
-        )
+        return decoding_task(self, self.shards(name), self.model(), self.codes.sampling_rate, self.decoded())
 
     @property
     def _fitted_in_a_part(self) -> "ExtractCodec | None":
@@ -213,32 +182,8 @@ class ExtractCodec(Stage):
         return self.settings.train_sets or self.settings.all_sets
 
     @property
-    def _fit_group(self) -> str:
-        return f"{self.codec}_cb{self.codes.codebooks}"
-
-    def _fitting_steps(self) -> Iterator[Step]:
-        group, sampling = self._fit_group, {"num_utts": _FITTED_UTTERANCES} | self.pick("seed")
-        earlier = self.stamps.find(self.info.name, f"{group}/model")
-        drawing = sample_task(self, f"{group}/sample", self._sets_to_fit_on, sampling, [earlier])
-        yield Step([drawing], on_driver=True)
-        sample, books = Sample.of(self.stamps.of(drawing)), self.codes.codebooks
-        fitting = self.lasting_task(
-            f"{group}/model",
-            self.codec,
-            fit_codec,
-            settings={"num_codebooks": books} | self.pick("seed"),
-            inputs={DRAW: sample.draw},
-            params={"sample": sample, "codec": self.codec, "model": self.fitted(codebooks=books)},
-        )
-        yield Step([fitting])
-
-
-def fit_codec(job: Job) -> None:
-    fitting = CODECS[job.param("codec", str)].fitting
-    assert fitting
-    frames = sampled_frames(job, fitting.frames(), _FITTED_FRAMES)
-    fitting.fit(frames, model=job.output(job.path("model")), **job.settings)
-    job.facts["frames"] = len(frames)
+    def _own_fit(self) -> FittedCodec:
+        return FittedCodec(self, books := self.codes.codebooks, self.fitted(codebooks=books))
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ from khumbu.steps.text.profile import scoring_settings, sets_with_text
 from khumbu.teachers.choice import teacher_sources
 
 with on_first_use():
+    from khumbu.steps.codec.round_trip import score_round_trip
     from khumbu.steps.extraction import extract_shard
-    from khumbu.steps.round_trip import score_round_trip
     from khumbu.steps.teacher.embeddings import collect_embeddings
     from khumbu.steps.teacher.scoring import refuse_teacher, score_set, transcribe_shard
     from khumbu.teachers.targets import embeddings

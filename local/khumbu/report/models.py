@@ -9,7 +9,7 @@ from khumbu.features.usage import Usage
 from khumbu.quantizer.codebooks import CODEBOOK_SIZE
 from khumbu.report.plots import curves
 from khumbu.report.view import Report
-from khumbu.steps.round_trip import pairs_in
+from khumbu.steps.codec.round_trip import pairs_in
 from khumbu.steps.student.decoding_plan import all_scores
 
 _RUNS_SHOWN, _STUDENTS_ALIGNED, _EXAMPLES_SHOWN, _PLAYED_SECONDS = 6, 4, 3, 5

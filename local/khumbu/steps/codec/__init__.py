@@ -1,0 +1,1 @@
+"""Stage 5's work beside the encoding itself."""
