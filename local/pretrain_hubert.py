@@ -73,7 +73,7 @@ class PretrainHubert(Stage):
     single_target: bool = option(False, "predict the first of the labels alone")
     fine_tuning: bool = option(False, "train a CTC head on the first dictionary's sequence labels")
     do_valid_set_test: bool = option(False, "train on the valid set, as a quick test")
-    also_takes = ("tag", "sample_rate", "sharding_data", "precision", "world_size", "num_nodes")
+    also_takes = ("tag", "training_seed", "sample_rate", "sharding_data", "precision", "world_size", "num_nodes")
 
     def needs(self) -> list[Stage]:
         sets = self.settings.train_sets + self.settings.dev_sets

@@ -32,6 +32,7 @@ class TrainStudent(Stage):
     pools_training_sets = True
 
     tag: str | None = option(None, "a run's folder; by default named after its settings", v.name)
+    training_seed: int | None = option(None, "in place of --seed, for another run on the same data", v.integer(0))
     model_type: str = option("offline", "bidirectional, or streaming", v.Choice("offline", "online"))
     preset: str = option("small", "its size, and how to train that", v.Choice(*PRESETS))
     rnn_type: str | None = option(None, "the recurrent cell", v.Choice("rnn", "gru", "lstm"))

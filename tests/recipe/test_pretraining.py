@@ -71,7 +71,10 @@ def test_a_folder_from_elsewhere_is_checked_and_a_continued_run_equals_an_unbrok
     recipe.run("--stage", "14", "--tag", "b", "--pretrain-epochs", "2")
     assert "going on from update" in recipe.run("--stage", "14", "--pretrain-epochs", "4")
     assert len({(recipe.work / f"exp/pretrain/{tag}/model.safetensors").read_bytes() for tag in "ab"}) == 1
-    assert "other settings (mask_length 5 -> 9)" in recipe.fail("--stage", "14", "--mask-length", "9")
+    assert "other settings (seed 0 -> 1)" in recipe.fail("--stage", "14", "--training-seed", "1")
+    assert "other settings (mask_length 5 -> 9)" in recipe.fail(
+        "--stage", "14", "--mask-length", "9", "--training-seed", "0"
+    )
     (data / "notes.log").touch()
     assert "up to date" in recipe.run("--stage", "14", "--mask-length", "5")
     hubert.write_labels(data, "train_0_2", "at50", [np.zeros(n, int) for n in (25, 100, 125, 150)])

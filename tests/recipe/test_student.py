@@ -83,6 +83,15 @@ def test_a_killed_run_resumes_and_other_settings_never_overwrite_it(ready):
     assert ready.script("validate.py").returncode == 0
 
 
+def test_a_training_seed_gives_another_student_of_the_same_data(ready):
+    before = ready.snapshot("data/**/*")
+    for tag, seed in (("usual", ()), ("zero", ("--training-seed", "0")), ("one", ("--training-seed", "1"))):
+        ready.run("--stage", "11", "--tag", tag, "--num-epochs", "1", *seed)
+    torch.testing.assert_close(weights(ready, "zero"), weights(ready, "usual"), atol=0, rtol=0)
+    assert any(not torch.equal(value, weights(ready, "one")[name]) for name, value in weights(ready, "zero").items())
+    assert ready.snapshot("data/**/*") == before
+
+
 @pytest.mark.parametrize("layout", ["--world-size", pytest.param("--num-nodes", marks=pytest.mark.long)])
 def test_two_processes_give_one_processs_update_on_the_joined_batch(ready, layout):
     same = "--stage", "11", "--num-epochs", "1", "--warmup-steps", "0", "--nj", "2", *STEADY

@@ -21,7 +21,7 @@ from khumbu.pretrain.presets import with_preset
 from khumbu.steps.exports.hubert import FOLDER_TASK
 from khumbu.steps.models import find_model
 from khumbu.steps.training.plan import training_step
-from khumbu.steps.training.runs import require_same_settings
+from khumbu.steps.training.runs import require_same_settings, seed_of_run
 from khumbu.teachers.table import read_teacher_config
 from khumbu.training.folder import RunFolder
 from khumbu.training.plan import Plan
@@ -125,7 +125,8 @@ class PretrainingPlan:
         values = (
             with_preset(vars(given))
             | msgspec.structs.asdict(options)
-            | self._stage.pick("seed", "world_size", "num_nodes")
+            | self._stage.pick("world_size", "num_nodes")
+            | seed_of_run(given)
         )
         values |= {"labels": options.targets, "label_origins": digest([description.labels[n] for n in options.targets])}
         values["source"] = given.data.name if given.data else given.train_sets
@@ -185,5 +186,6 @@ class PretrainingPlan:
             eps=1e-6,
             grad_clip=10.0,
             accum_grad=values["pretrain_accum_grad"],
-            **self._stage.pick("precision", "seed"),
+            precision=self._given.precision,
+            seed=values["seed"],
         )

@@ -19,6 +19,7 @@ from khumbu.errors import UserError
 from khumbu.steps.parts.sets import weights_of, weights_setting
 from khumbu.steps.shards import ShardedSet, latest_cuts
 from khumbu.steps.text.vocabulary import FITTED
+from khumbu.steps.training.runs import seed_of_run
 from khumbu.text.normalize import in_order
 from khumbu.training.folder import RunFolder, runs_in
 from khumbu.training.plan import Plan
@@ -31,7 +32,7 @@ TRAINED = "trained"  # the part of stage 11 that later stages read
 CODEBOOK_LOSS_SCALE = 0.1
 # Every run is named after these and the preset's, so a new one may join only where it is not at its default.
 _OF_A_RUN = (
-    *("train_sets", "perturb_speed", "token_type", "features", "max_utterance", "seed", "world_size", "num_nodes"),
+    *("train_sets", "perturb_speed", "token_type", "features", "max_utterance", "world_size", "num_nodes"),
     *("lr_schedule", "accum_grad", "sortagrad", "shuffle_method", "spec_augment", "freeze_norm"),
 )
 _OF_A_SUBSET = ("keep", "max_hours", "max_hours_per_speaker", "weights")
@@ -72,7 +73,7 @@ class StudentRun:
     def settings(self) -> dict[str, Any]:
         """All that makes one run differ from another, and so may not change within one."""
         stage, given = self._stage, self._given
-        values = with_preset(vars(given)) | stage.pick(*_OF_A_RUN)
+        values = with_preset(vars(given)) | stage.pick(*_OF_A_RUN) | seed_of_run(given)
         values |= {name: value for name, value in stage.pick(*_OF_A_SUBSET).items() if value}
         values["text_rules"] = in_order(given.text_rules)
         del values["num_epochs"]

@@ -8,9 +8,14 @@ import msgspec
 
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
+from khumbu.settings.common import Settings
 from khumbu.settings.values import show
 from khumbu.training.folder import RunFolder
 from khumbu.training.record import Record, read_record
+
+
+def seed_of_run(given: Settings) -> dict[str, int]:
+    return {"seed": given.seed if given.training_seed is None else given.training_seed}
 
 
 def write_record(job: Job, folder: RunFolder, model: dict[str, Any]) -> None:
