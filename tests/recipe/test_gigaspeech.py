@@ -8,7 +8,8 @@ import pytest
 import soundfile
 from lhotse.recipes.gigaspeech import parse_utterance
 
-from khumbu.audio import clips, files
+from khumbu.audio import clips, opus, skipping
+from khumbu.audio.packets import opus_samples
 from khumbu.cli.one_stage import run_one_stage
 from khumbu.cuts.table import CutTable
 from khumbu.manifests import Cut, Supervision, mono_recording
@@ -132,16 +133,23 @@ def test_context_windows_agree_with_lhotse_and_redo_no_earlier_stage(recipe, gig
     assert random_starts(1) != random_starts(2) != random_starts(1) == random_starts(1)
 
 
+def seconds_decoded(monkeypatch):
+    seconds, decode = [], opus._Decoder.__call__
+
+    def counting(self, packets):
+        seconds.append(sum(map(opus_samples, packets)) / 48000)
+        return decode(self, packets)
+
+    monkeypatch.setattr(opus._Decoder, "__call__", counting)
+    return seconds
+
+
 def test_each_recording_is_decoded_once_in_order(recipe, monkeypatch):
     recipe.run("--stop-stage", "3", "--context-window", "6")
-    decoded, mono = [], files.AudioFile.mono
-    monkeypatch.setattr(
-        files.AudioFile, "mono", lambda self, count: decoded.append(count / self.samplerate) or mono(self, count)
-    )
-    monkeypatch.setattr(files.AudioFile, "jump", None)
+    decoded = seconds_decoded(monkeypatch)
     cuts = sorted(jsonl.read(recipe.manifest("cuts", "XL"), Cut), key=lambda cut: cut.id)
     together = {clip.cut.id: np.concatenate(list(clip.blocks)) for clip in clips.clips(cuts, 16000)}
-    assert len(together) == 18 and sum(decoded) == pytest.approx(2 * 20, abs=0.01)
+    assert len(together) == 18 and sum(decoded) == pytest.approx(2 * 20, abs=0.05)  # in whole packets
     alone = {clip.cut.id: np.concatenate(list(clip.blocks)) for cut in cuts for clip in clips.clips([cut], 16000)}
     assert_same_arrays(alone, together)
 
@@ -150,7 +158,7 @@ def test_each_recording_is_decoded_once_in_order(recipe, monkeypatch):
 def test_long_opus_is_skipped_through_and_a_cut_does_not_depend_on_the_others(
     rate, spoken_corpus, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(files, "OPUS_STRETCH_SECONDS", 4)
+    monkeypatch.setattr(skipping, "STRETCH_SECONDS", 4)
     corpora.write_audio(
         path := tmp_path / "a.opus", corpora.speech(spoken_corpus, rate, 32), rate, subtype="OPUS", format="OGG"
     )
@@ -174,10 +182,9 @@ def test_long_opus_is_skipped_through_and_a_cut_does_not_depend_on_the_others(
     for some in [*([cut] for cut in cuts), cuts[3:5], cuts[1::2], cuts[2::3]]:
         assert_same_arrays(read(some), {cut.id: together[cut.id] for cut in some})
 
-    decoded, mono = [], files.AudioFile.mono
-    monkeypatch.setattr(files.AudioFile, "mono", lambda self, count: decoded.append(count) or mono(self, count))
+    decoded = seconds_decoded(monkeypatch)
     read(cuts[2:3])
-    assert sum(decoded) == 5 * rate
+    assert sum(decoded) == pytest.approx(5, abs=0.04)
 
 
 def test_storage_choices_and_pieces(recipe, monkeypatch):

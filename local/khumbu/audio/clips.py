@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from khumbu.arrays import Floats
-from khumbu.audio.files import BLOCK_SAMPLES, BadAudio, SkippingFile, at_rate
+from khumbu.audio.files import BLOCK_SAMPLES, BadAudio, at_rate
+from khumbu.audio.skipping import SkippingFile
 from khumbu.manifests import Cut, resampled, to_samples
 
 # A longer cut is streamed, and decoded again for each speed, so that memory stays flat.

@@ -10,7 +10,6 @@ import soxr
 from khumbu.arrays import Floats
 
 BLOCK_SAMPLES = 1 << 18
-OPUS_STRETCH_SECONDS, _OPUS_RUN_IN_SECONDS = 30, 1
 
 
 class BadAudio(Exception):
@@ -24,9 +23,9 @@ class UnknownFormat(BadAudio):
 class AudioFile(soundfile.SoundFile):
     def __init__(self, path: str, channel: int | None = None) -> None:
         # Opening it ourselves tells a failing disk or a lack of permission from a bad file.
-        descriptor = os.open(path, os.O_RDONLY)
+        self.descriptor = os.open(path, os.O_RDONLY)
         try:
-            super().__init__(descriptor, closefd=True)
+            super().__init__(self.descriptor, closefd=True)
         except soundfile.LibsndfileError as error:
             raise UnknownFormat(f"not readable as audio: {error.error_string.rstrip('.')}") from None
         self._channel = channel
@@ -74,46 +73,6 @@ class AudioFile(soundfile.SoundFile):
             self.seek(sample)
         except soundfile.LibsndfileError:
             raise BadAudio("the audio is truncated or damaged") from None
-
-
-class SkippingFile(AudioFile):
-    """Opus too can be entered anywhere, and gives the same samples however it was reached.
-
-    An Opus decoder remembers, faintly, all that it has read. So it starts afresh a little before
-    fixed places in the file, whether it arrives there by reading or by a jump.
-    """
-
-    def __init__(self, path: str) -> None:
-        super().__init__(path)
-        self._is_opus = self.subtype == "OPUS"
-        self._stretch, self._run_in = OPUS_STRETCH_SECONDS * self.samplerate, _OPUS_RUN_IN_SECONDS * self.samplerate
-        self._position, self._stretch_end = 0, self._stretch
-
-    @property
-    def seeks_exactly(self) -> bool:
-        return self._is_opus or super().seeks_exactly
-
-    def mono(self, count: int) -> Floats:
-        if not self._is_opus:
-            return super().mono(count)
-        if self._position == self._stretch_end < self.frames:
-            self.jump(self._position)
-        samples = super().mono(min(count, self._stretch_end - self._position))
-        self._position += len(samples)
-        return samples
-
-    def jump(self, sample: int) -> None:
-        if not self._is_opus:
-            return super().jump(sample)
-        if not self._position <= sample < self._stretch_end:
-            start = sample - sample % self._stretch
-            self._position, self._stretch_end = max(0, start - self._run_in), start + self._stretch
-            super().jump(0)  # libsndfile would reach a nearby place by reading on
-            super().jump(self._position)
-        while self._position < sample:
-            if not len(self.mono(min(BLOCK_SAMPLES, sample - self._position))):
-                raise BadAudio("the audio is truncated or damaged")
-        return None
 
 
 def at_rate(blocks: Iterator[Floats], source_rate: float, rate: int) -> Iterator[Floats]:

@@ -6,7 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from khumbu.arrays import Floats
-from khumbu.audio.files import BLOCK_SAMPLES, SkippingFile, at_rate
+from khumbu.audio.files import BLOCK_SAMPLES, at_rate
+from khumbu.audio.skipping import SkippingFile
 from khumbu.longform.heard import RATE, Heard
 
 
