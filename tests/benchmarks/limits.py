@@ -9,6 +9,7 @@ import soundfile
 import torch
 
 from benchmarks.measuring import best_seconds
+from khumbu.audio.skipping import SkippingFile
 from khumbu.models.device import Device
 from khumbu.models.products import Products
 from khumbu.storage import jsonl
@@ -32,7 +33,12 @@ def peak(precision, device="cpu"):
 def decoding_speed(paths):
     """Times real time."""
     seconds = sum(soundfile.info(path).duration for path in paths)
-    return seconds / best_seconds(lambda: [len(soundfile.read(path, dtype="float32")[0]) for path in paths], 1)
+
+    def decode(path):
+        with SkippingFile(str(path)) as file:
+            return sum(map(len, file.mono_blocks()))
+
+    return seconds / best_seconds(lambda: list(map(decode, paths)), 2)
 
 
 def parsing_and_gzip_seconds(metadata, manifest):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from khumbu.audio import skipping
+from khumbu.audio import ogg, skipping
 from khumbu.audio.files import BadAudio
 from khumbu.audio.layout import layout_of
 from khumbu.audio.probe import probe
@@ -50,6 +50,11 @@ def with_header(data, place, new):
     return b"".join([patched(first, 28 + place, new), *others])
 
 
+def with_false_mark(data):
+    first, comment, *others = pages_of(data)
+    return b"".join([first, patched(comment, comment.index(b"xxxxx"), b"OggS\0"), *others])
+
+
 def joined_late(data):
     pages = pages_of(data)
     return b"".join(pages[:2] + pages[4:])
@@ -71,6 +76,7 @@ FORMS = {
     "a gain": lambda encode: with_header(encode(), 16, struct.pack("<h", -1500)),
     "an odd pre-skip": lambda encode: with_header(encode(), 10, struct.pack("<H", 3841)),
     "a broadcast": lambda encode: joined_late(encode()),
+    "a page's mark in a packet": lambda encode: with_false_mark(encode("-metadata", "comment=" + "x" * 50)),
     "a tag at the end": lambda encode: encode() + b"TAG".ljust(128),
 }
 
@@ -94,8 +100,11 @@ def test_opus_is_read_as_libsndfile_reads_it(form, encode, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("options", [(), ("-ac", "2"), ("-c:a", "libvorbis")])
-def test_a_damaged_byte_in_an_ogg_file_is_found(options, encode, tmp_path):
+def test_a_damaged_byte_in_an_ogg_file_is_found(options, encode, tmp_path, monkeypatch):
+    monkeypatch.setattr(ogg, "_PAGES_A_CALL", 3)
     data = encode(*options)
+    (sound := tmp_path / "sound.ogg").write_bytes(data)
+    assert layout_of(str(sound)).starts == [0]
     starts = np.cumsum(list(map(len, pages_of(data))))[:-1]
     in_headers = (start + place for start in starts for place in (0, 5, 6, 14, 18, 22, 26, 27))
     for place in (*in_headers, *np.random.default_rng(0).integers(30, len(data), 50)):

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 import xxhash
 
-from khumbu.audio.ogg import judge_ogg
+from khumbu.audio.ogg import OggPages
 
 _BLOCK_BYTES, _OPENING_BYTES = 4 << 20, 32
 # How each kind of file opens: a word to search for, its place, and what rules out a chance match.
@@ -45,17 +45,18 @@ def contents_digest(path: str) -> str:
 
 
 def layout_of(path: str) -> Layout:
-    """Raises BadAudio."""
+    """From one reading of the file. Raises BadAudio."""
     with open(path, "rb", buffering=0) as file:
         head, digest, starts = os.pread(file.fileno(), _OPENING_BYTES, 0), xxhash.xxh3_128(), [0]
         opening = next((each for each in _OPENINGS if each[2].match(head)), None)
+        pages = OggPages(file) if head.startswith(b"OggS") else None
         for offset, block in _blocks(file):
             digest.update(memoryview(block)[:_BLOCK_BYTES])
-            if opening:
+            if pages:
+                pages.add(offset, block, _BLOCK_BYTES)
+            elif opening:
                 starts += (offset + at for at in _openings_in(block, *opening) if offset + at)
-        if head.startswith(b"OggS"):
-            return Layout(digest.hexdigest(), *judge_ogg(file.fileno()))
-        return Layout(digest.hexdigest(), starts)
+        return Layout(digest.hexdigest(), *pages.judge()) if pages else Layout(digest.hexdigest(), starts)
 
 
 def _blocks(file: BinaryIO) -> Iterator[tuple[int, bytes]]:

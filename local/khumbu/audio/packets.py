@@ -7,16 +7,17 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 CONTINUES, BEGINS, ENDS = 1, 2, 4
-_MARK, _HEADER = b"OggS\0", struct.Struct("<5xBqII4sB")
+_MARK, _HEADER = b"OggS\0", struct.Struct("<5xBqIIIB")
 _FULL_PIECE = 255  # a packet goes on after a piece of this size
-_BLOCK_BYTES, _LONGEST_PAGE = 1 << 16, _HEADER.size + 255 + 255 * _FULL_PIECE
+CHECKSUM_AT, LONGEST_PAGE = 22, _HEADER.size + 255 + 255 * _FULL_PIECE
+_BLOCK_BYTES = 1 << 14
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 # At 48 kHz, by the top five bits of an Opus packet: RFC 6716, section 3.1.
 _FRAME_SAMPLES = [480, 960, 1920, 2880] * 3 + [480, 960] * 2 + [120, 240, 480, 960] * 4
+_FRAME_COUNTS = 1, 2, 2, 0  # by its low two; the next byte holds any other count
 
 
 class Page(NamedTuple):
-    place: int
     flags: int
     time: int  # at the end of the last packet that ends here, or -1
     stream: int
@@ -28,23 +29,22 @@ class Page(NamedTuple):
 
 def pages_from(file: int, place: int) -> Iterator[Page]:
     """Those that are not intact are damaged, or only look like a page."""
-    while len(block := os.pread(file, _BLOCK_BYTES + _LONGEST_PAGE, place)) >= _HEADER.size:
+    while len(block := os.pread(file, _BLOCK_BYTES + LONGEST_PAGE, place)) >= _HEADER.size:
         at, limit = 0, min(_BLOCK_BYTES, len(block) - _HEADER.size + 1)
         while 0 <= (found := block.find(_MARK, at)) < limit:
             flags, time, stream, number, checksum, pieces = _HEADER.unpack_from(block, found)
             body = found + _HEADER.size + pieces
             data = block[found : body + sum(block[body - pieces : body])]
-            is_intact = checksum == _checksum(data)
-            yield Page(place + found, flags, time, stream, number, pieces, data, is_intact)
+            is_intact = checksum == checksum_of(data[:CHECKSUM_AT] + bytes(4) + data[CHECKSUM_AT + 4 :])
+            yield Page(flags, time, stream, number, pieces, data, is_intact)
             at = found + (len(data) if is_intact else 1)
         place += max(at, limit)
 
 
-def _checksum(page: bytes) -> bytes:
+def checksum_of(blanked: bytes | bytearray) -> int:
     """Ogg's is zlib's with the order of all bits reversed, and without its two inversions."""
-    blanked = page[:22] + bytes(4) + page[26:]
     mirrored = zlib.crc32(blanked.translate(_MIRRORED), 0xFFFFFFFF) ^ 0xFFFFFFFF
-    return mirrored.to_bytes(4, "big").translate(_MIRRORED)
+    return int.from_bytes(mirrored.to_bytes(4, "big").translate(_MIRRORED), "little")
 
 
 def with_packets(pages: Iterable[Page]) -> Iterator[tuple[Page, list[bytes]]]:
@@ -67,4 +67,5 @@ def with_packets(pages: Iterable[Page]) -> Iterator[tuple[Page, list[bytes]]]:
 def opus_samples(packet: bytes) -> int:
     if not packet:
         return 0
-    return _FRAME_SAMPLES[packet[0] >> 3] * (1, 2, 2, sum(packet[1:2]) & 63)[packet[0] & 3]
+    frames = _FRAME_COUNTS[packet[0] & 3] or sum(packet[1:2]) & 63
+    return _FRAME_SAMPLES[packet[0] >> 3] * frames
