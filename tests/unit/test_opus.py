@@ -120,3 +120,12 @@ def test_damage_after_stage_1_never_shifts_the_audio(page, encode, tmp_path):
     (path := tmp_path / "a.opus").write_bytes(b"".join(pages))
     with SkippingFile(str(path)) as file, pytest.raises(BadAudio, match="checksum"):
         list(file.mono_blocks())
+
+
+def test_a_page_that_holds_less_than_it_states_never_shifts_the_audio(encode, tmp_path):
+    pages = pages_of(encode())
+    first_packet = 27 + pages[4][26]
+    pages[4] = patched(pages[4], first_packet, bytes([pages[4][first_packet] - 8]))  # 10 ms in place of 20
+    (path := tmp_path / "a.opus").write_bytes(b"".join(pages))
+    with SkippingFile(str(path)) as file, pytest.raises(BadAudio, match="uneven"):
+        list(file.mono_blocks())

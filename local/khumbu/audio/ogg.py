@@ -60,8 +60,8 @@ class OggPages:
         if len(later) or not len(pages):
             return [0, *places[later].tolist()], False
         # In a large corpus, some packet will hold a page's mark by chance.
-        is_real = np.isin(pages["stream"], [pages["stream"][0], *pages["stream"][begins]])
-        places, pages = places[is_real], pages[is_real]
+        if not (is_real := np.isin(pages["stream"], [pages["stream"][0], *pages["stream"][begins]])).all():
+            places, pages = places[is_real], pages[is_real]
         if (end := self._end_of(int(places[-1]), int(pages["pieces"][-1]))) > os.fstat(self._file).st_size:
             raise BadAudio("the audio is truncated")
         if not self._are_intact(np.append(places, end), pages["checksum"]):

@@ -16,7 +16,7 @@ import numpy as np
 
 from khumbu.arrays import Floats
 from khumbu.audio.files import BadAudio
-from khumbu.audio.packets import Page, opus_samples, pages_from, with_packets
+from khumbu.audio.packets import ENDS, Page, opus_samples, pages_from, with_packets
 from khumbu.errors import UserError
 
 _CLOCK = 48_000  # of the times in a file, whatever the rate
@@ -58,7 +58,7 @@ class _Decoder:
 
 
 class OpusStream:
-    """A file's first stream. It must state even times, as those do that stage 1 leaves as they are."""
+    """A file's first stream. Stage 1 converts those whose times it finds uneven."""
 
     def __init__(self, file: int, rate: int) -> None:
         self._file, self._rate, self._ticks = file, rate, _CLOCK // rate
@@ -75,10 +75,12 @@ class OpusStream:
         first += self._unheard
         start, decode = first - run_in, _Decoder(self._rate)
         position, pages = self._from_before(start)
-        for _, packets in pages:
+        for page, packets in pages:
             while packets and (end := position + opus_samples(packets[0]) // self._ticks) <= start:
                 position, packets = end, packets[1:]
             samples = decode(packets)
+            if page.time > 0 and not page.flags & ENDS and position + len(samples) != self._sample_after(page):
+                raise BadAudio("the audio is damaged: the times of its Opus pages are uneven")
             if len(wanted := samples[max(0, first - position) :]):
                 yield wanted * self._gain
             position += len(samples)
@@ -91,7 +93,7 @@ class OpusStream:
 
         def sample_after(place: int) -> int:
             page = next(timed_from(place), None)
-            return (page.time - self._origin) // self._ticks if page else sys.maxsize
+            return self._sample_after(page) if page else sys.maxsize
 
         places = range(0, os.fstat(self._file).st_size, _STRIDE_BYTES)
         if not (passed := bisect.bisect_right(places, sample, key=sample_after)):
@@ -104,6 +106,9 @@ class OpusStream:
         headers = (packet for _, packets in with_packets(pages) for packet in packets)
         next(headers), next(headers)  # the second ends its page
         return with_packets(_unbroken(pages))
+
+    def _sample_after(self, page: Page) -> int:
+        return (page.time - self._origin) // self._ticks
 
     def _pages(self, place: int) -> Iterator[Page]:
         return (page for page in pages_from(self._file, place) if page.stream == self._stream)
