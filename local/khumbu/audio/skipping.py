@@ -1,6 +1,7 @@
 """An audio file that is entered anywhere."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -56,5 +57,8 @@ class SkippingFile(AudioFile):
 
     def _start_stretch(self, start: int) -> None:
         self._position, self._stretch_end = start, min(start + self._stretch, self.frames)
-        stream = OpusStream(self.descriptor, self.samplerate)
-        self._blocks, self._ahead = stream.blocks(start, _RUN_IN_SECONDS * self.samplerate), self._ahead[:0]
+        self._blocks, self._ahead = self._opus.blocks(start, _RUN_IN_SECONDS * self.samplerate), self._ahead[:0]
+
+    @cached_property
+    def _opus(self) -> OpusStream:
+        return OpusStream(self.descriptor, self.samplerate)
