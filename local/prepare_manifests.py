@@ -32,10 +32,13 @@ class Manifests(Stage):
 
     reads = ("download",)
     recordings, supervisions, converted, copies = files.RECORDINGS, files.SUPERVISIONS, files.CONVERTED, files.COPIES
-    left_out, sections = files.LEFT_OUT, (sections.RECORDINGS,)
+    shared, left_out, sections = files.SHARED, files.LEFT_OUT, (sections.RECORDINGS,)
 
     dev_fraction: float = option(0.05, "of a corpus that names no sets, the share that becomes dev", v.number(0, 0.9))
     test_fraction: float = option(0.05, "the same for test, where a TTS recipe makes one", v.number(0, 0.9))
+    max_shared_seconds: float = option(
+        1.0, "a training utterance of your own audio is dropped if it holds more of dev or test", v.number(0, 1e6)
+    )
     tier: str = option("premium", "WenetSpeech4TTS's lowest quality to take", v.Choice("premium", "standard", "basic"))
     text_encoding: str | None = option(None, "the encoding of files that are not Unicode", v.encoding)
     corpus_format: str | None = option(
@@ -78,7 +81,7 @@ class Manifests(Stage):
         return []
 
     def packages(self) -> tuple[str, ...]:
-        return ("soundfile", "soxr", "numpy", "scipy", "xxhash", "chardet", *longform.PACKAGES * self._is_longform)
+        return ("soundfile", "soxr", "numpy", "scipy", "numba", "xxhash", "chardet", *longform.PACKAGES * self._is_longform)
 
     def steps(self) -> Iterator[Step]:
         plan = ManifestsPlan(self)
@@ -101,9 +104,11 @@ class Manifests(Stage):
         parts = [plan.checked(part, listings[part], checks[part]) for part in listings]
         division = plan.division(parts) if plan.compares_sets else None
         yield Step([division] if division else [], on_driver=True)
+        overlaps = (yield from plan.search(division)) if division and plan.searches else None
         if self._is_longform:
             parts = yield from longform.LongformPlan(self).steps(parts)
-        yield (writing := plan.writing(parts, division))
+        yield (writing := plan.writing(parts, division, overlaps))
+        plan.note_shared_audio(writing)
         self.findings += longform.findings(self, writing)
 
     def verdict(self) -> Verdict:

@@ -63,7 +63,7 @@ def test_no_utterance_changes_its_set_as_data_comes_and_goes(corpus, layout):
     speakers = [
         {name.removeprefix("wav-").split("-")[0] for name in seen if seen[name] == side} for side in ("train", "dev")
     ]
-    assert bool(speakers[0] & speakers[1]) == ("/" not in layout), "a folder's files stay on one side"
+    assert not speakers[0] & speakers[1], "the files of a folder, or with one prefix, stay on one side"
 
 
 def test_renamed_and_recoded_files_keep_their_sides(corpus):
@@ -226,7 +226,7 @@ def test_real_speech_is_told_from_its_copies(real_corpora, tmp_path):
         write_audio(tmp_path / f"{n}{name}", *alter(soundfile.read(paths[n])[0]))
         for n, (name, alter) in enumerate(kinds * 5)
     ]
-    rows = b"".join(copies.as_row(listen(str(path), []).whole) for path in (*paths, *altered))
+    rows = b"".join(copies.as_row(listen(str(path), [])[0].whole) for path in (*paths, *altered))
     prints = np.frombuffer(rows, copies.PRINT)
     found = copies.classes(len(prints), copies.alike(prints)).tolist()
     assert len(set(found[: len(paths)])) == len(paths) and found[len(paths) :] == found[: len(altered)]

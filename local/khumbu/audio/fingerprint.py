@@ -16,8 +16,9 @@ import xxhash
 
 from khumbu.arrays import Array, Floats, in_pieces
 from khumbu.audio.files import AudioFile, BadAudio, at_rate
+from khumbu.audio.sketch import RATE, Place, Sketch, Sketcher
 
-_RATE, _WINDOW, _HOP = 8000, 256, 96
+_WINDOW, _HOP = 256, 96
 _BANDS, _STRETCHES = 17, 32
 _BORDERS = np.linspace(-1.8, 1.8, _STRETCHES + 3)  # in spreads; stretches overlap by half
 BYTES = (_BANDS - 1) * _STRETCHES // 8
@@ -38,11 +39,12 @@ class Heard(msgspec.Struct, omit_defaults=True, gc=False):
     samples: str  # a digest
     whole: Print | None = None  # None where it is too short or too steady to tell from other audio
     spans: list[Print | None] = []
+    sketch: Place | None = None  # in the file of its shard
 
 
 def _filters(speed: float) -> Floats:
     edges = np.geomspace(200, 3500, _BANDS + 2)[:, None] / speed
-    hertz = np.fft.rfftfreq(_WINDOW, 1 / _RATE)
+    hertz = np.fft.rfftfreq(_WINDOW, 1 / RATE)
     rising, falling = (hertz - edges[:-2]) / (edges[1:-1] - edges[:-2]), (edges[2:] - hertz) / (edges[2:] - edges[1:-1])
     filters: Floats = np.minimum(rising, falling).clip(0).T.astype(np.float32)
     return filters
@@ -52,9 +54,9 @@ _FILTERS = np.concatenate([_filters(1), _filters(_FASTER)], 1)
 _TAPER = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
 
 
-def listen(path: str, spans: list[tuple[float, float | None]]) -> Heard:
+def listen(path: str, spans: list[tuple[float, float | None]]) -> tuple[Heard, Sketch]:
     """Of a damaged file, as much as can be decoded: the stage that needs the rest rejects it."""
-    digest = xxhash.xxh3_64()
+    digest, sketcher = xxhash.xxh3_64(), Sketcher()
 
     def blocks(file: AudioFile) -> Iterator[Floats]:
         with suppress(BadAudio):
@@ -62,16 +64,21 @@ def listen(path: str, spans: list[tuple[float, float | None]]) -> Heard:
                 digest.update(block.tobytes())
                 yield block
 
+    def sketched(file: AudioFile) -> Iterator[Floats]:
+        for block in at_rate(blocks(file), file.samplerate, RATE):
+            sketcher.add(block)
+            yield block
+
     with AudioFile(path) as file, tempfile.SpooledTemporaryFile(_MOST_FRAMES * _FRAME_BYTES) as frames:
-        for piece in in_pieces(at_rate(blocks(file), file.samplerate, _RATE), _FRAMES_A_PIECE * _HOP, _WINDOW - _HOP):
+        for piece in in_pieces(sketched(file), _FRAMES_A_PIECE * _HOP, _WINDOW - _HOP):
             frames.write(_energies(piece).tobytes())
         count = frames.tell() // _FRAME_BYTES
 
         def frame_at(seconds: float | None) -> int:
-            return count if seconds is None else min(count, max(0, round(seconds * _RATE / _HOP)))
+            return count if seconds is None else min(count, max(0, round(seconds * RATE / _HOP)))
 
         prints = [_print(frames, frame_at(start), frame_at(end)) for start, end in [(0, None), *spans]]
-    return Heard(digest.hexdigest(), prints[0], prints[1:])
+    return Heard(digest.hexdigest(), prints[0], prints[1:]), sketcher.finish()
 
 
 def _energies(samples: Array) -> Array:
@@ -94,7 +101,7 @@ def _print(frames: IO[bytes], first: int, end: int) -> Print | None:
     own, faster = map(_bits, np.split(np.concatenate(pieces), 2, axis=1))
     if not (own and faster):
         return None
-    seconds = step * _HOP / _RATE
+    seconds = step * _HOP / RATE
     return Print(own[0], faster[0], round(own[1] * seconds, 3), round(own[2] * seconds, 4))
 
 

@@ -37,6 +37,10 @@ class Placement:
     def place(self, recordings: list[Array]) -> None:
         """Each of `recordings` has keys that join rows which are best kept on one side."""
         rows, sets = self._rows, self.sets
+        # Audio that was encoded again, or cut in other places, is not new, whichever group it is now in.
+        gone = np.where(self._is_present, UNPLACED, sets)
+        for keys in (self._same, *[rows["recording"]] * bool(recordings)):
+            sets[:] = np.where(sets == UNPLACED, _furthest(sets_among(keys, gone)), sets)
         of_group = sets_among(rows["group"], sets)
         of_copies = sets_among(self._same, sets)
         hints = np.where(of_copies, of_copies, sets_among(rows["id"], sets))

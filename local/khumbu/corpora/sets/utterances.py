@@ -17,15 +17,21 @@ from khumbu.digests import rank
 UNPLACED = -1
 # What is remembered of each. Keys are digests, and 0 is no key.
 UTTERANCE = np.dtype(
-    [("id", "<u8"), ("audio", "<u8"), ("stem", "<u8"), ("is_altered", "?"), ("group", "<u8"), ("set", "<i2")]
+    [
+        *((name, "<u8") for name in ("id", "audio", "recording", "stem", "group")),
+        ("is_altered", "?"),
+        ("set", "<i2"),
+        ("since", "<u4"),  # the number of the division that first placed it
+    ]
 )
-_PLACE = np.dtype([("recording", "<i4"), ("folder", "<i4"), ("speaker", "<u8"), ("start", "<f4"), ("end", "<f4")])
+_PLACE = np.dtype([("recording", "<i4"), ("folder", "<i4"), ("prefix", "<i4"), ("speaker", "<u8"), ("text", "<u8")])
 _RECORDING = np.dtype([("id", "<u8"), ("samples", "<u8"), ("file", "<u8")])
 # How Kaldi, lhotse and their like name the copies that they alter.
 _ALTERATIONS = re.compile(
     r"^((sp|tp)[0-9.]+-|rev[0-9]*-)+|([-_.]((sp|tp|vp|speed|pitch)-?[0-9.]+|rvb|reverb|noise|music|babble|aug[0-9]*))+$"
 )
 _NO_SPEAKER = (None, "", "N/A")
+_PART_OF_A_NAME = re.compile(r"[^\W\d_]*\d+|[^\W\d_]+")
 
 
 @dataclass
@@ -39,33 +45,53 @@ class Utterances:
     recordings: Array
     recording_prints: Array
     folders: list[str]
+    prefixes: list[str]  # of the files' names, with their parts as nested folders
 
     @staticmethod
     def of(entries: Iterable[tuple[Listed, Checked]], seed: int) -> "Utterances":
         columns = [bytearray() for _ in range(6)]
-        folders: dict[str, int] = {}
+        folders, prefixes = dict[str, int](), dict[str, int]()
         for number, (entry, audio) in enumerate(entries):
             folder = folders.setdefault(os.path.dirname(entry.path or ""), len(folders))
-            for column, more in zip(columns, _columns(entry, audio, number, folder, seed), strict=True):
+            place = number, folder, prefixes.setdefault(_prefix(entry), len(prefixes))
+            for column, more in zip(columns, _columns(entry, audio, place, seed), strict=True):
                 column += more
         kinds = UTTERANCE, copies.PRINT, _PLACE, np.dtype(bool), _RECORDING, copies.PRINT
         rows, prints, places, usable, *recordings = map(np.frombuffer, columns, kinds)
-        return Utterances(rows, prints, places, usable, recordings[0], recordings[1], list(folders))
+        return Utterances(rows, prints, places, usable, recordings[0], recordings[1], list(folders), list(prefixes))
 
     def group(self, seed: int, by_utterance: bool) -> str:
         """Put together what must stay on one side, and give the name of such a group."""
         usable, speakers = self.is_usable, self.places["speaker"]
         keys, unit = self.recordings["id"][self.places["recording"]], "recordings"
         if not by_utterance:
-            sizes = np.bincount(self.places["folder"][usable], minlength=len(self.folders))
-            homes = _homes({folder: size for folder, size in zip(self.folders, sizes.tolist(), strict=True) if size})
-            of_folders = np.array([rank(f"{homes[f]}/", seed) if homes.get(f) else 0 for f in self.folders], np.uint64)
-            if of_folders.any():
-                keys, unit = np.where(own := of_folders[self.places["folder"]], own, keys), "folders"
+            for kind, own in (("name prefixes", self._by_prefix(seed)), ("folders", self._by_folder(seed))):
+                if own[usable].any():
+                    keys, unit = np.where(own, own, keys), kind
             if len(np.unique(speakers[usable & (speakers != 0)])) > 1:
                 keys, unit = np.where(speakers, speakers, keys), "speakers"
         self.rows["group"] = np.where(usable, keys, 0)
         return unit
+
+    def _by_folder(self, seed: int) -> Array:
+        return self._by_home(self.folders, self.places["folder"], seed)
+
+    def _by_prefix(self, seed: int) -> Array:
+        """As of p211_001.wav. A prefix whose files all say the same, like the 7 of 7_anna_1.wav, is passed over."""
+        keys = self._by_home(self.prefixes, self.places["prefix"], seed)
+        pairs = np.stack([keys, self.places["text"]], 1)[self.is_usable & (keys != 0) & (self.places["text"] != 0)]
+        prefixes, texts = (len(np.unique(column)) for column in pairs.T)
+        if texts > 1 and len(np.unique(pairs, axis=0)) == prefixes <= len(pairs) / 2:
+            return self._by_home([each.partition("/")[2] for each in self.prefixes], self.places["prefix"], seed)
+        return keys
+
+    def _by_home(self, paths: list[str], of_rows: Array, seed: int) -> Array:
+        sizes = Counter[str]()
+        for path, size in zip(paths, np.bincount(of_rows[self.is_usable], minlength=len(paths)).tolist(), strict=True):
+            sizes[path] += size
+        homes = _homes(+sizes)
+        keys: Array = np.array([rank(f"{homes[p]}/", seed) if homes.get(p) else 0 for p in paths], np.uint64)[of_rows]
+        return keys
 
     def recording_classes(self) -> Array:
         """A number for each recording, the same for its copies."""
@@ -73,10 +99,20 @@ class Utterances:
         return copies.classes(len(self.recordings), *links)
 
 
-def _columns(entry: Listed, audio: Checked, number: int, folder: int, seed: int) -> tuple[bytes, ...]:
+def _prefix(entry: Listed) -> str:
+    """All the parts of its name but the last. A row of a Parquet file that is named by its number has none."""
+    if entry.member:
+        name = "".join(each.id for each in entry.segments[:1] if each.id != entry.id)
+    else:
+        name = entry.id if entry.command else os.path.splitext(os.path.basename(entry.path or ""))[0]
+    return "/".join(_PART_OF_A_NAME.findall(name)[:-1])
+
+
+def _columns(entry: Listed, audio: Checked, whereabouts: tuple[int, int, int], seed: int) -> tuple[bytes, ...]:
     heard, length = audio.heard, audio.num_samples / (audio.sampling_rate or 1)
     samples = "" if audio.fault or audio.is_silent else heard.samples if heard else audio.identity
     whole = copies.as_row(heard.whole if heard else None)
+    of_samples = rank(samples) if samples else 0
     rows, prints, places, usable = [], [], [], []
     for place, segment in enumerate(entry.segments):
         is_usable = not (audio.fault or segment.fault or segment.dropped or (audio.is_silent and segment.text))
@@ -84,17 +120,16 @@ def _columns(entry: Listed, audio: Checked, number: int, folder: int, seed: int)
         is_usable &= 0 <= start < end
         stem = _ALTERATIONS.sub("", segment.id)
         same = rank(f"{samples} {start:.2f} {end:.2f}") if is_usable and samples else 0
-        rows.append(
-            (rank(segment.id), same, is_usable and rank(f"{stem} {segment.text}"), stem != segment.id, 0, UNPLACED)
-        )
+        keys = rank(segment.id), same, is_usable and of_samples, is_usable and rank(f"{stem} {segment.text}"), 0
+        rows.append((*keys, stem != segment.id, UNPLACED, 0))
         own = copies.as_row(heard.spans[place]) if heard and heard.spans else whole
         prints.append(own if is_usable else copies.as_row(None))
         # Kaldi gives an utterance without a speaker its own id for one.
         speaker = 0 if segment.speaker in (*_NO_SPEAKER, segment.id) else rank(str(segment.speaker), seed)
-        places.append((number, folder, speaker, start, end))
+        places.append((*whereabouts, speaker, rank(segment.text) if segment.text else 0))
         usable.append(is_usable)
     file = rank(os.path.splitext(entry.path)[0]) if entry.path and not (entry.command or entry.member) else 0
-    recording = rank(entry.id, seed), (samples and rank(samples)) or 0, file
+    recording = rank(entry.id, seed), of_samples, file
     return (
         np.array(rows, UTTERANCE).tobytes(),
         b"".join(prints),

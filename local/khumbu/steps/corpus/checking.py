@@ -3,25 +3,35 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from khumbu.audio.files import BadAudio
 from khumbu.audio.fingerprint import listen
 from khumbu.audio.intake import Intake, is_loadable_by_name, is_silent
 from khumbu.audio.layout import contents_digest, layout_of
+from khumbu.audio.sketch import Sketch
 from khumbu.corpora.checked import Checked, contents_of
 from khumbu.corpora.corpus import POOL, SETS
 from khumbu.corpora.listed import Listed, ListedAudio
 from khumbu.corpora.members import Member, bytes_of
 from khumbu.digests import digest
 from khumbu.engine.job import Job
+from khumbu.engine.stamps import fault_in_outputs
 from khumbu.errors import UserError
+from khumbu.steps.corpus.listing import sketches_of
 from khumbu.steps.files import CONVERTED
 from khumbu.storage import jsonl, packs
 
 # A longer recording's silence is found cut by cut, by the stage that decodes it.
 _LONGEST_TRIED_FOR_SILENCE = 300
+_FIRST_USABLE_VERSION = 2
+
+
+class _Sketches(NamedTuple):
+    new: IO[bytes]
+    earlier: IO[bytes] | None
 
 
 def checked_entries(
@@ -35,18 +45,28 @@ def checked_entries(
 def check_shard(job: Job) -> None:
     kind = Listed if job.settings.get("listens") else ListedAudio
     listed, earlier = packs.read(job.path("listing"), job.param("extent", tuple[int, int]), kind), _earlier_results(job)
-    jsonl.write(job.output(job.path("results")), (_check(job, item, earlier.get(item.id)) for item in listed))
+    with ExitStack() as stack:
+        sketches = _open_sketches(job, stack) if kind is Listed else None
+        results = (_check(job, item, earlier.get(item.id), sketches) for item in listed)
+        jsonl.write(job.output(job.path("results")), results)
 
 
 def _earlier_results(job: Job) -> dict[str, Checked]:
     stamp = job.stamps.find(job.task.stage, job.task.name)
-    if stamp and stamp.version == job.task.version and not job.context.force:
+    if stamp and stamp.version >= _FIRST_USABLE_VERSION and not job.context.force:
         with suppress(UserError, FileNotFoundError):
             return {each.id: each for each in jsonl.read(job.path("results"), Checked) if not each.fault}
     return {}
 
 
-def _check(job: Job, item: ListedAudio, earlier: Checked | None) -> Checked:
+def _open_sketches(job: Job, stack: ExitStack) -> _Sketches:
+    name, stamp = sketches_of(job.param("results", str)), job.stamps.find(job.task.stage, job.task.name)
+    is_whole = stamp and name in stamp.outputs and not fault_in_outputs(job.work.root, stamp)
+    earlier = stack.enter_context((job.work.root / name).open("rb")) if is_whole else None
+    return _Sketches(stack.enter_context(job.output(job.work.root / name).open("wb")), earlier)
+
+
+def _check(job: Job, item: ListedAudio, earlier: Checked | None, sketches: _Sketches | None) -> Checked:
     if item.path is None:
         return Checked(fault="there is no audio file")
     if not item.size and not item.command:
@@ -60,8 +80,13 @@ def _check(job: Job, item: ListedAudio, earlier: Checked | None) -> Checked:
     except BadAudio as fault:
         return Checked(fault=f"{item.command or item.path}{f', {item.id}' * bool(item.member)}: {fault}")
     checked.state = item.state
-    if isinstance(item, Listed) and checked.heard_spans != (spans := digest(item.spans)):
-        checked.heard, checked.heard_spans = listen(path, item.spans), spans
+    if sketches and isinstance(item, Listed):
+        heard, spans = checked.heard, digest(item.spans)
+        if heard and heard.sketch and sketches.earlier and checked.heard_spans == spans:
+            sketch = Sketch.read(sketches.earlier, heard.sketch)
+        else:
+            heard, sketch = listen(path, item.spans)
+        checked.heard, checked.heard_spans, heard.sketch = heard, spans, sketch.write(sketches.new)
     job.advance(checked.num_samples / checked.sampling_rate)
     return checked
 

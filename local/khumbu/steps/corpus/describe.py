@@ -17,6 +17,7 @@ from khumbu.steps.corpus import released
 from khumbu.steps.corpus.checking import checked_entries
 from khumbu.steps.corpus.listing import Part
 from khumbu.steps.corpus.long_recordings import Entries, long_recordings
+from khumbu.steps.corpus.overlaps import shared_audio
 from khumbu.steps.files import FATES, IDENTITIES, RECORDINGS, SUPERVISIONS
 from khumbu.storage import jsonl
 
@@ -36,11 +37,14 @@ def write_manifests(job: Job) -> None:
         jsonl.Writer(job.output(IDENTITIES(job.work, name))) as identities,
         released.identities(job, name) as identity_of,
         long_recordings(job, part.outcomes, accounts) as long,
+        shared_audio(job) as shared,
     ):
         entries = checked_entries(job.work.root, part.listing, part.shards)
         for entry, audio in _own_entries(job, long.following(entries) if long else entries):
             if long:
                 entry.segments = long.segments(entry, audio)
+            if shared and not audio.fault:
+                shared.drop_from(entry.id, entry.segments, audio.num_samples / audio.sampling_rate)
             kept = _supervisions(entry, audio, accounts)
             if len(kept) == 1 and kept[0].duration > _LONG_SECONDS:
                 job.facts["long_ones"] = job.facts.get("long_ones", 0) + 1

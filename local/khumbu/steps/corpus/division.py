@@ -10,6 +10,7 @@ from khumbu.corpora.corpus import SETS, Division
 from khumbu.corpora.listed import Listed
 from khumbu.corpora.sets import copies
 from khumbu.corpora.sets.holding_out import TRAIN, Placement
+from khumbu.corpora.sets.recalling import first_placed, recall
 from khumbu.corpora.sets.utterances import UNPLACED, Utterances
 from khumbu.engine.accounts import table_cell
 from khumbu.engine.job import Job
@@ -18,11 +19,9 @@ from khumbu.steps.corpus.checking import checked_entries
 from khumbu.steps.corpus.listing import Part
 from khumbu.steps.corpus.reader import division_key
 from khumbu.steps.corpus.record import read_record, write_record
+from khumbu.steps.corpus.sides import write_sides
 from khumbu.steps.files import COPIES, DIVISION_RECORD, FATES
 from khumbu.storage import jsonl
-
-# Neighbouring segments often share a margin.
-_SHARED_SECONDS, _SHARED_PART = 1.0, 0.5
 
 
 def divide(job: Job) -> None:
@@ -36,23 +35,23 @@ def divide(job: Job) -> None:
             yield entry, audio
 
     found = Utterances.of((pair for part in parts for pair in entries(part)), job.settings.get("seed", 0))
-    recordings, names = found.recording_classes(), [part.name for part in parts]
+    names = [part.name for part in parts]
     if job.task.params["division"]:
-        names = list(SETS)
-        sets, same, left_out = _hold_out(job, job.param("division", Division), found, recordings)
-        is_training = sets == TRAIN
+        names, training = list(SETS), [TRAIN]
+        sets, same, left_out = _hold_out(job, job.param("division", Division), found)
     else:
         sets, same = np.repeat(np.arange(len(parts)), np.diff(sizes)), _same_audio(found.rows, found.prints)
-        is_training = np.isin(sets, [names.index(name) for name in job.settings["train_sets"]])
-        left_out = np.zeros(len(sets), bool)
-    is_held_out = found.is_usable & ~is_training & ~left_out
-    is_heard = np.isin(same, same[is_held_out]) | _overlaps(found, recordings, is_held_out)
-    left_out |= found.is_usable & is_training & is_heard
+        is_training = np.isin(sets, training := [names.index(name) for name in job.settings["train_sets"]])
+        left_out = found.is_usable & is_training & np.isin(same, same[found.is_usable & ~is_training])
+
     np.where(left_out, ~sets, sets).astype("<i2").tofile(job.output(FATES(job.work)))
     if left_out.any():
         _name_copies(job, parts, left_out, same, found.is_usable & ~left_out)
     kept = np.bincount(sets[found.is_usable & ~left_out], minlength=len(names))
     job.facts |= {"sets": dict(zip(names, kept.tolist(), strict=True)), "firsts": sizes[:-1]}
+    if job.task.params["searches"]:
+        kept_sets = np.where(found.is_usable & ~left_out, sets, UNPLACED)
+        write_sides(job, parts, kept_sets, found.rows["since"], names, training)
 
 
 def _name_copies(job: Job, parts: list[Part], left_out: Array, same: Array, is_kept: Array) -> None:
@@ -65,7 +64,7 @@ def _name_copies(job: Job, parts: list[Part], left_out: Array, same: Array, is_k
     ids = {row: table_cell(segment.id) for row, segment in enumerate(segments) if row in wanted}
     with job.output(COPIES(job.work)).open("w", encoding="utf-8", errors="backslashreplace") as table:
         for row, twin in pairs:
-            table.write(f"{ids[row]}\t{'overlaps a held-out segment' if twin is None else f'is like {ids[twin]}'}\n")
+            table.write(f"{ids[row]}\t{'is like a removed utterance' if twin is None else f'is like {ids[twin]}'}\n")
     job.facts["copies"] = len(pairs)
 
 
@@ -75,47 +74,38 @@ def _same_audio(rows: Array, prints: Array) -> Array:
     return copies.classes(len(rows), copies.equal(rows["audio"]), copies.equal(stems), copies.alike(prints))
 
 
-def _hold_out(job: Job, division: Division, found: Utterances, recordings: Array) -> tuple[Array, Array, Array]:
-    """Each utterance's set, the numbers of its copies, and whether it is a new copy of training audio."""
+def _hold_out(job: Job, division: Division, found: Utterances) -> tuple[Array, Array, Array]:
+    """Each utterance's set, the numbers of its copies, and whether it is left out as a copy from the other side."""
     count, usable = len(found.rows), found.is_usable
     _require_enough(job, division, int(usable.sum()))
     unit = found.group(job.settings["seed"], division.by_utterance)
     path = DIVISION_RECORD(job.work, key=division_key(job.settings))
     past, past_prints = read_record(path)
-    is_gone = _recall(found, past)
+    is_gone = recall(found.rows, usable, past)
     rows, prints = np.concatenate([found.rows, past[is_gone]]), np.concatenate([found.prints, past_prints[is_gone]])
     is_present = np.r_[usable, np.zeros(len(rows) - count, bool)]
     same, of_rows = _same_audio(rows, prints), found.places["recording"]
     placement = Placement(rows, same, is_present, division.quotas)
-    placement.place([] if unit == "speakers" else [recordings[of_rows] + 1, found.recordings["file"][of_rows]])
+    recordings = found.recording_classes()[of_rows] + 1, found.recordings["file"][of_rows]
+    placement.place([] if unit == "speakers" else list(recordings))
 
     # A model may have learnt from the training copy already, so it is the new one that must go.
-    is_new = rows["set"] == UNPLACED
     is_known = np.isin(same, same[rows["set"] == TRAIN]) & ~np.isin(same, same[rows["set"] > TRAIN])
-    left_out = is_present & is_new & (placement.sets > TRAIN) & is_known
-    rows["set"] = placement.sets
+    left_out = is_present & (rows["set"] == UNPLACED) & (placement.sets > TRAIN) & is_known
+    # A set of nothing else is not written, so they stay with their originals.
+    is_alone = left_out & ~np.isin(placement.sets, placement.sets[is_present & ~left_out])
+    placement.sets[is_alone], left_out = TRAIN, left_out & ~is_alone
+
+    rows["since"] = first_placed(rows, same, int(past["since"].max()) + 1 if len(past) else 0)
+    rows["set"], found.rows["since"] = placement.sets, rows["since"][:count]
     remembered = (is_present & ~left_out) | (np.arange(len(rows)) >= count)
     write_record(path, rows[remembered], prints[remembered])
-
     sides = (placement.sets > TRAIN) & ~left_out, placement.sets == TRAIN, True
     held, training, groups = (np.unique(rows["group"][is_present & side]) for side in sides)
     split = len(np.intersect1d(held, training))
     job.facts["held_out"] = [len(held) - split, split, len(groups), unit]
+    left_out |= is_present & (placement.sets == TRAIN) & np.isin(same, same[remembered & (placement.sets > TRAIN)])
     return placement.sets[:count].clip(TRAIN), same[:count], left_out[:count]
-
-
-def _recall(found: Utterances, past: Array) -> Array:
-    """Give back their sets to the utterances that are as they were. Gives the past ones that are not among them."""
-    is_gone = np.ones(len(past), bool)
-    keys = past["id"] ^ past["audio"]
-    order = np.argsort(keys, kind="stable")
-    # The second is for rows of which only the id is known.
-    for wanted in (found.rows["id"] ^ found.rows["audio"], found.rows["id"]) if len(past) else ():
-        rows = order[np.searchsorted(keys[order], wanted).clip(max=len(past) - 1)]
-        is_there = (keys[rows] == wanted) & found.is_usable & (found.rows["set"] == UNPLACED)
-        found.rows["set"][is_there] = past["set"][rows[is_there]]
-        is_gone[rows[is_there]] = False
-    return is_gone
 
 
 def _require_enough(job: Job, division: Division, count: int) -> None:
@@ -124,25 +114,3 @@ def _require_enough(job: Job, division: Division, count: int) -> None:
             f"the corpus has {count} usable utterances, which leaves none to train on. "
             'Lower --dev-fraction and --test-fraction, or give --dev-sets "" and --test-sets "".'
         )
-
-
-def _overlaps(found: Utterances, recordings: Array, is_held_out: Array) -> Array:
-    """The utterances that lie in good part within held-out stretches of their recording, or of a copy of it."""
-    own, times = found.places["recording"], np.stack([found.places["start"], found.places["end"]]).astype(float)
-    # Times are those of the first of the copies, which may be padded or at another speed.
-    prints, first = found.recording_prints, np.unique(recordings, return_index=True)[1][recordings][own]
-    is_mapped = (prints["spread"][own] > 0) & (prints["spread"][first] > 0)
-    scale = np.where(is_mapped, prints["spread"][first] / prints["spread"][own].clip(1e-9), 1)
-    times = (times - prints["centre"][own] * is_mapped) * scale + prints["centre"][first] * is_mapped
-    # All recordings go on one line, far apart.
-    times += recordings[own] * (2 * np.abs(times[:, found.is_usable]).max(initial=0) + 1)
-    starts, ends = times[:, is_held_out][:, np.argsort(times[0, is_held_out])]
-    if not len(starts):
-        return np.zeros(len(own), bool)
-    ends = np.maximum.accumulate(ends)
-    starts = np.maximum(starts, np.r_[starts[0], ends[:-1]])
-    covered = np.cumsum(ends - starts)
-    borders, until = np.stack([starts, ends], 1).ravel(), np.stack([covered - (ends - starts), covered], 1).ravel()
-    shared = np.interp(times[1], borders, until) - np.interp(times[0], borders, until)
-    result: Array = shared > np.minimum(_SHARED_SECONDS, _SHARED_PART * (times[1] - times[0]))
-    return result

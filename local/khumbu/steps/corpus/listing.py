@@ -30,6 +30,15 @@ class ListedShard(msgspec.Struct, array_like=True):
         return msgspec.convert(stamp.facts["shards"], list[ListedShard])
 
 
+class SidesShard(msgspec.Struct, array_like=True):
+    """A shard's training recordings, or its held-out ones, as the division's stamp lists them."""
+
+    name: str
+    extent: packs.Extent
+    audio: str  # a digest of all that the search depends on
+    seconds: float
+
+
 class Part(msgspec.Struct, omit_defaults=True):
     """What stage 1 lists and checks as one: a set, or the pool."""
 
@@ -38,6 +47,11 @@ class Part(msgspec.Struct, omit_defaults=True):
     shards: list[tuple[packs.Extent, str]]  # each one's place in the listing, and the file of its results
     digest: str
     outcomes: list[str] | None = None  # of long recordings: the files with their segments
+
+
+def sketches_of(results: str) -> str:
+    """The file that holds the sketches of a shard's recordings."""
+    return results.removesuffix(".jsonl.gz") + ".sketches"
 
 
 def list_part(job: Job) -> None:

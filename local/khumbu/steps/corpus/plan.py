@@ -1,6 +1,8 @@
 """Stage 1's tasks. A corpus that names no sets is listed and checked as one part, the pool."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+
+import msgspec
 
 from khumbu.corpora.corpus import POOL
 from khumbu.deferred import on_first_use
@@ -9,17 +11,19 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import changed_inputs, changed_settings
 from khumbu.engine.task import SHARDS, Step, Task
 from khumbu.errors import UserError
-from khumbu.steps.corpus.listing import ListedShard, Part, list_part
+from khumbu.steps.corpus.listing import ListedShard, Part, SidesShard, list_part
 from khumbu.steps.corpus.reader import DIVISION, FILES, RECORDING, code_input, corpus_of
-from khumbu.steps.files import COPIES, LISTING, RECORDINGS
+from khumbu.steps.files import COPIES, LISTING, RECORDINGS, SHARED
 
 with on_first_use():
     from khumbu.steps.corpus.checking import check_shard
     from khumbu.steps.corpus.describe import write_manifests
     from khumbu.steps.corpus.division import divide
     from khumbu.steps.corpus.record import record_listed_sets
+    from khumbu.steps.corpus.searching import index_held_out, search_shard, write_overlaps
 
 _VERSION = 2
+_SEARCH, _SEARCH_NEWS = "search", "training audio is now searched for stretches of dev and test"
 
 
 class ManifestsPlan:
@@ -40,6 +44,11 @@ class ManifestsPlan:
         if division := self.corpus.division():
             return any(quota.fraction for quota in division.quotas)
         return self.corpus.may_hold_copies and bool(self.settings.train_sets and self._held_out)
+
+    @property
+    def searches(self) -> bool:
+        """Whether it looks for shared audio by its sound. A published corpus is taken to have none."""
+        return self.compares_sets and self.corpus.may_hold_copies
 
     def earlier_sets(self) -> list[Task]:
         """A corpus that was listed set by set until now, and is now divided, keeps those sets."""
@@ -73,14 +82,46 @@ class ManifestsPlan:
         results = digest([self.stamps.of(task).digest for task in (listing, *checks)])
         return Part(part, listing.params["listing"], shards, results)
 
-    def writing(self, parts: list[Part], division: Task | None) -> Step:
+    def search(self, division: Task) -> Generator[Step, None, Task]:
+        """Gives the task that says where the sets overlap."""
+        stamp, group, task = self.stamps.of(division), f"{self._stage.key(POOL)}/{_SEARCH}", self._stage.task
+        held_out, training = (msgspec.convert(stamp.facts[n], list[SidesShard]) for n in ("held_out_shards", "training"))
+        params, inputs = {"held_out": [s.extent for s in held_out]}, {"held_out_audio": digest([s.audio for s in held_out])}
+        yield Step([task(f"{group}/index", "sets", index_held_out, inputs=inputs, params=params)], on_driver=True)
+        searches = [
+            task(
+                name,
+                "sets",
+                search_shard,
+                inputs=inputs | {"audio": shard.audio},
+                params={"extent": shard.extent, "results": self.work.interim("manifests", name)},
+                seconds=shard.seconds,
+            )
+            for shard in training
+            for name in [f"{group}/{SHARDS}/{shard.name}"]
+        ]
+        yield Step(searches)
+        results = [(each.params["extent"], each.params["results"]) for each in searches]
+        inputs = {"sets": stamp.digest, "shards": digest([self.stamps.of(each).digest for each in searches])}
+        overlaps = task(f"{group}/overlaps", "sets", write_overlaps, inputs=inputs, params=params | {"shards": results})
+        yield Step([overlaps], on_driver=True)
+        return overlaps
+
+    def note_shared_audio(self, writing: Step) -> None:
+        for task in (task for task in writing.tasks if self.stamps.of(task).facts.get("shared")):
+            self._stage.note(
+                f"{SHARED(self.work, task.label)} names what {task.label} loses for sharing audio with another set. "
+                "If that is only a jingle, give --max-shared-seconds its length"
+            )
+
+    def writing(self, parts: list[Part], division: Task | None, overlaps: Task | None) -> Step:
         """It also withdraws the sets that the corpus no longer has."""
         sets, former, on_disk = self._sets_to_write(division), self._former_sets(), self._sets_on_disk(division)
         gone = [name for name in former if name not in on_disk] + [name for name in self.sets if name not in sets]
         if left := [name for name in former if name in on_disk]:
             self._stage.note(f"the results for {' '.join(left)} are left from earlier runs, and not kept up to date")
         return Step(
-            [self._manifests(name, parts, division) for name in sets],
+            [self._manifests(name, parts, division, overlaps) for name in sets],
             on_driver=True,
             withdrawn=self._former_parts(gone, division),
             gone=tuple(group for name in gone for group in (self._stage.key(name), f"joined/{name}")),
@@ -104,7 +145,7 @@ class ManifestsPlan:
             name,
             part or "corpus",
             check_shard,
-            settings={"listens": self.compares_sets and self.corpus.may_hold_copies},
+            settings={"listens": self.searches},
             inputs={"audio_files": shard.audio},
             params={
                 "set": part,
@@ -113,7 +154,8 @@ class ManifestsPlan:
                 "extent": shard.extent,
                 "results": self.work.interim("manifests", name),
             },
-            version=_VERSION,
+            version=_VERSION + self.searches,
+            news=_SEARCH_NEWS * self.searches,
         )
 
     def division(self, parts: list[Part]) -> Task:
@@ -127,7 +169,9 @@ class ManifestsPlan:
                 "corpus": digest([(part.name, part.digest) for part in parts]),
                 FILES: self.corpus.state(POOL).times,
             },
-            params={"parts": parts, "division": division},
+            params={"parts": parts, "division": division, "searches": self.searches},
+            version=1 + self.searches,
+            news=_SEARCH_NEWS * self.searches,
         )
 
     def _sets_to_write(self, division: Task | None) -> list[str]:
@@ -158,7 +202,7 @@ class ManifestsPlan:
             return [name for name, size in sizes.items() if size]
         return self.corpus.sets_on_disk() if self.corpus.may_hold_copies else self._former_sets()
 
-    def _manifests(self, name: str, parts: list[Part], division: Task | None) -> Task:
+    def _manifests(self, name: str, parts: list[Part], division: Task | None, overlaps: Task | None) -> Task:
         place = 0 if self.corpus.division() else [part.name for part in parts].index(name)
         folder, fates = str(self.corpus.folder), None
         inputs = {
@@ -175,7 +219,8 @@ class ManifestsPlan:
             f"{self._stage.key(name)}/manifests",
             name,
             write_manifests,
-            inputs=inputs,
+            settings=self._stage.pick("max_shared_seconds") if overlaps else {},
+            inputs=inputs | ({"overlaps": self.stamps.of(overlaps).digest} if overlaps else {}),
             params={"set": name, "folder": folder, "part": parts[place], "fates": fates}
             | {"is_training": name in self.settings.train_sets, "has_fields": self.corpus.has_fields},
             version=_VERSION,
@@ -195,8 +240,10 @@ class ManifestsPlan:
     def _former_parts(self, gone: list[str], division: Task | None) -> tuple[str, ...]:
         """Listings and checks that are made no more, since the corpus names its sets now or has ceased to."""
         former = {*gone, *self.settings.all_sets} if self.corpus.division() else {*gone, POOL}
-        return tuple(
-            name
-            for owner, name in self._stamped(shards=True)
-            if (not division if name.endswith(f"_/{DIVISION}") else owner in former and not name.endswith("/manifests"))
-        )
+
+        def is_former(owner: str, name: str) -> bool:
+            if f"_/{_SEARCH}/" in name or name.endswith(f"_/{DIVISION}"):
+                return not division
+            return owner in former and not name.endswith("/manifests")
+
+        return tuple(name for owner, name in self._stamped(shards=True) if is_former(owner, name))

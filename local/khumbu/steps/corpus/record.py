@@ -18,7 +18,7 @@ from khumbu.steps.files import DIVISION_RECORD, LISTING
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def read_record(path: Path) -> tuple[Array, Array]:
@@ -27,7 +27,10 @@ def read_record(path: Path) -> tuple[Array, Array]:
         with np.load(path) as stored:
             if stored["format"] > FORMAT_VERSION:
                 raise UserError(f"{path} was written by a newer khumbu. Update this one, or use another --work-dir.")
-            return stored["rows"], stored["prints"]
+            rows = np.zeros(len(earlier := stored["rows"]), UTTERANCE)
+            for name in earlier.dtype.names:  # format 1 has fewer
+                rows[name] = earlier[name]
+            return rows, stored["prints"]
     except FileNotFoundError:
         return np.zeros(0, UTTERANCE), np.zeros(0, PRINT)
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
@@ -51,7 +54,7 @@ def record_listed_sets(job: Job) -> None:
     if (path := DIVISION_RECORD(job.work, key=job.facts["division"])).exists():
         return
     listed = (
-        (rank(segment.id), 0, 0, False, 0, min(number, job.param("held_out_sets", int)))
+        (rank(segment.id), 0, 0, 0, 0, False, min(number, job.param("held_out_sets", int)), 0)
         for number, (name, stamp) in enumerate(stamps.items())
         if stamp and stamp.settings == train.settings and LISTING(job.work, name).is_file()
         for entry in jsonl.read(LISTING(job.work, name), Listed)
