@@ -5,9 +5,10 @@ import unicodedata
 from functools import cache
 from pathlib import Path
 
+from khumbu.errors import Unreadable
 from khumbu.text.espeak_repairs import FLAG, restore_contrasts, whole_phones
 from khumbu.text.languages import ENGLISH, Language
-from khumbu.text.marks import STRESS, PhraseTokenizer, Unreadable
+from khumbu.text.marks import STRESS, PhraseTokenizer
 
 _DICTIONARIES = {"nb": "no", "hyw": "hy"}  # where they are not named for the language
 _UNUSABLE = ("th", "my", "shn")  # these voices lose vowels and tones

@@ -19,6 +19,7 @@ _IN_ONE_LANGUAGE = {
     **{code: {"ɜ": "3"} for code in ("vi", "yue", "hak")},  # a tone
 }
 _NOT_IPA = re.compile(r"[-'!-/:-@\[-^`{-~]")
+_WITH_TONES, _DIGITS = ("vi", "yue", "hak", "chr"), re.compile("[0-9]")  # elsewhere a digit only names a variant
 # The letters that give a sound, those of them whose contrast espeak drops, that sound's phones, and what they lack.
 _LOST = {
     "ru": (("н+ь?", "ь", "[nɲ]", "ʲ"), ("л+ь?", "ь", "[ɭl]", "ʲ")),
@@ -34,6 +35,10 @@ def _replacements(code: str) -> dict[str, str]:
     return _IN_ONE_LANGUAGE.get(code, {}) | _IN_ANY_LANGUAGE
 
 
+def has_stray_digit(phone: str, codes: set[str]) -> bool:
+    return bool(_DIGITS.search(phone)) and codes.isdisjoint((*_WITH_TONES, "zh"))
+
+
 def whole_phones(word: str, code: str) -> list[str]:
     """`word` has `_` between its phones. A flag stays, as one item."""
     phones: list[str] = []
@@ -43,6 +48,7 @@ def whole_phones(word: str, code: str) -> list[str]:
             continue
         for written, meant in _replacements(code).items():
             part = part.replace(written, meant)
+        part = part if code in _WITH_TONES else _DIGITS.sub("", part)
         for phone in _NOT_IPA.sub("", part).split("_"):
             if not (sound := phone.lstrip("ˈˌ")):
                 continue

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from functools import cache
+from typing import Any
 
 from khumbu.errors import UserError
 from khumbu.text.languages import Language, language_named
@@ -12,6 +14,24 @@ _ENGLISH_WORD = re.compile(
 )
 _PASSAGE_LETTERS, _LEAST_LETTERS, _PASSAGES_KEPT = 120, 40, 100
 _LEAST_SHARE, _LEAST_PROBABILITY = 0.3, 0.9
+_SENTENCE_WORDS, _SENTENCE_PROBABILITY, _SENTENCE_DOUBT = 3, 0.5, 0.01
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def other_language_of(text: str, language: Language) -> str | None:
+    """The code of the language that one sentence is evidently in, if that is not the given one."""
+    if len(text.split()) < _SENTENCE_WORDS or (language.code == "en" and _ENGLISH_WORD.search(text)):
+        return None
+    ranking = dict(_identifier().rank(text.lower()))
+    code = next(iter(ranking))
+    is_evident = ranking[code] >= _SENTENCE_PROBABILITY and ranking.get(language.code, 1) < _SENTENCE_DOUBT
+    return str(code) if is_evident and code != "zxx" else None
 
 
 class EnglishCheck:
@@ -41,10 +61,7 @@ class EnglishCheck:
             self._end_passage()
         if not self._doubts or self._doubts < least_share * self._passages:
             return None
-        from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-        identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-        verdicts = {passage: identifier.classify(passage.lower()) for passage in self._doubtful}
+        verdicts = {passage: _identifier().classify(passage.lower()) for passage in self._doubtful}
         others = [
             (code, passage)
             for passage, (code, p) in verdicts.items()

@@ -2,7 +2,8 @@
 
 import textwrap
 
-from khumbu.text.marks import STRESS, PhraseTokenizer, Unreadable
+from khumbu.errors import Unreadable
+from khumbu.text.marks import STRESS, PhraseTokenizer
 
 _IPA = {"u": "ɯ", "I": "i\u0325", "U": "ɯ\u0325", "A": "a\u0325", "E": "e\u0325", "O": "o\u0325", "N": "ɴ", "cl": "ʔ"}
 _IPA |= {"g": "ɡ", "r": "ɾ", "f": "ɸ", "y": "j", "sh": "ɕ", "ch": "tɕ", "j": "dʑ", "hy": "ç", "ny": "ɲ"}

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 
+from khumbu.errors import Unreadable
 from khumbu.text.languages import CHINESE
-from khumbu.text.marks import PhraseTokenizer, Unreadable
+from khumbu.text.marks import PhraseTokenizer
 from khumbu.text.numbers import spell_numbers
-from khumbu.text.pinyin import halves_of, readings
+from khumbu.text.pinyin import SUFFIX_R, halves_of, readings
 from khumbu.text.scripts import compiled
 
 # In IPA, as pinyin's x, q and r would be other sounds in a table that espeak's phones share.
@@ -22,9 +23,11 @@ class MandarinTokenizer(PhraseTokenizer):
         self._english = english
 
     def words(self, phrase: str) -> list[list[str]]:
-        words = []
+        words: list[list[str]] = []
         for reading, is_read in readings(re.sub(r"\d+", _in_characters, phrase)):
-            if is_read:
+            if is_read and reading == SUFFIX_R and words:
+                words[-1].append(reading)
+            elif is_read:
                 *initial, final = halves_of(reading)
                 words.append([*(_INITIALS.get(each, each) for each in initial), final])
             elif unread := compiled(r"[\p{sc=Hani}\p{N}\p{Sc}%+=×÷°&@]").search(reading):

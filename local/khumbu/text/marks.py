@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 
-from khumbu.errors import UserError
 from khumbu.text.normalize import straighten_quotes
 
 WORD_SEPARATOR = "_"
@@ -12,10 +11,6 @@ _ALWAYS_MARKS = ';!?¡¿—–…"«»‹›(){}\\[\\]。，、；：！？（�
 # Marks, and the spaces around them, except between digits, where they belong to a number.
 _MARKS = re.compile(rf"(\s*(?:(?:[{_ALWAYS_MARKS}]|(?<!\d)[.,:]|[.,:](?!\d))\s*)+)")
 _DASH = re.compile(r"--+|(?<= )-(?= )")
-
-
-class Unreadable(UserError):
-    """The message says what cannot be read, and what to do."""
 
 
 class PhraseTokenizer(ABC):

@@ -10,6 +10,7 @@ from khumbu.text.abbreviations import spell_abbreviations
 from khumbu.text.gigaspeech import strip_tags
 from khumbu.text.languages import ENGLISH, Language
 from khumbu.text.numbers import spell_numbers
+from khumbu.text.tags import TAG
 
 _QUOTES = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc", "'") | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
@@ -17,7 +18,7 @@ _QUOTES = str.maketrans(
 # Zero-width joiners and non-joiners are spelling in Persian and Indic scripts, so they stay.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _LATIN_VARIANTS = re.compile("[\ufb00-\ufb06\uff10-\uff19\uff21-\uff3a\uff41-\uff5a]")
-_NOT_IN_A_WORD = re.compile(r"(?<=\w)'(?=\w)|(?<=\d)[.,](?=\d)|([^\w\s]|_)")
+_NOT_IN_A_WORD = re.compile(rf"(?i:{TAG.pattern})|(?<=\w)'(?=\w)|(?<=\d)[.,](?=\d)|([^\w\s]|_)")
 
 
 def clean_unicode(text: str) -> str:
@@ -33,7 +34,7 @@ def straighten_quotes(text: str) -> str:
 
 
 def strip_punctuation(text: str) -> str:
-    """Marks become spaces, but for an apostrophe inside a word and a separator inside a number."""
+    """Marks become spaces, but for an apostrophe inside a word, a separator inside a number, and those of a tag."""
 
     def replacement(match: re.Match[str]) -> str:
         mark = match[1]

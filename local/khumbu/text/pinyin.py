@@ -6,8 +6,9 @@ from functools import cache
 
 from khumbu.text.marks import WORD_SEPARATOR
 from khumbu.text.normalize import straighten_quotes
+from khumbu.text.particles import particle_readings
 
-SYLLABLE_SEPARATOR = "-"
+SYLLABLE_SEPARATOR, SUFFIX_R = "-", "r5"
 _UNREAD = "\0"  # marks what pypinyin has no reading for
 _PIECE = re.compile(r"([^\W_]+)|(\S)|\s")
 
@@ -23,7 +24,9 @@ class PinyinTokenizer:
         between: list[str] = []  # the marks and spaces since the last syllable
         for reading, is_read in readings(straighten_quotes(text)):
             for word, mark in [(reading, "")] if is_read else _PIECE.findall(reading):
-                if word:
+                if is_read and word == SUFFIX_R and not between:
+                    tokens.append(word)
+                elif word:
                     tokens += self._parting(between) if tokens or (self._keep_punctuation and between) else ()
                     tokens += halves_of(word) if is_read and self._in_halves else [word]
                     between = []
@@ -38,7 +41,7 @@ class PinyinTokenizer:
 
 
 @cache
-def _simplified() -> Callable[[str], str]:
+def _converter() -> Callable[[str], str]:
     from opencc import OpenCC
 
     convert: Callable[[str], str] = OpenCC("t2s").convert
@@ -48,7 +51,11 @@ def _simplified() -> Callable[[str], str]:
 def is_traditional(text: str) -> bool:
     """pypinyin knows its words only in simplified characters, and would read 銀行 as yin2 xing2."""
     rare = "".join(each for each in set(text) if not each.encode("gb2312", "ignore"))
-    return bool(rare) and _simplified()(rare) != rare
+    return bool(rare) and _converter()(rare) != rare
+
+
+def simplified(text: str) -> str:
+    return _converter()(text) if is_traditional(text) else text
 
 
 def readings(text: str) -> Iterator[tuple[str, bool]]:
@@ -56,13 +63,15 @@ def readings(text: str) -> Iterator[tuple[str, bool]]:
     from pypinyin import Style, lazy_pinyin
 
     text = " ".join(text.replace(_UNREAD, " ").split())
-    for reading in lazy_pinyin(
-        _simplified()(text) if is_traditional(text) else text,
-        Style.TONE3,
-        lambda rest: _UNREAD + rest,
-        neutral_tone_with_five=True,
-    ):
-        yield reading.removeprefix(_UNREAD), not reading.startswith(_UNREAD)
+    text = simplified(text)
+    particles, place = particle_readings(text), 0
+    for reading in lazy_pinyin(text, Style.TONE3, lambda rest: _UNREAD + rest, neutral_tone_with_five=True):
+        if reading.startswith(_UNREAD):
+            yield reading.removeprefix(_UNREAD), False
+            place += len(reading) - 1
+        else:
+            yield particles.get(place, reading), True
+            place += 1
 
 
 def halves_of(reading: str) -> list[str]:

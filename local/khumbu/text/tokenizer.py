@@ -4,15 +4,16 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from khumbu.errors import Incomplete, Unreadable
 from khumbu.text.casing import lower
 from khumbu.text.espeak import EspeakTokenizer, espeak_reads
 from khumbu.text.japanese import JapaneseTokenizer
 from khumbu.text.languages import CHINESE, ENGLISH, Language, language_named, spoken_language
 from khumbu.text.mandarin import MandarinTokenizer
-from khumbu.text.marks import Unreadable
 from khumbu.text.numbers import spell_for_phonemes
 from khumbu.text.pinyin import PinyinTokenizer
 from khumbu.text.scripts import compiled, foreign_words
+from khumbu.text.tags import TAG, without_sounds
 
 _IN_HALVES = {"espeak": None, "pypinyin": False, "pypinyin_initials_finals": True}
 
@@ -44,6 +45,8 @@ class Tokenizer:
             raise Unreadable(
                 f"no back end reads {spoken.name}; leave out the phonemes (--token-types) or the text (--exclude-ids)"
             )
+        if tag := TAG.search(text := without_sounds(text)):
+            raise Incomplete(f"{tag[0][:40]} stands for words that the text lacks, so it has no phonemes")
         # A Greek letter by itself is a symbol, which has a name in other languages.
         if foreign := [word for word in foreign_words(text, spoken) if not compiled(r"\p{sc=Grek}").fullmatch(word)]:
             raise Unreadable(

@@ -12,10 +12,12 @@ if TYPE_CHECKING:
 
 _has_digit = re.compile(r"\d").search
 _has_roman_numeral = re.compile(r"\b[IVX]+(?:e|er|ème|ᵉ)?\b").search
+may_say_a_roman_numeral = re.compile(r"\b(?:[IVXLivxl]{2,}|[VX])\b|(?i:war) [Ii]\b|[A-Z][a-z]+ I\b").search
 
 
-def _reader_for(text: str, language: Language) -> "Reader | None":
-    return reader_of(language) if _has_digit(text) or (language.code != "en" and _has_roman_numeral(text)) else None
+def _reader_for(text: str, language: Language, for_phonemes: bool = False) -> "Reader | None":
+    has_roman = (language.code != "en" and _has_roman_numeral(text)) or (for_phonemes and may_say_a_roman_numeral(text))
+    return reader_of(language) if has_roman or _has_digit(text) else None
 
 
 def spell_numbers(text: str, language: Language) -> str:
@@ -24,7 +26,7 @@ def spell_numbers(text: str, language: Language) -> str:
 
 def spell_for_phonemes(text: str, language: Language) -> str:
     """Only what the back ends would not say as a person does."""
-    return reader.spell(text, for_phonemes=True) if (reader := _reader_for(text, language)) else text
+    return reader.spell(text, for_phonemes=True) if (reader := _reader_for(text, language, True)) else text
 
 
 def unspelt_tokens(text: str) -> list[str]:

@@ -14,11 +14,6 @@ ROMAN = r"(?P<roman>(?=[IVX])X{0,2}(?:IX|IV|V?I{0,3}))"  # as far as centuries g
 _MONTH = "(?P<month>0?[1-9]|1[0-2])"
 
 
-def roman(match: Match) -> int:
-    values = [{"I": 1, "V": 5, "X": 10}[letter] for letter in match["roman"]]
-    return sum(-value if value < after else value for value, after in zip(values, [*values[1:], 0], strict=True))
-
-
 class CalendarReader(Reader, ABC):
     TIME_UNITS: ClassVar[tuple[Noun, Noun, Noun]]  # hours, minutes and seconds
     AFTER_A_TIME: ClassVar[str] = "(?!)"  # a word for the hours, which the reading replaces

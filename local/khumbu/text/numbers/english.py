@@ -8,6 +8,7 @@ from typing import ClassVar
 from khumbu.text.languages import ENGLISH, Language
 from khumbu.text.numbers.calendar import DAY, HOUR, MINUTE, YEAR, CalendarReader
 from khumbu.text.numbers.reader import SPACE, Amount, Currency, Match, Noun, Rule, is_followed_by, words_before
+from khumbu.text.numbers.roman import NUMERAL, roman
 from khumbu.text.scripts import either
 
 _CENT = Noun("cent|cents")
@@ -17,6 +18,10 @@ _SHORT_SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion
 _PERIODS = {"hr": "hour", "wk": "week", "mo": "month", "yr": "year"}
 _PERIODS |= {word: word for word in ("day", "night", *_PERIODS.values())}
 _BEFORE_A_DAY = re.compile("on|until|till|dated|(?:mon|tues|wednes|thurs|fri|satur|sun)day,?")
+_RULERS = """alexander alfonso alphonso amenhotep benedict boniface catherine charles christian clement constantine
+    darius edward elizabeth ferdinand francis frederick george gregory gustav gustavus henri henry innocent ivan james
+    john julius leo leopold louis ludwig mary napoleon nicholas otto paul peter philip pius rameses ramses richard
+    robert sixtus thutmose urban wilhelm william""".split()
 _MONTH_FIRST = ("us", "ca", "ph")
 
 
@@ -73,6 +78,15 @@ class English(CalendarReader):
         """espeak reads the rest well."""
         yield from self.money_rules()
         yield rf"(?=\.){self.amount_pattern}(?P<unit>%)?", lambda m: self._measure(m) if m["unit"] else self._plain(m)
+        yield rf"(?i:(?<=\bworld{SPACE}war{SPACE}){NUMERAL})", lambda match: self.cardinal(roman(match))
+        # A lone I after a name is more often the pronoun.
+        ruler = rf"(?i:(?<=\b(?:{either(_RULERS)}){SPACE})(?!I(?:{SPACE}\w|'[^s])){NUMERAL})"
+        yield ruler, lambda match: f"the {self.ordinal(Amount(str(roman(match))))}"
+        yield f"(?i:{NUMERAL})", self._numeral
+
+    def roman_numeral(self, match: Match) -> str:
+        is_a_drip = match[0].upper() == "IV" and words_before(match)[0] in ("an", "the", "his", "her", "my")
+        return "eye vee" if is_a_drip else self.cardinal(roman(match))
 
     def numeric_date_rules(self) -> Iterator[Rule]:
         yield rf"(?P<first>[0-3]?[0-9])(?P<by>[-/.])(?P<second>[0-3]?[0-9])(?P=by){YEAR}", self._either_order

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from khumbu.text.numbers.calendar import DAY, HOUR, CalendarReader
 from khumbu.text.numbers.reader import SPACE, Amount, Currency, Match, Noun, Rule, is_followed_by, nouns, words_before
-from khumbu.text.numbers.spellout import Unspellable
+from khumbu.text.numbers.spellout import Ambiguous, Unspellable
 
 F = "feminine"
 _DECLINED = ("ein", "mein", "dein", "sein", "ihr", "unser", "kein", "jed", "dies")
@@ -82,6 +82,12 @@ class German(CalendarReader):
         could_be_count = is_followed_by(match, rf"{SPACE}\p{{Lu}}") or amount.whole < "1800"
         is_year = len(amount.whole) == 4 and amount.whole.startswith("1") and (is_dated or not could_be_count)
         return self.year(amount.whole) if is_year else super().plain(amount, match)
+
+    def gender_before(self, word: str, amount: Amount, match: Match) -> str:
+        """Before a noun, 1 is an article, with the noun's gender and case."""
+        if amount.value == 1 and word[0].isupper() and not word.isupper():
+            raise Ambiguous
+        return ""
 
     def clock(self, hour: int, minute: int, unit: str) -> str:
         return self.join(self.counted(hour, self.TIME_UNITS[0]), self.cardinal(minute) if minute else "")

@@ -10,9 +10,11 @@ from typing import ClassVar, NamedTuple
 
 import regex
 
+from khumbu.errors import Unreadable
 from khumbu.text.casing import upper
 from khumbu.text.languages import Language
-from khumbu.text.numbers.spellout import Spellout, Unspellable
+from khumbu.text.numbers.roman import ALSO_WORDS, LABELS, NUMERAL, roman
+from khumbu.text.numbers.spellout import Ambiguous, Spellout, Unspellable
 from khumbu.text.scripts import UNSPACED, compiled, either, is_written_in
 
 Match = regex.Match[str]
@@ -101,7 +103,7 @@ class Reader:
         is_upper = compiled(_ALWAYS_IN_CAPITALS).sub("", text).isupper()
         spelt: dict[int, tuple[int, str]] = {}
         for pattern, read in self._compiled_rules[for_phonemes]:
-            masked = _masked(masked, pattern, read, spelt)
+            masked = _masked(masked, pattern, read, spelt, for_phonemes)
         if not spelt or not is_written_in(masked, self.language):
             return text
         pieces: list[str] = []
@@ -130,7 +132,20 @@ class Reader:
         yield f"{_MINUS}{self.amount_pattern}", self._plain
 
     def rules_for_phonemes(self) -> Iterator[Rule]:
-        return self.rules()
+        yield from self.rules()
+        yield f"(?i:{NUMERAL})", self._numeral
+
+    def _numeral(self, match: Match) -> str | None:
+        is_labelled = words_before(match)[0].rstrip(".") in LABELS and (match[0].isupper() or len(match[0]) > 1)
+        if is_labelled and not (match[0] == "I" and match.string.isupper()):
+            return self.cardinal(roman(match))
+        return None if match[0].lower() in ALSO_WORDS else self.roman_numeral(match)
+
+    def roman_numeral(self, match: Match) -> str | None:
+        """One that follows no label. In most languages it is an ordinal, whose form depends on the sentence."""
+        if match[0].islower():
+            return None
+        raise Ambiguous
 
     def own_rules(self) -> Iterator[Rule]:
         """Without a language's grammar: a dot in mid-sentence makes an ordinal, and an ending may change the stem."""
@@ -273,8 +288,16 @@ class Reader:
 
     def plain(self, amount: Amount, match: Match) -> str:
         """A number with no sign of what it counts, other than the words around it."""
-        following = compiled(rf"{SPACE}(\p{{L}}+)").match(match.string, match.end())
-        return self.number(amount, self._genders.get(following[1].lower(), "") if following else "")
+        if not (following := compiled(rf"{SPACE}(\p{{L}}+)").match(match.string, match.end())):
+            return self.number(amount)
+        gender = self._genders.get(following[1].lower(), "")
+        if not gender and not (amount.fraction or amount.scale or amount.is_code):
+            gender = self.gender_before(following[1], amount, match)
+        return self.number(amount, gender)
+
+    def gender_before(self, word: str, amount: Amount, match: Match) -> str:
+        """The gender that a whole number takes from the next word, or none if it does not count that."""
+        return ""
 
     @cached_property
     def _genders(self) -> dict[str, str]:
@@ -305,7 +328,11 @@ def _ascii_digit(match: Match) -> str:
 
 
 def _masked(
-    text: str, pattern: regex.Pattern[str], read: Callable[[Match], str | None], spelt: dict[int, tuple[int, str]]
+    text: str,
+    pattern: regex.Pattern[str],
+    read: Callable[[Match], str | None],
+    spelt: dict[int, tuple[int, str]],
+    for_phonemes: bool,
 ) -> str:
     """Hides what the rule reads or refuses from later rules, and notes the words by where they start."""
 
@@ -313,7 +340,10 @@ def _masked(
         try:
             if (words := read(match)) is None:
                 return match[0]
-        except Unspellable:
+        except Unspellable as why:
+            if for_phonemes and isinstance(why, Ambiguous):
+                phrase = " ".join([match[0], *text[match.end() :].split()[:1]])
+                raise Unreadable(f"the number in {phrase[:40]!r} can be read in several ways; write it out") from None
             return _REFUSED * len(match[0])
         spelt[match.start()] = match.end(), words
         return _SPELT * len(match[0])

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from khumbu.text.languages import Language
-from khumbu.text.numbers.calendar import DAY, HOUR, MINUTE, ROMAN, CalendarReader, roman
+from khumbu.text.numbers.calendar import DAY, HOUR, MINUTE, ROMAN, CalendarReader
+from khumbu.text.numbers.genders import GENDERS
 from khumbu.text.numbers.reader import (
     SPACE,
     Amount,
@@ -18,6 +19,7 @@ from khumbu.text.numbers.reader import (
     refuse,
     words_before,
 )
+from khumbu.text.numbers.roman import roman
 from khumbu.text.numbers.spellout import Unspellable
 from khumbu.text.scripts import either
 
@@ -49,6 +51,12 @@ class Romance(CalendarReader):
 
     def cardinal(self, number: int, gender: str = "") -> str:
         return self.library.words(number, f"cardinal-{gender}" if gender else "numbering")
+
+    def gender_before(self, word: str, amount: Amount, match: Match) -> str:
+        may_be_a_year = 1000 <= amount.value < 2100 and not amount.is_grouped
+        if may_be_a_year or len({self.number(amount, gender) for gender in ("", "masculine", F)}) == 1:
+            return ""
+        return GENDERS[self.language.code].of(word.lower(), words_before(match)[0], amount.value != 1)
 
     def ordinal(self, number: int, rules: str = "masculine") -> str:
         if not 0 < number <= self.LARGEST_ORDINAL:
@@ -121,6 +129,9 @@ class French(Romance):
     def ordinal(self, number: int, rules: str = "masculine") -> str:
         words = _in_the_usual_spelling(super().ordinal(number, rules))
         return re.sub("(cents?|mille) et ", r"\1 ", words).replace("quatre-vingt-et ", "quatre-vingt-")
+
+    def roman_numeral(self, match: Match) -> str:
+        return self.cardinal(roman(match))
 
     def cents(self, number: int, cent: Noun) -> str:
         return self.cardinal(number) if number >= 10 else self.counted(number, cent)
@@ -223,6 +234,9 @@ class Italian(Romance):
         yield f"1{SPACE}(?i:ora)", lambda match: "un'ora"
         yield rf"{ROMAN}(?={SPACE}(?i:secolo))", lambda match: self.ordinal(roman(match))
         yield from super().own_rules()
+
+    def roman_numeral(self, match: Match) -> None:
+        """espeak reads it as an ordinal, as people do."""
 
     def _ordinal(self, match: Match) -> str:
         """Without an article or a month, 25° may be degrees."""

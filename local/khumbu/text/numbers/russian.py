@@ -4,11 +4,11 @@ import itertools
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from num2words import num2words
 
-from khumbu.text.numbers.calendar import DAY, ROMAN, CalendarReader, roman
+from khumbu.text.numbers.calendar import DAY, ROMAN, CalendarReader
 from khumbu.text.numbers.reader import (
     DOT,
     SPACE,
@@ -18,12 +18,12 @@ from khumbu.text.numbers.reader import (
     Noun,
     Rule,
     is_followed_by,
-    nouns,
     refuse,
     words_before,
 )
-from khumbu.text.numbers.spellout import Unspellable
-from khumbu.text.scripts import either
+from khumbu.text.numbers.roman import roman
+from khumbu.text.numbers.spellout import Ambiguous, Unspellable
+from khumbu.text.scripts import compiled, either
 
 F = "feminine"
 _CENT, _KOPEK = Noun("цент|цента|центов"), Noun("копейка|копейки|копеек", F)
@@ -50,6 +50,9 @@ _MEASURES = Noun("процент|процента|процентов"), Noun("г
 _YEARS_CASES = {"годы": "n", "годов": "g", "годах": "p", "гг": "p"}
 _CENTURY_CASES = {"век": "n", "века": "g", "веку": "d", "веком": "i", "веке": "p"}
 _YEAR_CASES = {"год": "n", "года": "g", "году": "p", "годом": "i"}
+# By pymorphy's names.
+_CASES = {"gent": "g", "gen2": "g", "datv": "d", "accs": "a", "ablt": "i", "loct": "p", "loc2": "p"}
+_GENDERS = {"femn": F, "neut": "neuter"}
 _TAKE_THE_GENITIVE = frozenset("до от из около более менее больше меньше без для после свыше кроме".split())
 
 
@@ -72,7 +75,6 @@ class Russian(CalendarReader):
     }
     POINTS: ClassVar = {",": "", ".": ""}  # neither is spoken
     TIME_UNITS = Noun("час|часа|часов"), Noun("минута|минуты|минут", F), Noun("секунда|секунды|секунд", F)
-    COUNTED = nouns("", "минута минуты секунда секунды неделя недели")
 
     def own_rules(self) -> Iterator[Rule]:
         yield from ((rf"{pattern}(?:{SPACE}?(?P<word>года|г{DOT}))?", read) for pattern, read in super().own_rules())
@@ -113,9 +115,17 @@ class Russian(CalendarReader):
         return forms[1] if amount.fraction and not amount.scale and forms[1:] else super().form(noun, amount)
 
     def plain(self, amount: Amount, match: Match) -> str:
-        words = super().plain(amount, match)
-        is_accusative = is_followed_by(match, rf"{SPACE}(?:минуту|секунду|неделю|тысячу)\b")
-        return re.sub("один$", "одну", words) if is_accusative else words
+        noun = None if amount.fraction or amount.scale or amount.is_code else _noun_after(match)
+        if noun is None or len(amount.whole) > 15:
+            return self.number(amount)
+        number, case = int(amount.whole), _CASES.get(noun.case, "n")
+        ends_in_one = self.library.plural(number) == "one"
+        if case in "dip" and (noun.number == "sing") != ends_in_one:  # в 5 классе, which is an ordinal
+            raise Ambiguous
+        if case == "n" or (case in "ga" and not ends_in_one):  # a genitive is the number's doing, or a preposition's
+            return self.cardinal(number, _GENDERS.get(noun.gender, ""))
+        form = {"gender": _GENDERS.get(noun.gender, "m")[0], "animate": noun.animacy == "anim"}
+        return str(num2words(number, lang="ru", case=case, **form))
 
     def signed(self, match: Match, words: str) -> str:
         amount, (before,) = self.amount(match), words_before(match)
@@ -175,6 +185,27 @@ class Russian(CalendarReader):
         return self.ordinal(number, case, "p" if is_decade else gender)
 
 
+@cache
+def _morphology() -> Any:
+    from pymorphy3 import MorphAnalyzer
+
+    return MorphAnalyzer()
+
+
+def _noun_after(match: Match) -> Any:
+    """The tag of the noun that follows a number, maybe behind adjectives."""
+    phrase = compiled(rf"(?:{SPACE}(\p{{sc=Cyrl}}{{3,}})){{1,3}}").match(match.string, match.end())
+    for word in phrase.captures(1) if phrase else ():
+        tags = [each.tag for each in _morphology().parse(word)]
+        if tags[0].POS == "NOUN":
+            # After most numbers the noun has a genitive, which may look like another case.
+            plain = (tag for tag in tags if tag.POS == "NOUN" and tag.case == "gent" and not match[0].endswith("1"))
+            return next(plain, tags[0])
+        if tags[0].POS not in ("ADJF", "PRTF"):
+            break
+    return None
+
+
 def _genitive(number: int) -> str:
     return str(num2words(number, lang="ru", case="g"))
 
@@ -182,4 +213,9 @@ def _genitive(number: int) -> str:
 @cache
 def _genitive_numerals() -> dict[str, str]:
     numbers = (*range(20), *range(20, 100, 10), *range(100, 1000, 100))
-    return {num2words(number, lang="ru"): _genitive(number) for number in numbers} | {"одна": "одной", "две": "двух"}
+    return {num2words(number, lang="ru"): _genitive(number) for number in numbers} | {
+        "одна": "одной",
+        "одно": "одного",
+        "одну": "одной",
+        "две": "двух",
+    }

@@ -26,6 +26,10 @@ class Unspellable(Exception):
     """The number is to stay as it is written."""
 
 
+class Ambiguous(Unspellable):
+    """Its reading depends on grammar that the text does not show, so no back end can know it either."""
+
+
 def has_numbers(language: Language) -> bool:
     return language.code in IN_ICU or language.code in IN_NUM2WORDS
 
