@@ -19,7 +19,7 @@ from khumbu.settings import values as v
 from khumbu.steps import files
 from khumbu.steps.corpus import released
 from khumbu.steps.corpus.plan import ManifestsPlan
-from khumbu.steps.corpus.reader import corpus_of
+from khumbu.steps.corpus.reader import USUAL_SHARED_SECONDS, corpus_of
 from khumbu.steps.longform import plan as longform
 from khumbu.steps.text.profile import default_language
 
@@ -37,7 +37,9 @@ class Manifests(Stage):
     dev_fraction: float = option(0.05, "of a corpus that names no sets, the share that becomes dev", v.number(0, 0.9))
     test_fraction: float = option(0.05, "the same for test, where a TTS recipe makes one", v.number(0, 0.9))
     max_shared_seconds: float = option(
-        1.0, "a training utterance of your own audio is dropped if it holds more of dev or test", v.number(0, 1e6)
+        USUAL_SHARED_SECONDS,
+        "a training utterance of your own audio is dropped if it holds more of dev or test",
+        v.number(0, 1e6),
     )
     tier: str = option("premium", "WenetSpeech4TTS's lowest quality to take", v.Choice("premium", "standard", "basic"))
     text_encoding: str | None = option(None, "the encoding of files that are not Unicode", v.encoding)
@@ -58,7 +60,7 @@ class Manifests(Stage):
     transcript_times: bool | None = option(None, "whether transcripts' lines start with times")
     sets_by_name: bool | None = option(None, "whether a folder or table such as my_test is a set")
     allow_commands: bool = option(False, "run the commands in a Kaldi wav.scp")
-    also_takes = ("corpus_dir",)
+    also_takes = ("corpus_dir", "fbank_dir", "language")
 
     aligner: str | None = option(
         None, "longform: a CTC model to find text with, or none; by default the language's", model_source
@@ -74,6 +76,25 @@ class Manifests(Stage):
     def _is_longform(self) -> bool:
         return corpus_of(self.run).is_unsegmented
 
+    def idle_options(self) -> dict[str, str]:
+        corpus, names = corpus_of(self.run), list(self.options())
+        quotas = len(division.quotas) if (division := corpus.division()) else 0
+        idle = dict.fromkeys(
+            ("dev_fraction", "test_fraction")[quotas:], "this corpus's sets are not made by that share"
+        )
+        if corpus.may_hold_copies:  # there, 0 lets a corpus begin to name its sets
+            idle = {name: why for name, why in idle.items() if getattr(self, name) or name == "test_fraction"}
+        else:
+            of_tables = names[names.index("corpus_format") : names.index("aligner")]
+            idle |= dict.fromkeys((*of_tables, "max_shared_seconds"), "it is for a corpus of your own")
+        idle |= (
+            {} if self._is_longform else dict.fromkeys(names[names.index("aligner") :], "it is for --recipe longform")
+        )
+        return idle | ({} if "tier" in corpus.reading_settings() else {"tier": "it is for --recipe wenetspeech4tts"})
+
+    def makeup_of_sets(self) -> dict[str, str]:
+        return ManifestsPlan(self).makeup_of_sets()
+
     def prepare(self) -> list[str]:
         if self._is_longform:
             default_language(self.settings)
@@ -81,7 +102,16 @@ class Manifests(Stage):
         return []
 
     def packages(self) -> tuple[str, ...]:
-        return ("soundfile", "soxr", "numpy", "scipy", "numba", "xxhash", "chardet", *longform.PACKAGES * self._is_longform)
+        return (
+            "soundfile",
+            "soxr",
+            "numpy",
+            "scipy",
+            "numba",
+            "xxhash",
+            "chardet",
+            *longform.PACKAGES * self._is_longform,
+        )
 
     def steps(self) -> Iterator[Step]:
         plan = ManifestsPlan(self)
@@ -124,6 +154,8 @@ class Manifests(Stage):
             why = "these results are khumbu 0.1.0's, which knew audio by its size and time"
         elif not is_chosen and plan.files_were_only_moved():
             why = "files of the corpus were moved, replaced or written to"
+        elif not is_chosen and plan.is_only_older():
+            why = "an earlier release did not look for stretches that the sets share"
         else:
             return None
         # Sets that are listed together are upgraded together.

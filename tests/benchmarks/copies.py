@@ -1,6 +1,8 @@
 """How many altered copies of real speech are found, and how many different clips are taken for copies."""
 
 import io
+import subprocess
+import time
 
 import numpy as np
 import soundfile
@@ -9,6 +11,7 @@ from scipy.signal import fftconvolve
 
 from khumbu.audio.fingerprint import listen
 from khumbu.corpora.sets import copies
+from khumbu.corpora.sets.stretches import Index, write_index
 
 RATE = 16000
 _CHANCE = np.random.default_rng(0)
@@ -29,6 +32,12 @@ def _reverberant(samples):
     return fftconvolve(samples, np.r_[1, _CHANCE.normal(0, 0.03, 4000) * np.exp(-np.arange(4000) / 700)]) / 2
 
 
+def _by_sox(samples):
+    raw = "-t", "f32", "-r", str(RATE), "-c", "1", "-"
+    data = (samples / 2).astype(np.float32).tobytes()
+    return np.frombuffer(subprocess.check_output(["sox", *raw, *raw, "reverb", "60"], input=data), np.float32)
+
+
 ALTERATIONS = {
     "MP3, delayed": lambda x: np.pad(_coded(x, format="MP3", compression_level=0.9), (1105, 0)),
     "Opus": lambda x: _coded(x, format="OGG", subtype="OPUS", compression_level=0.96),
@@ -38,30 +47,70 @@ ALTERATIONS = {
     "speed 1.1": lambda x: soxr.resample(x, 1.1, 1),
     "noise at 15 dB": lambda x: x + _CHANCE.normal(0, x.std() / 10**0.75, len(x)),
     "reverberation": _reverberant,
+    "sox's reverb 60": _by_sox,
 }
 
 
 def finding_copies(inputs):
     """Gives whether no two different clips were taken for copies."""
-    scratch = inputs.fresh("copies") / "clip.wav"
+    folder = inputs.fresh("copies")
     whole = [soundfile.read(path)[0] for path in sorted(inputs.corpora.glob("LibriSpeech/*/*/*/*.flac"))]
+    others = [samples[RATE:] for samples in map(_at_rate, sorted(inputs.corpora.glob("LJSpeech-1.1/wavs/*.wav")))]
 
-    def prints(clips):
-        rows = []
+    def heard(clips):
+        prints, sketches = [], []
         for samples in clips:
-            soundfile.write(scratch, samples, RATE, subtype="FLOAT")
-            rows.append(copies.as_row(listen(str(scratch), []).whole))
-        return np.frombuffer(b"".join(rows), copies.PRINT)
+            soundfile.write(folder / "clip.wav", samples, RATE, subtype="FLOAT")
+            found, sketch = listen(str(folder / "clip.wav"), [])
+            prints.append(copies.as_row(found.whole))
+            sketches.append(sketch)
+        return np.frombuffer(b"".join(prints), copies.PRINT), sketches
+
+    def within_other_speech(samples, number):
+        return np.r_[others[number % len(others)][:RATE], samples, others[(number + 1) % len(others)][:RATE]]
+
+    def start(seconds):
+        return [each[RATE // 2 : round((0.5 + seconds) * RATE)] for each in whole]
 
     mistaken = 0
     print(f"| {len(whole)} clips | {' | '.join(ALTERATIONS)} | Mistaken |\n|-{'|-' * len(ALTERATIONS)}|-|")
-    for name, clips in (("whole", whole), ("1 s of each", [each[RATE // 2 : 3 * RATE // 2] for each in whole])):
-        originals, cells, wrong = prints(clips), [], 0
+    rows = [("whole", whole, False), ("1 s of each", start(1), False)]
+    for name, clips, is_inside in (*rows, *((f"{n} s, inside other speech", start(n), True) for n in (1.2, 2))):
+        (originals, sketches), cells, wrong = heard(whole if is_inside else clips), [], 0
+        index = _index(folder, sketches)
         for alter in ALTERATIONS.values():
-            both = np.concatenate([originals, prints(map(alter, clips))])
-            first, second = copies.classes(len(both), copies.alike(both)).reshape(2, -1)
-            cells.append(f"{(first == second).mean():.0%}")
-            wrong += len(first) - len(set(first))
-        print(f"| {name} | {' | '.join(cells)} | {wrong} |")
+            altered = list(map(alter, clips))
+            prints, sketches = heard(map(within_other_speech, altered, range(len(clips))) if is_inside else altered)
+            first, second = copies.classes(2 * len(clips), copies.alike(np.r_[originals, prints])).reshape(2, -1)
+            is_found, wrong = first == second, wrong + len(first) - len(set(first))
+            for number, matches in enumerate(list(index.search(sketch)) for sketch in sketches):
+                seconds = sum(each.end - each.start for each in matches if each.recording == number)
+                is_found[number] |= seconds > (1 if is_inside else min(1, len(altered[number]) / RATE / 2))
+                wrong += any(each.recording != number for each in matches)
+            cells.append(f"{is_found.mean():.0%}")
+        print(f"| {name} | {' | '.join(cells)} | {wrong} |", flush=True)
         mistaken += wrong
-    return not mistaken
+    return not mistaken + _mistaken_among_takes(inputs, folder)
+
+
+def _at_rate(path):
+    return soxr.resample(*soundfile.read(path), RATE)
+
+
+def _index(folder, sketches):
+    write_index(folder, [(sketch, [(0, 1e6)]) for sketch in sketches])
+    return Index(folder)
+
+
+def _mistaken_among_takes(inputs, folder):
+    """speechocean762's speakers read many of the same prompts. Each clip is searched for in all of them."""
+    started = time.process_time()
+    sketches = [listen(str(path), [])[1] for path in sorted(inputs.corpora.glob("speechocean762/**/*.opus"))]
+    seconds, reading = sum(len(each.signs) for each in sketches) * 64 / 4000, time.process_time() - started
+    index, started = _index(folder, sketches), time.process_time()
+    wrong = sum(each.recording != number for number, own in enumerate(sketches) for each in index.search(own))
+    print(
+        f"{len(sketches):,} clips, {seconds / 3600:.1f} h: {wrong} mistaken. Decoding and sketching run at "
+        f"{seconds / reading:,.0f}x, and searching at {seconds / (time.process_time() - started):,.0f}x."
+    )
+    return wrong

@@ -1,6 +1,7 @@
 """--recipe combined."""
 
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from support import corpora
 from support.corpora import DEV, TRAIN
 from support.driving import Recipe, assert_same_arrays
+from support.long_recordings import at_16k, joined
 from support.students import TINY
 
 VQ = "vq_fbank_layer2_cb2"
@@ -51,6 +53,8 @@ def test_a_student_trains_on_two_parts_whose_results_stay_in_place(
 
     output = both.run("--stage", "10", "--stop-stage", "11", "--label-sets", "codec", "--num-epochs", "1", *TINY)
     assert "repeated by --weights: 9" in output and any(both.work.glob("exp/asr/*distilled*/last.pt"))
+    rows = Counter((both.work / "data/hubert/train.tsv").read_text().splitlines()[1:])
+    assert Counter(("/b/" in f"/{row}", times) for row, times in rows.items()) == {(False, 1): 20, (True, 2): 3}
     assert both.script("validate.py").returncode == 0
 
     assert "are for other --parts" in both.fail("--parts", f"{other.work} {finished_once.work}")
@@ -79,3 +83,22 @@ def test_unlike_parts_are_refused_or_recomputed(finished_once, other, tmp_path):
         (both.work, "itself"),
     ):
         assert message in Recipe(tmp_path / "third", "--recipe", "combined", "--parts", parts).fail()
+
+
+def test_a_chapter_loses_the_segments_that_another_part_tests_on(real_corpora, tmp_path):
+    paths = sorted(real_corpora.glob("LibriSpeech/test-clean/*/*/*.flac"))[:9]
+    chapter, spans = joined(list(map(at_16k, paths[:8])), pause=1)
+    corpora.write_audio(tmp_path / "book/corpus/chapter.mp3", chapter)
+    for name, path in (("test/a", paths[2]), ("test/b", paths[5]), ("train/c", paths[8])):
+        corpora.write_audio(tmp_path / f"clips/corpus/{name}.flac", at_16k(path))
+    parts = [corpora.custom_recipe(tmp_path / name / "corpus") for name in ("clips", "book")]
+    parts[0].run("--stop-stage", "3")
+    parts[1].run("--stop-stage", "3", "--recipe", "longform", "--transcriber", "none", "--max-segment", "8")
+    both = Recipe(tmp_path / "both", "--recipe", "combined", "--parts", " ".join(str(each.work) for each in parts))
+    assert "share a stretch of audio with a dev or test set" in both.run("--stop-stage", "3")
+
+    def is_clear(cut):
+        return all(min(cut.end, end) - max(cut.start, start) < 1 for start, end in (spans[2], spans[5]))
+
+    kept = [cut.id.partition("-")[2] for cut in both.cuts("cuts", "book_work-train")]
+    assert kept == [cut.id for cut in parts[1].cuts("cuts", "train") if is_clear(cut)] != []

@@ -2,11 +2,10 @@ import json
 import random
 
 import lhotse
-import numpy as np
 import pytest
 from lhotse.cut.set import deserialize_cut
 
-from khumbu.cuts.table import CutTable
+from khumbu.cuts.table import Context, CutTable
 from khumbu.manifests import Cut, Supervision, mono_recording, resampled
 from khumbu.storage import jsonl
 
@@ -38,10 +37,22 @@ def random_cuts(count):
 
 @pytest.mark.parametrize("factor", [0.9, 1.1])
 def test_speed_copies_equal_lhotses(factor):
-    for number, (recording, supervision) in enumerate(random_cuts(500)):
-        context = np.array([[0.37, 1.1]]) if number % 2 else None
-        cut, ours = (cut_around(supervision, recording, speed, context) for speed in (1, factor))
+    for recording, supervision in random_cuts(500):
+        cut, ours = (cut_around(supervision, recording, speed) for speed in (1, factor))
         assert in_lhotse(ours).to_dict() == in_lhotse(cut).perturb_speed(factor).to_dict()
+
+
+@pytest.mark.parametrize("factor", [1, 0.9, 1.1])
+@pytest.mark.parametrize(("direction", "share"), [("left", 1.0), ("center", 0.5), ("right", 0.0)])
+def test_context_is_added_after_the_speed_changes_as_icefall_adds_it(factor, direction, share):
+    for recording, supervision in random_cuts(200):
+        whole = in_lhotse(cut_around(supervision, recording)).recording.to_cut()
+        whole.supervisions = [lhotse.SupervisionSegment("s", "r", supervision.start, supervision.duration)]
+        whole = whole.perturb_speed(factor) if factor != 1 else whole
+        (theirs,) = whole.trim_to_supervisions(min_duration=20, context_direction=direction)
+        ours = cut_around(supervision, recording, factor, Context(20, share))
+        assert (ours.start, ours.duration) == pytest.approx((theirs.start, theirs.duration), abs=3 / 8000)
+        assert ours.duration <= max(20, ours.supervisions[0].duration)
 
 
 @pytest.mark.parametrize("rate", [16000, 24000])

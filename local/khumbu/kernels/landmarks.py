@@ -22,9 +22,11 @@ _TRIED_WORDS, _LAGS, _LEAST_AGREEMENT = 64, 320, 0.12
 _BLOCK_WORDS, _CHANCE, _LEAST_SCORE, _GIVE_UP = 4, 0.1, 2.5, 3.0
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _ones(_: Any, word: Any) -> Any:
+def _count_ones(_: Any, word: Any) -> Any:
     return word(word), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+_ones: Any = intrinsic(_count_ones)
 
 
 @kernel
@@ -109,11 +111,11 @@ def candidates(wanted: Array, entries: Array, buckets: Array) -> Array:
     lags, votes, voted = np.full(slots, -(1 << 40)), np.zeros(slots, np.int64), np.zeros(slots, np.int64)
     shift = np.uint64(64 - int(np.log2(len(buckets) - 1) + 0.5))
     for landmark in wanted:
-        bucket, time, alike = np.int64(landmark >> shift), np.int64(landmark & low), 0
+        bucket, time, alike = np.int64(landmark >> shift), int(np.int64(landmark & low)), 0
         for place in range(buckets[bucket], buckets[bucket + 1]):
             if entries[place] ^ landmark > low:
                 continue
-            lag, count = np.int64(entries[place] & low) - time, 1
+            lag, count = int(np.int64(entries[place] & low)) - time, 1
             for near in range(lag - 1, lag + 2):
                 slot = near & (slots - 1)
                 if lags[slot] == near and time - voted[slot] <= 2 * _A_SECOND:

@@ -8,6 +8,7 @@ import msgspec
 
 from khumbu.corpora.corpus import POOL, Entry
 from khumbu.corpora.custom.rows import Row, id_from_path
+from khumbu.corpora.fields import Labels
 from khumbu.digests import digest
 
 TRAIN = "train"
@@ -25,8 +26,12 @@ class Catalogue:
     def __init__(self, rows: Iterable[Row]) -> None:
         self._db = sqlite3.connect("")  # a temporary file that has no name
         self._db.executescript(_SCHEMA)
+        labels = Labels()
         for row in rows:
             self._add(row)
+            for pair in row.numbers.items():
+                labels.add(*pair)
+        self._labels = labels.names
         self._db.execute("CREATE INDEX by_path ON rows (path, start)")
 
     def _add(self, row: Row) -> None:
@@ -106,5 +111,7 @@ class Catalogue:
         decode = msgspec.json.Decoder(Row).decode
         for name, group in itertools.groupby(self._db.execute(query, (set_name,)), key=lambda found: found[0]):
             first, *others = (decode(data) for _, data in group)
+            for row in (first, *others) if self._labels else ():
+                (row.segment.custom or {}).update((n, row.numbers[n]) for n in self._labels & row.numbers.keys())
             segments = [row.segment for row in (first, *others)]
             yield Entry(name, first.path, segments, first.declared_seconds, first.channel, first.command, first.member)

@@ -45,6 +45,11 @@ class RowMaker:
         except (ValueError, Ambiguous) as error:
             return faulty(given.get("id", written), source, str(error), set_name)
 
+        written_fields = self._fields(record, columns)
+        fields = {
+            n: cell if n in OF_THE_TEXT else typed(cell, self._decimal_comma) for n, cell in written_fields.items()
+        }
+        numbers = {name: cell for name, cell in written_fields.items() if fields[name] != cell}
         segment = Segment(
             "" if columns.get("id") == columns["path"] else re.sub(r"\s+", "_", given.get("id", "")),
             start=times.get("start", 0.0),
@@ -53,7 +58,7 @@ class RowMaker:
             speaker=given.get("speaker"),
             language=given.get("language"),
             gender=given.get("gender"),
-            custom=self._fields(record, columns) or None,
+            custom=fields or None,
             fault=self._fault_of_text(cells.get("text"), source),
         )
         if "text_path" in given and not segment.text:
@@ -63,15 +68,11 @@ class RowMaker:
             segment.end = round(segment.start + times["duration"], 8)
         declared = times.get("duration") if segment.end is None else None
         set_name = set_name or self._reading.sets.of_folders(path)
-        return Row(segment, source, path, set_name, declared_seconds=declared, channel=channel)
+        return Row(segment, source, path, set_name, declared_seconds=declared, channel=channel, numbers=numbers)
 
-    def _fields(self, record: Mapping[str, str], columns: Columns) -> dict[str, object]:
+    def _fields(self, record: Mapping[str, str], columns: Columns) -> dict[str, str]:
         others = ((field_name(name), cell.strip()) for name, cell in record.items() if name not in columns.values())
-        return {
-            name: cell if name in OF_THE_TEXT else typed(cell, self._decimal_comma)
-            for name, cell in others
-            if name and cell not in ABSENT
-        }
+        return {name: cell for name, cell in others if name and cell not in ABSENT}
 
     def _channel(self, label: str, path: str, source: str) -> int | None:
         header = self._reading.header(path)

@@ -21,6 +21,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     channel: int | None = None
     command: str | None = None
     member: Member | None = None
+    numbers: dict[str, str] = {}  # the fields that are numbers, as they were written
 
 
 def faulty(name: str, source: str, fault: str, set_name: str | None = None) -> Row:

@@ -15,6 +15,7 @@ _NOT_SPOKEN = re.compile(
     r"\[[^\[\]]*\]|\([^()]*\)|\uff08[^\uff08\uff09]*\uff09|\*[^*\n]*\*|♪[^♪]*♪?|[♫♬]|^\s*(?:[-\u2013\u2014]|>>+)(?!\d)",
     re.M,
 )
+_BACKSLASH = "\ufdd0"  # no text has this character
 _ENDED = re.compile(r"[.!?。\uff01\uff1f]\W*$")
 _VTT_BLOCKS = re.compile(r"^(?:NOTE|STYLE|REGION)\b.*\n(?:.+\n?)*|(?<=\n\n)(?!.*-->).+\n(?=.*-->)", re.M)
 
@@ -22,6 +23,8 @@ _VTT_BLOCKS = re.compile(r"^(?:NOTE|STYLE|REGION)\b.*\n(?:.+\n?)*|(?<=\n\n)(?!.*
 def subtitle_cues(text: str, kind: str) -> list[Cue]:
     if kind == "vtt":  # pysubs2 would take notes and the names of cues for text
         text = _VTT_BLOCKS.sub("", text)
+    if kind != "ass":  # nor do these have ASS's codes, such as \N, but for those in braces
+        text = re.sub(r"\\(?=[nNh])", _BACKSLASH, text)
     try:
         events = pysubs2.SSAFile.from_string(text, kind, keep_unknown_html_tags=True)
     except (pysubs2.Pysubs2Error, LookupError, TypeError) as error:
@@ -32,7 +35,10 @@ def subtitle_cues(text: str, kind: str) -> list[Cue]:
         raise ValueError(f"{text.count('-->') - len(shown)} of its lines with --> have no valid times")
     if not shown:
         return []
-    lines = [[line.strip() for line in event.plaintext.splitlines() if line.strip()] for event in shown]
+    lines = [
+        [line.strip() for line in event.plaintext.replace(_BACKSLASH, "\\").splitlines() if line.strip()]
+        for event in shown
+    ]
     cues, speaker = list[Cue](), None
     for number, (event, own) in enumerate(zip(shown, _unrolled(lines), strict=True), 1):
         turns = [_turn(line) for line in own]

@@ -32,7 +32,7 @@ def _numbered(keys: Array) -> Array:
 
 
 def first_placed(rows: Array, same: Array, division: int) -> Array:
-    """For each row, the number of the division that first placed it, or an earlier form of it. `same` numbers copies."""
+    """The number of the division that first placed each row, or an earlier form of it. `same` numbers copies."""
     is_new = rows["set"] == UNPLACED
     known = since = np.where(is_new, division, rows["since"])
     for keys in (same + 1, rows["recording"], rows["id"]):

@@ -1,6 +1,7 @@
 """Stage 1's last step: join what the corpus says with what its audio holds, as lhotse manifests."""
 
 import os
+from collections import defaultdict
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,6 +30,7 @@ _LONG_SECONDS = 120
 def write_manifests(job: Job) -> None:
     name, folder = job.param("set", str), job.param("folder", str)
     part, fields = job.param("part", Part), set[str]()
+    job.facts["rates"] = seconds_at = defaultdict[str, float](float)
     job.facts |= {"folder": folder, "part": part, released.BY_CONTENTS: True}
     with (
         Accounts(job, name, Amount()) as accounts,
@@ -51,6 +53,7 @@ def write_manifests(job: Job) -> None:
             if kept:
                 path = job.work.root / audio.converted if audio.converted else os.path.join(folder, entry.path or "")
                 recordings.write(mono_recording(entry.id, str(path), audio.sampling_rate, audio.num_samples))
+                seconds_at[str(audio.sampling_rate)] += audio.num_samples / audio.sampling_rate
                 identities.write(identity_of(entry, audio))
                 if audio.note:
                     accounts.note(audio.note)

@@ -17,7 +17,7 @@ from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.steps.corpus.checking import checked_entries
 from khumbu.steps.corpus.listing import Part
-from khumbu.steps.corpus.reader import division_key
+from khumbu.steps.corpus.reader import MAKEUP, division_key
 from khumbu.steps.corpus.record import read_record, write_record
 from khumbu.steps.corpus.sides import write_sides
 from khumbu.steps.files import COPIES, DIVISION_RECORD, FATES
@@ -49,8 +49,9 @@ def divide(job: Job) -> None:
         _name_copies(job, parts, left_out, same, found.is_usable & ~left_out)
     kept = np.bincount(sets[found.is_usable & ~left_out], minlength=len(names))
     job.facts |= {"sets": dict(zip(names, kept.tolist(), strict=True)), "firsts": sizes[:-1]}
+    kept_sets = np.where(found.is_usable & ~left_out, sets, UNPLACED)
+    job.facts[MAKEUP] = {name: f"{found.rows['audio'][kept_sets == n].sum():x}" for n, name in enumerate(names)}
     if job.task.params["searches"]:
-        kept_sets = np.where(found.is_usable & ~left_out, sets, UNPLACED)
         write_sides(job, parts, kept_sets, found.rows["since"], names, training)
 
 

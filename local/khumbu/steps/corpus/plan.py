@@ -12,7 +12,7 @@ from khumbu.engine.stamps import changed_inputs, changed_settings
 from khumbu.engine.task import SHARDS, Step, Task
 from khumbu.errors import UserError
 from khumbu.steps.corpus.listing import ListedShard, Part, SidesShard, list_part
-from khumbu.steps.corpus.reader import DIVISION, FILES, RECORDING, code_input, corpus_of
+from khumbu.steps.corpus.reader import DIVISION, FILES, MAKEUP, RECORDING, code_input, corpus_of
 from khumbu.steps.files import COPIES, LISTING, RECORDINGS, SHARED
 
 with on_first_use():
@@ -23,6 +23,7 @@ with on_first_use():
     from khumbu.steps.corpus.searching import index_held_out, search_shard, write_overlaps
 
 _VERSION = 2
+_LISTING_NEWS = "labels such as 1.10, and backslashes in subtitles, now stay as they are written"
 _SEARCH, _SEARCH_NEWS = "search", "training audio is now searched for stretches of dev and test"
 
 
@@ -74,6 +75,12 @@ class ManifestsPlan:
         stale = self._stage.stale_tasks(Step(list(self.listings().values())))
         return bool(stale) and all(was_moved(task) for task, _ in stale)
 
+    def is_only_older(self) -> bool:
+        """The corpus is as it was, but an earlier release read it."""
+        return {reason for _, reason in self._stage.stale_tasks(Step(list(self.listings().values())))} == {
+            _LISTING_NEWS
+        }
+
     def checks(self, part: str, listing: Task) -> list[Task]:
         return [self._check_task(part, shard) for shard in ListedShard.all_in(self.stamps.of(listing))]
 
@@ -85,8 +92,13 @@ class ManifestsPlan:
     def search(self, division: Task) -> Generator[Step, None, Task]:
         """Gives the task that says where the sets overlap."""
         stamp, group, task = self.stamps.of(division), f"{self._stage.key(POOL)}/{_SEARCH}", self._stage.task
-        held_out, training = (msgspec.convert(stamp.facts[n], list[SidesShard]) for n in ("held_out_shards", "training"))
-        params, inputs = {"held_out": [s.extent for s in held_out]}, {"held_out_audio": digest([s.audio for s in held_out])}
+        held_out, training = (
+            msgspec.convert(stamp.facts[n], list[SidesShard]) for n in ("held_out_shards", "training")
+        )
+        params, inputs = (
+            {"held_out": [s.extent for s in held_out]},
+            {"held_out_audio": digest([s.audio for s in held_out])},
+        )
         yield Step([task(f"{group}/index", "sets", index_held_out, inputs=inputs, params=params)], on_driver=True)
         searches = [
             task(
@@ -106,6 +118,13 @@ class ManifestsPlan:
         overlaps = task(f"{group}/overlaps", "sets", write_overlaps, inputs=inputs, params=params | {"shards": results})
         yield Step([overlaps], on_driver=True)
         return overlaps
+
+    def makeup_of_sets(self) -> dict[str, str]:
+        stamps = (
+            self.stamps.find("manifests", f"{self._stage.key(POOL)}/{n}") for n in (DIVISION, f"{_SEARCH}/overlaps")
+        )
+        divided, lost = (dict[str, str](stamp.facts.get(MAKEUP, {}) if stamp else {}) for stamp in stamps)
+        return {self._stage.key(name): each + lost.get(name, "") for name, each in divided.items()}
 
     def note_shared_audio(self, writing: Step) -> None:
         for task in (task for task in writing.tasks if self.stamps.of(task).facts.get("shared")):
@@ -136,7 +155,8 @@ class ManifestsPlan:
             settings=self.corpus.reading_settings(),
             inputs={FILES: state.times, "inodes": state.inodes} | code_input(self.corpus),
             params={"set": part, "listing": LISTING(self.work, part), "corpus": self.corpus},
-            version=_VERSION,
+            version=_VERSION + self.corpus.has_fields,
+            news=_LISTING_NEWS * self.corpus.has_fields,
         )
 
     def _check_task(self, part: str, shard: ListedShard) -> Task:

@@ -15,6 +15,8 @@ from khumbu.steps.files import DOWNLOADS, OVERVIEW, SUPERVISIONS
 from khumbu.steps.parts.sets import part_sets
 
 DIVISION, RECORDING = "division", "earlier_sets"  # stage 1's tasks on the pool
+USUAL_SHARED_SECONDS = 1.0  # since neighbouring segments often share a margin
+MAKEUP = "makeup"  # a fact: for each set, a digest of its audio
 FILES = "corpus_files"  # among a task's inputs
 
 

@@ -50,8 +50,7 @@ def record_listed_sets(job: Job) -> None:
     stamps = {name: job.stamps.find(job.task.stage, f"{job.work.prefix}_{name}/listing") for name in SETS}
     if not (train := stamps["train"]):
         return
-    job.facts["division"] = division_key(train.settings)
-    if (path := DIVISION_RECORD(job.work, key=job.facts["division"])).exists():
+    if (path := DIVISION_RECORD(job.work, key=division_key(train.settings))).exists():
         return
     listed = (
         (rank(segment.id), 0, 0, 0, 0, False, min(number, job.param("held_out_sets", int)), 0)

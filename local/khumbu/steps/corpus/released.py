@@ -21,7 +21,7 @@ from khumbu.engine.stamps import Stamp, Stamps
 from khumbu.engine.task import Step
 from khumbu.engine.work_dir import Output, WorkDir
 from khumbu.steps.corpus.listing import list_part
-from khumbu.steps.corpus.reader import FILES, RECORDING
+from khumbu.steps.corpus.reader import FILES
 from khumbu.steps.files import LISTING, listings
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import replacing
@@ -60,11 +60,6 @@ def step_as_released(stage: Stage, corpus: Corpus) -> Step | None:
             stage.task(f"{stage.key(name)}/manifests", name, list_part, inputs=stamp.inputs | places),
         ]
     return Step(tasks) if tasks and not stage.stale_tasks(Step(tasks)) else None
-
-
-def division_as_released(work: WorkDir, stamps: Stamps) -> str:
-    stamp = stamps.find(_STAGE, f"{work.prefix}_/{RECORDING}")
-    return str(stamp.facts.get("division", "")) if stamp else ""
 
 
 @contextmanager

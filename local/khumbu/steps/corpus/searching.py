@@ -6,8 +6,10 @@ from math import inf
 
 from khumbu.audio.sketch import Sketch
 from khumbu.corpora.sets.stretches import Index, Match, write_index
+from khumbu.digests import Digest
 from khumbu.engine.job import Job
 from khumbu.steps.corpus.overlaps import Overlap, Overlaps
+from khumbu.steps.corpus.reader import MAKEUP
 from khumbu.steps.corpus.sides import Side
 from khumbu.steps.files import HELD_OUT_INDEX, OVERLAPS, SIDES
 from khumbu.storage import jsonl, packs
@@ -41,6 +43,13 @@ def write_overlaps(job: Job) -> None:
     for number, side in enumerate(held_out):
         with_samples[side.samples].append(number)
     in_held_out: dict[int, list[Overlap]] = defaultdict(list)
+    lost = defaultdict[str, Digest](Digest)
+
+    def write(side: Side, overlaps: list[Overlap]) -> None:
+        writer.write_all([Overlaps(side.set, side.recording, sorted(overlaps))] * bool(overlaps))
+        if spans := sorted(each[:2] for each in overlaps if each.other_stays):
+            lost[side.set].add([side.samples, spans])
+
     with jsonl.Writer(job.output(OVERLAPS(job.work))) as writer:
         for extent, results in job.param("shards", list[tuple[packs.Extent, str]]):
             found = jsonl.read(job.work.root / results, list[Match])
@@ -54,9 +63,10 @@ def write_overlaps(job: Job) -> None:
                     is_first = side.since < other.since
                     own += _moved(other, other_start, other_end, start, scale, not is_first)
                     in_held_out[number] += _moved(side, start, end, other_start, 1 / scale, is_first)
-                writer.write_all([Overlaps(side.set, side.recording, sorted(own))] * bool(own))
+                write(side, own)
         for number, own in sorted(in_held_out.items()):
-            writer.write_all([Overlaps(held_out[number].set, held_out[number].recording, sorted(own))] * bool(own))
+            write(held_out[number], own)
+    job.facts[MAKEUP] = {name: each.hex() for name, each in lost.items()}
 
 
 def _moved(side: Side, start: float, end: float, origin: float, scale: float, stays: bool) -> Iterator[Overlap]:

@@ -42,10 +42,12 @@ def write_sides(job: Job, parts: list[Part], sets: Array, since: Array, names: l
             for number in sorted(number for number in set(numbers) if number >= 0):
                 places = [place for place, each in enumerate(numbers) if each == number]
                 utterances, earliest = [spans[place] for place in places], min(first[place] for place in places)
-                yield Side(names[number], entry.id, samples, earliest, utterances, sketches_of(shard[1]), audio.heard.sketch)
+                yield Side(
+                    names[number], entry.id, samples, earliest, utterances, sketches_of(shard[1]), audio.heard.sketch
+                )
 
     with job.output(SIDES(job.work)).open("wb") as pack:
-        for part, shard in ((part, shard) for part in parts for shard in part.shards):
+        for part, shard in ((each, shard) for each in parts for shard in each.shards):
             sides = list(sides_in(part, shard))
             for fact, is_training in (("training", True), ("held_out_shards", False)):
                 if own := [side for side in sides if (names.index(side.set) in training) == is_training]:
