@@ -26,6 +26,7 @@ from khumbu.steps.shards import (
     order_settings,
     tasks_of,
 )
+from khumbu.steps.teacher.released import released_links_step
 
 with on_first_use():
     from khumbu.features.fbank import Fbank
@@ -50,6 +51,7 @@ class ComputeFbank(Stage):
     )
     fbank_dir: Path | None = option(None, "icefall's data/fbank, in place of this stage's own features")
     also_takes = ("shuffle",)
+    alike, feeds_trainers = ("num_mel_bins", "precomputed_features"), True
 
     def packages(self) -> tuple[str, ...]:
         needed = ("soundfile", "soxr", "numba", *["h5py"] * (self.storage_type == "lilcom_hdf5"))
@@ -67,7 +69,8 @@ class ComputeFbank(Stage):
         if self.precomputed_features:
             on_gpu = self.run.options.device == "cuda" and not imported
             yield Step(tasks_of(sets), on_driver=bool(imported), uses_model=on_gpu)
-        yield Step(joins := list(map(self._join, sets)), on_driver=True)
+        yield released_links_step(self, joins := list(map(self._join, sets)))
+        yield Step(joins, on_driver=True)
 
         yield unions_step(self, "", self.manifest)
         yield pieces_step(self, joins, self.manifest)

@@ -14,6 +14,7 @@ from khumbu.settings import values as v
 from khumbu.steps.shards import tasks_of
 from khumbu.steps.student.decoding_plan import DecodingPlan, lm_unit_of, results_task
 from khumbu.steps.student.run import TRAINED
+from khumbu.training.folder import checkpoint_name
 
 GREEDY, BEAM_SEARCH = _METHODS = "ctc_greedy", "ctc_beam_search"
 
@@ -27,7 +28,9 @@ class DecodeStudent(Stage):
     results = Output("exp/asr/RESULTS.md", "every student's error rates")
     sections = (sections.STUDENTS,)
 
-    checkpoint: str = option("averaged", "which of the student's to use", v.Choice("averaged", "best", "last"))
+    checkpoint: str = option(
+        "averaged", "which of the student's to use: averaged, best, last or epoch-N", checkpoint_name
+    )
     decoding_method: tuple[str, ...] = option(_METHODS, "one or both", v.ListOf(v.Choice(*_METHODS)))
     lm: Path | None = option(None, "an ARPA or KenLM binary file; by default one is estimated")
     lm_text: Path | None = option(None, "sentences to estimate it from; by default the training text")
@@ -40,7 +43,7 @@ class DecodeStudent(Stage):
     beam_size: int = option(100, "hypotheses kept", v.integer(1, 100_000))
     cutoff_prob: float = option(1.0, "a frame's likeliest tokens are tried, up to this sum", v.number(1e-6, 1))
     cutoff_top_n: int = option(40, "and at most this many", v.integer(1, 1_000_000))
-    also_takes = ("tag", "language", "scoring_rules")
+    also_takes = ("tag", "average_epochs", "language", "scoring_rules")
 
     @property
     def _decoded(self) -> tuple[str, ...]:
@@ -76,8 +79,9 @@ class DecodeStudent(Stage):
         if not self._decoded:
             self.note("there is no dev or test set among the sets")
             return
-        folder = self.earlier("train").student.require_checkpoint()
-        plan = DecodingPlan(self, folder, self.scores(tag=folder.root.name))
+        student = self.earlier("train").student
+        checkpoint, folder = (yield from student.checkpoint(self)), student.folder
+        plan = DecodingPlan(self, folder, checkpoint, self.scores(tag=folder.root.name))
         posteriors = {name: plan.posteriors(name) for name in self._tuned_on + self._decoded}
         yield Step(tasks_of(posteriors.values()), uses_model=True, in_summary=False)
 
@@ -97,7 +101,14 @@ class DecodeStudent(Stage):
         }
         for place, method in enumerate(methods):
             yield Step([scores[name, method] for name in self._decoded], on_driver=True, in_summary=not place)
-        results = {pair: facts for pair, task in scores.items() if (facts := self.stamps.of(task).facts)}
+        found = {pair: self.stamps.of(task).facts for pair, task in scores.items()}
+        trained_on = {name: facts["trained_on"] for (name, _), facts in found.items() if "trained_on" in facts}
+        for name, count in trained_on.items():
+            self.note(
+                f"utterances of {name} that the student was trained on, and that are not scored: {count:,}. "
+                "--stage 11 --force trains it anew"
+            )
+        results = {pair: facts for pair, facts in found.items() if "wer" in facts}
         self.findings += [f"{facts['line']} %CER {facts['cer']:.2f}%" for facts in results.values()]
         if any("scored_by" in task.settings for task in scores.values()):
             self.note("in scripts without spaces, each character counts as a word")

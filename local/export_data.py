@@ -13,13 +13,14 @@ from khumbu.cli.main import run_stage
 from khumbu.counts import Counts
 from khumbu.engine.stamps import NotReady
 from khumbu.settings import values as v
+from khumbu.steps.cuts.selecting import held_out_against_keep
 from khumbu.steps.exports import sharded
 from khumbu.steps.exports.export import Export
 from khumbu.steps.exports.hubert import LABEL_SETS, HubertExport
 from khumbu.steps.exports.kaldi import KaldiExport
 
 EXPORTS: dict[str, type[Export]] = {"kaldi": KaldiExport, "hubert": HubertExport} | {
-    kind.name: kind for kind in sharded.ShardedExport.__subclasses__()
+    kind.name: kind for kind in sharded.KINDS
 }
 
 
@@ -39,6 +40,7 @@ class ExportData(Stage):
     export_shard_seconds: float = option(
         7200.0, "audio in a shard of Shar, WebDataset or Parquet; at least one of stage 3's", v.number(0.01, 1e7)
     )
+    export_audio: bool = option(True, "false leaves the audio out of Shar, WebDataset and Parquet")
     kaldi_feats: bool = option(False, "also write feats.scp and its archives")
     label_sets: tuple[str, ...] = option(
         ("codec",),
@@ -46,7 +48,9 @@ class ExportData(Stage):
         v.ListOf(v.Choice(*LABEL_SETS)),
     )
     sample_rate: int | None = option(
-        None, "of that audio and the model; by default 16000, or 24000 for mert-95m", v.integer(8000, 192_000)
+        None,
+        "of all exported audio; by default the corpus's commonest, and for hubert 16000, or mert-95m's 24000",
+        v.integer(8000, 192_000),
     )
     export_window: int = option(30, "a cut of over twice these seconds becomes rows of them", v.integer(1, 3600))
     sharding_data: int = option(
@@ -54,6 +58,8 @@ class ExportData(Stage):
     )
     kmeans_layer: int = option(0, "the layer of --teacher to cluster; 0 for MFCCs", v.integer(0, 1000))
     num_clusters: int = option(100, "of k-means", v.integer(2, 20_000))
+    also_takes = ("pretrain_preset",)
+    alike, feeds_trainers = ("sample_rate", "export_audio", "kaldi_feats"), True
 
     @property
     def pools_training_sets(self) -> bool:  # type: ignore[override]
@@ -67,6 +73,14 @@ class ExportData(Stage):
 
     def _must_be_made(self, export: Export) -> bool:
         return bool(self.part or self.exports or not export.may_be_left_out)
+
+    def idle_options(self) -> dict[str, str]:
+        takers = {name: [e for e, kind in EXPORTS.items() if name in kind(self).takes] for name in self.options()}
+        return {
+            name: f"it is for --exports {' or '.join(own)}"
+            for name, own in takers.items()
+            if own and self._chosen().keys().isdisjoint(own)
+        }
 
     def needs(self) -> list[Stage]:
         return [need for export in self._chosen().values() if self._must_be_made(export) for need in export.needs()]
@@ -100,6 +114,8 @@ class ExportData(Stage):
                 )
             if place:  # the summary has the first one's accounts
                 self.note(f"{name}: {counts}")
+        if not self.part:
+            yield from held_out_against_keep(self)
 
 
 if __name__ == "__main__":

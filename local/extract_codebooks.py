@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Stage 9: put codebook indexes on every training cut, in data/vq_fbank_layer{L}_cb{N}/.
 
-The other manifests are linked beside them, so the folder is a complete --manifest-dir for icefall.
+The other manifests are copied beside them, so the folder is a complete --manifest-dir for icefall.
 """
 
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from typing import Any
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.digests import digest, file_digest
+from khumbu.engine.cleanup import all_results
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Task
 from khumbu.report import sections
@@ -19,7 +20,8 @@ from khumbu.steps.index import StoredField
 from khumbu.steps.parts.lending import Lending
 from khumbu.steps.shards import ShardedSet, Shards, has_joined, join_stamp, join_task, order_settings, tasks_of
 from khumbu.steps.teacher.base import TeacherStage
-from khumbu.steps.teacher.folder import join_indexes, link_other_manifests, withdraw_other_indexes
+from khumbu.steps.teacher.folder import copy_other_manifests, join_indexes, withdraw_other_indexes
+from khumbu.steps.teacher.released import as_linked
 from khumbu.steps.teacher.sources import ComputedIndexes, ImportedIndexes, Indexes
 from khumbu.teachers.choice import INDEXES, numbered, quantizer_files
 
@@ -38,7 +40,16 @@ class ExtractCodebooks(TeacherStage):
         None, "a multi_quantization checkpoint for each teacher, in place of stages 7 and 8", quantizer_files
     )
     codebook_indexes: Path | None = option(None, "a manifest or a folder of cuts that already have indexes")
-    also_takes = ("teacher", "teacher_precision", "embedding_layer", "num_codebooks", "shuffle", "split_sets")
+    also_takes = (
+        "teacher",
+        "teacher_precision",
+        "embedding_layer",
+        "num_codebooks",
+        "shuffle",
+        "split_sets",
+        "label_sets",
+    )
+    alike, feeds_trainers = ("teacher", "quantizer", "codebook_indexes"), True
 
     @property
     def variant(self) -> str:
@@ -105,13 +116,14 @@ class ExtractCodebooks(TeacherStage):
                 params=group,
             )
             yield Step([clearing], on_driver=True)
+        others = (f"{self.variant}/{self.key(n)}/manifest" for n in self.settings.all_sets if n not in self._covered)
+        yield Step([], withdrawn=tuple(name for name in others if self.stamps.find(self.info.name, name)))
+        yield Step([as_linked(self, self._copies())], on_driver=True)
+        if self._indexed:
             yield Step(joins := list(map(self._join, self._indexed)), on_driver=True)
             yield unions_step(self, self.variant, self.manifest)
             yield pieces_step(self, joins, self.manifest)
 
-        others = (f"{self.variant}/{self.key(n)}/manifest" for n in self.settings.all_sets if n not in self._covered)
-        former = tuple(name for name in others if self.stamps.find(self.info.name, name))
-        yield Step([self._links()], on_driver=True, withdrawn=former)
         self.note(f"icefall's --manifest-dir is {self.manifest().parent}")
 
     def shards(self, set_name: str, indexes: Indexes) -> Shards:
@@ -187,18 +199,30 @@ class ExtractCodebooks(TeacherStage):
     def _indexed_unions(self) -> list[str]:
         return [name for name, sets in unions_of(self).items() if set(sets) <= set(self._covered)]
 
-    def _links(self) -> Task:
-        """Training cuts are never linked: a run would take them for cuts with indexes."""
+    def _copies(self) -> Task:
+        """Training cuts are never copied: a run would take them for cuts with indexes.
+
+        Nor does a copy replace the indexed cuts of a set that was once for training.
+        """
         indexed, fbank = (*self._covered, ALL_SHUFFLED, *self._indexed_unions), self.earlier("fbank").manifest
-        taken = [fbank(name).name for name in indexed]
-        others = sorted(path.name for path in fbank().parent.glob("*.jsonl.gz") if path.name not in taken)
-        held_out = [fbank(name).name for name in self.settings.all_sets if name not in indexed]
+        name, folder, sources = f"{self.variant}/links", self.manifest().parent, {}
+        taken = {fbank(each).name for each in indexed}
+        for writer, task, stamp in all_results(self.stamps, ("fbank", self.info.name)):
+            for path in (self.work.root / file for file in stamp.outputs if task != name):
+                if path.parent == folder:
+                    taken.add(path.name)
+                elif writer == "fbank" and path.parent == fbank().parent and path.is_file():
+                    sources[path.name] = stamp
+        sources = {file: stamp for file, stamp in sorted(sources.items()) if file not in taken}
+        uses = [file for stamp in sources.values() for file in stamp.uses]
         return self.task(
-            f"{self.variant}/links",
-            "links",
-            link_other_manifests,
-            inputs={"other_manifests": digest([others, held_out])},
-            params={"names": others, "held_out": held_out, "from": fbank().parent, "folder": self.manifest().parent},
+            name,
+            "dev and test",
+            copy_other_manifests,
+            inputs={"fbank_cuts": digest({file: stamp.digest for file, stamp in sources.items()})},
+            params={"names": list(sources), "uses": uses, "from": fbank().parent, "folder": folder},
+            version=2,
+            news="their manifests are now copies, which stay as they are when stage 4's change",
         )
 
 

@@ -3,6 +3,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
@@ -54,6 +55,7 @@ class ExtractCodec(Stage):
         None, "of codes to decode for the report; by default 180, or 0 for EnCodec", v.number(0, 1e5)
     )
     also_takes = ("shuffle",)
+    alike, feeds_trainers = ("codec", "codec_model", "codec_codebooks", "bandwidth"), True
 
     def needs(self) -> list[Stage]:
         may_fit = self.codec == "auto" or self.kind.fitting
@@ -108,18 +110,20 @@ class ExtractCodec(Stage):
             self.note(f"these are {self.shown_as}: {self.kind.caveat}")
 
     def shards(self, set_name: str) -> Shards:
+        cuts, lent = ShardedSet(self, set_name, copies=False), Lending(self).for_shards(set_name)
+        return self._shards(self, cuts, {}, archives=self.archives(set_name), lent=lent)
+
+    def shards_of_copies(self, stage: Stage, cuts: ShardedSet) -> Shards:
+        """For a later stage that needs the codes of the speed copies too."""
+        archives = self.work.interim_folder(stage.info.name) / "codes" / self.key(cuts.name)
+        return self._shards(stage, cuts, {"only_copies": True}, archives=archives, variant="codes")
+
+    def _shards(self, stage: Stage, cuts: ShardedSet, params: dict[str, Any], **more: Any) -> Shards:
         (model, identity), options = self.model(), self.pick(*self.kind.options)
         on_gpu = "never" if self.kind.fitting else "if there is one"
-        return Shards(
-            self,
-            ShardedSet(self, set_name, copies=False),
-            extract_shard,
-            self.pick("codec") | options,
-            inputs={"codec_model": identity},
-            params=extraction(self.kind.load, takes_a_gpu=on_gpu, model=model, **options),  # type: ignore[arg-type]
-            archives=self.archives(set_name),
-            lent=Lending(self).for_shards(set_name),
-        )
+        params |= extraction(self.kind.load, takes_a_gpu=on_gpu, model=model, **options)  # type: ignore[arg-type]
+        settings = self.pick("codec") | options
+        return Shards(stage, cuts, extract_shard, settings, inputs={"codec_model": identity}, params=params, **more)
 
     def has_results(self, set_name: str, any_variant: bool = False) -> bool:
         return has_joined(self, set_name)

@@ -44,6 +44,10 @@ class Cuts(Stage):
     )
     shard_seconds: float = option(600.0, "the most audio in a shard, speed copies aside", v.number(0.01, 1e6))
     also_takes = ("keep",)
+    alike = ("context_window",)
+
+    def idle_options(self) -> dict[str, str]:
+        return {} if self.context_window else {"context_direction": "it needs a --context-window"}
 
     @property
     def _runs_the_audit(self) -> bool:
@@ -90,6 +94,10 @@ class Cuts(Stage):
         if fields := (*manifests.facts.get("fields", ()), *[AUDIT] * self._runs_the_audit):
             settings["fields"] = fields
         task = cutting_task(self, name, settings)
+        if self.context_window and (overlaps := manifests.facts.get("overlaps")):
+            task.inputs["overlaps"] = overlaps
+        if self.context_window and settings["perturb_speed"]:
+            task = task.replace(version=2, news="speed copies now fill --context-window as their originals do")
         if name in self.train_sets and (conditions := conditions_of(self, of_measures=False)):
             task.settings["keep"] = list(map(str, conditions))
             task.params.update(conditions=conditions, measures=[*SCORES, *steps_in(self.run.recipe.stages)])

@@ -6,6 +6,7 @@ A text that changes keeps its original in custom.original_text.
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from khumbu import Stage, Step, option, stage
 from khumbu.cli.main import run_stage
@@ -36,9 +37,15 @@ class Normalize(Stage):
     language: str | None = option(
         None, "of utterances that name none, such as fr, pt-BR or German; by default English, or Chinese with pypinyin"
     )
+    alike = ("text_rules", "language")
+    also_takes = ("text_extractor",)
 
     def packages(self) -> tuple[str, ...]:
-        return ("langcodes", "regex", *(("icu4py", "num2words", "py3langid") if "numbers" in self.text_rules else ()))
+        return (
+            "langcodes",
+            "regex",
+            *(("icu4py", "num2words", "py3langid", "pymorphy3") if "numbers" in self.text_rules else ()),
+        )
 
     def prepare(self) -> list[str]:
         default_language(self.settings)
@@ -63,12 +70,14 @@ class Normalize(Stage):
             params={"set": name, "taken": manifests.given, "assumes_english": takes_english_for_granted(self.settings)},
             seconds=manifests.given.seconds,
         )
-        if LANGUAGE_RULES.isdisjoint(self.text_rules):
-            return task
-        settings = task.settings | language_setting(default_language(self.settings))
-        today = task.replace(settings=settings, version=2, news="numbers and case now follow each utterance's language")
-        stands = released.as_released(self, today, lambda: released.text_was_right(self, name)) is not today
-        return task if stands and not self.stale_tasks(Step([task])) else today
+        has_language = not LANGUAGE_RULES.isdisjoint(self.text_rules)
+        settings = task.settings | (language_setting(default_language(self.settings)) if has_language else {})
+        # Only the rules that have changed have a later version.
+        version = 3 if {"numbers", "punctuation"} & set(self.text_rules) else 1 + has_language
+        today = task.replace(settings=settings, version=version)
+        found = released.as_released(self, today, partial(released.fault_of_text, self, name))
+        # The first version had no language among its settings.
+        return task if found.version == 1 and not self.stale_tasks(Step([task])) else found
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ class PackStudent(Stage):
 
     reads = ("train",)
     packed = Output("exp/asr/{tag}/export", "model.onnx, with its tokens and a transcribe.py")
-    also_takes = ("tag", "checkpoint")
+    also_takes = ("tag", "checkpoint", "average_epochs")
 
     def needs(self) -> list[Stage]:
         return [self.earlier("train", (), TRAINED)]
@@ -28,13 +28,14 @@ class PackStudent(Stage):
         return ("torch", "onnx", "onnxruntime")
 
     def steps(self) -> Iterator[Step]:
-        folder = self.earlier("train").student.require_checkpoint()
-        checkpoint = find_model(self.work, str(folder.checkpoint(self.settings.checkpoint)), "--checkpoint")
+        student = self.earlier("train").student
+        name, folder = (yield from student.checkpoint(self)), student.folder
+        checkpoint = find_model(self.work, str(folder.checkpoint(name)), "--checkpoint")
         task = self.task(
             tag := folder.root.name,
             tag,
             pack,
-            settings=self.pick("checkpoint"),
+            settings={"checkpoint": name},
             inputs={"checkpoint": checkpoint.identity},
             params={"folder": folder.root, "packed": self.packed(tag=tag)},
         )

@@ -25,6 +25,8 @@ _PACKAGES = {
         "phonemizer",
         "espeakng_loader",
         "pypinyin",
+        "rjieba",
+        "pymorphy3",
         "opencc",
         "pyopenjtalk",
         "icu4py",
@@ -66,6 +68,8 @@ class Tokens(Stage):
     keep_punctuation: bool = option(True, "punctuation marks become tokens")
     split: int | None = option(None, "also write each tokenized set in this many pieces", v.integer(1, 100_000))
     also_takes = ("language",)
+    alike = ("text_extractor", "with_stress", "tie", "language_switch", "keep_punctuation")
+    feeds_trainers = True
 
     @property
     def _asked(self) -> tuple[str, ...]:
@@ -121,13 +125,22 @@ class Tokens(Stage):
 
         sets = [phonemes.shards(name) for name in spoken]
         yield Step(tasks_of(sets))
-        yield Step([phonemes.join(shards) for shards in sets], on_driver=True)
+        yield Step(own := [phonemes.join(shards) for shards in sets], on_driver=True)
+        for task in own:
+            if foreign := self.stamps.of(task).facts.get("foreign"):
+                count, first, language = foreign
+                self.note(
+                    f"texts of {task.label} that look like another language than they were read in: {count:,}, "
+                    f"such as {first} ({language}). A `language` column gives each its own"
+                )
         joins = phonemes.joins()
         yield Step([table := phonemes.symbol_table(joins, self.symbols())], on_driver=True)
         vocabularies.describe("phoneme", table)
         current = {name: join for name, join in joins.items() if name in spoken or phonemes.stands(name)}
         roles = ("train", "dev", "test")
         yield derived_step(self, [phonemes.role(role, current, self.joined(role=role)) for role in roles])
+        if self.token_types == ("phonemes",):
+            self.note("icefall's VALL-E has another tokenizer, so run its infer.py through local/bin/valle_infer.py")
         yield derived_step(self, [(phonemes.pieces(name), bool(self.split)) for name in spoken])
 
     def vocabulary(self, kind: str) -> tuple[Path, str]:

@@ -6,11 +6,13 @@ Name the new places. The audio is read once, and a file that differs is left for
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any, NoReturn
+from typing import Any
 
 from khumbu.cli import display, preflight
 from khumbu.cli.main import run_tool
 from khumbu.corpora.musan import Musan
+from khumbu.engine.cleanup import all_results
+from khumbu.engine.executors.base import Executor
 from khumbu.engine.executors.choice import Executors
 from khumbu.engine.locks import require_free, stage_lock
 from khumbu.engine.run import Run
@@ -20,7 +22,7 @@ from khumbu.engine.stamps import NotReady, Stamps
 from khumbu.engine.task import Step
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
-from khumbu.maintenance.relocation import moved, repair_other_manifests
+from khumbu.maintenance.relocation import moved, places_with_old_paths, repair_other_manifests
 from khumbu.models.folder import model_source
 from khumbu.recipe.configuring import configure
 from khumbu.recipe.running import stage_as_run, start_run
@@ -42,7 +44,9 @@ _PLACES = """corpus_dir musan_dir fbank_dir teacher aligner transcriber codec_mo
 class _NoWorkers(Executors):
     """Lets the engine write manifests again, which it does on the driver, and stops it at any computing."""
 
-    def for_step(self, step: Step) -> NoReturn:
+    def for_step(self, step: Step) -> Executor:
+        if step.only_writes_paths:
+            return super().for_step(step)
         raise NotReady("some of its shards are out of date")
 
 
@@ -70,10 +74,17 @@ def relocate(command_line: Mapping[str, Any]) -> None:
     with ExitStack() as stack:
         for info in run.all_stages():
             stack.enter_context(stage_lock(run.work, info, holder=info))
+        roots = {stamp.work_dir: str(run.work.root) for _, _, stamp in all_results(run.stamps)}
         others = repair_other_manifests(run.work, run.stamps, corpus_moves, current)
     also = f", also in {others} manifests of other settings" * bool(others)
-    but = f", but for those that {' and '.join(left)} wrote; run.sh writes them again" * bool(left)
-    print(f"relocate: all paths are repaired{also}{but}")
+    left += places_with_old_paths(run.work, run.stamps, roots | corpus_moves, current)
+    if left:
+        print(
+            f"relocate: paths are repaired{also}, but not those of {' and '.join(left)}. "
+            "run.sh writes those again, once it is asked for them"
+        )
+    else:
+        print(f"relocate: all paths are repaired{also}")
 
 
 def _with_moved_settings(command_line: Mapping[str, Any]) -> dict[str, Any]:

@@ -59,7 +59,9 @@ class TrainStudent(Stage):
     )
     lr_decay: float | None = option(None, "the learning rate's factor for each epoch", v.number(1e-3, 1))
     warmup_steps: int | None = option(None, "updates over which the learning rate rises", v.integer(0))
-    weight_decay: float | None = option(None, "decoupled weight decay", v.number(0, 10))
+    weight_decay: float | None = option(
+        None, "an L2 penalty in the presets base and published, and else AdamW's", v.number(0, 10)
+    )
     grad_clip: float | None = option(None, "the most norm of the gradient; 0 for no limit", v.number(0, 1e9))
     accum_grad: int = option(1, "batches to an update", v.integer(1, 10_000))
     batch_size: int | None = option(None, "the most utterances in a process's batch", v.integer(1, 100_000))
@@ -129,7 +131,10 @@ class TrainStudent(Stage):
         musan, identity = self.work.relative(self.earlier("fbank").musan_cuts()), student.data_identity()
         data = {"examples": examples, "musan": musan, "identity": identity}
         seconds = self.stamps.of(packing["train"]).facts["seconds"]
-        yield (step := training_step(self, student.folder, StudentExperiment, student.plan(), data, seconds))
+        step = training_step(self, student.folder, StudentExperiment, student.plan(), data, seconds)
+        has_epochs_left = bool(step.tasks[0].seconds)
+        yield Step([student.noting(packing["train"])] * has_epochs_left, on_driver=True)
+        yield step
         self.findings += describe_run(self, student.folder, step, identity, "--num-epochs")
 
 

@@ -19,6 +19,14 @@ class Unavailable(UserError):
         self.why = why
 
 
+class Unreadable(UserError):
+    """A text has no phonemes. The message says what cannot be read, and what to do."""
+
+
+class Incomplete(Unreadable):
+    """A tag stands for speech whose words the text lacks."""
+
+
 class Rejected(Exception):
     """The cut has a fault. It is left out, and named in the table of rejects with this reason."""
 
@@ -38,5 +46,6 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 def explain_os_error(error: OSError) -> str:
     where = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"the {DISK_FULL}: {error.strerror}{where}. Finished results are whole; free some space and rerun."
+        way_on = "free some space and rerun. local/clean.py removes the results of other settings"
+        return f"the {DISK_FULL}: {error.strerror}{where}. Finished results are whole; {way_on}."
     return f"{error.strerror or error}{where}"

@@ -1,7 +1,6 @@
 """icefall's and k2's code, unmodified. The scripts run in their interpreter, which knows nothing of khumbu."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -11,7 +10,7 @@ import pytest
 
 from support import corpora, models, tts_corpora
 from support.corpora import DEV, TRAIN
-from support.driving import Recipe
+from support.driving import ROOT, Recipe, environment
 
 SCRIPTS = Path(__file__).with_name("scripts")
 DISTILLATION = "egs/librispeech/ASR/pruned_transducer_stateless6"
@@ -19,7 +18,7 @@ DISTILLATION = "egs/librispeech/ASR/pruned_transducer_stateless6"
 
 def run(icefall, recipe_folder, script, *arguments, cwd=None):
     checkout, python = icefall
-    variables = os.environ | {"PYTHONPATH": f"{checkout}:{checkout / recipe_folder}", "PYTHONDONTWRITEBYTECODE": "1"}
+    variables = environment() | {"PYTHONPATH": f"{checkout}:{checkout / recipe_folder}", "PYTHONDONTWRITEBYTECODE": "1"}
     result = subprocess.run([python, script, *arguments], capture_output=True, text=True, env=variables, cwd=cwd)
     assert result.returncode == 0, result.stdout + result.stderr[-4000:]
     return result.stdout + result.stderr
@@ -138,12 +137,23 @@ def test_the_gigaspeech_data_module(icefall, real_corpora, tmp_path):
     assert sum(batch["cuts"] for batch in found) == expected and any(batch["mixed"] for batch in found)
 
 
-def test_the_valle_data_module(icefall, tiny_encodec, tmp_path):
+VALLE = "egs/wenetspeech4tts/TTS/valle"
+
+
+@pytest.mark.parametrize("codec", ["EnCodec", "Mimi"])
+def test_the_valle_data_module(icefall, tiny_encodec, tmp_path, codec):
     recipe = Recipe(tmp_path / "work", "--recipe", "ljspeech", "--corpus-dir", tts_corpora.ljspeech(tmp_path, 24))
-    recipe.run("--dev-fraction", "0.5", "--codec-model", tiny_encodec, "--token-types", "phonemes")
+    model = tiny_encodec if codec == "EnCodec" else models.save_mimi(tmp_path / "mimi")
+    recipe.run("--dev-fraction", "0.5", "--codec-model", model, "--token-types", "phonemes")
     options = "--manifest-dir", recipe.work / "data/tokenized", "--num-buckets", "2", "--drop-last", "false"
-    found = batches(
-        icefall, "egs/wenetspeech4tts/TTS/valle", "tts_datamodule.TtsDataModule", "train_cuts", "dev_cuts", *options
-    )
+    found = batches(icefall, VALLE, "tts_datamodule.TtsDataModule", "train_cuts", "dev_cuts", *options)
     assert sum(batch["cuts"] for batch in found) == 23
     assert all(batch["inputs"][2] == 8 and batch["tokens"] > 0 and batch["audio"] >= 24000 for batch in found)
+
+
+def test_valles_collater_takes_what_its_inference_is_given(icefall, tmp_path):
+    recipe = corpora.custom_recipe(corpora.table_corpus(tmp_path / "corpus", [{"text": "The button."}]))
+    recipe.run("--stop-stage", "6", "--skip-stages", "4 5", "--token-types", "phonemes")
+    symbols = recipe.work / "data/tokenized/unique_text_tokens.k2symbols"
+    output = run(icefall, VALLE, ROOT / "local/bin/valle_infer.py", recipe.work, SCRIPTS / "valle_prompt.py", symbols)
+    assert f"tokens: {len(recipe.records('tokenized', 'train')['u0']['custom']['tokens']) + 2}" in output

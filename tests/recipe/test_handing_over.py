@@ -31,8 +31,8 @@ def handed(finished_once, tmp_path_factory):
         own = {
             "fbank": cut.load_features(),
             "codebook_indexes": cut.load_codebook_indexes(),
-            "codes": codes.get(cut.id),
         }
+        own |= {"codes": codes[cut.id]} if cut.id in codes else {}
         own |= {"text": cut.supervisions[0].text, "speaker": cut.supervisions[0].speaker, "snr": cut.snr}
         own["phonemes"] = tokens[cut.id.partition("_sp")[0]]["custom"]["tokens"]
         expected[cut.id] = own | ({"audio": cut.load_audio()[0]} if cut.id in codes else {})
@@ -145,7 +145,7 @@ def test_word_times_of_long_recordings_go_out_and_come_back(tmp_path):
             "whisper",
             0.9,
         )
-        np.testing.assert_array_equal(cut.load_custom("fbank"), own.load_features())
+        np.testing.assert_array_equal(cut.load_features(), own.load_features())
 
     plain, expected = normalizer(("quotes",)), [(name, *each) for name, own in spans.items() for each in own]
     for name in ("ctm", "textgrid", "srt"):

@@ -77,5 +77,6 @@ def test_every_label_set(finished, corpus):
     corpora.add_utterance(corpus, "1-1-1", corpora.noise(16000), "#" * 500)
     finished.run("--stop-stage", "10", "--skip-stages", "5 6", "--label-sets", "kmeans ltr", "--kmeans-layer", "1")
     assert (folder / "dict.ltr.txt").read_text().split()[::2] == [*letters, "#"] and not list(folder.glob("*teacher*"))
-    assert "km: 50 a second" in check(folder).stdout and finished.manifest("vq_fbank_layer2_cb2", DEV).is_symlink()
+    assert "km: 50 a second" in check(folder).stdout
+    assert finished.records("vq_fbank_layer2_cb2", DEV) == finished.records("fbank", DEV)
     assert finished.script("validate.py").returncode == 0

@@ -59,7 +59,9 @@ def test_windows_features_and_mixing(recipe, musan):
     assert recipe.run("--stop-stage", "4").count("up to date") == 5
     recipe.run("--stop-stage", "4", "--num-mel-bins", "40", "--only-sets", "musan")
     assert lhotse.load_manifest(recipe.work / "data/fbank/musan_cuts.jsonl.gz")[0].load_features().shape[1] == 40
-    assert next(iter(recipe.cuts("fbank"))).num_features == 80
+    assert [path.name for path in recipe.work.glob("data/fbank/*.gz") if "musan" not in path.name] == [], (
+        "it had 80 bins"
+    )
 
 
 @pytest.mark.skipif(not MUSIC.is_dir(), reason="asterisk-moh-opsound-wav is not installed")

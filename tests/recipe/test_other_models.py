@@ -21,7 +21,7 @@ def test_plain_lhotse_loads_mimis_last_frame_and_the_round_trip_is_scored(finish
     assert re.search(r"through mimi and back, the WER of \d cuts goes from [\d.]+% to", output)
     assert "as it is, and from its codes" in (finished.work / "exp/report/index.html").read_text()
     lengths, tails = {name: round(24000 * cut["duration"]) for name, cut in finished.records("cuts", DEV).items()}, 0
-    for cut in finished.cuts("tokenized", DEV):
+    for cut in finished.cuts("codec", DEV):
         lhotse.validate(cut)
         assert cut.load_features().shape == (-(-lengths[cut.id] // 1920), 3) and cut.features.type == "mimi"
         assert cut.supervisions[0].duration == pytest.approx(lengths[cut.id] / 24000, abs=1e-4)

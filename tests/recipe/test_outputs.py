@@ -147,7 +147,7 @@ def test_indexes_decode_to_the_teachers_embeddings(finished_once, tiny_teacher):
 
 
 def test_the_distillation_folder_is_a_manifest_dir(finished_once):
-    assert finished_once.manifest(VQ, DEV).resolve() == finished_once.manifest("fbank", DEV)
+    assert finished_once.records(VQ, DEV) == finished_once.records("fbank", DEV)
     plain = finished_once.records("fbank")
     for name, record in finished_once.records(VQ).items():
         assert set(record.pop("custom")) == {"codebook_indexes"} and record == plain[name]

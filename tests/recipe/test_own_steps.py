@@ -82,7 +82,7 @@ def test_measures_features_and_stages_land_in_later_manifests_and_the_report(cor
     assert next(iter(own.cuts("projection"))).load_projection().shape == (2,)
 
     moved = Recipe(own.work.rename(tmp_path / "moved"))
-    assert "but for those that loud_cuts wrote" in moved.script("relocate.py").stdout
+    assert "but not those of loud_cuts" in moved.script("relocate.py").stdout
     assert next(iter(moved.cuts("fbank"))).load_energy().size
 
 

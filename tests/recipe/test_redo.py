@@ -186,11 +186,13 @@ def test_stage_6_makes_what_it_has_inputs_for(recipe):
 
 
 def test_a_fit_outlives_added_data_but_not_replaced_data(recipe, corpus):
-    recipe.run("--stop-stage", "6", "--skip-stages", "4", "--codec", "mel_vq", "--bandwidth", "1.5")
+    recipe.run(
+        "--stop-stage", "6", "--skip-stages", "4", "--codec", "mel_vq", "--bandwidth", "1.5", "--vocab-size", "40"
+    )
 
     def fitted():
         return [
-            (recipe.work / name).read_bytes() for name in ("exp/codec/mel_vq_cb2.npz", "data/lang_bpe_500/bpe.model")
+            (recipe.work / name).read_bytes() for name in ("exp/codec/mel_vq_cb2.npz", "data/lang_bpe_40/bpe.model")
         ]
 
     first = fitted()

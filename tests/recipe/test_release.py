@@ -1,17 +1,19 @@
-"""Work directories that the last release made open whole, and only what was wrong in them is redone."""
+"""Work directories that the releases made open whole, and only what was wrong in them is redone."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
+import lhotse
 import numpy as np
 import pytest
 import sentencepiece
 
 from support import release, tts_corpora
-from support.corpora import noise, table_corpus, write_audio
-from support.driving import ROOT, Recipe, assert_same_arrays, rewritten, warm_environment
+from support.corpora import DEV, noise, table_corpus, write_audio
+from support.driving import ANY_WER, ROOT, Recipe, assert_same_arrays, rewritten, warm_environment
 from support.students import TINY
 
 RESULTS = "data/**/*", "exp/[!lr]*/**/*"
@@ -21,6 +23,13 @@ TO_TOKENS = "--stop-stage", "6", "--skip-stages", "4 5"
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     return release.unpack(tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture(scope="module")
+def second(tmp_path_factory):
+    folder = release.unpack(tmp_path_factory.mktemp("release"), release.SECOND)
+    release.lend_kernels(folder / "local/khumbu")
+    return folder
 
 
 def made_by(released, work, *options):
@@ -39,11 +48,15 @@ def ids(recipe, *sets):
     return {name: set(recipe.records("manifests", name, "supervisions")) for name in sets}
 
 
-def test_all_stages_open_whole_and_a_training_goes_on(released, tmp_path, spoken_corpus, tiny_teacher, tiny_encodec):
+@pytest.mark.parametrize("which", ["released", "second"])
+def test_all_stages_open_whole_and_a_training_goes_on(
+    request, which, tmp_path, spoken_corpus, tiny_teacher, tiny_encodec
+):
     corpus = shutil.copytree(spoken_corpus, tmp_path / "corpus")
     recipe = made_by(
-        released,
+        request.getfixturevalue(which),
         tmp_path / "work",
+        *(ANY_WER if which == "second" else ()),
         *("--recipe", "mini_librispeech", "--corpus-dir", corpus, "--shard-seconds", "20", "--stop-stage", "14"),
         *("--codec-model", tiny_encodec, "--bandwidth", "1.5", "--vocab-size", "50", "--kaldi-feats"),
         *("--teacher", tiny_teacher, "--embedding-layer", "2", "--num-codebooks", "2", "--quantizer-steps", "3"),
@@ -54,7 +67,8 @@ def test_all_stages_open_whole_and_a_training_goes_on(released, tmp_path, spoken
     assert recipe.script("validate.py").returncode == 0
 
     # A run need not start at stage 1, and its teacher's WER of about 100% was accepted then.
-    assert "reading the audio, to redo only what differs" in recipe.run("--stage", "9", "--stop-stage", "9")
+    output = recipe.run("--stage", "9", "--stop-stage", "9")
+    assert ("reading the audio, to redo only what differs" in output) == (which == "released")
     assert recipe.run("--stop-stage", "14").count(" up to date\n") == 15 and results(recipe) == before
     assert recipe.script("validate.py").returncode == 0
     assert "no results of other settings" in recipe.script("clean.py").stdout
@@ -69,6 +83,13 @@ def test_all_stages_open_whole_and_a_training_goes_on(released, tmp_path, spoken
     assert list(recipe.work.glob("exp/asr/*/")) == [folder] and (folder / "epoch-2.pt").exists()
     name = str((folder / "epoch-1.pt").relative_to(recipe.work))
     assert results(recipe)[name] == before[name], "the first epoch was not trained again"
+
+    # Its links to the dev manifests must not follow stage 4 to other settings.
+    recipe.run("--stage", "4", "--stop-stage", "4", "--num-mel-bins", "40")
+    recipe.clean()
+    assert {each.shape[1] for each in map(lhotse.MonoCut.load_features, recipe.cuts("vq_fbank_layer2_cb2", DEV))} == {
+        80
+    }
 
 
 def test_a_folder_of_khumbu_init_keeps_its_division(released, tmp_path):
@@ -167,3 +188,40 @@ def test_text_and_tokens_that_were_wrong_are_redone_and_symbols_keep_their_ids(r
     pieces = sentencepiece.SentencePieceProcessor(str(recipe.work / "data/lang_bpe_500/bpe.model"))
     assert pieces.decode(pieces.encode("wait\u2026")) == "wait\u2026" and "BPE model was kept" in output
     assert table.read_text().startswith(former) and recipe.run(*TO_TOKENS).count(" up to date\n") == 5
+
+
+def test_the_second_releases_leaks_and_exports_are_mended_and_nothing_else_is_redone(second, tmp_path):
+    rows = [{"text": "The cat is here", "label": "1.1"}, {"text": "World War II", "label": "1.10"}]
+    rows += [{"text": "It is long", "label": "2"}, {"text": "It is held", "label": "3", "set": "test"}]
+    corpus = table_corpus(tmp_path / "c", rows)
+    write_audio(corpus / "u2.wav", np.r_[noise(50000, 9), noise(24000, 3)])
+    options = "--stop-stage", "10", "--skip-stages", "5 7 8 9", "--shard-seconds", "1", "--exports", "shar parquet"
+    recipe = made_by(second, tmp_path / "work", "--recipe", "custom", "--corpus-dir", corpus, *options)
+    before = results(recipe)
+    assert "an earlier release did not look" in recipe.attempt("--stage", "4").stdout
+    output = recipe.run(*options)
+    assert "tokens train: tags, numerals and particles are now read as people say them, as in u1" in output
+    assert "export shar test: its cuts now have all" in output and not re.search("tokens test: .* shards", output)
+    cuts = recipe.records("tokenized", "train")
+    assert list(cuts) == ["u0", "u1"] and cuts["u1"]["custom"]["label"] == "1.10"
+    assert "".join(cuts["u1"]["custom"]["tokens"]).endswith("ɹ_tuː")
+    assert not [name for name in rewritten(before, results(recipe)) if name.endswith(".lca")]
+    assert recipe.run(*options).count(" up to date\n") == 7
+
+
+def test_the_second_releases_division_follows_the_audio_from_its_first_run_here(second, tmp_path):
+    def write(numbers):
+        for place, number in enumerate(numbers):
+            write_audio(tmp_path / f"c/{place}.wav", noise(8000, number)).with_suffix(".txt").write_text(f"n{number}")
+
+    def texts(name):
+        return {each["text"] for each in recipe.records("manifests", name, "supervisions").values()}
+
+    write(range(30))
+    options = "--recipe", "custom", "--corpus-dir", tmp_path / "c", "--dev-fraction", "0.2", *TO_TOKENS
+    recipe = made_by(second, tmp_path / "work", *options)
+    before, dev = results(recipe), texts("dev")
+    assert recipe.run(*TO_TOKENS).count(" up to date\n") == 4 and results(recipe) == before
+    write(reversed(range(30)))
+    recipe.run(*TO_TOKENS)
+    assert texts("dev") == dev and len(texts("train")) == 24

@@ -1,4 +1,4 @@
-"""The last release, from the repository's history, to make work directories with."""
+"""The releases, from the repository's history, to make work directories with."""
 
 import shutil
 import subprocess
@@ -7,13 +7,13 @@ import pytest
 
 from support.driving import ROOT
 
-COMMIT = "df62efa"
+FIRST, SECOND = "df62efa", "75e5acc"
 
 
-def unpack(folder):
-    archive = subprocess.run(["git", "-C", ROOT, "archive", COMMIT], capture_output=True)
+def unpack(folder, commit=FIRST):
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this checkout's history lacks the release, {COMMIT}")
+        pytest.skip(f"this checkout's history lacks the release, {commit}")
     folder.mkdir(parents=True, exist_ok=True)
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder

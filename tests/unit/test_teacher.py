@@ -158,5 +158,5 @@ def test_greedy_decoding_equals_the_tokenizer(tiny_teacher):
 
 
 def test_another_kind_of_model_is_refused(tiny_encodec):
-    with pytest.raises(UserError, match="must be a wav2vec2, HuBERT, WavLM or Whisper"):
+    with pytest.raises(UserError, match="must be a wav2vec2, HuBERT, WavLM, MERT or Whisper"):
         read_teacher_config(tiny_encodec, "x")

@@ -161,3 +161,13 @@ def test_each_utterance_is_in_one_batch_of_every_epoch(limits):
             spread = np.mean([np.ptp(seconds[batch]) for batch in first])
             assert count < 200 or (spread < 1) == (method == "batch_shuffle")
             assert max(map(len, first)) <= (limits[0] or 30)
+
+
+@pytest.mark.parametrize("is_coupled", [True, False])
+def test_the_published_weight_decay_is_an_l2_penalty(tmp_path, is_coupled):
+    """As AdamW's, PaddleSpeech's 1e-6 is below float32's precision."""
+    plan = {"lr": 5e-4, "eps": 1e-8, "is_decay_coupled": is_coupled}
+    plain, decayed = (
+        trained(Experiment([[40, 44]] * 5), tmp_path / str(decay), weight_decay=decay, **plan) for decay in (0, 1e-6)
+    )
+    assert any((plain[name] != decayed[name]).any() for name in plain) == is_coupled

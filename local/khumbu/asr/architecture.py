@@ -30,6 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"rnn_type": "rnn", "rnn_size": 2048}
     | {"num_epochs": 80, "lr": 2e-3, "lr_decay": 0.83, "grad_clip": 3.0, "batch_size": 64},
 }
+PUBLISHED_PRESETS = ("base", "published")
 _PUBLISHED_ONLINE = {"front": "narrow", "rnn_type": "lstm", "rnn_size": 1024, "num_rnn_layers": 4}
 
 

@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 
 from khumbu.text.symbols import SPECIAL_TOKENS, WORD_BOUNDARY
+from khumbu.text.tags import UNKNOWN_TAG
 
 BLANK, UNKNOWN = 0, SPECIAL_TOKENS.index("<unk>")
 
@@ -30,7 +31,8 @@ class Vocabulary:
     def encode(self, text: str) -> list[int]:
         if self._pieces:
             return [number if number > UNKNOWN else UNKNOWN for number in self._pieces.encode(text)]
-        return [self._ids.get(character, UNKNOWN) for character in WORD_BOUNDARY.join(text.split())]
+        characters = UNKNOWN_TAG.sub(" ", WORD_BOUNDARY.join(text.split()))  # no token is a space
+        return [self._ids.get(character, UNKNOWN) for character in characters]
 
 
 def least_frames(tokens: list[int]) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from khumbu.cli import display, preflight
+from khumbu.cli.idle_options import notice_idle_options
 from khumbu.cli.recheck import recheck
 from khumbu.cli.reporting import bring_report_up_to_date
 from khumbu.engine.recovery import recover_from_dead_runs
@@ -32,6 +33,7 @@ def run_one_stage(name: str, command_line: Mapping[str, Any], under_run_sh: bool
     if not under_run_sh:
         for key in command_line.keys() & {"stage", "stop_stage", "skip_stages"}:
             raise UserError(f"{PER_RUN[key].flag} belongs to run.sh; this script runs {stage.info} alone.")
+        notice_idle_options(run, command_line, [name])
         display.print_heading(run)
         if not (options.status or options.dry_run):
             recover_from_dead_runs(run.work)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from khumbu.cli import display, preflight
+from khumbu.cli.idle_options import notice_idle_options
 from khumbu.cli.recheck import recheck
 from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.run import Run
@@ -22,6 +23,7 @@ from khumbu.steps.models import record_folders
 def stages_to_start(command_line: Mapping[str, Any]) -> list[str]:
     """Each as its number, or for an added one, as NUMBER:NAME with the number of the one that it follows."""
     run = start_run(command_line)
+    notice_idle_options(run, command_line, chosen_stages(run))
     infos = (run.recipe.stages[name].info for name in _with_work_or_later(run))
     words = [f"{leading_number(run, info.name)}{f':{info.name}' * (info.number is None)}" for info in infos]
     if not run.options.report or run.options.status or run.options.dry_run:

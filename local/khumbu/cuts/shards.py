@@ -2,6 +2,7 @@
 
 import itertools
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -9,7 +10,10 @@ from khumbu.counts import Amount
 from khumbu.manifests import Cut, cut_at_speed, recording_at_speed, seconds_at_speed
 from khumbu.storage import packs
 
+T = TypeVar("T")
+
 SPEEDS = (0.9, 1.1)
+TURNS = 1 + len(SPEEDS)
 SEVERAL = "several: "
 CHOSEN = "chosen"  # a fact: by their names, the shards of which not all cuts are selected
 
@@ -33,6 +37,7 @@ class CutShard(msgspec.Struct, array_like=True, gc=False):
     originals: Selection  # without the speed copies
     text: str  # a digest of the originals' ids and texts
     language: str = ""  # that they all name; where they differ, SEVERAL and a digest of whose is which
+    stored_copies: packs.Extent | None = None  # with a context window, their spans do not follow from the originals'
 
     def selection(self, copies: bool) -> Selection:
         return self.everything if copies else self.originals
@@ -57,28 +62,41 @@ class Chosen(msgspec.Struct, array_like=True, gc=False):
     everything: Amount
 
     @staticmethod
-    def of(cuts: list[Cut], are_chosen: list[bool], copies: bool) -> "Chosen":
+    def of(cuts: list[Cut], are_chosen: list[bool], copies: list[list[float]]) -> "Chosen":
+        """`copies` has the cuts' durations at each other speed."""
         kept = list(itertools.compress(cuts, are_chosen))
         originals = Amount(len(kept), sum(cut.duration for cut in kept))
-        seconds = [seconds_at_speed(cut.duration, cut.sampling_rate, f) for f in SPEEDS * copies for cut in kept]
+        seconds = [each for speed in copies for each in itertools.compress(speed, are_chosen)]
         bits = int("0" + "".join("01"[each] for each in reversed(are_chosen)), 2)
         return Chosen(f"{bits:x}", originals, originals + Amount(len(seconds), sum(seconds)))
 
 
-def among(cuts: list[Cut], bits: int) -> list[Cut]:
+def among(cuts: list[T], bits: int) -> list[T]:
     return [cut for cut, bit in zip(cuts, reversed(f"{bits:b}"), strict=False) if bit == "1"]
 
 
 class CutSource(msgspec.Struct, omit_defaults=True):
-    """Where a task finds its cuts. The pack has no speed copies; they are made from the others."""
+    """Where a task finds its cuts. Speed copies are made from the others, unless the pack has them."""
 
     pack: str  # relative to the work directory
     extent: packs.Extent
     copies: bool
     chosen: str | None = None  # the bits of `Chosen`, unless all are
+    stored_copies: packs.Extent | None = None
 
     def all_originals(self, root: Path) -> list[Cut]:
         return packs.read(root / self.pack, self.extent, Cut)
+
+    def durations_of_copies(self, root: Path, originals: list[Cut]) -> list[list[float]]:
+        if stored := self._stored(root):
+            return [[cut.duration for cut in speed] for speed in stored]
+        return [
+            [seconds_at_speed(cut.duration, cut.sampling_rate, f) for cut in originals] for f in SPEEDS * self.copies
+        ]
+
+    def _stored(self, root: Path) -> list[list[Cut]]:
+        cuts = packs.read(root / self.pack, self.stored_copies, Cut) if self.copies and self.stored_copies else []
+        return [[cut for cut in cuts if cut.speed == factor] for factor in SPEEDS if cuts]
 
     def read(self, root: Path) -> list[Cut]:
         """In the order of stage 3's manifest before any shuffling: a recording's cuts at one speed after another."""
@@ -87,9 +105,12 @@ class CutSource(msgspec.Struct, omit_defaults=True):
         if not self.copies:
             return originals
         cuts: list[Cut] = []
+        stored = [iter(among(each, int(self.chosen, 16)) if self.chosen else each) for each in self._stored(root)]
         for _, group in itertools.groupby(originals, key=lambda cut: cut.recording.id):
             cuts += (own := list(group))
-            for factor in SPEEDS:
+            for copies in stored:
+                cuts += itertools.islice(copies, len(own))
+            for factor in () if stored else SPEEDS:
                 recording = recording_at_speed(own[0].recording, factor)
                 cuts += (cut_at_speed(cut, recording, factor) for cut in own)
         return cuts

@@ -27,13 +27,21 @@ class Cuts(NamedTuple):
     seconds: float
 
 
+class Context(NamedTuple):
+    """Real audio around each supervision, to make its cut last `seconds` at every speed."""
+
+    seconds: float
+    share_before: Array | float
+    borders: Array | None = None  # [2, cuts]: the times in the recording that each must stay between
+
+
 class CutTable:
     """A cut for each supervision, with as much of the context asked for as its recording has."""
 
     def __init__(
         self,
         by_recording: Sequence[tuple[Recording, list[Supervision]]],
-        context: Array | None = None,  # [cuts, 2]: the seconds before and after
+        context: Context | None = None,
         supervised: bool = True,
         customs: Sequence[dict[str, Any] | None] = (),  # of each cut, if any has one
     ) -> None:
@@ -46,13 +54,22 @@ class CutTable:
 
         self._rates = np.repeat([recording.sampling_rate for recording in self._recordings], self._counts)
         totals = np.repeat([recording.num_samples for recording in self._recordings], self._counts)
-        before, after = np.zeros((2, 1)) if context is None else context.T
-        onset = self._samples([each.start for each in supervisions])
-        length = self._samples([each.duration for each in supervisions])
-        wanted = onset - self._samples(before)
-        first, end = np.maximum(0, wanted), np.minimum(totals, wanted + length + self._samples(before + after))
-        # Of the cut in its recording, then of the supervision in its cut.
-        self._times = np.stack([first, end - first, onset - first, np.minimum(length, end - onset)])
+        self._context, self._seconds = context, np.array([each.duration for each in supervisions])
+        onset, length = self._samples([each.start for each in supervisions]), self._samples(self._seconds)
+        low, high = (0 * totals, totals) if not context or context.borders is None else self._samples(context.borders)
+        self._spans = np.stack([onset, np.minimum(length, totals - onset), low, np.minimum(high, totals)])
+
+    def _times(self, factor: float) -> Array:
+        """Of the cut in its recording, then of the supervision in its cut."""
+        onset, length, low, high = self._spans if factor == 1 else samples_at_speed(self._spans, factor)
+        if not self._context:
+            return np.stack([onset, length, 0 * onset, length])
+        extra = np.maximum(0, self._context.seconds - (self._seconds if factor == 1 else length / self._rates))
+        wanted = onset - self._samples(extra * self._context.share_before)
+        # Counted as a whole, since two roundings could make it a sample longer than a trainer's filter allows.
+        whole = np.maximum(length, self._samples([self._context.seconds]))
+        first, end = np.maximum(low, wanted), np.minimum(high, wanted + whole)
+        return np.stack([first, end - first, onset - first, np.minimum(length, end - onset)])
 
     def _samples(self, seconds: Array | list[float]) -> Array:
         """As `manifests.to_samples`."""
@@ -60,10 +77,10 @@ class CutTable:
         return samples
 
     def at_speed(self, factor: float) -> Cuts:
-        ids, times, recordings, rests = self._ids, self._times, self._recordings, self._rests
+        ids, times, recordings, rests = self._ids, self._times(factor), self._recordings, self._rests
         if factor != 1:
             suffix = f"_sp{factor}"
-            ids, times = [name + suffix for name in ids], samples_at_speed(times, factor)
+            ids = [name + suffix for name in ids]
             recordings = [recording_at_speed(recording, factor) for recording in recordings]
             rests = self._with_alignments(factor) if any(each.alignment for each in self._supervisions) else rests
         seconds = times / self._rates

@@ -8,8 +8,12 @@ from khumbu.digests import rank
 from khumbu.manifests import Cut
 
 
+def times_in_an_epoch(cut: Cut, weight: float, seed: int) -> int:
+    return int(weight) + (rank(f"weight {cut.id}", seed) < weight % 1 * 2**64)
+
+
 def weighted(cuts: Iterable[Cut], weight: float, seed: int) -> Iterator[Cut]:
     for cut in cuts:
-        for turn in range(int(weight) + (rank(f"weight {cut.id}", seed) < weight % 1 * 2**64)):
+        for turn in range(times_in_an_epoch(cut, weight, seed)):
             mark = f"_rep{turn}" * bool(turn)
             yield replace(cut, id=cut.id + mark, supervisions=[replace(s, id=s.id + mark) for s in cut.supervisions])

@@ -93,9 +93,9 @@ class Cleanup:
             self._state.retired(self._stage).unlink(missing_ok=True)
 
 
-def all_results(stamps: Stamps) -> list[tuple[str, str, Stamp]]:
-    """(stage, name, stamp) of all but the shards, also of stages that the recipe does not have now."""
-    names = ((stage, name) for stage in stamps.stages() for name in stamps.names(stage, shards=False))
+def all_results(stamps: Stamps, stages: Iterable[str] = ()) -> list[tuple[str, str, Stamp]]:
+    """(stage, name, stamp) of all but the shards. By default it takes every stage that has run here."""
+    names = ((stage, name) for stage in stages or stamps.stages() for name in stamps.names(stage, shards=False))
     return [(stage, name, stamp) for stage, name in names if (stamp := stamps.find(stage, name))]
 
 

@@ -12,7 +12,7 @@ _WHERE_IT_BELONGS = (
 )
 
 
-def _may_be_edited(relative: str) -> bool:
+def may_be_edited(relative: str) -> bool:
     """Manifests, tables and other text, as against arrays, models and audio."""
     is_binary = relative.endswith((".lca", ".h5", ".ark", ".npy", ".npz", ".pt", ".model", ".onnx", ".flac", ".wav"))
     return relative.startswith(("data/", "exp/")) and not is_binary and not is_table_of_rejects(relative)
@@ -20,7 +20,7 @@ def _may_be_edited(relative: str) -> bool:
 
 def keep_edits(state: WorkDir, stamp: Stamp) -> Iterator[str]:
     """Gives a line for the user about each."""
-    for name in filter(_may_be_edited, stamp.outputs if stamp.version != INTERRUPTED else ()):
+    for name in filter(may_be_edited, stamp.outputs if stamp.version != INTERRUPTED else ()):
         path = state.root / name
         if (
             path.is_file()

@@ -15,6 +15,8 @@ _WORDS = {
     "inodes": "the corpus's files",
     "paths": "the corpus's or the work directory's path",
     "teacher_files": "the teacher's files",
+    "held_out": "dev or test",
+    "overlaps": "the audio that the sets share",
     "lent": "the part's results",
     "codec_model": "the codec's model",
     "work_dir": "the work directory's path",

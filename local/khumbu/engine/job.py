@@ -81,9 +81,6 @@ class Job:
             self._carried[name] = stamp.outputs[name]
         return name in self._carried
 
-    def link(self, path: Path, target: Path) -> None:
-        self.output(path).symlink_to(os.path.relpath(target.parent.resolve() / target.name, path.parent.resolve()))
-
     def withdraw(self, path: Path) -> None:
         """Give up an output that could not be finished."""
         self._outputs.pop(path)
@@ -126,6 +123,7 @@ class Job:
             peak_megabytes=peak_megabytes(),
             run=self.context.run,
             choice=self.task.choice,
+            form=self.task.form,
         )
         for path, temporary in self._outputs.items():
             if temporary.is_symlink():

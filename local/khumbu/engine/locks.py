@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from khumbu.engine.info import StageInfo
@@ -26,8 +26,9 @@ def stage_lock(
         _acquire(file, stage, fcntl.LOCK_EX if stage == holder else fcntl.LOCK_SH, patience)
         since = time.strftime("%Y-%m-%d %H:%M:%S")
         file.truncate(0)
-        file.write(f"process {os.getpid()} on {os.uname().nodename}, running {holder} since {since}\n")
-        file.flush()
+        with suppress(OSError):  # the lock holds without its note, so that a full disk can be cleaned
+            holding = f"process {os.getpid()} on {os.uname().nodename}, running {holder} since {since}\n"
+            os.write(file.fileno(), holding.encode())
         yield
 
 

@@ -19,6 +19,7 @@ from khumbu.engine.launchers import late_files
 from khumbu.engine.lease import Lease
 from khumbu.engine.ledger import Ledger
 from khumbu.engine.locks import stage_lock
+from khumbu.engine.mixing import remove_other_forms
 from khumbu.engine.stage import Stage, Verdict, explain
 from khumbu.engine.stamps import NEW, NotReady
 from khumbu.engine.task import Step, Task
@@ -76,10 +77,15 @@ class StageRunner:
             lease = Lease.grant(work, stage.info.name)
             stack.enter_context(lease.temporary_folder())
             stack.callback(self._executors.close)
-            verdict = Verdict()
-            for step in stage.plan():
-                self._run_step(step, lease)
-                verdict.add_finished(step, stage.stamps)
+            verdict, done = Verdict(), set[str]()
+            try:
+                for step in stage.plan():
+                    self._run_step(step, lease)
+                    verdict.add_finished(step, stage.stamps)
+                    done.update(task.name for task in step.tasks)
+            finally:
+                for line in remove_other_forms(stage, done, self._context.run) if stage.form else ():
+                    self._say(f"{stage.info.name}: {line}")
             work.activity(stage.info.name).unlink(missing_ok=True)
             # Earlier stages' files may have been kept only for the manifests that were just replaced.
             for info in (stage.info, *earlier):

@@ -13,7 +13,7 @@ from khumbu.engine.inputs import CODE
 from khumbu.engine.job import Job
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import NEW, NotReady, Stamp, Stamps
-from khumbu.engine.task import Step, Task
+from khumbu.engine.task import Step, Task, is_shard
 from khumbu.engine.work_dir import place_of
 from khumbu.settings.common import Settings
 from khumbu.settings.option import Option, options_of
@@ -60,6 +60,8 @@ class Stage:
     also_takes: ClassVar[tuple[str, ...]] = ()  # other stages' options that bear on it
     sections: ClassVar[tuple[Any, ...]] = ()  # of the report
     pools_training_sets: ClassVar[bool] = False  # if so, running it for one training set runs it for all
+    alike: ClassVar[tuple[str, ...]] = ()  # its options in which the sets that one trainer reads must not differ
+    feeds_trainers: ClassVar[bool] = False  # from its folders in data/, which therefore never mix such settings
     code: ClassVar[str] = ""  # the fingerprint of a user's own
 
     def __init__(self, run: Run, sets: tuple[str, ...], part: str = "") -> None:
@@ -90,6 +92,14 @@ class Stage:
         """Before any stage runs: fetch and check what this one needs from outside. Gives notices."""
         return []
 
+    def idle_options(self) -> dict[str, str]:
+        """Those of its options that do nothing with these settings, each with the reason."""
+        return {}
+
+    def makeup_of_sets(self) -> dict[str, str]:
+        """If it decides which audio is in which set: a digest of that, by each set's key."""
+        return {}
+
     def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp] | None:
         """For later stages: the set's cuts as this one leaves them, if it writes any."""
         return None
@@ -117,6 +127,22 @@ class Stage:
 
     def pick(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self.settings, name) for name in names}
+
+    def kinds_read(self) -> list[type["Stage"]]:
+        """Its own class, and those of all the stages whose results it may rest on."""
+        stages, names = self.run.recipe.stages, {self.info.name}
+        for name, kind in reversed(stages.items()):
+            names |= set(kind.reads) if name in names else set()
+        return [kind for name, kind in stages.items() if name in names]
+
+    @property
+    def form(self) -> dict[str, str]:
+        if not self.run.recipe.stages[self.info.name].feeds_trainers:
+            return {}
+        values = self.pick(*(name for kind in self.kinds_read() for name in kind.alike))
+        for kind in self.kinds_read():
+            values |= {f"set {key}": each for key, each in kind(self.run, self.sets).makeup_of_sets().items()}
+        return {"prefix": self.work.prefix} | {name: show(value) for name, value in values.items()}
 
     def own_settings(self) -> dict[str, str]:
         """What a user's tasks depend on, unless they say. A file that an option names counts as it now is."""
@@ -146,6 +172,7 @@ class Stage:
         fields["inputs"] = fields.get("inputs", {}) | ({CODE: self.code} if self.code else {})
         if self.code and "settings" not in fields:
             fields["settings"] = self.own_settings()
+        fields["form"] = {} if is_shard(name) else self.form
         stage, prefix = self.info.name, self.work.prefix
         return Task(stage=stage, name=name, prefix=prefix, label=label, function=Reference.to(function), **fields)
 

@@ -54,6 +54,7 @@ class Stamp(msgspec.Struct, kw_only=True):
     peak_megabytes: int = 0
     run: str = ""  # that made it
     choice: str = ""
+    form: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         if self.format == 1:
@@ -125,7 +126,8 @@ class Stamps:
         if changes := changed_settings(stamp, task):
             return ", ".join(changes)
         if inputs := changed_inputs(stamp, task):
-            return what_changed(inputs)
+            is_news = task.news and (stamp.version != task.version or stamp.inputs.keys().isdisjoint(inputs))
+            return task.news if is_news else what_changed(inputs)
         if stamp.version != task.version:
             return task.news
         if stamp.counts and stamp.counts.reject_rate > max_reject_rate:

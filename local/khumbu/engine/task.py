@@ -34,9 +34,10 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     params: dict[str, Any] = {}  # what else the function needs; must not affect the result
     seconds: float = 0.0  # of audio, for progress and for balance
     version: int = 1  # raise it when the function's results change
-    news: str = ""  # how they changed, as the reason for redoing an earlier version's
+    news: str = ""  # how they changed, as the reason for redoing a result of an earlier version
     # A digest of the user's choices behind it. A result that other choices replace is shelved, and not removed.
     choice: str = ""
+    form: dict[str, str] = {}  # the settings that it must share with the other results in its folder
 
     @property
     def group(self) -> str:
@@ -66,6 +67,7 @@ class Step:
     on_driver: bool = False  # streaming or bookkeeping that is not worth a worker
     uses_model: bool = False  # runs on a GPU where there is one
     decodes: bool = False  # goes to decode_cmd where there is one
+    only_writes_paths: bool = False  # so that local/relocate.py, which computes nothing, may run it
     together: bool = False  # its tasks wait for each other, so all must run at once
     gigabytes: float = 0.5  # about what one worker needs
     withdrawn: tuple[str, ...] = ()  # tasks whose results have gone stale, and are no longer asked for

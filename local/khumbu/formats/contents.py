@@ -8,7 +8,7 @@ class Contents(msgspec.Struct):
 
     columns: dict[str, str] = {}  # each one's kind
     arrays: dict[str, tuple[str, int]] = {}  # each one's type, and its number of dimensions
-    rates: list[int] = []
+    rates: list[int] = []  # just one; or none, where the audio is left out
 
     def add_column(self, name: str, kind: str) -> None:
         kinds = {self.columns.get(name, kind), kind}

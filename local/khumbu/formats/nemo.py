@@ -8,6 +8,7 @@ import msgspec
 from khumbu.formats.contents import Contents
 from khumbu.formats.utterance import WORDS, Utterance
 from khumbu.manifests import without_context
+from khumbu.text.languages import UNKNOWN, is_stated, language_or_unknown
 
 
 def write_nemo(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:
@@ -16,4 +17,7 @@ def write_nemo(folder: Path, utterances: Iterable[Utterance], contents: Contents
             cut, record = without_context(each.cut), each.record()
             span = {"audio_filepath": cut.recording.sources[0].source, "offset": cut.start, "duration": cut.duration}
             record.pop(WORDS, None)
+            if is_stated(language := record.pop("language", None)):
+                known = language_or_unknown(language, UNKNOWN)
+                record["lang"] = language if known == UNKNOWN else known.code
             manifest.write(msgspec.json.encode(span | record | span) + b"\n")

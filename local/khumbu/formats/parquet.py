@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from khumbu.arrays import Array
 from khumbu.formats.contents import Contents
-from khumbu.formats.utterance import WORDS, Utterance
+from khumbu.formats.utterance import WORDS, Utterance, as_kind
 
 _ROWS_A_GROUP, _BYTES_A_GROUP = 100, 32 << 20
 _WORD = pa.struct({"word": pa.string(), "start": pa.float64(), "end": pa.float64(), "confidence": pa.float64()})
@@ -29,17 +29,19 @@ _AUDIO = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 
 def write_parquet(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:
     columns = {name: kind for name, kind in contents.columns.items() if name not in contents.arrays}
-    types = {"audio": _AUDIO} | {name: _TYPES[kind] for name, kind in columns.items()}
+    types = ({"audio": _AUDIO} if contents.rates else {}) | {name: _TYPES[kind] for name, kind in columns.items()}
     types |= {
         name: _nested(pa.from_numpy_dtype(np.dtype(kind)), depth) for name, (kind, depth) in contents.arrays.items()
     }
     # datasets tells the other columns' features from their types.
-    schema = pa.schema(types, {"huggingface": json.dumps({"info": {"features": {"audio": {"_type": "Audio"}}}})})
+    features = {"audio": {"_type": "Audio"}} if contents.rates else {}
+    schema = pa.schema(types, {"huggingface": json.dumps({"info": {"features": features}})})
     with pyarrow.parquet.ParquetWriter(folder / "shard.parquet", schema, compression="zstd") as writer:
         for group in _groups(utterances):
             records = [each.record() for each in group]
-            table = {"audio": [{"bytes": each.flac, "path": f"{each.cut.id}.flac"} for each in group]}
-            table |= {name: [_cell(each.get(name), kind) for each in records] for name, kind in columns.items()}
+            audio = [{"bytes": each.flac, "path": f"{each.name}.flac"} for each in group]
+            table = {"audio": audio} if contents.rates else {}
+            table |= {name: [as_kind(each.get(name), kind) for each in records] for name, kind in columns.items()}
             for name in contents.arrays:
                 rows = (_row(each.arrays[name].array) if name in each.arrays else pa.nulls(1) for each in group)
                 table[name] = pa.concat_arrays([row.cast(types[name]) for row in rows])
@@ -70,9 +72,3 @@ def _row(array: Array) -> Any:
         offsets = np.arange(np.prod(array.shape[:depth], dtype=int) + 1, dtype=np.int32) * array.shape[depth]
         values = pa.ListArray.from_arrays(offsets, values)
     return values
-
-
-def _cell(value: Any, kind: str) -> Any:
-    if kind == "str" and not isinstance(value, str | None):
-        return json.dumps(value, ensure_ascii=False)
-    return value

@@ -15,7 +15,7 @@ from khumbu.arrays import Array
 from khumbu.features.frames import SAMPLING_RATE
 from khumbu.formats.contents import Contents
 from khumbu.formats.utterance import FBANK, Frames, Utterance, fields_of
-from khumbu.manifests import Cut, Features, Recording, Source, StoredArray, TemporalArray
+from khumbu.manifests import Cut, Features, Recording, Source, StoredArray, TemporalArray, num_frames, to_samples
 from khumbu.storage import jsonl
 from khumbu.storage.lilcom_format import compress
 
@@ -24,23 +24,25 @@ _FEATURES, _LILCOMS_STEP = "features", 2**-5
 
 
 def write_shar(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:
-    # lhotse takes a cut's rate from its features, so beside audio at another rate they are a custom field.
-    fields = {
-        name: _FEATURES if name == FBANK and contents.rates == [SAMPLING_RATE] else name for name in contents.arrays
-    }
+    # lhotse takes a cut's rate from its features, and wants their frames to be whole samples at that rate.
+    has_features = not any(rate % 100 for rate in contents.rates)
+    fields = {name: _FEATURES if name == FBANK and has_features else name for name in contents.arrays}
     with ExitStack() as stack:
         cuts = stack.enter_context(jsonl.Writer(folder / "cuts.jsonl.gz"))
-        paths = {name: str(folder / f"{name}.tar") for name in ("recording", *fields.values())}
+        paths = {
+            name: str(folder / f"{name}.tar") for name in (*["recording"] * bool(contents.rates), *fields.values())
+        }
         tars = {name: stack.enter_context(_Tar(path)) for name, path in paths.items()}
         for utterance in utterances:
             cut = _by_itself(utterance)
-            tars["recording"].add(cut.id, "flac", utterance.flac, cut.recording)
+            if contents.rates:
+                tars["recording"].add(cut.id, "flac", utterance.flac, cut.recording)
             for name, field in fields.items():
                 if not (frames := utterance.arrays.get(name)):
                     tars[field].add(cut.id, "nodata", b"", None)
                     continue
-                stored = _features(cut, frames) if field == _FEATURES else _array(frames)
-                tars[field].add(cut.id, *_encoded(frames.array), stored)
+                array, stored = _features(cut, frames.array) if field == _FEATURES else (frames.array, _array(frames))
+                tars[field].add(cut.id, *_encoded(array), stored)
                 if isinstance(stored, Features):
                     cut.features = stored
                 else:
@@ -64,7 +66,7 @@ class _Tar(TarWriter):
 
 def _by_itself(utterance: Utterance) -> Cut:
     """As the whole of a recording of its own."""
-    cut, own = utterance.cut, utterance.cut.supervisions[0]
+    cut, own = replace(utterance.cut, id=utterance.name), utterance.cut.supervisions[0]
     sources, length = (
         [Source(type="shar", channels=[0], source="")],
         {"num_samples": cut.num_samples, "duration": cut.duration},
@@ -74,22 +76,21 @@ def _by_itself(utterance: Utterance) -> Cut:
         kind: [(symbol, round(at - cut.start, 6), *rest) for symbol, at, *rest in items]
         for kind, items in (own.alignment or {}).items()
     }
-    own = replace(own, recording_id=cut.id, custom=fields_of(own.custom) or None, alignment=alignment or None)
+    spoken = {"normalized_text": own.spoken_text} if own.text else {}  # which SpeechSynthesisDataset reads
+    own = replace(own, recording_id=cut.id, custom=fields_of(own.custom) | spoken or None, alignment=alignment or None)
     custom = fields_of(cut.custom) | ({"speed": cut.speed} if cut.speed != 1 else {})
     custom |= {"tokens": utterance.phonemes} if utterance.phonemes else {}
     return replace(cut, start=0.0, supervisions=[own], recording=recording, features=None, custom=custom or None)
 
 
-def _features(cut: Cut, frames: Frames) -> Features:
-    shape = {"num_frames": len(frames.array), "num_features": frames.array.shape[1], "frame_shift": frames.frame_shift}
-    span = {
-        "sampling_rate": SAMPLING_RATE,
-        "start": 0.0,
-        "duration": cut.duration,
-        "recording_id": cut.id,
-        "channels": 0,
-    }
-    return msgspec.convert({"type": "kaldi-fbank"} | shape | span | _IN_THE_SHAR, Features)
+def _features(cut: Cut, frames: Array) -> tuple[Array, Features]:
+    """At another rate than theirs, lhotse may count one frame more or fewer."""
+    rate = SAMPLING_RATE if cut.sampling_rate % 100 else cut.sampling_rate
+    count = num_frames(to_samples(cut.duration, rate), rate // 100)
+    frames = frames[np.arange(count).clip(max=len(frames) - 1)]
+    shape = {"num_frames": count, "num_features": frames.shape[1], "frame_shift": 0.01, "sampling_rate": rate}
+    span = {"start": 0.0, "duration": cut.duration, "recording_id": cut.id, "channels": 0}
+    return frames, msgspec.convert({"type": "kaldi-fbank"} | shape | span | _IN_THE_SHAR, Features)
 
 
 def _array(frames: Frames) -> StoredArray | TemporalArray:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import pysubs2
 from praatio import textgrid
 
 from khumbu.digests import digest
@@ -35,13 +34,18 @@ def write_ctm(folder: Path, utterances: Iterable[Utterance], contents: Contents)
 
 def write_srt(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:
     for cuts in _by_recording(utterances):
-        subtitles, has_turns = pysubs2.SSAFile(), len({cut.supervisions[0].speaker for cut in cuts}) > 1
-        for cut in cuts:
-            speaker = cut.supervisions[0].speaker
-            label = f"[{speaker}]: " if has_turns and speaker else ""
-            start, end, text = _span(cut)
-            subtitles.append(pysubs2.SSAEvent(round(1000 * start), round(1000 * end), label + text))
-        subtitles.save(str(_file_for(folder, cuts, "srt")), "utf-8", "srt", keep_ssa_tags=True)
+        has_turns = len({cut.supervisions[0].speaker for cut in cuts}) > 1
+        # pysubs2 would take a backslash for one of ASS's codes.
+        with _file_for(folder, cuts, "srt").open("w", encoding="utf-8") as file:
+            for number, cut in enumerate(cuts, 1):
+                (start, end, text), speaker = _span(cut), cut.supervisions[0].speaker
+                label = f"[{speaker}]: " if has_turns and speaker else ""
+                file.write(f"{number}\n{_clock(start)} --> {_clock(end)}\n{' '.join((label + text).split())}\n\n")
+
+
+def _clock(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
+    return f"{minutes // 60:02d}:{minutes % 60:02d}:{milliseconds // 1000:02d},{milliseconds % 1000:03d}"
 
 
 def write_textgrid(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:

@@ -1,7 +1,9 @@
 """What a writer is given."""
 
+import json
 import re
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
@@ -29,6 +31,12 @@ class Utterance(NamedTuple):
     phonemes: list[str] | None
     flac: bytes = b""
     arrays: dict[str, Frames] = {}  # noqa: RUF012
+
+    @property
+    def name(self) -> str:
+        """Its id, escaped if a file of that name would lie outside the folder that it is unpacked in."""
+        parts = re.split(r"[/\\]", name := self.cut.id)
+        return quote(name, safe="") if len(parts) > 1 and ({"", ".", ".."} & set(parts) or ":" in name) else name
 
     @property
     def words(self) -> list[dict[str, Any]]:
@@ -72,6 +80,11 @@ def _without_paths(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_without_paths, value))
     return _FOLDERS.sub("", value) if isinstance(value, str) else value
+
+
+def as_kind(value: Any, kind: str) -> Any:
+    """A column of several kinds of value holds them all as text."""
+    return json.dumps(value, ensure_ascii=False) if kind == "str" and not isinstance(value, str | None) else value
 
 
 def kind_of(name: str, value: Any) -> str:

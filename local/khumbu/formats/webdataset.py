@@ -8,13 +8,15 @@ import msgspec
 import webdataset
 
 from khumbu.formats.contents import Contents
-from khumbu.formats.utterance import Utterance
+from khumbu.formats.utterance import Utterance, as_kind
 
 
 def write_webdataset(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:
     with (folder / "shard.tar").open("wb") as file, webdataset.TarWriter(file, user="", group="", mtime=1) as tar:
         for each in utterances:
             key = quote(each.cut.id, safe="").replace(".", "%2E")  # a key ends at its first dot
-            sample = {"__key__": key, "flac": each.flac, "json": msgspec.json.encode(each.record())}
+            record = {name: as_kind(value, contents.columns[name]) for name, value in each.record().items()}
+            record |= {"speed": float(each.cut.speed)} if "speed" in contents.columns and "speed" not in record else {}
+            sample = {"__key__": key, "json": msgspec.json.encode(record)} | ({"flac": each.flac} if each.flac else {})
             sample |= {"txt": each.cut.text} if each.cut.text else {}
             tar.write(sample | {f"{name}.npy": frames.array for name, frames in each.arrays.items()})

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from khumbu.engine.cleanup import Cleanup, all_results
+from khumbu.engine.edits import may_be_edited
+from khumbu.engine.lease import remove
 from khumbu.engine.run import Run
 from khumbu.engine.shelf import Shelf, Shelved
 from khumbu.engine.stage import Stage
@@ -116,7 +118,7 @@ def remove_spare(run: Run, found: list[Spare], dry_run: bool) -> list[int]:
         names = (name for name in run.stamps.names(stage) if is_shard(name) and (stage, name) not in going)
         staying += filter(None, (run.stamps.find(stage, name) for name in names))
     held = {file for stamp in staying for file in (*stamp.outputs, *stamp.uses)}
-    sizes = []
+    sizes, unused = [], {name for spare in found for name in spare.files} - held
     for spare in found:
         copies = (
             output.size for kept in spare.shelved if not is_shard(kept.name) for output in kept.stamp.outputs.values()
@@ -125,6 +127,14 @@ def remove_spare(run: Run, found: list[Spare], dry_run: bool) -> list[int]:
         held |= spare.files.keys()
     if dry_run:
         return sizes
+
+    # Archives go first, since what follows writes a little, and the disk may be full.
+    for name in unused:
+        if not may_be_edited(name):
+            remove(run.work.root / name)
+    for spare in found:
+        for kept in (kept for kept in spare.shelved if not is_shard(kept.name)):
+            Shelf(run.work, run.stamps, spare.stage).drop(kept.name, kept.stamp)
     for spare in found:
         cleanup = Cleanup(run.work, run.stamps, spare.stage)
         cleanup.retire((kept.name, kept.stamp) for kept in spare.shelved if is_shard(kept.name))

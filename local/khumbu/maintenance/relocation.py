@@ -1,18 +1,20 @@
 """What a move of the corpus or the work directory needs, beyond writing the current manifests again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from khumbu.engine.edits import keep_edits
+from khumbu.engine.cleanup import all_results
+from khumbu.engine.edits import keep_edits, may_be_edited
 from khumbu.engine.stamps import Stamps, Written
-from khumbu.engine.work_dir import WorkDir, is_manifest
+from khumbu.engine.work_dir import WorkDir, is_manifest, place_of
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import replacing, write_atomically
 
-_PATH_KEYS = ("source", "storage_path")
+_PATH_KEYS = ("source", "storage_path", "audio_filepath")
+_NEMO = "manifest.json"
 
 
 def moved(path: str, moves: Mapping[str, str]) -> str:
@@ -35,11 +37,12 @@ def repair_other_manifests(
                 continue
             moves = {old: new for old, new in {stamp.work_dir: str(work.root), **corpus_moves}.items() if old != new}
             manifests = [file for file in stamp.outputs if is_manifest(file) and (work.root / file).is_file()]
+            manifests += [file for file in stamp.outputs if (work.root / file / _NEMO).is_file()]
             for line in keep_edits(work, stamp) if moves and manifests else ():
                 print(f"{stage}: {line}")
             for file in manifests if moves else ():
                 path = work.root / file
-                _replace(path, (jsonl.encode(_repaired(record, moves)) for record in jsonl.read(path, dict[str, Any])))
+                _repair(path / _NEMO if path.is_dir() else path, moves)
                 stamp.outputs[file] = Written.of(path)
                 stamp.work_dir = str(work.root)
                 repaired += 1
@@ -58,7 +61,27 @@ def _repaired(value: Any, moves: Mapping[str, str]) -> Any:
     return [_repaired(item, moves) for item in value] if isinstance(value, list) else value
 
 
-def _replace(path: Path, lines: Iterator[bytes]) -> None:
-    with replacing(path) as temporary, jsonl.Writer(temporary) as writer:
-        for line in lines:
-            writer.write_line(line)
+def _repair(path: Path, moves: Mapping[str, str]) -> None:
+    with replacing(path) as temporary:
+        if path.suffix == ".gz":
+            jsonl.write(temporary, (_repaired(record, moves) for record in jsonl.read(path, dict[str, Any])))
+            return
+        with path.open("rb") as old, temporary.open("wb") as new:
+            new.writelines(jsonl.encode(_repaired(msgspec.json.decode(line), moves)) + b"\n" for line in old)
+
+
+def places_with_old_paths(
+    work: WorkDir, stamps: Stamps, moves: Mapping[str, str], current: set[tuple[str, str]]
+) -> list[str]:
+    """The folders with a table that was not written again, and that names a place from before the move."""
+    moves = {old: new for old, new in moves.items() if old != new}
+
+    def is_old(file: str) -> bool:
+        if is_manifest(file) or not may_be_edited(file) or not (work.root / file).is_file():
+            return False
+        with (work.root / file).open(encoding="utf-8", errors="replace") as lines:
+            return any(old in line and new not in line for line in lines for old, new in moves.items())
+
+    left = (stamp for stage, name, stamp in all_results(stamps) if moves and (stage, name) not in current)
+    files = (file for stamp in left for file in stamp.outputs if file.startswith("data/"))
+    return sorted({str(place_of(file)) for file in files if is_old(file)})

@@ -7,6 +7,20 @@ from khumbu.errors import UserError, did_you_mean
 from khumbu.settings import values
 from khumbu.settings.option import Option
 
+# Options of icefall, lhotse and Kaldi, and what khumbu has in their place.
+_ELSEWHERE = {
+    "subset": "--train-sets",
+    "dataset_parts": "--train-sets, --dev-sets and --test-sets",
+    "full_libri": '--train-sets "train-clean-100 train-clean-360 train-other-500", or --train-sets train-clean-100',
+    "mini_libri": "--recipe mini_librispeech",
+    "audio_extractor": "--codec",
+    "teacher_model_id": "--teacher",
+    "use_extracted_codebook": "--codebook-indexes",
+    **dict.fromkeys(("num_jobs", "num_workers", "jobs"), "--nj"),
+    **dict.fromkeys(("dl_dir", "src_dir"), "--corpus-dir"),
+    **dict.fromkeys(("exp_dir", "output_dir"), "--work-dir"),
+}
+
 
 def _pairs(arguments: Sequence[str]) -> Iterator[tuple[str, str | None]]:
     """Each flag with its value if it has one, and each word that belongs to none."""
@@ -58,6 +72,8 @@ def _may_be_meant_to_add(option: Option) -> bool:
 
 
 def _unknown(flag: str, known: Mapping[str, Option], previous: str | None) -> UserError:
+    if flag.startswith("-") and (ours := _ELSEWHERE.get(_name(flag))):
+        return UserError(f"unknown option {flag}. In its place, khumbu has {ours}.")
     if flag.startswith("-"):
         hint = did_you_mean("--" + _name(flag).replace("_", "-"), [option.flag for option in known.values()])
         return UserError(f"unknown option {flag}.{hint or ' --help all lists the options.'}")

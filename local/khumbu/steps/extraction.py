@@ -54,6 +54,7 @@ def extract_shard(job: Job) -> None:
 
 def write_rows(job: Job, store: Store, lent: Mapping[str, Row] = {}) -> None:
     cuts = [cut for cut in cuts_of(job) if cut.id not in lent]
+    cuts = [cut for cut in cuts if cut.speed != 1] if job.task.params.get("only_copies") else cuts
     cuts = list(map(without_context, cuts)) if job.param("extraction", Extraction).without_context else cuts
     rows = extract(cuts, extractor_of(job), store, job.advance, job.context.batch_duration)
     jsonl.write(index_output(job), itertools.chain(lent.values(), rows))

@@ -11,7 +11,7 @@ from khumbu.cuts.shards import CutSource
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.errors import Dropped, Rejected
-from khumbu.manifests import SILENT, Cut, Features, StoredArray, TemporalArray, resampled
+from khumbu.manifests import SILENT, Cut, Features, StoredArray, TemporalArray, resampled, to_samples
 from khumbu.steps.publishing import keyed, write_cuts
 from khumbu.storage import jsonl
 
@@ -101,6 +101,7 @@ class StoredFeatures(msgspec.Struct):
     files: list[ShardFiles] | None  # None where features are left to be computed on the fly
     # lhotse rounds a cut's length to frames, and loads no more. So the cut is lengthened, and its supervision is not.
     to_whole_frames: bool = False
+    ends_with_its_audio: bool = False  # but no further than its recording goes
 
     def of_shard(self, shard: int) -> "StoredFeatures":
         """For a task on that shard alone, in which it is number 0."""
@@ -117,8 +118,10 @@ class StoredFeatures(msgspec.Struct):
             if row.features:
                 cut.id, cut.features = row.key, row.features
                 return cut
+            seconds = row.shape[0] * self.hop / self.sampling_rate if self.to_whole_frames else cut.duration
             if self.to_whole_frames:
-                cut = msgspec.structs.replace(cut, duration=row.shape[0] * self.hop / self.sampling_rate)
+                left = (cut.recording.num_samples - to_samples(cut.start, self.sampling_rate)) / self.sampling_rate
+                cut = msgspec.structs.replace(cut, duration=min(seconds, left) if self.ends_with_its_audio else seconds)
             cut.features = Features(
                 type=self.type,
                 num_frames=row.shape[0],
@@ -126,7 +129,7 @@ class StoredFeatures(msgspec.Struct):
                 frame_shift=self.hop / self.sampling_rate,
                 sampling_rate=self.sampling_rate,
                 start=cut.start,
-                duration=cut.duration,
+                duration=seconds,
                 storage_type=self.storage_type,
                 storage_path=row.archive,
                 storage_key=row.key,

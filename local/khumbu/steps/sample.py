@@ -3,7 +3,7 @@
 A new quantizer or vocabulary makes everything built on the old one useless. So once a fit exists,
 its sample keeps its identity, the draw, for as long as at least half of it is still in the data.
 Fits rest on the draw and not on the data, which may grow or lose a few recordings. It is drawn from the
-selected cuts, and a later selection leaves it as it is.
+selected cuts, and a later selection leaves it as it is. It is drawn again if a member moves to dev or test.
 """
 
 import itertools
@@ -21,8 +21,16 @@ from khumbu.engine.sharding import into_shards
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Task
-from khumbu.manifests import Cut, apart_from_copies
-from khumbu.steps.files import identified_recordings
+from khumbu.manifests import Cut
+from khumbu.steps.held_out import (
+    HELD_OUT,
+    Stretch,
+    identities_in,
+    overlap_test,
+    stretch_of,
+    stretches_in,
+    with_held_out,
+)
 from khumbu.steps.shards import ShardedSet, choice
 from khumbu.storage import jsonl, packs
 
@@ -41,6 +49,7 @@ class Sample(msgspec.Struct):
     draw: str
     members: dict[str, list[str]]  # by shard, a digest of each cut as it was drawn
     shards: list[SampleShard]  # the members that are still in the data
+    stretches: dict[str, Stretch] = {}  # of the members
 
     @staticmethod
     def of(stamp: Stamp) -> "Sample":
@@ -55,7 +64,7 @@ def sample_task(
 ) -> Task:
     """`settings` has num_utts and seed. `fits` are the stamps of whatever has been fitted to this sample."""
     sharded = [ShardedSet(stage, set_name, copies=False) for set_name in sorted(sets)]
-    return stage.task(
+    task = stage.task(
         name,
         "sample",
         draw_sample,
@@ -73,6 +82,12 @@ def sample_task(
             "shard_seconds": min(_SHARD_SECONDS, stage.settings.shard_seconds),
         },
     )
+    return with_held_out(stage, task, "manifests/{}/manifests", _has_lost_members)
+
+
+def _has_lost_members(stamp: Stamp) -> bool:
+    sample = Sample.of(stamp)
+    return sum(shard.amount.utterances for shard in sample.shards) < len(sample.stretches)
 
 
 def draw_sample(job: Job) -> None:
@@ -88,7 +103,7 @@ def draw_sample(job: Job) -> None:
             cut for each in job.param("sources", list[CutSource]) for cut in each.all_originals(job.work.root)
         )
         present = {mark: cut for cut in everything if (mark := _mark(cut)) in members}
-        sample = sample if 2 * len(present) >= len(members) else None
+        sample = sample if 2 * len(present) >= len(members) and not _is_held_out(job, sample) else None
     if sample is None:
         chosen = spread_over_speakers(candidates(), job.settings["num_utts"], job.settings["seed"])
         chosen.sort(key=lambda cut: (cut.recording.id, cut.start, cut.id))
@@ -99,9 +114,8 @@ def draw_sample(job: Job) -> None:
     path = job.work.interim(job.task.stage, job.task.name)
     sample.shards = []
     wanted = {cut.recording.id for cut in present.values()}
-    recordings = (pair for name in job.param("sets", list[str]) for pair in identified_recordings(job.work, name))
-    named = ((name, identity) for each, identity in recordings for name in {each.id, apart_from_copies(each.id)})
-    identities = {name: identity for name, identity in named if name in wanted}
+    identities = dict(pair for pair in identities_in(job.work, job.param("sets", list[str])) if pair[0] in wanted)
+    sample.stretches = {mark: stretch_of(cut, identities) for mark, cut in present.items()} | sample.stretches
     with job.output(path).open("wb") as pack:
         for name, marks in sample.members.items():
             cuts = [present[mark] for mark in marks if mark in present]
@@ -110,6 +124,15 @@ def draw_sample(job: Job) -> None:
             amount = Amount(len(cuts), sum(cut.duration for cut in cuts))
             sample.shards.append(SampleShard(name, source, amount, audio))
     job.facts = msgspec.to_builtins(sample)
+
+
+def _is_held_out(job: Job, sample: Sample) -> bool:
+    """Whether dev or test has any of its members."""
+    is_a_member = overlap_test(sample.stretches.values())
+    held_out = (stretch for name in job.param(HELD_OUT, list[str]) for stretch in stretches_in(job.work, name))
+    if found := any(map(is_a_member, held_out)):
+        print(f"{job.task.stage}: the sample is drawn again, since some of it is now in dev or test", flush=True)
+    return found
 
 
 def _mark(cut: Cut) -> str:

@@ -106,7 +106,8 @@ class ShardedSet:
 
     def source(self, shard: CutShard, bits: int | None = None) -> CutSource:
         bits = self.bits(shard) if bits is None else bits
-        return CutSource(self._pack, shard.extent, self.copies, None if bits == shard.all_bits else f"{bits:x}")
+        chosen = None if bits == shard.all_bits else f"{bits:x}"
+        return CutSource(self._pack, shard.extent, self.copies, chosen, shard.stored_copies)
 
     @property
     def sources(self) -> list[CutSource]:

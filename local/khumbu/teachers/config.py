@@ -62,11 +62,19 @@ def read_wav2vec2_config(folder: Path, name: str) -> TeacherConfig:
     try:
         config = msgspec.convert(fields | _input_settings(folder, fields), TeacherConfig)
     except msgspec.ValidationError as error:
-        raise UserError(f"--teacher {name} has a faulty config.json: {error}") from error
+        raise UserError(f"{name} has a faulty config.json: {error}") from error
     for activation in (config.hidden_act, config.feat_extract_activation):
         if activation not in ACTIVATIONS:
-            raise UserError(f"--teacher {name} uses the activation {activation!r}, which khumbu does not have.")
+            raise UserError(f"{name} uses the activation {activation!r}, which khumbu does not have.")
     return config
+
+
+def read_mert_config(folder: Path, name: str) -> TeacherConfig:
+    """Without its two optional parts, MERT is a HuBERT."""
+    fields = read_description(folder, "config.json")
+    for part in filter(fields.get, ("feature_extractor_cqt", "deepnorm")):
+        raise UserError(f"{name} is a MERT with {part}, which khumbu does not have.")
+    return msgspec.structs.replace(read_wav2vec2_config(folder, name), model_type="hubert")
 
 
 def _input_settings(folder: Path, config: dict[str, Any]) -> dict[str, Any]:
@@ -94,6 +102,6 @@ def read_whisper_config(folder: Path, name: str) -> TeacherConfig:
     try:
         own = msgspec.convert(read_description(folder, "config.json"), _WhisperConfig)
     except msgspec.ValidationError as error:
-        raise UserError(f"--teacher {name} has a faulty config.json: {error}") from error
+        raise UserError(f"{name} has a faulty config.json: {error}") from error
     sizes = own.d_model, own.encoder_layers, own.encoder_attention_heads
     return TeacherConfig("whisper", None, *sizes, conv_kernel=(1,), conv_stride=(320,))

@@ -8,7 +8,7 @@ from khumbu.deferred import on_first_use
 from khumbu.errors import UserError
 from khumbu.models.device import Device
 from khumbu.models.folder import read_description
-from khumbu.teachers.config import TeacherConfig, read_wav2vec2_config, read_whisper_config
+from khumbu.teachers.config import TeacherConfig, read_mert_config, read_wav2vec2_config, read_whisper_config
 
 with on_first_use():
     from khumbu.teachers.teacher import Teacher
@@ -25,22 +25,22 @@ TEACHERS = {
     "wav2vec2": Kind("wav2vec2", read_wav2vec2_config, Teacher),
     "hubert": Kind("HuBERT", read_wav2vec2_config, Teacher),
     "wavlm": Kind("WavLM", read_wav2vec2_config, Teacher),
+    **dict.fromkeys(("music_hubert", "mert_model"), Kind("MERT", read_mert_config, Teacher)),
     "whisper": Kind("Whisper", read_whisper_config, load_whisper),
 }
 
 
 def _kind_of(folder: Path, name: str) -> Kind:
     if folder.is_file():
-        raise UserError(f"--teacher {name} is a file. Name a folder that transformers' save_pretrained wrote.")
+        raise UserError(f"{name} is a file. Name a folder that transformers' save_pretrained wrote.")
     if (found := read_description(folder, "config.json").get("model_type")) not in list(TEACHERS):
-        *others, last = (kind.title for kind in TEACHERS.values())
-        raise UserError(
-            f"--teacher {name} is a model of type {found!r}; a teacher must be a {', '.join(others)} or {last} model."
-        )
+        *others, last = dict.fromkeys(kind.title for kind in TEACHERS.values())
+        raise UserError(f"{name} is a model of type {found!r}; it must be a {', '.join(others)} or {last} model.")
     return TEACHERS[found]
 
 
 def read_teacher_config(folder: Path, name: str) -> TeacherConfig:
+    """`name` is what messages call it, with the option that named it."""
     return _kind_of(folder, name).read_config(folder, name)
 
 

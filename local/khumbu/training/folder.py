@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from khumbu.errors import UserError
+
 
 @dataclass(frozen=True)
 class RunFolder:
@@ -16,7 +18,7 @@ class RunFolder:
         return self.root / "run.json"
 
     def checkpoint(self, name: str) -> Path:
-        """`name` is last, best or averaged."""
+        """`name` is last, best, averaged, epoch-N, or averaged-M-N for the average of other epochs than the run's."""
         return self.root / f"{name}.pt"
 
     @property
@@ -44,8 +46,19 @@ class RunFolder:
         return self.root / "training_text.txt.gz"
 
     @property
+    def training_audio(self) -> Path:
+        """Each stretch of a recording that the run has been trained on."""
+        return self.root / "training_audio.jsonl.gz"
+
+    @property
     def centres(self) -> Path:
         return self.root / "centres.npy"
+
+
+def checkpoint_name(text: str) -> str:
+    if not re.fullmatch("averaged|best|last|epoch-[1-9][0-9]*", name := text.lower().removesuffix(".pt")):
+        raise UserError(f"{text!r} is not a choice. Choose from: averaged, best, last, or an epoch such as epoch-2.")
+    return name
 
 
 def runs_in(folder: Path) -> list[RunFolder]:

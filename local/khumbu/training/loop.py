@@ -54,7 +54,7 @@ class Trainer:
         self._experiment, self._plan, self._folder, self._team, self._advance = experiment, plan, folder, team, advance
         self._objective = experiment.objective.to(team.device)
         self._parameters = [each for each in self._objective.parameters() if each.requires_grad]
-        self._optimizer = torch.optim.AdamW(
+        self._optimizer = (torch.optim.Adam if plan.is_decay_coupled else torch.optim.AdamW)(
             self._parameters, plan.lr, plan.betas, plan.eps, plan.weight_decay, fused=True
         )
         self._precision = _precision(plan.precision, team.device)

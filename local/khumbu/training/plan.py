@@ -24,6 +24,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     max_updates: int | None = None  # the run ends there, and after the warm-up the rate falls evenly towards it
     warmup_steps: int = 0
     weight_decay: float = 0.0
+    is_decay_coupled: bool = False  # an L2 penalty in the gradient, as PaddleSpeech has it, and not AdamW's
     betas: tuple[float, float] = (0.9, 0.98)
     eps: float = 1e-8
     grad_clip: float = 0.0

@@ -14,13 +14,14 @@ from khumbu.arrays import Array
 from khumbu.counts import Amount
 from khumbu.cuts.profile import Profile
 from khumbu.cuts.shards import CHOSEN, SEVERAL, SPEEDS, Chosen, CutShard, Selection
-from khumbu.cuts.table import Cuts, CutTable
+from khumbu.cuts.table import Context, Cuts, CutTable
 from khumbu.digests import digest, rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
 from khumbu.errors import UserError
 from khumbu.manifests import Cut, Recording, Supervision, apart_from_copies, to_samples
+from khumbu.steps.corpus.overlaps import Overlap, overlaps_in
 from khumbu.steps.cuts.exclusion import Exclusion
 from khumbu.steps.cuts.selecting import nothing_left
 from khumbu.steps.files import CUTS, NORMALIZED, PACKED_CUTS, identified_recordings
@@ -40,6 +41,7 @@ class _Supervised(NamedTuple):
     supervisions: list[Supervision]
     seconds: float  # of its cuts, about
     verdicts: list[Verdict]  # of each, unless there is nothing to judge
+    overlaps: list[Overlap]  # with the other side of the division, which no context may reach into
 
 
 def cut_set(job: Job) -> None:
@@ -66,6 +68,7 @@ def cut_set(job: Job) -> None:
 
 def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised]:
     recordings, exclusion = identified_recordings(job.work, name), Exclusion(job, name)
+    overlaps = overlaps_in(job.work, name) if "overlaps" in job.task.inputs else {}
     supervisions = jsonl.read(NORMALIZED(job.work, name), Supervision)
     # Both manifests are in the same order, though stage 2 may have dropped all of a recording's text.
     for recording_id, group in itertools.groupby(supervisions, key=attrgetter("recording_id")):
@@ -91,7 +94,7 @@ def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised
         if least := min(job.settings["context_window"], recording.duration):
             durations = [max(least, seconds) for seconds in durations]
         if kept:
-            yield _Supervised(recording, identity, kept, sum(durations), verdicts)
+            yield _Supervised(recording, identity, kept, sum(durations), verdicts, overlaps.get(recording_id, []))
     exclusion.finish()
 
 
@@ -119,15 +122,23 @@ def _windows(recording: Recording, accounts: Accounts, seconds: float, longer_th
             accounts.drop(duration, f"windows of {longer_than:g} s or less")
 
 
-def _context(job: Job, supervisions: list[Supervision]) -> Array | None:
-    """The seconds to add before and after each."""
+def _context(job: Job, items: list[_Supervised]) -> Context | None:
     if not job.settings["context_window"]:
         return None
-    extra = np.maximum(0, job.settings["context_window"] - np.array([each.duration for each in supervisions]))
     share: float | Array | None = {"left": 1.0, "center": 0.5, "right": 0.0}.get(job.settings["context_direction"])
     if share is None:
-        share = np.array([rank(each.id, job.settings["seed"]) / 2**64 for each in supervisions])
-    return np.stack([extra * share, extra * (1 - share)], 1)
+        share = np.array([rank(each.id, job.settings["seed"]) / 2**64 for item in items for each in item.supervisions])
+    borders = np.concatenate(list(map(_borders, items)), 1) if any(item.overlaps for item in items) else None
+    return Context(job.settings["context_window"], share, borders)
+
+
+def _borders(item: _Supervised) -> Array:
+    """For each supervision, where the other side's audio ends before it, and starts after it."""
+    starts, ends = np.array([(each.start, each.start + each.duration) for each in item.supervisions]).T[:, :, None]
+    firsts, lasts = np.array([each[:2] for each in item.overlaps]).reshape(-1, 2).T
+    low = np.where(firsts < starts, np.minimum(lasts, starts), 0).max(1, initial=0)
+    high = np.where(lasts > ends, np.maximum(firsts, ends), np.inf).min(1, initial=item.recording.duration)
+    return np.stack([low, high])
 
 
 def _cut_shard(
@@ -138,12 +149,14 @@ def _cut_shard(
     by_recording = [(item.recording, item.supervisions) for item in items]
     verdicts = [each for item in items for each in item.verdicts]
     customs = [custom for _, custom in verdicts] if "fields" in job.settings else ()
-    table = CutTable(by_recording, _context(job, supervisions), "windows" not in job.settings, customs)
+    table = CutTable(by_recording, _context(job, items), "windows" not in job.settings, customs)
     speeds = [table.at_speed(factor) for factor in (1, *(SPEEDS if job.settings["perturb_speed"] else ()))]
     are_chosen = [not why for why, _ in verdicts] if any(why for why, _ in verdicts) else None
     if are_chosen:
         originals = jsonl.decode(jsonl.as_text(speeds[0].lines), Cut, name)
-        job.facts[CHOSEN][name] = chosen = Chosen.of(originals, are_chosen, copies=len(speeds) > 1)
+        rates = [cut.sampling_rate for cut in originals]
+        durations = [(each.spans[:, 1] / rates).tolist() for each in speeds[1:]]
+        job.facts[CHOSEN][name] = chosen = Chosen.of(originals, are_chosen, durations)
         accounts.counts.copies += chosen.everything - chosen.originals
     for copies in () if are_chosen else speeds[1:]:
         accounts.counts.copies += Amount(len(copies.ids), copies.seconds)
@@ -156,12 +169,14 @@ def _cut_shard(
             ids += compress(cuts.ids[first:end], are_chosen[first:end]) if are_chosen else cuts.ids[first:end]
             lines += compress(cuts.lines[first:end], are_chosen[first:end]) if are_chosen else cuts.lines[first:end]
 
+    stores_copies = len(speeds) > 1 and bool(job.settings["context_window"])
     spans = hashlib.sha256(speeds[0].spans.tobytes()).hexdigest()
     audio = digest([[(item.identity, len(item.supervisions)) for item in items], speeds[0].ids, spans])
 
     def selection(chosen: list[Cuts]) -> Selection:
         utterances, seconds = sum(len(cuts.ids) for cuts in chosen), sum(cuts.seconds for cuts in chosen)
-        return Selection(utterances, seconds, digest([audio, SPEEDS[: len(chosen) - 1]]))
+        own_spans = [hashlib.sha256(cuts.spans.tobytes()).hexdigest() for cuts in chosen[1:] if stores_copies]
+        return Selection(utterances, seconds, digest([audio, SPEEDS[: len(chosen) - 1], *own_spans]))
 
     texts = [each.spoken_text if each.custom else each.text for each in supervisions]
     if not are_chosen:
@@ -172,5 +187,6 @@ def _cut_shard(
     languages = [each.language or "" for each in supervisions]
     language = languages[0] if len(set(languages)) == 1 else SEVERAL + digest(languages)
     extent = packs.append(pack, jsonl.as_text(speeds[0].lines))
-    job.facts["shards"].append(CutShard(name, extent, selection(speeds), selection(speeds[:1]), text, language))
+    stored = packs.append(pack, b"".join(jsonl.as_text(each.lines) for each in speeds[1:])) if stores_copies else None
+    job.facts["shards"].append(CutShard(name, extent, selection(speeds), selection(speeds[:1]), text, language, stored))
     return ids, lines

@@ -1,5 +1,6 @@
 """Selecting among the training cuts. Stage 3 applies what the corpus itself can tell, and `select` the rest."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -14,13 +15,14 @@ from khumbu.cuts.subsets import Limits, limits_for
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.engine.stage import Stage
-from khumbu.engine.task import Task
+from khumbu.engine.task import Step, Task
 from khumbu.errors import Dropped, UserError
 from khumbu.manifests import Cut
 from khumbu.scores.names import AUDIT, SCORES
 from khumbu.steps.index import StoredField, accounted, with_fields
 from khumbu.steps.own.each_cut import EachCutStage
 from khumbu.steps.publishing import keyed, write_cuts
+from khumbu.steps.shards import ShardedSet, fields_input
 
 
 class Candidates(msgspec.Struct):
@@ -52,6 +54,40 @@ def note_idle_conditions(stage: Stage, tasks: list[Task]) -> None:
             stage.note(f"{condition} drops nothing")
 
 
+def held_out_against_keep(stage: Stage) -> Iterator[Step]:
+    """Says what dev and test have that --keep would drop from training, since they are exported whole."""
+    conditions, tasks = parse_conditions(stage.settings.keep), []
+    for name in (name for name in stage.sets if conditions and name not in stage.train_sets):
+        cuts = ShardedSet(stage, name, copies=False)
+        own, settings = Candidates(cuts.sources, cuts.fields()), {"keep": list(map(str, conditions))}
+        inputs, params = {"cuts": cuts.digest} | fields_input(own.fields), {"cuts": own, "conditions": conditions}
+        tasks.append(
+            stage.task(f"keep/{stage.key(name)}", name, count_failing, settings=settings, inputs=inputs, params=params)
+        )
+    yield Step(tasks, on_driver=True)
+    for task in tasks:
+        for condition, count in stage.stamps.of(task).facts.items():
+            stage.note(
+                f"{task.label} is exported with utterances that fail {condition}: {count:,}. "
+                "--keep chooses among training cuts only, and --exclude-ids leaves out any"
+            )
+
+
+def count_failing(job: Job) -> None:
+    sieves = {str(each): Sieve([each]) for each in job.param("conditions", list[Condition])}
+    cuts = _measured(job, job.param("cuts", Candidates))
+    job.facts = dict(Counter(name for cut in cuts for name, sieve in sieves.items() if sieve.why_not(cut)))
+    job.uses.clear()  # they were read, not pointed to
+
+
+def _measured(job: Job, own: Candidates) -> Iterator[Cut]:
+    for place, source in enumerate(own.sources):
+        measured = with_fields(job, own.fields, place, lambda cut: cut)
+        for cut in source.read(job.work.root):
+            with suppress(Dropped):
+                yield measured(cut)
+
+
 def nothing_left(job: Job, accounts: Accounts) -> UserError:
     why = ", ".join(accounts.counts.notes) or "the earlier stages' logs say why"
     way_on = " To do without it, name the others in --train-sets." * ("keep" in job.settings)
@@ -60,15 +96,12 @@ def nothing_left(job: Job, accounts: Accounts) -> UserError:
 
 def find_limits(job: Job) -> None:
     sieve = Sieve(job.param("conditions", list[Condition]))
-
-    def passing(own: Candidates) -> Iterator[Cut]:
-        for place, source in enumerate(own.sources):
-            measured = with_fields(job, own.fields, place, lambda cut: cut)
-            for cut in source.read(job.work.root):
-                with suppress(Dropped):
-                    yield from [cut] * (not sieve.why_not(measured(cut)))
-
-    cuts = (cut for own in job.param("candidates", list[Candidates]) for cut in passing(own))
+    cuts = (
+        cut
+        for own in job.param("candidates", list[Candidates])
+        for cut in _measured(job, own)
+        if not sieve.why_not(cut)
+    )
     job.facts["limits"] = limits_for(cuts, *(job.settings[n] for n in ("seed", "max_hours", "max_hours_per_speaker")))
     job.uses.clear()  # they were read, not pointed to
 
@@ -92,7 +125,9 @@ def select_set(job: Job) -> None:
         kept = list(accounted(source.read(root), accounts, judged))
         originals = source.all_originals(root)
         if not all(are_chosen := [reasons.get(cut.id, "") is None for cut in originals]):
-            job.facts[CHOSEN][shards[place]] = Chosen.of(originals, are_chosen, source.copies)
+            job.facts[CHOSEN][shards[place]] = Chosen.of(
+                originals, are_chosen, source.durations_of_copies(root, originals)
+            )
         return kept
 
     with Accounts(job, name, taken) as accounts:

@@ -10,6 +10,7 @@ from khumbu.engine.task import Step
 
 class Export(ABC):
     may_be_left_out = False  # while its inputs are missing, unless --exports names it
+    takes: tuple[str, ...] = ()  # the options of stage 10 that bear on it
 
     def __init__(self, stage: Any) -> None:
         self.stage, self.settings, self.stamps = stage, stage.settings, stage.stamps

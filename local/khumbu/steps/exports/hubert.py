@@ -14,6 +14,7 @@ from khumbu.hubert_data.folder import HubertDir
 from khumbu.pretrain.presets import sample_rate_of
 from khumbu.steps.exports.export import Export
 from khumbu.steps.exports.labels import TEXT_LABELS, Family, Shard
+from khumbu.steps.parts.sets import weights_of, weights_setting
 from khumbu.steps.sample import DRAW, Sample, sample_task
 from khumbu.steps.shards import ShardedSet, Shards, extraction, fields_input, tasks_of
 from khumbu.steps.teacher.base import PACKAGES, ChosenTeacher
@@ -36,6 +37,7 @@ class HubertExport(Export):
     """It is of all the training and dev sets, whichever a run works on."""
 
     may_be_left_out = True
+    takes = ("label_sets", "sample_rate", "export_window", "sharding_data", "kmeans_layer", "num_clusters")
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
@@ -97,18 +99,22 @@ class HubertExport(Export):
         def shards_of(name: str) -> Iterator[Shard]:
             for place, (cuts, files) in enumerate(zip(audio[name].cuts.sources, audio[name].files, strict=True)):
                 labels = [own[name].files[place] for _, own in sources]
-                yield Shard(cuts, files, labels, [field.of_shard(place) for field in fields[name]])
+                yield Shard(
+                    cuts, files, labels, [field.of_shard(place) for field in fields[name]], *weights_of(stage, [name])
+                )
 
         stage, settings = self.stage, self.settings
         splits = {"train": settings.train_sets, "valid": settings.dev_sets}
         shards = settings.sharding_data if settings.sharding_data > 1 else 0
+        weights = weights_setting(weights_of(stage, settings.train_sets))
         task: Task = stage.task(
             FOLDER_TASK,
             "hubert",
             write_folder,
             settings=form
             | stage.pick("train_sets", "dev_sets")
-            | {"label_sets": sorted(self._kinds), "sharding_data": shards},
+            | {"label_sets": sorted(self._kinds), "sharding_data": shards}
+            | (weights and weights | stage.pick("seed")),
             inputs={
                 "cuts": digest([each.cuts.digest for each in audio.values()]),
                 "exported_audio": digest([each.digest for each in audio.values()]),

@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 
 from khumbu.counts import Amount
+from khumbu.cuts.weighting import times_in_an_epoch
 from khumbu.digests import digest
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
@@ -27,6 +28,7 @@ from khumbu.steps.exports.hubert_audio import Pieces, fits_a_row
 from khumbu.steps.exports.labels import TEXT_LABELS, Family, Shard
 from khumbu.steps.index import ShardIndex, accounted, with_fields
 from khumbu.storage import jsonl
+from khumbu.text.tags import UNKNOWN_TAG
 
 _WORD_END = "|"
 _MANY_CELLS, _MOST_PADDING = 10**9, 30
@@ -83,6 +85,8 @@ class _Split:
     def _rows_of(self, shard: int, audio_of: dict[str, Pieces], indexes: list[ShardIndex], cut: Cut) -> list[_Row]:
         if (audio := audio_of[cut.id]).fault:
             raise Rejected(audio.fault)
+        if not (times := times_in_an_epoch(cut, self._shards[shard].weight, self._job.settings.get("seed", 0))):
+            raise Dropped("by --weights")
         stored, tokens = [index.row(cut) for index in indexes], {n: _tokens(n, cut.text) for n in self._text_labels}
         rows, rate = [], self._job.settings["sample_rate"]
         for piece in audio.pieces:
@@ -94,7 +98,7 @@ class _Split:
                 first, end = (round(at * family.rate / rate) for at in (piece.first, piece.first + piece.length))
                 frames.append((row.archive, row.key, first, row.shape[0] if piece is audio.pieces[-1] else end))
             rows.append(_Row(shard, file, piece.length, frames, tokens))
-        return rows
+        return rows * times
 
     def write(self, symbols: dict[str, list[str]], shards: list[str]) -> None:
         self._write_tables([self.name])
@@ -143,6 +147,8 @@ class _Split:
 def _tokens(name: str, text: str | None) -> list[str]:
     if not text:
         raise Dropped("no text for ltr or wrd")
+    if name == "ltr" and UNKNOWN_TAG.search(text):
+        raise Dropped("texts with <unk>, which has no letters for ltr")
     if "\0" in text or (_WORD_END in text if name == "ltr" else set(text.split()) & set(SPECIAL_SYMBOLS)):
         raise Rejected(f"its text has a symbol that fairseq reserves in {name} labels")
     return text.split() if name == "wrd" else [letter for word in text.split() for letter in word + _WORD_END]

@@ -7,6 +7,7 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.steps.exports.export import Export
+from khumbu.steps.exports.rate import rate_setting
 from khumbu.steps.shards import ShardedSet, Shards, join_task, tasks_of
 
 with on_first_use():
@@ -15,6 +16,8 @@ with on_first_use():
 
 
 class KaldiExport(Export):
+    takes = ("kaldi_feats", "sample_rate")
+
     def needs(self) -> list[Stage]:
         return [self.stage.earlier("fbank" if self.settings.kaldi_feats else "cuts")]
 
@@ -50,7 +53,7 @@ class KaldiExport(Export):
             f"kaldi/{self.stage.key(name)}",
             ShardedSet(self.stage, name, copies=True),
             write_folder,
-            self.stage.pick("kaldi_feats"),
+            self.stage.pick("kaldi_feats") | rate_setting(self.stage, name),
             {"shards": archives.digest if archives else ""},
             {"files": archives.files if archives else [], "folder": self.stage.kaldi(name)},
         )

@@ -53,6 +53,7 @@ def write_folder(job: Job) -> None:
                 db,
                 without_context(cut),
                 (f"{row.archive}:{row.key}", row.shape[0]) if row else (None, None),
+                job.settings.get("sample_rate", cut.sampling_rate),
             )
             return cut
 
@@ -73,13 +74,13 @@ def write_folder(job: Job) -> None:
         job.facts["renamed"] = bool(renamed)
 
 
-def _add(db: sqlite3.Connection, cut: Cut, feats: tuple[str | None, int | None]) -> None:
+def _add(db: sqlite3.Connection, cut: Cut, feats: tuple[str | None, int | None], rate: int) -> None:
     recording, text = cut.recording, cut.text
     if text and (reserved := _RESERVED_WORD.search(text)):
         raise Rejected(f"its text has the word {reserved[0]}, which Kaldi reserves")
     if text and re.search(r"[\0-\x1f\x7f-\x9f]", text):
         raise Rejected("its text has a control character, which Kaldi refuses; the text rule unicode removes them")
-    wav = _wav_source(recording.sources[0].source, recording.sampling_rate, cut.speed)
+    wav = _wav_source(recording.sources[0].source, recording.sampling_rate, cut.speed, rate)
     speaker = cut.supervisions[0].speaker
     # Without the characters up to the hyphen, speakers sort as they do at the front of an id.
     speaker = None if speaker in (None, "", "N/A") else as_key(str(speaker), r"[\s\0-\x2d\x7f-\x9f=]")
@@ -90,14 +91,14 @@ def _add(db: sqlite3.Connection, cut: Cut, feats: tuple[str | None, int | None])
 
 
 @lru_cache(maxsize=4)
-def _wav_source(path: str, rate: int, speed: float) -> str:
+def _wav_source(path: str, rate: int, speed: float, wanted_rate: int) -> str:
     """Kaldi itself reads 16-bit WAV and nothing else."""
     if "\n" in path or "\r" in path:
         raise Rejected("its file's name has a line break")
-    if speed == 1 and path.lower().endswith(".wav") and _is_plain_wav(path):
+    if (speed, rate) == (1, wanted_rate) and path.lower().endswith(".wav") and _is_plain_wav(path):
         return path if shlex.quote(path) == path else f"cat {shlex.quote(path)} |"
     change = f" -af aresample={rate},asetrate={round(rate * speed)}" if speed != 1 else ""
-    return f"ffmpeg -v error -nostdin -i {shlex.quote(path)}{change} -ar {rate} -c:a pcm_s16le -f wav - |"
+    return f"ffmpeg -v error -nostdin -i {shlex.quote(path)}{change} -ar {wanted_rate} -c:a pcm_s16le -f wav - |"
 
 
 def _is_plain_wav(path: str) -> bool:

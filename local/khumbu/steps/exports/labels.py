@@ -27,3 +27,4 @@ class Shard(msgspec.Struct):
     audio: ShardFiles
     labels: list[ShardFiles]  # of each family
     fields: list[StoredField]
+    weight: float  # its part's

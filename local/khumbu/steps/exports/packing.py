@@ -14,9 +14,9 @@ import soundfile
 from khumbu.arrays import Floats
 from khumbu.audio.files import BadAudio
 from khumbu.code.reference import Reference
-from khumbu.codecs.table import CODECS
 from khumbu.counts import Amount
-from khumbu.digests import Digest, file_digest
+from khumbu.cuts.shards import SPEEDS, TURNS
+from khumbu.digests import Digest, file_digest, rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.errors import Dropped, Rejected
@@ -31,7 +31,6 @@ from khumbu.steps.own.calling import with_audio
 from khumbu.storage import jsonl
 from khumbu.storage.archives import load_dataset
 
-_WITH_A_TAIL = [name for name, codec in CODECS.items() if codec.keeps_the_tail]
 _DEEP = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 
 
@@ -53,7 +52,7 @@ def survey_set(job: Job) -> None:
             with suppress(Rejected):
                 own = gather(cut)
                 seen.add([cut.supervisions, record := Utterance(own.cut, own.phonemes).record()])
-                rates.add(cut.sampling_rate)
+                rates.add(own.cut.sampling_rate)
                 for name, value in record.items():
                     contents.add_column(name, kind_of(name, value))
                 for name in own.arrays.keys() - contents.arrays.keys():
@@ -71,23 +70,24 @@ def _loaded(own: Gathered, name: str) -> Frames:
     if isinstance(stored, Features) and name == FBANK:
         return Frames(load_features(msgspec.structs.replace(own.cut, features=stored)), stored.frame_shift)
     place = stored if isinstance(stored, Features) else stored.array
-    # As frames in time, lhotse would drop a last one that reaches past the cut's end.
-    is_in_time = not isinstance(stored, Features) or stored.type not in _WITH_A_TAIL
-    return Frames(load_dataset(place.storage_path, place.storage_key), stored.frame_shift if is_in_time else None)
+    return Frames(load_dataset(place.storage_path, place.storage_key), stored.frame_shift)
 
 
 def write_shard(job: Job) -> None:
-    holds_audio, files = job.param("holds_audio", bool), job.param("files", ShardFiles)
+    holds_arrays, files = job.param("holds_arrays", bool), job.param("files", ShardFiles)
+    holds_audio, turn = holds_arrays and job.settings.get("export_audio", True), job.task.params["turn"]
 
     def utterances() -> Iterator[Utterance]:
         for shard in job.param("shards", list[Carried]):
             gather, cuts = shard.gatherer(job), shard.cuts.read(job.work.root)
-            for cut, audio in with_audio(cuts, None) if holds_audio else ((cut, None) for cut in cuts):
+            cuts = [cut for cut in cuts if turn in (None, turn_of(cut))]
+            rate = job.settings.get("sample_rate")
+            for cut, audio in with_audio(cuts, rate) if holds_audio else ((cut, None) for cut in cuts):
                 row = Row(cut.id, value=cut.duration)
                 try:
                     own = gather(cut)
-                    arrays = {name: _loaded(own, name) for name in own.arrays if audio}
-                    yield Utterance(own.cut, own.phonemes, _flac(cut, audio) if audio else b"", arrays)
+                    arrays = {name: _loaded(own, name) for name in own.arrays if holds_arrays}
+                    yield Utterance(own.cut, own.phonemes, _flac(own.cut, audio) if audio else b"", arrays)
                 except Dropped as rule:
                     row.dropped = str(rule)
                 except (Rejected, BadAudio) as fault:
@@ -101,6 +101,12 @@ def write_shard(job: Job) -> None:
     if not any(folder.iterdir()):
         job.withdraw(job.work.root / str(files.archive))
     job.uses.clear()  # they were copied, not pointed to
+
+
+def turn_of(cut: Cut) -> int:
+    """An utterance's three speeds go to three shards, each of which has all speeds."""
+    place = (1, *SPEEDS).index(cut.speed)
+    return (rank(cut.id.removesuffix(f"_sp{cut.speed}") if place else cut.id) + place) % TURNS
 
 
 def _flac(cut: Cut, blocks: Iterator[Floats]) -> bytes:
@@ -152,5 +158,6 @@ def write_card(job: Job) -> None:
         job.param("sets", dict[str, Amount]),
         job.param("contents", Contents),
         job.param("notes", dict[str, str]),
+        job.path("card").parent.name,
     )
     job.output(job.path("card")).write_text(card, encoding="utf-8")

@@ -1,5 +1,6 @@
 """The steps of the exports that are written in shards, each into data/{name}/{set}/."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -9,6 +10,7 @@ import msgspec
 
 from khumbu.code.reference import Reference
 from khumbu.counts import Amount
+from khumbu.cuts.shards import TURNS
 from khumbu.deferred import on_first_use
 from khumbu.digests import digest
 from khumbu.engine.sharding import into_shards
@@ -21,7 +23,8 @@ from khumbu.models.folder import short_name
 from khumbu.settings.values import show
 from khumbu.steps.exports.carried import Carried
 from khumbu.steps.exports.export import Export
-from khumbu.steps.shards import ShardedSet, fields_input, has_joined, with_files
+from khumbu.steps.exports.rate import export_rate, rate_setting
+from khumbu.steps.shards import ShardedSet, Shards, fields_input, has_joined, tasks_of, with_files
 from khumbu.steps.text.phoneme_plan import PhonemePlan
 from khumbu.teachers.choice import INDEXES, numbered, teachers_of
 
@@ -70,6 +73,12 @@ class ShardedExport(Export):
     has_copies: ClassVar[bool] = False
     has_paths: ClassVar[bool] = False
     requires: ClassVar[str] = ""  # a column
+    version: ClassVar[int] = 1  # of its writer
+    news: ClassVar[str] = ""
+
+    @property
+    def takes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("export_shard_seconds", *("sample_rate", "export_audio") * self.holds_audio)
 
     @property
     def is_made_unasked(self) -> bool:
@@ -90,7 +99,15 @@ class ShardedExport(Export):
 
     def steps(self) -> Iterator[Step]:
         cuts = {name: ShardedSet(self.stage, name, self.has_copies) for name in self.sets}
-        carried = {name: self._carried(each) for name, each in cuts.items()}
+        makers = {name: self._makers(name) for name in self.sets}
+        # A batch must have the same fields in each of its cuts, and stage 5 passes over the speed copies.
+        codes = {
+            name: makers[name]["codec"].shards_of_copies(self.stage, cuts[name])
+            for name in self.sets
+            if cuts[name].copies and "codec" in makers[name]
+        }
+        yield Step(tasks_of(codes.values()), uses_model=True, gigabytes=1)
+        carried = {name: self._carried(cuts[name], makers[name], codes.get(name)) for name in self.sets}
         yield Step(surveys := [self._survey(cuts[name], *carried[name]) for name in self.sets], on_driver=True)
         facts = {task.label: self.stamps.of(task).facts for task in surveys}
         contents = {name: msgspec.convert(facts[name]["contents"], Contents) for name in self.sets}
@@ -98,8 +115,10 @@ class ShardedExport(Export):
             way_on = "; --recipe longform finds their times" * (self.requires == "words")
             raise NotReady(f"{self.name} needs {self.requires}, and {name} has none{way_on}.")
         contents = self._contents(contents)
+        for each in contents.values() if self.holds_audio and not self.settings.export_audio else ():
+            each.rates = []
         shards = {n: self._shards(cuts[n], carried[n][0], facts[n]["shards"], contents[n]) for n in self.sets}
-        yield Step([task for own in shards.values() for task in own], gigabytes=1)
+        yield Step([task for own in shards.values() for task in own], gigabytes=1, only_writes_paths=self.has_paths)
         yield Step(folders := [self._folder(cuts[name], shards[name]) for name in self.sets], on_driver=True)
         yield from self._last_steps(folders, contents)
 
@@ -110,18 +129,30 @@ class ShardedExport(Export):
     def _last_steps(self, folders: list[Task], contents: dict[str, Contents]) -> Iterator[Step]:
         return iter(())
 
-    def _carried(self, cuts: ShardedSet) -> tuple[list[Carried], dict[str, str]]:
+    def _makers(self, name: str) -> dict[str, Any]:
+        """The stages whose results it carries."""
+        stages = {each: self.stage.earlier(each, (name,)) for each in _MAKERS if self.holds_audio}
+        return {each: maker for each, maker in stages.items() if self._has_finished(maker, name)}
+
+    def _carried(
+        self, cuts: ShardedSet, makers: dict[str, Any], codes: Shards | None
+    ) -> tuple[list[Carried], dict[str, str]]:
         """For each of stage 3's shards, and the inputs that stand for all of it."""
         name, fields = cuts.name, cuts.fields()
         shards = [Carried(source, [each.of_shard(n) for each in fields]) for n, source in enumerate(cuts.sources)]
         inputs = {"cuts": cuts.digest} | fields_input(fields)
-        for maker in (self.stage.earlier(each, (name,)) for each in _MAKERS if self.holds_audio):
-            if not self._has_finished(maker, name):
-                continue
-            inputs[f"{maker.info.name}_cuts"] = digest([(join := maker.cuts_manifest(name)[1]).digest, join.inputs])
-            made = _MAKERS[maker.info.name](maker, name)
+        for each, maker in makers.items():
+            inputs[f"{each}_cuts"] = digest([(join := maker.cuts_manifest(name)[1]).digest, join.inputs])
+            made = _MAKERS[each](maker, name)
             shards = [msgspec.structs.replace(shard, **made(place)) for place, shard in enumerate(shards)]
+        if codes:
+            inputs["codes_of_the_speed_copies"], stored = codes.digest, makers["codec"].stored(codes)
+            for place, shard in enumerate(shards):
+                shard.codes_of_copies = stored.of_shard(place)
         return shards, inputs
+
+    def _rate(self, name: str) -> dict[str, int]:
+        return rate_setting(self.stage, name) if self.holds_audio else {}
 
     def _has_finished(self, maker: Any, name: str) -> bool:
         """One that is out of date stops the export, which would otherwise lose what it has had."""
@@ -142,32 +173,36 @@ class ShardedExport(Export):
         return f"{self.name}/{self.stage.key(name)}"
 
     def _survey(self, cuts: ShardedSet, shards: list[Carried], inputs: dict[str, str]) -> Task:
-        name, settings = f"{self._group(cuts.name)}/survey", {"has_paths": self.has_paths}
+        name, settings = f"{self._group(cuts.name)}/survey", {"has_paths": self.has_paths} | self._rate(cuts.name)
         task: Task = self.stage.task(
             name, cuts.name, survey_set, settings=settings, inputs=inputs, params={"shards": shards}
         )
         return task
 
     def _shards(self, cuts: ShardedSet, carried: list[Carried], digests: list[str], contents: Contents) -> list[Task]:
-        """Several of stage 3's make one."""
+        """Several of stage 3's make one. With speed copies they make three, which lie a third of the set apart."""
         stage, tasks, places = self.stage, [], [place for place, each in enumerate(cuts.shards) if cuts.bits(each)]
-        seconds = [cuts.amount_of(shard).seconds for shard in cuts.shards]
-        limit, params = (
-            self.settings.export_shard_seconds,
-            {"writer": Reference.to(self.writer), "holds_audio": self.holds_audio},
-        )
-        for name, own in into_shards(places, lambda place: cuts.shards[place].name, seconds.__getitem__, limit):
+        turns = range(TURNS) if cuts.copies else [None]
+        seconds = [cuts.amount_of(shard).seconds / len(turns) for shard in cuts.shards]
+        limit = self.settings.export_shard_seconds
+        groups = list(into_shards(places, lambda place: cuts.shards[place].name, seconds.__getitem__, limit))
+        settings = self._rate(cuts.name) | ({"export_audio": False} if self.holds_audio and not contents.rates else {})
+        params = {"writer": Reference.to(self.writer), "holds_arrays": self.holds_audio, "contents": contents}
+        for turn, (name, own) in itertools.product(turns, groups):
             task = stage.task(
-                f"{self._group(cuts.name)}/{SHARDS}/{name}",
+                f"{self._group(cuts.name)}/{SHARDS}/{name}{f'-{turn}' if turn else ''}",
                 f"{self.name} {cuts.name}",
                 write_shard,
+                settings=settings,
                 inputs={
                     "audio": digest([cuts.shards[place].selection(cuts.copies).audio for place in own]),
                     "cuts": digest([digests[place] for place in own]),
                     "columns": digest(contents),
                 },
-                params=params | {"shards": [carried[place] for place in own], "contents": contents},
+                params=params | {"shards": [carried[place] for place in own], "turn": turn},
                 seconds=sum(seconds[place] for place in own),
+                version=self.version,
+                news=self.news,
             )
             tasks.append(with_files(stage, task, stage.work.interim_folder(stage.info.name) / task.group, suffix=""))
         return tasks
@@ -188,17 +223,20 @@ class ShardedExport(Export):
 class SharExport(ShardedExport):
     name, writer, pattern = "shar", write_shar, "{stem}.{number:06d}.{ending}"
     holds_audio = has_copies = True
+    version, news = 2, "its cuts now have all that lhotse's datasets ask for"
+
+    def _last_steps(self, folders: list[Task], contents: dict[str, Contents]) -> Iterator[Step]:
+        if any("fbank" in each.arrays for each in contents.values()) and (rate := export_rate(self.stage)) % 100:
+            self.stage.note(
+                f"lhotse allows no frames of 10 ms at {rate} Hz, so the Shar has fbank as a custom field. "
+                "With --sample-rate 16000 or 24000 it is the cuts' features"
+            )
+        return iter(())
 
 
-class WebDatasetExport(ShardedExport):
-    name, writer, pattern, libraries = "webdataset", write_webdataset, "shard-{number:06d}.tar", ("webdataset",)
-    holds_audio = has_copies = True
-
-
-class ParquetExport(ShardedExport):
+class _WithACard(ShardedExport):
     """datasets wants the same columns in every split, so it is of all the sets, whichever a run works on."""
 
-    name, writer, pattern, libraries = "parquet", write_parquet, "shard-{number:06d}.parquet", ("pyarrow",)
     holds_audio = True
 
     @property
@@ -231,18 +269,31 @@ class ParquetExport(ShardedExport):
         yield Step([task], on_driver=True)
 
 
+class WebDatasetExport(_WithACard):
+    name, writer, pattern, libraries = "webdataset", write_webdataset, "shard-{number:06d}.tar", ("webdataset",)
+    has_copies, version, news = True, 2, "its samples now all have the same fields"
+
+
+class ParquetExport(_WithACard):
+    name, writer, pattern, libraries = "parquet", write_parquet, "shard-{number:06d}.parquet", ("pyarrow",)
+
+
 class NemoExport(ShardedExport):
-    name, writer = "nemo", write_nemo
+    name, writer, version, news = "nemo", write_nemo, 2, "the language is now under NeMo's key, lang"
     joins = has_paths = True
 
 
 class CtmExport(ShardedExport):
-    name, writer, libraries, requires, joins = "ctm", write_ctm, ("praatio", "pysubs2"), "words", True
+    name, writer, libraries, requires, joins = "ctm", write_ctm, ("praatio",), "words", True
 
 
 class TextGridExport(ShardedExport):
-    name, writer, libraries, requires = "textgrid", write_textgrid, ("praatio", "pysubs2"), "text"
+    name, writer, libraries, requires = "textgrid", write_textgrid, ("praatio",), "text"
 
 
 class SrtExport(ShardedExport):
-    name, writer, libraries, requires = "srt", write_srt, ("praatio", "pysubs2"), "text"
+    name, writer, libraries, requires = "srt", write_srt, ("praatio",), "text"
+    version, news = 2, "a backslash now stays as it is"
+
+
+KINDS = SharExport, WebDatasetExport, ParquetExport, NemoExport, CtmExport, TextGridExport, SrtExport

@@ -1,6 +1,7 @@
 """A run's record at its start, and its transformers folder at its end."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -9,6 +10,7 @@ import transformers
 from khumbu.engine.job import Job
 from khumbu.hubert_data.folder import HubertDir
 from khumbu.hubert_data.tables import SPECIAL_SYMBOLS, read_dictionary
+from khumbu.models.folder import read_description
 from khumbu.pretrain.encoder import encoder_config
 from khumbu.steps.training.runs import record_to_keep, write_record
 from khumbu.training import checkpoints
@@ -25,7 +27,11 @@ def start_run(job: Job) -> None:
 def _model(job: Job) -> dict[str, Any]:
     config = encoder_config(job.settings)
     if start := job.param("init_model", str):
-        config = transformers.HubertConfig.from_pretrained(start)
+        stated = read_description(Path(start), "config.json")
+        # MERT's names its own classes, and the result is a plain HuBERT.
+        config = transformers.HubertConfig.from_dict(
+            {n: v for n, v in stated.items() if n not in ("model_type", "auto_map")}
+        )
         # Without these, transformers would neither make the mask's embedding nor use it.
         config.update(
             {"apply_spec_augment": True, "mask_time_prob": config.mask_time_prob or 0.05, "mask_feature_prob": 0.0}

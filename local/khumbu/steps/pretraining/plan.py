@@ -20,6 +20,7 @@ from khumbu.pretrain.options import HOP, RECEPTIVE_FIELD, DataOptions
 from khumbu.pretrain.presets import with_preset
 from khumbu.steps.exports.hubert import FOLDER_TASK
 from khumbu.steps.models import find_model
+from khumbu.steps.parts.sets import weights_of, weights_setting
 from khumbu.steps.training.plan import training_step
 from khumbu.steps.training.runs import require_same_settings, seed_of_run
 from khumbu.teachers.table import read_teacher_config
@@ -66,9 +67,9 @@ class PretrainingPlan:
 
     def _check_init_model(self, folder: Path) -> None:
         find_model(self._stage.work, str(folder), "--init-model")
-        config, values = read_teacher_config(folder, str(folder)), with_preset(vars(self._given))
+        config, values = read_teacher_config(folder, f"--init-model {folder}"), with_preset(vars(self._given))
         if (config.model_type, config.hop, config.receptive_field) != ("hubert", HOP, RECEPTIVE_FIELD):
-            raise UserError(f"--init-model {folder} is not a HuBERT model with the usual convolutions.")
+            raise UserError(f"--init-model {folder} is not a HuBERT or MERT model with the usual convolutions.")
         if (config.sampling_rate, config.do_normalize) != (values["sample_rate"], self._given.normalize):
             wanted = f"--sample-rate {config.sampling_rate} --normalize {str(config.do_normalize).lower()}"
             raise UserError(f"--init-model {folder} was trained on other input; give {wanted}.")
@@ -130,6 +131,7 @@ class PretrainingPlan:
         )
         values |= {"labels": options.targets, "label_origins": digest([description.labels[n] for n in options.targets])}
         values["source"] = given.data.name if given.data else given.train_sets
+        values |= {} if given.data else weights_setting(weights_of(self._stage, given.train_sets))
         start = given.init_model and find_model(self._stage.work, str(given.init_model), "--init-model").identity
         return {name: value for name, value in values.items() if name not in _NOT_OF_A_RUN} | {"init_model": start}
 

@@ -39,9 +39,9 @@ def lm_unit_of(stage: Stage) -> str:
 
 
 class DecodingPlan:
-    def __init__(self, stage: Stage, folder: RunFolder, files: Path) -> None:
+    def __init__(self, stage: Stage, folder: RunFolder, checkpoint: str, files: Path) -> None:
         self._stage, self._settings, self._folder, self.files = stage, stage.settings, folder, files
-        self._checkpoint = stage.settings.checkpoint
+        self._checkpoint = checkpoint
         self._group = f"{folder.root.name}/{self._checkpoint}"
 
     def posteriors(self, name: str) -> Shards:
@@ -110,7 +110,7 @@ class DecodingPlan:
 
     def score(self, searched: Shards, method: str, search: dict[str, Any]) -> Task:
         settings = search | scoring_settings(self._stage, [searched.cuts.name])
-        params = {"folder": self.files, "method": f"{method}-{self._checkpoint}"}
+        params = {"folder": self.files, "method": f"{method}-{self._checkpoint}", "heard": self._folder.training_audio}
         return searched.join(score_set, settings, _weights_in(self._stage, self._folder, self._checkpoint), params)
 
     def summary(self, name: str, results: dict[tuple[str, str], dict[str, Any]]) -> Task:

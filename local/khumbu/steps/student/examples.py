@@ -14,7 +14,9 @@ from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.manifests import Cut, num_frames, to_samples
+from khumbu.steps.held_out import Stretch, identities_in, stretch_of
 from khumbu.storage import jsonl
+from khumbu.training.folder import RunFolder
 
 
 def pack_examples(job: Job) -> None:
@@ -22,6 +24,17 @@ def pack_examples(job: Job) -> None:
         job.facts["seconds"] = write_examples(_usable(job, accounts), job.path("examples"), job.output)
     if not accounts.counts.kept.utterances:
         raise UserError(f"no utterance of the {role} sets can be trained on ({', '.join(accounts.counts.notes)}).")
+
+
+def note_training_audio(job: Job) -> None:
+    """Adds the examples to what the run has heard, so that none is scored on if it moves to dev or test."""
+    path, identities = (
+        RunFolder(job.path("folder")).training_audio,
+        dict(identities_in(job.work, job.param("sets", list[str]))),
+    )
+    stretches = set(jsonl.read(path, Stretch)) if path.is_file() else set()
+    stretches.update(stretch_of(cut, identities) for cut in jsonl.read(job.path("examples"), Cut) if cut.speed == 1)
+    jsonl.write(job.output(path), sorted(stretches))
 
 
 def _usable(job: Job, accounts: Accounts) -> Iterator[Cut]:

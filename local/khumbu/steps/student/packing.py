@@ -13,6 +13,7 @@ from khumbu.asr.onnx_graph import state_shape, to_onnx
 from khumbu.asr.student import Student
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
+from khumbu.training import checkpoints
 from khumbu.training.folder import RunFolder
 
 _CHECKED_FRAMES = 7, 50, 333
@@ -21,6 +22,12 @@ _ANALYSIS = {
     "fbank": "Kaldi's log-mel of samples in [-1, 1]: povey windows of 25 ms every 10, 20-7600 Hz, mirrored edges",
     "spectrogram": "log power density: Hann windows of 20 ms every 10, of the audio at -20 dB",
 }
+
+
+def average(job: Job) -> None:
+    folder, epochs = RunFolder(job.path("folder")), job.param("epochs", list[int])
+    weights = checkpoints.averaged(map(folder.epoch, epochs))
+    checkpoints.write(job.output(folder.checkpoint(job.param("name", str))), model=weights, epochs=epochs)
 
 
 def pack(job: Job) -> None:

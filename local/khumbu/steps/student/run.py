@@ -1,20 +1,20 @@
 """A student's run: what makes it differ from others, its folder, and the tasks before its training."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from khumbu.asr.architecture import Architecture, with_preset
+from khumbu.asr.architecture import PUBLISHED_PRESETS, Architecture, with_preset
 from khumbu.counts import Amount
 from khumbu.deferred import on_first_use
 from khumbu.digests import digest
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady, Stamp
-from khumbu.engine.task import Task
+from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.steps.parts.sets import weights_of, weights_setting
 from khumbu.steps.shards import ShardedSet, latest_cuts
@@ -25,7 +25,8 @@ from khumbu.training.folder import RunFolder, runs_in
 from khumbu.training.plan import Plan
 
 with on_first_use():
-    from khumbu.steps.student.examples import pack_examples
+    from khumbu.steps.student.examples import note_training_audio, pack_examples
+    from khumbu.steps.student.packing import average
     from khumbu.steps.student.start import start_run
 
 TRAINED = "trained"  # the part of stage 11 that later stages read
@@ -109,6 +110,8 @@ class StudentRun:
         folder, wanted, stage = self.folder, self._given.checkpoint, self._stage
         if not (folder.checkpoint(wanted).is_file() and folder.record.is_file()):
             hint = "; --checkpoint last takes the unfinished run's" if folder.checkpoint("last").is_file() else ""
+            if wanted.startswith("epoch-") and (kept := folder.epochs()):
+                hint = f"; the run keeps epochs {kept[0]} to {kept[-1]}"
             if others := [other.root.name for other in self.all_runs() if other != folder]:
                 hint = hint or f"; --tag names another student: {', '.join(others)}"
             raise NotReady(f"there is no {stage.work.relative(folder.checkpoint(wanted))}{hint}")
@@ -116,6 +119,22 @@ class StudentRun:
         if wanted == "averaged" and training and max(folder.epochs(), default=0) > len(training.facts["history"]):
             raise NotReady(f"{folder.root.name} has gone on since it was averaged; --checkpoint last takes it as it is")
         return folder
+
+    def checkpoint(self, stage: Stage) -> Generator[Step, None, str]:
+        """For a later stage: gives the name of the one to use, first averaging other epochs than the run has."""
+        folder, wanted, count = self.require_checkpoint(), self._given.checkpoint, self._given.average_epochs
+        training = stage.stamps.find("train", f"{folder.root.name}/training")
+        if wanted != "averaged" or not training or count == training.settings["average_epochs"]:
+            return str(wanted)
+        if len(epochs := folder.epochs()[-count:]) < min(count, len(training.facts["history"])):
+            stage.note(f"--average-epochs {count} takes {len(epochs)}, since the run has kept no more")
+        if epochs in ([], training.facts["averaged"]):
+            return str(wanted)
+        name, params = f"averaged-{epochs[0]}-{epochs[-1]}", {"folder": folder.root, "epochs": epochs}
+        inputs = {"weights": training.digest}
+        task = stage.task(f"{folder.root.name}/{name}", name, average, inputs=inputs, params=params | {"name": name})
+        yield Step([task], gigabytes=2, in_summary=False)
+        return name
 
     def packing(self, role: str, sets: tuple[str, ...]) -> Task:
         """Runs on the same utterances share its result."""
@@ -154,9 +173,15 @@ class StudentRun:
         tag = self.folder.root.name
         return self._stage.task(f"{tag}/start", tag, start_run, settings=self.settings, params=params)
 
+    def noting(self, packing: Task) -> Task:
+        tag, inputs = self.folder.root.name, {"cuts": self._stage.stamps.of(packing).digest}
+        params = {"folder": self.folder.root, "examples": packing.params["examples"], "sets": self._given.train_sets}
+        return self._stage.task(f"{tag}/audio", tag, note_training_audio, inputs=inputs, params=params)
+
     def plan(self) -> Plan:
         epochs = {"num_epochs": with_preset(vars(self._given))["num_epochs"]}
-        return msgspec.convert(self.settings | epochs | self._stage.pick("precision", "average_epochs"), Plan)
+        decay = {"is_decay_coupled": self._given.preset in PUBLISHED_PRESETS}
+        return msgspec.convert(self.settings | epochs | decay | self._stage.pick("precision", "average_epochs"), Plan)
 
     def data_identity(self) -> str:
         """Free of paths, so that it outlasts a move."""

@@ -12,9 +12,11 @@ from khumbu.counts import Amount
 from khumbu.digests import rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
-from khumbu.errors import Rejected
+from khumbu.errors import Dropped, Rejected
 from khumbu.manifests import Cut
+from khumbu.steps.held_out import Stretch, identities_in, overlap_test, stretch_of
 from khumbu.steps.index import joined, own_index
+from khumbu.storage import jsonl
 from khumbu.text.scoring import Score, characters, score_file, summary_lines, words_by_rules, write_lines
 
 _RESAMPLINGS = 2000
@@ -26,6 +28,12 @@ def score_set(job: Job) -> None:
     name, method, folder = job.param("set", str), job.param("method", str), job.path("folder")
     by_word, by_character, said = Score(), Score(), {}
     index_of, words_of = own_index(job), words_by_rules(**job.settings)
+    identities = dict(identities_in(job.work, [name]))
+    stretches, wanted = (
+        jsonl.read(path, Stretch) if (path := job.path("heard")).is_file() else (),
+        set(identities.values()),
+    )
+    was_trained_on = overlap_test(each for each in stretches if each[0] in wanted)
 
     def note(cut: Cut, words: list[str]) -> None:
         said[cut.id] = " ".join(words)
@@ -38,6 +46,9 @@ def score_set(job: Job) -> None:
         index = index_of(shard)
 
         def add(cut: Cut) -> Cut:
+            if was_trained_on(stretch_of(cut, identities)):
+                job.facts["trained_on"] = job.facts.get("trained_on", 0) + 1
+                raise Dropped("utterances that the student was trained on")
             try:
                 note(cut, index.row(cut).tokens)
             except Rejected:

@@ -65,7 +65,10 @@ class ChosenTeacher:
 
     def fetch_to_transcribe(self, flag: str) -> None:
         def require_head(folder: Path) -> None:
-            if not (read_teacher_config(folder, self._source).has_ctc_head and (folder / "vocab.json").is_file()):
+            if not (
+                read_teacher_config(folder, f"--teacher {self._source}").has_ctc_head
+                and (folder / "vocab.json").is_file()
+            ):
                 raise UserError(f"{self._source} has no CTC head with a vocab.json. Name one that has, in {flag}.")
 
         try:
@@ -86,7 +89,7 @@ class ChosenTeacher:
             self._run.configuration.choose(teacher_precision=fastest_precision(self._run.options))
 
     def _checked_config(self, folder: Path) -> TeacherConfig:
-        config, (flag, layer) = read_teacher_config(folder, self._source), self._layer
+        config, (flag, layer) = read_teacher_config(folder, f"--teacher {self._source}"), self._layer
         if layer > config.num_hidden_layers:
             raise UserError(f"{flag} {layer}: {self._source} has layers 1 to {config.num_hidden_layers}.")
         return config

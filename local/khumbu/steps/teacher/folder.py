@@ -1,5 +1,6 @@
 """Filling `data/vq_fbank_layer{L}_cb{N}/` with manifests."""
 
+import shutil
 from collections.abc import Callable, Iterator
 
 from khumbu.engine.cleanup import Cleanup
@@ -46,10 +47,8 @@ def withdraw_other_indexes(job: Job) -> None:
             (job.work.root / file).unlink(missing_ok=True)
 
 
-def link_other_manifests(job: Job) -> None:
-    """A set that was once for training keeps its indexes, unless it is now a dev or test set."""
-    folder, held_out = job.path("folder"), job.param("held_out", list[str])
+def copy_other_manifests(job: Job) -> None:
+    """They are copies, so that the folder stays as it is when stage 4 is run with other settings."""
     for name in job.param("names", list[str]):
-        path = folder / name
-        if name in held_out or path.is_symlink() or not path.exists():
-            job.link(path, job.path("from") / name)
+        shutil.copyfile(job.path("from") / name, job.output(job.path("folder") / name))
+    job.uses.update(job.param("uses", list[str]))

@@ -13,8 +13,8 @@ from khumbu.steps.text.profile import PROFILE, TextProfile, language_in
 from khumbu.storage import jsonl
 from khumbu.text.casing import has_own_case
 from khumbu.text.gigaspeech import GARBAGE_TAG, PUNCTUATION_TAG
-from khumbu.text.identify import EnglishCheck, not_english
-from khumbu.text.languages import is_stated, language_or_unknown
+from khumbu.text.identify import EnglishCheck, not_english, other_language_of
+from khumbu.text.languages import ENGLISH, is_stated, language_named, language_or_unknown
 from khumbu.text.normalize import LANGUAGE_RULES, SPELLING_RULES, normalizer
 from khumbu.text.numbers import unspelt_tokens
 
@@ -40,6 +40,8 @@ def normalize_set(job: Job) -> None:
             for each in batch if checks_english else ():
                 if each.text and not is_stated(each.language):
                     english.add(each.text)
+            if checks_english and "numbers" in rules:
+                batch = [each for each in batch if not _has_foreign_numbers(each, accounts)]
             kept = _normalized(batch, normalizer_of, "gigaspeech" in rules, accounts)
             accounts.counts.kept.add_all([supervision.duration for supervision in kept])
             writer.write_all(kept)
@@ -52,6 +54,17 @@ def normalize_set(job: Job) -> None:
     job.facts |= {PROFILE: profile.as_fact(), "has_text": bool(profile.length)}
     if unspelt:
         job.facts["unspelt"] = unspelt.most_common(_UNSPELT_LISTED)
+
+
+def _has_foreign_numbers(supervision: Supervision, accounts: Accounts) -> bool:
+    """Rejects one whose numbers would be spelt in English, though its words are evidently not."""
+    text = supervision.text or ""
+    if is_stated(supervision.language) or not any(map(str.isdigit, text)):
+        return False
+    if other := other_language_of(text, ENGLISH):
+        why = f"no language is stated for its text, which looks like {language_named(other).name} and has numbers"
+        accounts.reject(supervision.id, supervision.duration, f"{why}; give a `language` column, or --language en")
+    return bool(other)
 
 
 def _count_unspelt(batch: list[Supervision], earlier: Counter[str], accounts: Accounts) -> Counter[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ from khumbu.text.tokenizer import has_phonemes
 
 _USUAL_OPTIONS = {"language": str(CHINESE), "with_stress": False, "tie": False, "language_switch": "remove-flags"}
 _VOWELS_UNWRITTEN = ("ar", "he")
+_VERSION = 3
 
 
 class PhonemePlan:
@@ -66,8 +67,9 @@ class PhonemePlan:
         cuts = ShardedSet(stage, name, copies=False)
 
         def revise(task: Task) -> Task:
-            task = task.replace(version=2, news="tokens are now whole phones, in each text's language")
-            return released.as_released(stage, task, lambda: released.phonemes_were_right(stage, name))
+            return released.as_released(
+                stage, task.replace(version=_VERSION), partial(released.fault_of_phonemes, stage, name)
+            )
 
         return Shards(
             stage,
@@ -80,18 +82,23 @@ class PhonemePlan:
         )
 
     def join(self, shards: Shards) -> Task:
-        stage, name, codes, codes_digest = self._stage, shards.cuts.name, None, ""
+        stage, name, codes, codes_digest, news = self._stage, shards.cuts.name, None, "", ""
         if self.has_codes(name):
             codec = stage.earlier("codec", [name])
             codes, codes_digest = codec.stored(codec.shards(name)), join_stamp(codec, name).digest
+            # VALL-E loads the audio too, and a cut that is lengthened to whole frames may end after its recording.
+            news = "its cuts now end with their audio" * codes.to_whole_frames
+            codes.ends_with_its_audio = True
         has_unstated = not all(map(is_stated, profile_of(stage, [name]).languages))
         assumes_english = has_unstated and takes_english_for_granted(self._settings)
+        # A set that an earlier version got right has no text in another language.
+        is_checked = has_unstated and any(task.version == _VERSION for task in shards.tasks)
         return shards.join(
             join_phonemes,
             self._tokenizer | order_settings(stage, name),
-            inputs={"codec_cuts": codes_digest},
+            inputs={"codec_cuts": codes_digest} | ({"stated_language": str(not assumes_english)} if is_checked else {}),
             params={"codes": codes, "assumes_english": assumes_english, "manifest": self._manifest(name)},
-        )
+        ).replace(version=1 + bool(news), news=news)
 
     def joins(self) -> dict[str, Stamp]:
         """Of every set that has phonemes by this tokenizer, also those that this run leaves alone."""

@@ -8,9 +8,7 @@ from khumbu.digests import digest, file_state
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import Task
-from khumbu.steps.corpus.reader import corpus_of, division_key
-from khumbu.steps.corpus.released import division_as_released
-from khumbu.steps.files import NORMALIZED
+from khumbu.steps.held_out import with_held_out
 from khumbu.steps.text import released
 from khumbu.steps.text.profile import profile_of
 from khumbu.steps.text.vocabulary import make_bpe_model, make_char_tokens
@@ -40,19 +38,14 @@ class VocabularyPlan:
         stage, size, words = self._stage, vocabulary_size(self._stage), self._settings.word_list
         if words and not words.is_file():
             raise NotReady(f"--word-list {words} is missing")
-        held_out = (name for name in self._settings.all_sets if name not in self._settings.train_sets)
         fields = self._fields(folder)
         fields["settings"] |= {"vocab_size": size} | stage.pick("seed")
         fields["inputs"] |= {"word_list": file_state(words)} if words else {}
-        fields["params"] |= {
-            "held_out": [name for name in held_out if NORMALIZED(stage.work, name).is_file()],
-            "word_list": str(words or ""),
-            "division": self._division(),
-            "division_as_released": division_as_released(stage.work, stage.stamps),
-        }
-        news = "its pieces did not give back the text"
-        task = stage.task(f"bpe_{size}", "bpe", make_bpe_model, version=2, news=news, **fields)
-        return released.as_released(stage, task, lambda: released.pieces_were_right(folder))
+        fields["params"]["word_list"] = str(words or "")
+        task = stage.task(f"bpe_{size}", "bpe", make_bpe_model, version=3, **fields)
+        task = released.as_released(stage, task, lambda version: released.fault_of_pieces(folder, version))
+        task = task.replace(news=task.news or "a kept model is now checked against dev and test, and against its size")
+        return with_held_out(stage, task, "normalize/{}", lambda stamp: bool(stamp.facts.get("kept")))
 
     def describe(self, kind: str, task: Task) -> None:
         facts, note = self._stage.stamps.of(task).facts, self._stage.note
@@ -64,6 +57,9 @@ class VocabularyPlan:
             )
         if facts.get("kept"):
             note("the BPE model was kept, though the text has changed; --force refits it")
+        if earlier := facts.get("earlier_folder"):
+            why = f", since {facts['refitted']}" if facts.get("refitted") else ""
+            note(f"the BPE model was fitted again{why}. Models that were trained with the earlier one need {earlier}")
         if facts.get("renumbered"):
             note(f"the {kind} table was started afresh, so its ids differ from the earlier one's")
 
@@ -72,9 +68,3 @@ class VocabularyPlan:
         text = digest([stage.stamps.get("normalize", stage.key(name)).digest for name in self.sets])
         rules = {"text_rules": in_order(self._settings.text_rules)}
         return {"settings": rules, "inputs": {"training_text": text}, "params": {"sets": self.sets, "folder": folder}}
-
-    def _division(self) -> str:
-        """What decides the held-out sets, if khumbu chooses any."""
-        corpus = corpus_of(self._stage.run)
-        holds_out = (division := corpus.division()) and any(each.fraction for each in division.quotas)
-        return division_key(corpus.division_settings()) if holds_out else ""
