@@ -139,7 +139,7 @@ class Tokens(Stage):
         current = {name: join for name, join in joins.items() if name in spoken or phonemes.stands(name)}
         roles = ("train", "dev", "test")
         yield derived_step(self, [phonemes.role(role, current, self.joined(role=role)) for role in roles])
-        if self.token_types == ("phonemes",):
+        if "bpe" not in self._types or {4, 5} & {*self.run.recipe.default_stages} == {5}:  # as in the TTS recipes
             self.note("icefall's VALL-E has another tokenizer, so run its infer.py through local/bin/valle_infer.py")
         yield derived_step(self, [(phonemes.pieces(name), bool(self.split)) for name in spoken])
 

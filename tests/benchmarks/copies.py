@@ -72,7 +72,8 @@ def finding_copies(inputs):
     def start(seconds):
         return [each[RATE // 2 : round((0.5 + seconds) * RATE)] for each in whole]
 
-    mistaken = 0
+    mistaken, pasted = 0, _pasted(whole, folder, heard(whole)[1])
+    print(f"Pairs of clips that do share samples, since a reader pasted a word: {len(pasted)}")
     print(f"| {len(whole)} clips | {' | '.join(ALTERATIONS)} | Mistaken |\n|-{'|-' * len(ALTERATIONS)}|-|")
     rows = [("whole", whole, False), ("1 s of each", start(1), False)]
     for name, clips, is_inside in (*rows, *((f"{n} s, inside other speech", start(n), True) for n in (1.2, 2))):
@@ -86,11 +87,23 @@ def finding_copies(inputs):
             for number, matches in enumerate(list(index.search(sketch)) for sketch in sketches):
                 seconds = sum(each.end - each.start for each in matches if each.recording == number)
                 is_found[number] |= seconds > (1 if is_inside else min(1, len(altered[number]) / RATE / 2))
-                wrong += any(each.recording != number for each in matches)
+                wrong += any({each.recording, number} not in ({number}, *pasted) for each in matches)
             cells.append(f"{is_found.mean():.0%}")
         print(f"| {name} | {' | '.join(cells)} | {wrong} |", flush=True)
         mistaken += wrong
     return not mistaken + _mistaken_among_takes(inputs, folder)
+
+
+def _pasted(clips, folder, sketches):
+    """The pairs that the search finds among the originals, and whose samples then correlate by over 0.8."""
+    index, pairs = _index(folder, sketches), set()
+    for number, sketch in enumerate(sketches):
+        for match in (each for each in index.search(sketch) if each.recording != number):
+            own, at = clips[number][round(match.start * RATE) : round(match.end * RATE)], int(match.other_start * RATE)
+            others = (clips[match.recording][start : start + len(own)] for start in range(max(0, at - 8), at + 8))
+            if any(len(other) == len(own) and np.corrcoef(own, other)[0, 1] > 0.8 for other in others):
+                pairs.add(frozenset((number, match.recording)))
+    return pairs
 
 
 def _at_rate(path):
