@@ -67,7 +67,9 @@ class Download(Stage):
         yield Step([task for part, task in surveys.items() if self._is_worth_counting(part, task)], on_driver=True)
         if self.check_md5:
             yield from self._md5_steps(corpus)
-        self.findings += corpus.notices()
+        self.findings += (notices := corpus.notices())
+        if any(notice.startswith("not used") for notice in notices):
+            self.note(f"stage 1 lists all that is not used in {self.work.relative(files.NOT_USED(self.work))}")
 
     def has_counted(self, part: str) -> bool:
         """Whether the part has ever been found on disk."""

@@ -32,7 +32,7 @@ class Manifests(Stage):
 
     reads = ("download",)
     recordings, supervisions, converted, copies = files.RECORDINGS, files.SUPERVISIONS, files.CONVERTED, files.COPIES
-    shared, left_out, sections = files.SHARED, files.LEFT_OUT, (sections.RECORDINGS,)
+    shared, left_out, not_used, sections = files.SHARED, files.LEFT_OUT, files.NOT_USED, (sections.RECORDINGS,)
 
     dev_fraction: float = option(0.05, "of a corpus that names no sets, the share that becomes dev", v.number(0, 0.9))
     test_fraction: float = option(0.05, "the same for test, where a TTS recipe makes one", v.number(0, 0.9))
@@ -42,7 +42,7 @@ class Manifests(Stage):
         v.number(0, 1e6),
     )
     tier: str = option("premium", "WenetSpeech4TTS's lowest quality to take", v.Choice("premium", "standard", "basic"))
-    text_encoding: str | None = option(None, "the encoding of files that are not Unicode", v.encoding)
+    text_encoding: str | None = option(None, "the encoding of files that are not UTF-8, such as cp1252", v.encoding)
     corpus_format: str | None = option(
         None,
         "its form, if not the one recognised",
@@ -58,6 +58,8 @@ class Manifests(Stage):
     first_channel: int | None = option(None, "the number that it gives the first channel", v.Choice(0, 1))
     table_quotes: str | None = option(None, "whether quotes are a table's own, or its text's", v.Choice("csv", "text"))
     transcript_times: bool | None = option(None, "whether transcripts' lines start with times")
+    transcript_ending: str | None = option(None, "where a recording has several files of text, the ending to read")
+    drop_unfit_cues: bool | None = option(None, "leave out timed text that cannot fit its time, instead of stopping")
     sets_by_name: bool | None = option(None, "whether a folder or table such as my_test is a set")
     allow_commands: bool = option(False, "run the commands in a Kaldi wav.scp")
     also_takes = ("corpus_dir", "fbank_dir", "language")
@@ -109,7 +111,6 @@ class Manifests(Stage):
             "scipy",
             "numba",
             "xxhash",
-            "chardet",
             *longform.PACKAGES * self._is_longform,
         )
 
@@ -123,10 +124,7 @@ class Manifests(Stage):
         yield Step(plan.earlier_sets(), on_driver=True)
 
         listings = plan.listings()
-        yield Step(list(listings.values()), on_driver=True)
-        self.findings += dict.fromkeys(
-            line for each in listings.values() for line in self.stamps.of(each).facts["notices"]
-        )
+        yield Step([*listings.values(), *plan.unused()], on_driver=True)
 
         checks = {part: plan.checks(part, listing) for part, listing in listings.items()}
         yield Step([task for tasks in checks.values() for task in tasks])

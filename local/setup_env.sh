@@ -20,7 +20,7 @@ if [ "$KHUMBU_PYTHON" != "$venv/bin/python" ]; then
   exit 0
 fi
 
-lists=(requirements.txt)
+lists=(requirements.txt requirements-cuda.txt)
 [ "${1:-}" != --dev ] || lists+=(requirements-dev.txt requirements-references.txt)
 
 # A list's copy in .venv is made last, so an install that was cut short is taken up again.
@@ -28,8 +28,23 @@ installed() {
   [ -x "$KHUMBU_PYTHON" ] && cmp -s "$KHUMBU_ROOT/$1" "$venv/$1"
 }
 
+# Without wheels, pip would compile for a long time, and then fail.
+require_wheels() {
+  local lacking='' glibc
+  if [ "$(uname -s)" = Darwin ]; then
+    [ "$(sw_vers -productVersion | cut -d. -f1)" -ge 14 ] || lacking="macOS before 14"
+    [ "$(uname -m)" = arm64 ] || lacking="Intel Macs, or a terminal under Rosetta"
+  elif glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null); then
+    [ "$(cut -d. -f2 <<<"$glibc")" -ge 28 ] || lacking="$glibc, but only for 2.28 and later"
+  fi
+  [ -z "$lacking" ] || fail "the pinned packages have no wheels for $lacking. Run khumbu in a container, or make an" \
+    "environment with older versions and name it in KHUMBU_PYTHON. See docs/installing.md."
+}
+
 for list in "${lists[@]}"; do
+  [ "$list" != requirements-cuda.txt ] || compgen -G "$venv/lib/python*/site-packages/nvidia" >/dev/null || continue
   installed "$list" && continue
+  require_wheels
   mkdir -p "$venv"
   exec 9>"$venv/setup.lock"
   if command -v flock >/dev/null && ! flock -n 9; then
@@ -53,7 +68,7 @@ for list in "${lists[@]}"; do
   echo "khumbu: installing $list, once; this takes a few minutes (log: $venv/setup.log)"
   echo "khumbu: to use an environment of your own instead, set KHUMBU_PYTHON (see path.sh)"
   alone=()
-  [ "$list" != requirements-references.txt ] || alone=(--no-deps)
+  case $list in requirements-references.txt | requirements-cuda.txt) alone=(--no-deps) ;; esac
   if ! "$KHUMBU_PYTHON" -m pip install ${alone[@]+"${alone[@]}"} -r "$KHUMBU_ROOT/$list" >>"$venv/setup.log" 2>&1; then
     tail -n 15 "$venv/setup.log" >&2
     fail "installing $list failed. Rerun to try again."

@@ -16,6 +16,7 @@ from khumbu.steps.teacher.quantizer import split_frames
 from support import models
 
 TEACHER, LAYER = "facebook/wav2vec2-base-960h", 9
+WHISPER = "openai/whisper-small"
 TRAIN = "train-clean-5"
 NO_HELD_OUT = "--dev-sets", "", "--test-sets", ""
 
@@ -27,6 +28,7 @@ class Inputs:
     device: str
     scale: float
     codec_model: Path | None
+    transcriber: str = WHISPER
 
     @property
     def cores(self):

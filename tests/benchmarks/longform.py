@@ -11,21 +11,21 @@ import jiwer
 import numpy as np
 import soundfile
 
-from benchmarks.inputs import TEACHER
+from benchmarks.inputs import TEACHER, WHISPER
 from benchmarks.measuring import in_turns, run_sh, script
 from khumbu.text.languages import language_named
 from khumbu.text.normalize import normalizer
 from support import models
-from support.long_recordings import MUSIC, at_16k, joined, prompts, srt
+from support.long_recordings import MUSIC, at_16k, joined, prompts
+from support.timed_text import srt
 
 BOOKS = {"1089-134686": "4217", "672-122797": "1597", "237-134500": "24", "1221-135766": "33"}
-WHISPER = "openai/whisper-small"
 _SPLICE_SECONDS, _STAMPS = 60, "state/stamps/manifests/longform_"
 
 
 def _segments(inputs, corpus, name, *options, **keywords):
     """Work directories are kept, so that a second run hears nothing again."""
-    work, common = inputs.folder / "longform" / name, ("--recipe", "longform", "--transcriber", WHISPER)
+    work, common = inputs.folder / "longform" / name, ("--recipe", "longform", "--transcriber", inputs.transcriber)
     shutil.rmtree(work / _STAMPS / "segments", ignore_errors=True)
     timing = run_sh(work, *common, "--corpus-dir", corpus, "--stop-stage", 1, "--report", "false", *options, **keywords)
     return [
@@ -114,9 +114,12 @@ def aligning(inputs):
 def transcribing(inputs):
     chapters = _Chapters(inputs)
     segments = _segments(inputs, chapters.corpus("untranscribed"), "speech")[0]
-    converted = next((inputs.folder / "longform/speech/state/interim/manifests").glob("whisper*"))
-    said = script("peer_whisper", "utterances", converted, chapters.folder).report
-    floor = chapters._scoring["score"](said, chapters.truth)["errors"]
+    floor = 0.025
+    if inputs.transcriber == WHISPER:  # a window for each utterance takes a large model hours
+        converted = next((inputs.folder / "longform/speech/state/interim/manifests").glob("whisper-small*"))
+        said = script("peer_whisper", "utterances", converted, chapters.folder).report
+        floor = chapters._scoring["score"](said, chapters.truth)["errors"]
+        print(f"Whisper on the true utterances has {floor:.2%}.")
     _heading()
     holds = chapters.row("nothing", segments, 0.95, floor + 0.005)
     music = np.concatenate(
@@ -124,10 +127,7 @@ def transcribing(inputs):
     )
     soundfile.write((corpus := inputs.fresh("music")) / "music.flac", music, 16000)
     words = sum(len(each["text"].split()) for each in _segments(inputs, corpus, "music")[0])
-    print(
-        f"\nWhisper on the true utterances has {floor:.2%}. "
-        f"In {len(music) / 960_000:.0f} minutes of music and silence: {words} words."
-    )
+    print(f"\nIn {len(music) / 960_000:.0f} minutes of music and silence: {words} words.")
     return holds and not words
 
 

@@ -18,7 +18,7 @@ from benchmarks.audit import audit
 from benchmarks.copies import finding_copies
 from benchmarks.decoding import decoding
 from benchmarks.growth import growth
-from benchmarks.inputs import Inputs
+from benchmarks.inputs import WHISPER, Inputs
 from benchmarks.measuring import ROOT, cpu_name
 from benchmarks.table import HEADER
 from khumbu.codecs.encodec import Encodec
@@ -77,6 +77,7 @@ def main():
     parser.add_argument("--codec-model", type=Path, help="an EnCodec folder, in place of seeded weights")
     parser.add_argument("--real-models", action="store_true", help="growth: full-size models, in place of narrow ones")
     parser.add_argument("--student", type=Path, help="decoding: a folder of exp/asr that stage 12 has decoded")
+    parser.add_argument("--transcriber", default=WHISPER, help="long recordings: the Whisper model")
     given = parser.parse_args()
     for name in set(given.names) - {*ROWS, *APART}:
         parser.error(f"there is no benchmark {name}")
@@ -90,7 +91,9 @@ def main():
         parser.error(f"--device cuda: {gpus().why_none()}")
     given.folder.mkdir(parents=True, exist_ok=True)
     codec_model = given.codec_model and given.codec_model.resolve()
-    inputs = Inputs(given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, codec_model)
+    inputs = Inputs(
+        given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, codec_model, given.transcriber
+    )
 
     kinds = dict.fromkeys(["float32", fastest_precision(RunOptions(device=given.device))])
     peaks = (f"{2e-9 * limits.peak(kind, given.device):,.0f} in {kind}" for kind in kinds)

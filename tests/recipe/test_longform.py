@@ -12,7 +12,8 @@ from khumbu.longform import stretches
 from khumbu.text.normalize import normalizer
 from support import corpora
 from support.driving import Recipe, rewritten, warm_environment
-from support.long_recordings import MUSIC, at_16k, joined, srt
+from support.long_recordings import MUSIC, at_16k, joined
+from support.timed_text import srt
 
 HEARD = "state/stamps/manifests/*/heard/shards/*"
 plain = normalizer(("abbreviations", "punctuation", "upper"))

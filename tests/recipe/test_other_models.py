@@ -35,7 +35,8 @@ def test_plain_lhotse_loads_mimis_last_frame_and_the_round_trip_is_scored(finish
     assert_same_arrays(finished.arrays("codec"), codes)
     finished.run("--stop-stage", "10", "--exports", "shar hubert")
     for cut in lhotse.CutSet.from_shar(in_dir=finished.work / "data/shar" / TRAIN).filter(lambda cut: cut.id in codes):
-        np.testing.assert_array_equal(cut.load_custom("codes"), codes[cut.id])
+        np.testing.assert_array_equal(cut.codes.load(), codes[cut.id])
+        np.testing.assert_array_equal(cut.load_custom("codes"), codes[cut.id][: int(cut.duration * 12.5 + 0.5)])
     assert finished.script("validate.py").returncode == 0
 
     assert "is for --codec mimi, not dac" in finished.fail("--codec", "dac", "--codec-model", mimi)

@@ -58,5 +58,5 @@ def samples_of(supervision):
     """As plain lhotse loads them."""
     import lhotse
 
-    recording = lhotse.Recording.from_dict(supervision["recording"])
+    recording = lhotse.Recording.from_dict(dict(supervision["recording"]))
     return recording.load_audio(offset=supervision["start"], duration=supervision["duration"])[0]

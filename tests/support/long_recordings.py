@@ -30,10 +30,6 @@ def clock(seconds, comma=","):
     return f"{hours:02d}:{minutes:02d}:{milliseconds // 1000 % 60:02d}{comma}{milliseconds % 1000:03d}"
 
 
-def srt(cues):
-    return "".join(f"{n}\n{clock(start)} --> {clock(end)}\n{text}\n\n" for n, (start, end, text) in enumerate(cues, 1))
-
-
 def prompts(language):
     """Asterisk's, each a path and its text."""
     with gzip.open(f"/usr/share/doc/asterisk-core-sounds-{language}/core-sounds-{language}.txt.gz", "rt") as lines:

@@ -25,8 +25,8 @@ from pathlib import Path
 LOCAL = Path(__file__).resolve().parents[2] / "local"
 LIBRARIES = """torch._dynamo torch.utils.tensorboard lhotse h5py scipy.signal kaldialign sentencepiece onnx
     onnxruntime jinja2 multi_quantization transformers.models.hubert.modeling_hubert phonemizer.backend
-    chardet langcodes PIL.Image"""
-LIGHT = """soundfile tqdm yaml pkgutil isal.isal_zlib chardet regex langcodes khumbu.cli.main khumbu.cli.planner
+    langcodes PIL.Image"""
+LIGHT = """soundfile tqdm yaml pkgutil isal.isal_zlib regex langcodes khumbu.cli.main khumbu.cli.planner
     khumbu.cli.one_stage khumbu.engine.executors.pool khumbu.corpora.custom.catalogue khumbu.corpora.custom.recognition
     khumbu.steps.corpus.describe khumbu.steps.corpus.division khumbu.steps.cuts.making khumbu.steps.text.normalizing"""
 
@@ -48,7 +48,6 @@ def warm_up(kind):
     for name in (LIGHT if kind == "light" else LIBRARIES).split():
         importlib.import_module(name)
     importlib.import_module("khumbu.recipe.finding").built_in()
-    importlib.import_module("chardet").detect("Déjà vu".encode("cp1252"))  # it loads its models on its first call
     if kind != "light":
         import_the_library()
     del sys.path[0]

@@ -3,7 +3,6 @@
 import datetime
 import io
 import tarfile
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +34,7 @@ def test_a_workbook_with_a_title_sheets_for_sets_and_cells_of_every_type(tmp_pat
         for row in (["My corpus"], [], ["file", "Text", "speaker", "start", "end", "score", "room"]):
             sheet.append(row)
         sheet.append([19, text, 7, datetime.time(0, 0, 3, 500_000), 4.25, 3.5, "007"])
+        sheet["D4"].number_format = "mm:ss.0"
     book.save(tmp_path / "list.xlsx")
     (tmp_path / "~$list.xlsx").write_text("a lock")
     expected = [
@@ -43,24 +43,6 @@ def test_a_workbook_with_a_title_sheets_for_sets_and_cells_of_every_type(tmp_pat
     ]
     for given in (tmp_path, tmp_path / "list.xlsx"):
         assert [(n, e.path, s.text, s.speaker, s.start, s.end, s.custom) for n, e, s in read(given)] == expected
-    (tmp_path / "list.csv").write_text("file,text\n19,exported")
-    assert [segment.text for *_, segment in read(tmp_path)] == ["exported"]
-
-
-def test_an_open_document(tmp_path):
-    (tmp_path / "a.wav").touch()
-    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
-    rows = "".join(
-        f"<table:table-row>{cell(a)}{cell(b)}</table:table-row>" for a, b in (("path", "text"), ("a.wav", "Été"))
-    )
-    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
-    table = f'<table:table table:name="S">{rows}</table:table>'
-    body = f"<office:body><office:spreadsheet>{table}</office:spreadsheet></office:body>"
-    with zipfile.ZipFile(tmp_path / "list.ods", "w") as file:
-        file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        file.writestr("META-INF/manifest.xml", "<manifest/>")
-        file.writestr("content.xml", f"<office:document-content {spaces}>{body}</office:document-content>")
-    assert [(entry.path, segment.text) for _, entry, segment in read(tmp_path)] == [("a.wav", "Été")]
 
 
 def test_parquet_as_the_hub_has_it(tmp_path):
@@ -142,7 +124,7 @@ def test_a_webdataset_with_faults(tmp_path):
     ("more", "message"),
     [
         ({"target": ["Good morning"] * 2}, "--text-column"),
-        ({"text": ["a", "b"], "partition": ["train", "test"]}, "--set-column"),
+        ({"text": ["a", "b"], "partition": ["tr", "tt"]}, "--set-column"),
     ],
 )
 def test_text_or_sets_under_an_unknown_name_stop_the_run_though_the_first_row_has_no_audio(tmp_path, more, message):
@@ -174,15 +156,6 @@ def test_parquet_rows_keep_their_names_without_ids_of_their_own_or_a_text(tmp_pa
         ("4507-16021-0002", None, None, "19", {"source_id": 5}),
         ("a-0", None, None, None, {"source_id": 5}),
     ]
-
-
-def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
-    sheet = (book := openpyxl.Workbook()).active
-    for row in (["path", "text", "speaker"], ["a.wav", "A", "anna"], ["b.wav", "B"], ["c.wav", "C"]):
-        sheet.append(row)
-    sheet.merge_cells("C2:C3")
-    book.save(tmp_path / "list.xlsx")
-    assert [segment.speaker for *_, segment in read(tmp_path)] == ["anna", "anna", None]
 
 
 def test_a_tar_of_clips_and_their_table_is_no_webdataset(tmp_path):

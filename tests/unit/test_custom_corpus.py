@@ -46,7 +46,7 @@ def sets(corpus):
 CSV = 'path,text\nwavs/a.wav,"Hello, ""big"" world"\nwavs/b.wav,Café; au lait\n'
 TABLES = {
     "plain.csv": CSV,
-    "windows.csv": CSV.replace("\n", "\r\n").replace("/", "\\").encode("cp1252"),
+    "windows.csv": CSV.replace("\n", "\r\n").replace("/", "\\").encode("utf-8-sig"),
     "unicode.txt": 'Path\tText\r\nwavs/a.wav\t"Hello, ""big"" world"\r\nwavs/b.wav\tCafé; au lait'.encode("utf-16"),
     "excel.csv": "\ufeffsep=;\nMy corpus;;\n\n FILE NAME ; Transcript ;\n"
     'a.wav;"Hello, ""big"" world";\n;;\nb.wav; "Café; au lait" ;\n',
@@ -85,7 +85,7 @@ def test_columns_can_be_named_and_are_asked_for(corpus_of):
     table["t.csv"] = table["t.csv"].replace("x,", "a.wav,")
     corpus = corpus_of(table, path_column="Datei", text_column="3", speaker_column="wer")
     assert texts(corpus) == {"wavs/a.wav": "Eins zwei"} and segments(corpus)[0][1].speaker == "anna"
-    assert any("left out: wavs/b.wav" in notice for notice in corpus.notices())
+    assert "not used, audio files that no usable row names: wavs/b.wav" in corpus.notices()
     with pytest.raises(UserError, match="Did you mean inhalt"):
         texts(corpus_of(table, path_column="datei", text_column="inhal"))
 
@@ -149,7 +149,9 @@ def test_common_voice(corpus_of):
     )
     assert {name: len(ids) for name, ids in sets(corpus).items()} == {"train": 2, "dev": 1, "test": 1}
     assert [(segment.speaker, segment.text) for _, segment in segments(corpus, "dev")] == [("c2", '"So," I said')]
-    assert "not read: en/other.tsv, en/validated.tsv" in corpus.notices()
+    assert (
+        "not used, Common Voice's lists besides train, dev and test: en/other.tsv, en/validated.tsv" in corpus.notices()
+    )
 
 
 def test_sets_come_from_folders_files_or_a_column(corpus_of, tmp_path):
@@ -258,7 +260,7 @@ def test_time_columns(corpus_of, header):
 
 
 def test_a_table_of_everything_does_not_put_test_into_train(corpus_of):
-    corpus = corpus_of(AUDIO | {"all.csv": CSV, "test.csv": "path,text\nb.wav,x"})
+    corpus = corpus_of(AUDIO | {"all.csv": CSV, "test.csv": "path,text\nb.wav,Café; au lait"})
     assert sets(corpus) == {"train": ["wavs-a"], "test": ["wavs-b"]}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from khumbu.corpora.corpus import Cue, Segment
+from khumbu.corpora.corpus import Segment
 from khumbu.kernels.trellis import GAP, OUTSIDE, cheapest_path
 from khumbu.longform.cutting import choose
 from khumbu.longform.heard import CHOICES, MOST_COST, Heard, HeardWord, packed_costs
@@ -21,6 +21,7 @@ from khumbu.longform.sounds import Sound
 from khumbu.longform.tokens import words_of
 from khumbu.longform.windows import windows_of
 from khumbu.text.languages import language_named
+from khumbu.timed_text.cues import Cue
 
 LOUD, QUIET = 200, 80
 

@@ -10,40 +10,35 @@ from khumbu.storage.text_files import TextFiles
 
 def read(tmp_path, data, encoding=None):
     (tmp_path / "a.txt").write_bytes(data)
-    texts = TextFiles(encoding)
-    return "".join(texts.lines(tmp_path / "a.txt")), texts.notices()
+    return "".join(TextFiles(encoding, "--text-encoding").lines(tmp_path / "a.txt"))
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
+    ("text", "encoding", "line"),
     [
-        ("Le café était déjà fermé\n", "Windows-1252"),
-        ("ação\n", "Windows-1252"),
-        ("It’s “quoted” – Größe\n", "Windows-1252"),
-        ("a.wav,我用iPhone，很好。\n", "GB18030"),
-        ("你好", "GB18030"),
-        ("one\nпривет, как дела\n", "Windows-1251"),
-        ("x\n" * 700_000 + "今天 天气 好\n", "GB18030"),
+        ("Le café était déjà fermé\n", "cp1252", 1),
+        ("one\r\nпривет, как дела\n", "cp1251", 2),
+        ("x\n" * 700_000 + "今天 天气 好\n", "gb18030", 700_001),
+        ("Hello\n", "utf-16-le", 1),
     ],
-    ids=range(7),
+    ids=range(4),
 )
-def test_legacy_encodings_are_worked_out_with_a_notice(tmp_path, text, encoding):
-    found, (notice,) = read(tmp_path, text.encode(encoding))
-    assert found == text and encoding.lower() in notice and "--text-encoding" in notice
-    for unicode in ("utf-8", "utf-8-sig", "utf-16"):
-        assert read(tmp_path, text.encode(unicode)) == (text, [])
+def test_only_a_mark_or_the_option_gives_another_encoding(tmp_path, text, encoding, line):
+    with pytest.raises(UserError, match=rf"a\.txt:{line}: .*--text-encoding"):
+        read(tmp_path, text.encode(encoding))
+    for written in (encoding, "utf-8", "utf-8-sig", "utf-16", "utf-32"):
+        assert read(tmp_path, text.encode(written), encoding) == text.replace("\r", "")
 
 
-def test_a_named_encoding_is_for_files_that_are_not_unicode(tmp_path):
-    assert read(tmp_path, "да".encode("koi8-r"), "koi8-r") == ("да", [])
-    assert read(tmp_path, "да".encode(), "koi8-r") == ("да", [])
-    with pytest.raises(UserError, match=r"a\.txt is not valid utf-8.*--text-encoding"):
-        read(tmp_path, "café\n".encode() * 2000 + "café\n".encode("cp1252"))
+@pytest.mark.parametrize("option", [None, "cp1252"])
+def test_a_stray_byte_does_not_garble_the_rest(tmp_path, option):
+    with pytest.raises(UserError, match=r"a\.txt:3: the line is not valid UTF-8"):
+        read(tmp_path, "café\n".encode() * 2 + "it\u2019s\n".encode("cp1252"), option)
 
 
 def test_the_limit_on_a_line(tmp_path):
     longest = b"x" * (text_files.MAX_LINE_CHARACTERS - 1) + b"\n"
-    assert len(read(tmp_path, longest)[0]) == 16 << 20
+    assert len(read(tmp_path, longest)) == 16 << 20
     with pytest.raises(UserError, match=r"a.txt:2: the line is over the limit of 16,777,216"):
         read(tmp_path, b"ok\nx" + longest)
 

@@ -90,11 +90,11 @@ def test_youtubes_rolling_captions_are_read_once(tmp_path):
         ({"talk.srt": "Good morning."}, "has text, but no times"),
         (
             {"talk.srt": FILES["talk.srt"].replace("00:00:02,500", "soon")},
-            "1 of its lines with --> have no valid times",
+            "talk.srt:10: the cue has no valid times",
         ),
         ({"talk.TextGrid": "ooBinaryFile"}, "not a TextGrid"),
-        ({"talk.stm": "talk 1 ANNA nan 2 Hi"}, "nan is not a time"),
-        ({"talk.json": '{"segments": [{"text": "Hi"}]}'}, "segment 1 has no start"),
+        ({"talk.stm": "talk 1 ANNA nan 2 Hi"}, "talk.stm:1: 'nan' is not a time"),
+        ({"talk.json": '{"segments": [{"text": "Hi"}]}'}, "segment 1: it has no start"),
         (dict.fromkeys(("talk.en.srt", "talk.fr.srt"), FILES["talk.srt"]), "subtitles in en, fr. Give --language"),
     ],
 )

@@ -124,13 +124,15 @@ def test_json_texts_stay_as_written(read, tmp_path):
     ],
 )
 @pytest.mark.parametrize("form", ["a.txt", "t.tsv", "list.json"])
-def test_legacy_encodings(read, text, encoding, form):
+def test_other_encodings_must_be_named(read, text, encoding, form):
     content = {
         "a.txt": text,
         "t.tsv": f"path\ttext\na.wav\t{text}",
         "list.json": f'[{{"path": "a", "text": "{text}"}}]',
     }
-    assert texts(read(form, content[form].encode(encoding))) == [text]
+    with pytest.raises(UserError, match=rf"{form}:{1 + (form == 't.tsv')}: .*not valid UTF-8.*--text-encoding"):
+        read(form, content[form].encode(encoding))
+    assert texts(read(form, content[form].encode(encoding), "--text-encoding", encoding)) == [text]
 
 
 @pytest.mark.parametrize(
@@ -262,31 +264,12 @@ def test_columns_that_are_plainly_something_else_stop_nothing(read):
     assert read("t.csv", table) == [("a", 0, 3, "x")] and list(read.sets) == ["train"]
 
 
-def test_a_file_that_seems_to_differ_from_all_others_in_its_encoding_stops_the_run(read, tmp_path):
-    sentences = [
-        "Le café était déjà fermé",
-        "Größe und Länge der Straße",
-        "A ação não é boa",
-        "La città è molto bella.",
-    ]
-    write_audio(tmp_path / "corpus/d.wav", noise(8000))
-    for name, text in zip("abcd", sentences, strict=True):
-        (tmp_path / f"corpus/{name}.txt").write_bytes(text.encode("cp1252"))
-    with pytest.raises(UserError, match=r"d\.txt in .*--text-encoding windows-1252"):
-        read("README", "")
-    assert texts(read("README", "", "--text-encoding", "windows-1252")) == sentences
-
-
-def test_parallel_folders_pair_only_what_can_belong_together(tmp_path):
-    names = "wav/1/2/x.wav wav/2/1/x.wav txt/1/2/x.txt txt/2/1/x.txt "
-    names += "anna/y.wav ben/y.wav txt/y.txt wav/z.wav mp3/z.mp3 txt/z.txt"
-    for name in names.split():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    assert set(transcript_files.pairs(tmp_path)) == {
-        *((f"wav/{path}/x.wav", f"txt/{path}/x.txt") for path in ("1/2", "2/1")),
-        *(("anna/y.wav", None), ("ben/y.wav", None), (None, "txt/y.txt")),
-        *(("wav/z.wav", "txt/z.txt"), ("mp3/z.mp3", "txt/z.txt")),
+def test_parallel_folders_pair_only_what_can_belong_together():
+    audio = "wav/1/2/x.wav wav/2/1/x.wav anna/y.wav ben/y.wav wav/z.wav mp3/z.mp3"
+    assert transcript_files.pairs(audio.split(), ["txt/1/2/x.txt", "txt/2/1/x.txt", "txt/y.txt", "txt/z.txt"]) == {
+        **{f"wav/{path}/x.wav": f"txt/{path}/x.txt" for path in ("1/2", "2/1")},
+        "wav/z.wav": "txt/z.txt",
+        "mp3/z.mp3": "txt/z.txt",
     }
 
 

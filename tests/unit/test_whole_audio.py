@@ -263,7 +263,7 @@ def test_every_ending_is_taken_or_counted(corpus, tmp_path, capsys):
     found = train(corpus)
     np.testing.assert_array_equal(samples_of(found.pop("dubbed")), soundfile.read(source)[0])
     assert {name: each["duration"] for name, each in found.items()} == pytest.approx(dict.fromkeys(forms, 1), abs=0.1)
-    assert "are left out: 2 .xyz, 1 .jpg" in capsys.readouterr().out
+    assert "not used, files of other kinds: a.xyz, b.XYZ, cover.jpg" in capsys.readouterr().out
     assert "which of its 2 audio tracks" in rejects(tmp_path / "work")["tracks"]
 
 

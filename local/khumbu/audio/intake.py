@@ -39,7 +39,9 @@ class _Part:
 class Intake:
     """Raises BadAudio. `scratch` gives names for temporary files, which go when the block is left."""
 
-    def __init__(self, channel: int | None, scratch: Callable[[], Path]) -> None:
+    def __init__(self, channel: int | None, scratch: Callable[[], Path], language: str | None = None) -> None:
+        """A video has a `language`, which may be empty."""
+        self._language, self.variant = language, ""
         self._channel, self._new_name, self._temporaries = channel, scratch, ExitStack()
         self._parts: list[_Part] = []
         self.why: str | None = None  # it must be converted, as a note for the log
@@ -106,8 +108,9 @@ class Intake:
     def _take_by_ffmpeg(self, path: str, fault: str) -> None:
         if not programs.has_ffmpeg():
             raise BadAudio(f"{fault}; if the file is sound, install ffmpeg and rerun stage 1 with --force")
-        decoded = programs.decode_with_ffmpeg(path, target := self._scratch())
-        self._note("files that only ffmpeg reads", is_repair=decoded.track > 0)
+        decoded = programs.decode_with_ffmpeg(path, target := self._scratch(), self._language)
+        self.variant += decoded.variant
+        self._note("files that only ffmpeg reads", is_repair=decoded.track > 0 or bool(decoded.variant))
         self._add(str(target), probe(str(target), self._channel, decoded.is_lossy))
 
     def _add(self, path: str, found: Probe) -> None:

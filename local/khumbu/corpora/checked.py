@@ -28,6 +28,7 @@ class Checked(msgspec.Struct, omit_defaults=True, gc=False):
     fault: str | None = None
     heard: Heard | None = None
     heard_spans: str = ""
+    language: str | None = None  # that a video's track was chosen by
 
 
 def contents_of(item: ListedAudio, folder: str) -> str:

@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -16,22 +16,10 @@ from khumbu.corpora.options import Earlier, ReadingOptions
 from khumbu.errors import UserError, did_you_mean
 from khumbu.manifests import Alignment
 from khumbu.storage.text_files import TextFiles
+from khumbu.timed_text.cues import Cue
 
 SETS = "train", "dev", "test"  # of a corpus that khumbu divides
 POOL = ""  # in place of a set's name: all of such a corpus
-
-
-class Cue(NamedTuple):
-    """Some timed text, as a file states it."""
-
-    start: float
-    end: float | None
-    text: str
-    line: int = 0
-    speaker: str | None = None
-    channel: str = ""
-    recording: str = ""
-    words: tuple[tuple[str, float, float, float | None], ...] = ()  # as an alignment has them
 
 
 class Segment(msgspec.Struct, omit_defaults=True, gc=False):
@@ -63,6 +51,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     channel: int | None = None  # to take one channel of several, not their average
     command: str | None = None  # writes the audio to its output; `path` is then the folder it runs in
     member: Member | None = None  # where `path` holds many recordings
+    language: str | None = None  # of a video, which may have a track for each; empty if it is not known
 
     def files(self, folder: str) -> list[str]:
         """What its audio is read from. For a command, those of its words that name files."""
@@ -108,7 +97,7 @@ class Corpus(ABC):
 
     def __init__(self, options: ReadingOptions, earlier: Earlier) -> None:
         self.options, self.earlier = options, earlier
-        self.texts = TextFiles(options.text_encoding)
+        self.texts = TextFiles(options.text_encoding, "--text-encoding")
         self._states: dict[str, FilesState] = {}
 
     @property
@@ -158,9 +147,9 @@ class Corpus(ABC):
         """(path, md5) of each file, if the corpus states them."""
         raise UserError(f"--check-md5: {self.prefix} states no checksums for its files.")
 
-    def reading_notices(self) -> list[str]:
-        """What there is to say once `entries` has been read."""
-        return self.texts.notices()
+    def not_used(self) -> Iterator[tuple[str, str, str]]:
+        """Of a user's own corpus: each file, row and word that no utterance has, with why, and any text."""
+        return iter(())
 
     def _folder_named(self, name: str) -> Path:
         """For a corpus that unpacks to one folder: --corpus-dir may be that, or the one above."""

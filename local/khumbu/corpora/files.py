@@ -77,6 +77,11 @@ def is_audio(name: str) -> bool:
     return name[name.rfind(".") :].lower() in AUDIO_SUFFIXES
 
 
+def is_video(name: str) -> bool:
+    """Or audio in a video's kind of file, which also has tracks and a clock."""
+    return name.lower().endswith((*_VIDEO.split(), ".mka", ".weba"))
+
+
 def printable(name: str) -> str:
     """A file name that can go into JSON, whatever its bytes."""
     return os.fsencode(name).decode(errors="backslashreplace")

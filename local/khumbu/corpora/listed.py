@@ -21,13 +21,13 @@ class ListedAudio(msgspec.Struct, omit_defaults=True, gc=False):
     inode: int = 0
     changed: int = 0
     member: Member | None = None
+    language: str | None = None
 
     @property
     def state(self) -> str:
         """While it stays the same, so do the samples."""
-        return digest(
-            [getattr(self, name) for name in ListedAudio.__struct_fields__ if name != "member" or self.member]
-        )
+        later = [name for name in ("member", "language") if getattr(self, name) is None]  # than the first stamps
+        return digest([getattr(self, name) for name in ListedAudio.__struct_fields__ if name not in later])
 
     def files(self, folder: str) -> list[str]:
         return Entry(self.id, self.path, [], command=self.command).files(folder)

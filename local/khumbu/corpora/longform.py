@@ -1,12 +1,12 @@
 """The reader of --recipe longform: each recording is one item, with whatever text it has."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from msgspec.structs import replace
 
-from khumbu.corpora.corpus import Cue, Entry, Segment
-from khumbu.corpora.custom.corpus import CustomCorpus, Read, some_of
+from khumbu.corpora.corpus import Entry, Segment
+from khumbu.corpora.custom.corpus import CustomCorpus
+from khumbu.timed_text.cues import Cue
 
 _NOBODY = {"speaker": None, "gender": None}
 
@@ -23,23 +23,6 @@ class LongformCorpus(CustomCorpus):
             entry.segments = [*([_as_one(entry.id, usable)] if usable else ()), *faulty_ones]
             entry.declared_seconds = None
             yield entry
-
-    @cached_property
-    def _read(self) -> Read:
-        from khumbu.corpora.custom.catalogue import Catalogue
-        from khumbu.corpora.custom.mixed_forms import MixedForms
-        from khumbu.corpora.custom.recognition import Recogniser
-
-        reading = self._reading()
-        found = Recogniser(reading, None if self._given.is_dir() else self._given.name).all_listings()
-        mixed = MixedForms(reading, found.sources, is_a_folder=self._given.is_dir())
-        catalogue = Catalogue(mixed.rows())
-        notices = [f"found {source.describe()} ({source.name})" for source in found.sources[:5]]
-        if unread := some_of(iter([*found.left_out, *mixed.unused()])):
-            notices.append(f"not read, since they belong to no recording: {unread}")
-        self._require_one_encoding()
-        notices += self.texts.notices() + catalogue.settle_sets()
-        return Read(catalogue, reading.channels.first, sorted(reading.locator.awaited), notices, reading.locator.texts)
 
 
 def _as_one(name: str, segments: list[Segment]) -> Segment:

@@ -30,6 +30,8 @@ class ReadingOptions:
     first_channel: int | None = None
     table_quotes: str | None = None
     transcript_times: bool | None = None
+    transcript_ending: str | None = None
+    drop_unfit_cues: bool | None = None
     sets_by_name: bool | None = None
     text_encoding: str | None = None
     language: str | None = None

@@ -62,8 +62,9 @@ class OwnCorpus(CustomCorpus):
     def _read(self) -> Read:
         from khumbu.corpora.custom.catalogue import Catalogue
 
-        catalogue = Catalogue(self._rows())
-        return Read(catalogue, 0, [], catalogue.settle_sets())
+        catalogue, reading = Catalogue(self._rows()), self._reading()
+        of_sets = catalogue.settle_sets(reading.unused)
+        return Read(catalogue, reading, [*reading.unused.notices(), *of_sets])
 
     def _rows(self) -> Iterator[Row]:
         for number, each in enumerate(type(self).function(self._given, **self.options.own) or (), 1):

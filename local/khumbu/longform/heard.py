@@ -1,7 +1,7 @@
 """What a model made of a recording. It is stored, and all that follows works from it without the audio."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import msgspec
 import numpy as np
@@ -11,10 +11,12 @@ from khumbu.arrays import Array, Floats
 RATE = 16000
 TICKS = 100  # a second; of levels, and of all times here
 TICKS_A_FRAME = 2  # of letters
-BLANK = 0
+BLANK, _FIRST_HAN = 0, 0x3400
 CHOICES = 7  # kept of each frame: the blank, and the likeliest letters
 MOST_COST = 10.0  # in nats. A model is often surer than it should be, so no letter costs more.
 _COST_STEPS, _WHISPERS_LEAD = 16, 9
+SKIPPED = "speech that the transcriber skipped"
+_A_DRAWN_OUT_WORD, _A_SLOW_LETTER, _A_DIGIT, _VOICED_DECIBELS = 60, 10, 5, 30  # in ticks, ticks, letters and decibels
 
 
 class HeardWord(msgspec.Struct, array_like=True, gc=False):
@@ -48,7 +50,17 @@ class Heard(msgspec.Struct):
         for before, word in itertools.pairwise(words):
             if before.text and word.text and before.end == word.start:
                 before.end = word.start = word.start + min(_WHISPERS_LEAD, (word.end - word.start) // 2)
+        for word in words:
+            word.fault = SKIPPED if word.text and self._sounds_for_too_long(word) else word.fault
         return words
+
+    def _sounds_for_too_long(self, word: HeardWord) -> bool:
+        """Where Whisper skips speech, as it does when voices overlap, a word beside the gap takes all of its time."""
+        letters = sum(_A_DIGIT if each.isdigit() else 1 + 2 * (each > "\u3000") for each in word.text if each.isalnum())
+        if word.end - word.start <= (longest := _A_DRAWN_OUT_WORD + _A_SLOW_LETTER * letters):
+            return False
+        levels = np.frombuffer(self.levels[word.start : word.end], np.uint8)
+        return bool((levels > int(levels.max(initial=0)) - 2 * _VOICED_DECIBELS).sum() > longest)
 
     @property
     def decibels(self) -> Floats:
@@ -64,9 +76,12 @@ class Frames:
         self.best: Array = letters[np.arange(len(letters)), costs.argmin(1)]
 
     @staticmethod
-    def of(heard: Heard) -> "Frames":
+    def of(heard: Heard, folded: Callable[[str], str]) -> "Frames":
         costs = np.frombuffer(heard.costs, np.uint8).reshape(-1, CHOICES) / np.float32(_COST_STEPS)
-        return Frames(np.frombuffer(heard.letters, np.uint32).reshape(-1, CHOICES), costs)
+        letters = np.frombuffer(heard.letters, np.uint32).reshape(-1, CHOICES)
+        codes = np.arange(letters.max(initial=0) + 1, dtype=np.uint32)
+        codes[_FIRST_HAN:] = [ord(folded(chr(code))) for code in codes[_FIRST_HAN:].tolist()]
+        return Frames(codes[letters] if len(codes) > _FIRST_HAN else letters, costs)
 
     def spelling(self, first: int, end: int) -> Array:
         """What the model would write."""

@@ -8,7 +8,6 @@ import numpy as np
 from rapidfuzz.fuzz import partial_ratio
 
 from khumbu.arrays import Array, Floats
-from khumbu.corpora.corpus import Cue
 from khumbu.kernels.trellis import GAP, OUTSIDE, cheapest_path
 from khumbu.longform.finding import TextIndex
 from khumbu.longform.heard import BLANK, TICKS, TICKS_A_FRAME, Frames, Heard
@@ -16,6 +15,7 @@ from khumbu.longform.script import Alphabet, Script, code_points
 from khumbu.longform.sounds import Sound
 from khumbu.longform.tokens import ends_sentence
 from khumbu.text.languages import Language
+from khumbu.timed_text.cues import Cue
 
 NOT_IN_THE_TEXT = "sound that is not in the text"
 _LEAST_FRAMES, _MOST_FRAMES = 1500, 3000  # that are aligned at once

@@ -11,11 +11,12 @@ from num2words import num2words
 from rapidfuzz.distance import Indel
 
 from khumbu.arrays import Array
-from khumbu.corpora.corpus import Cue
 from khumbu.longform.aligners import is_letter
 from khumbu.longform.tokens import bare, word_spans, words_of
 from khumbu.text.languages import Language
 from khumbu.text.normalize import clean_unicode, normalizer
+from khumbu.text.scripts import to_simplified
+from khumbu.timed_text.cues import Cue
 
 _WORDS_SPELT_TOGETHER = 100
 _MARKUP = re.compile(r"(?<!\w)_+|_+(?!\w)|\[\d{1,4}\]")  # of italics and footnotes
@@ -27,11 +28,17 @@ class Alphabet:
     """The letters that a model writes, or with none named, all."""
 
     def __init__(self, letters: str = "") -> None:
-        self._letters, self.spell = frozenset(letters), cache(self._spell)
+        self.spell, self.folded = cache(self._spell), cache(self._folded)
+        self._letters = frozenset(map(self.folded, letters))
+
+    @staticmethod
+    def _folded(letter: str) -> str:
+        """A model and a text may each have simplified or traditional characters, whatever the other has."""
+        return to_simplified()(letter)[0] if "\u3400" <= letter <= "\u9fff" else letter
 
     def _spell(self, word: str) -> str:
         """A letter that the model lacks is taken without its accent, or else left out."""
-        letters = filter(is_letter, word.lower())
+        letters = map(self.folded, filter(is_letter, word.lower()))
         if not self._letters:
             return "".join(letters)
         plain = (each if each in self._letters else unicodedata.normalize("NFKD", each.casefold()) for each in letters)

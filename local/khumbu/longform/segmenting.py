@@ -33,7 +33,9 @@ class Segmenter(NamedTuple):
     def with_text(self, heard: Heard, matcher: Matcher, text_name: str) -> Outcome:
         script, is_ctc = matcher.script, bool(heard.letters)
         sounds = matcher.sounds(
-            Frames.of(heard) if is_ctc else frames_of_words(heard, script.language, script.alphabet)
+            Frames.of(heard, script.alphabet.folded)
+            if is_ctc
+            else frames_of_words(heard, script.language, script.alphabet)
         )
         borders = settle_borders(sounds, heard.decibels, is_ctc)
         pieces = choose(sounds, borders, self.least, self.most)

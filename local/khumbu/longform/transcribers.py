@@ -1,11 +1,15 @@
 """The Whisper models that transcribe. Light enough for planning."""
 
+import ctypes
+import importlib.metadata
+from contextlib import suppress
 from pathlib import Path
 
 from khumbu.errors import UserError
 from khumbu.models.folder import read_description
 
 DEFAULT_TRANSCRIBER = "openai/whisper-large-v3-turbo"
+CUBLAS = "nvidia-cublas-cu12"
 MORE_FILES = ("generation_config.json", "tokenizer.json")
 FILES_TO_TRANSCRIBE = (*MORE_FILES, "preprocessor_config.json")
 IN_WHISPER = {"nb": "no", "jv": "jw", "fil": "tl"}  # where its codes of languages are not the standard's
@@ -16,6 +20,14 @@ def require_whisper(folder: Path, name: str) -> None:
         raise UserError(f"--transcriber {name} is not a Whisper model in transformers' form.")
     for file in (file for file in FILES_TO_TRANSCRIBE if not (folder / file).is_file()):
         raise UserError(f"--transcriber {name} has no {file}. Save its processor beside it.")
+
+
+def load_cublas() -> None:
+    """CTranslate2 asks the system for cuBLAS 12 by name, and so does not find pip's. torch brings another version."""
+    with suppress(importlib.metadata.PackageNotFoundError):
+        files = {file.name: file for file in importlib.metadata.files(CUBLAS) or ()}
+        for name in ("libcublasLt.so.12", "libcublas.so.12"):  # the second needs the first
+            ctypes.CDLL(str(files[name].locate()))
 
 
 def convert(folder: Path, target: Path) -> None:

@@ -18,12 +18,17 @@ from khumbu.errors import UserError
 from khumbu.longform.aligners import is_letter
 from khumbu.longform.heard import TICKS, Heard, HeardWord
 from khumbu.longform.speech import SAMPLES_A_TICK, Span, between_pauses, speech_in
-from khumbu.longform.transcribers import IN_WHISPER
+from khumbu.longform.transcribers import IN_WHISPER, load_cublas
 from khumbu.models.device import Device
 
 LOOP, UNSURE, NO_WORDS = "the transcriber ran in a loop", "the transcriber was unsure", "a voice, but no words"
+TOO_LONG = "the transcriber wrote without end"
 _WINDOW, _FULL_ENOUGH, _MARGIN, _LONGEST_UNWORDED = 30 * TICKS, 25 * TICKS, 25, 50
-_MOST_TOKENS, _LEAST_LOG_PROBABILITY, _MOST_NO_SPEECH = 220, -1.0, 0.6
+_LEAST_LOG_PROBABILITY, _MOST_NO_SPEECH = -1.0, 0.6
+# Of its decoder's 448 places, the prompt takes some. CTranslate2 writes half as many tokens as it is allowed.
+_MOST_TOKENS, _SHORTEST_HALVED = 440, 8 * TICKS
+# large-v3-turbo never says that there is no speech. Over noise it writes a stock phrase, and is unsure how that begins.
+_STOCK_PHRASE_WORDS, _SURE_OF_A_PHRASE = 4, 0.5
 _SHORTEST_LOOP = 16  # tokens
 _SURE_OF_LANGUAGE, _ENOUGH_FOR_LANGUAGE = 0.9, 10 * TICKS
 _OPENING, _CLOSING = "\"'“«¿¡([{-「", "\"'.,!?:;”»)]}。、」…\uff0c\uff01\uff1f\uff1a"
@@ -32,6 +37,8 @@ _OPENING, _CLOSING = "\"'“«¿¡([{-「", "\"'.,!?:;”»)]}。、」…\uff0c
 class WhisperListener:
     def __init__(self, folder: Path, device: Device, threads: int = 1) -> None:
         kind, _, index = device.name.partition(":")
+        if device.is_gpu:
+            load_cublas()
         self._whisper = WhisperModel(str(folder), kind, int(index or 0), "int8", cpu_threads=threads)
         if device.is_gpu:  # to fail now, if at all
             self._encoded(np.zeros(SAMPLES_A_TICK * TICKS, np.float32))
@@ -39,21 +46,33 @@ class WhisperListener:
     def hear(self, path: str, start: int, end: int | None, language: str) -> Heard:
         levels, first, samples = between_pauses(path, start, end)
         by_tick = samples[: len(samples) - len(samples) % SAMPLES_A_TICK].reshape(-1, SAMPLES_A_TICK)
-        windows = [(spans, _with_margins(spans, len(by_tick))) for spans in _windows(speech_in(samples))]
+        windows = [(spans, _with_margins(spans, (0, len(by_tick)))) for spans in _windows(speech_in(samples))]
         encoded = [self._encoded(by_tick[ticks].ravel()) for _, ticks in windows]
         languages = self._languages(language, encoded, [len(ticks) for _, ticks in windows])
         words = []
-        for (spans, ticks), states, own in zip(windows, encoded, languages, strict=True):
-            found = _within_speech(self._words(states, ticks, own), spans)
-            if len(spans) > 1 and any(word.fault == LOOP for word in found):  # it seldom loops in each half too
-                found = []
-                for half in (spans[: len(spans) // 2], spans[len(spans) // 2 :]):
-                    ticks = _with_margins(half, len(by_tick))
-                    found += _within_speech(self._words(self._encoded(by_tick[ticks].ravel()), ticks, own), half)
-            words += found
+        for (spans, _), states, own in zip(windows, encoded, languages, strict=True):
+            words += self._transcribed(by_tick, spans, states, own, (0, len(by_tick)))
         for word in words:
             word.start, word.end = word.start + first, word.end + first
         return Heard(levels, words=words)
+
+    def _transcribed(
+        self, by_tick: Floats, spans: list[Span], states: Any, language: str, room: Span, may_loop: bool = True
+    ) -> list[HeardWord]:
+        """Speech is halved while its text is too long, as Bengali's is. After a loop it is halved once."""
+        ticks = _with_margins(spans, room)
+        found = self._words(self._encoded(by_tick[ticks].ravel()) if states is None else states, ticks, language)
+        fault = found[0].fault if found else ""
+        if (fault == TOO_LONG and len(ticks) > _SHORTEST_HALVED) or (fault == LOOP and may_loop and len(spans) > 1):
+            first, second = _halves(spans, by_tick)
+            middle = (first[-1][1] + second[0][0]) // 2
+            halves = (first, (room[0], middle)), (second, (middle, room[1]))
+            return [
+                word
+                for own, within in halves
+                for word in self._transcribed(by_tick, own, None, language, within, fault != LOOP)
+            ]
+        return _within_speech(found, spans)
 
     def _encoded(self, samples: Floats) -> Any:
         return self._whisper.encode(pad_or_trim(self._whisper.feature_extractor(samples)[..., :-1]))
@@ -80,14 +99,14 @@ class WhisperListener:
             states,
             [[*tokenizer.sot_sequence, tokenizer.no_timestamps]],
             beam_size=1,
-            max_length=whisper.max_length,
+            max_length=2 * _MOST_TOKENS,
             return_scores=True,
             return_no_speech_prob=True,
             suppress_tokens=get_suppressed_tokens(tokenizer, [-1]),
         )
         tokens = [token for token in result.sequences_ids[0] if token < tokenizer.eot]
-        if len(tokens) >= _MOST_TOKENS or _runs_in_a_loop(tokens):
-            return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=LOOP)]
+        if (is_a_loop := _runs_in_a_loop(tokens)) or len(tokens) >= _MOST_TOKENS - 1:
+            return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=LOOP if is_a_loop else TOO_LONG)]
         if result.scores[0] < _LEAST_LOG_PROBABILITY or result.no_speech_prob > _MOST_NO_SPEECH:
             return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
         (found,) = whisper.find_alignment(tokenizer, [tokens], states, len(ticks)) if tokens else ([],)
@@ -100,6 +119,8 @@ class WhisperListener:
                 words.append(HeardWord(each["word"], low, high, round(float(each["probability"]), 3), "", code))
             elif words:
                 words[-1].text += each["word"]
+        if 0 < len(words) <= _STOCK_PHRASE_WORDS and words[0].probability < _SURE_OF_A_PHRASE:
+            return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
         return words
 
 
@@ -122,9 +143,20 @@ def _windows(speech: list[Span]) -> Iterator[list[Span]]:
         speech = speech[count:]
 
 
-def _with_margins(spans: list[Span], length: int) -> Array:
+def _halves(spans: list[Span], by_tick: Floats) -> tuple[list[Span], list[Span]]:
+    """Speech without a pause is parted where it is quietest."""
+    if len(spans) == 1:
+        (low, high), quarter = spans[0], (spans[0][1] - spans[0][0]) // 4
+        power = np.convolve(np.square(by_tick[low + quarter : high - quarter]).mean(1), np.ones(8), "valid")
+        spans = [(low, at := low + quarter + 4 + int(power.argmin())), (at, high)]
+    return spans[: len(spans) // 2], spans[len(spans) // 2 :]
+
+
+def _with_margins(spans: list[Span], room: Span) -> Array:
     """The ticks that Whisper is given. Over silence or music it would make up words."""
-    return np.unique(np.concatenate([np.arange(max(0, a - _MARGIN), min(length, b + _MARGIN)) for a, b in spans]))
+    return np.unique(
+        np.concatenate([np.arange(max(room[0], a - _MARGIN), min(room[1], b + _MARGIN)) for a, b in spans])
+    )
 
 
 def _within_speech(words: list[HeardWord], spans: list[Span]) -> list[HeardWord]:

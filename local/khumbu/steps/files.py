@@ -14,6 +14,7 @@ CONVERTED = Output("data/audio/{prefix}_{set}", "audio that lhotse could not loa
 COPIES = Output("data/copies/{prefix}.tsv", "utterances that are left out as copies of held-out ones")
 SHARED = Output("data/copies/{prefix}_{set}.tsv", "utterances that are left out for sharing a stretch with other sets")
 LEFT_OUT = Output("data/manifests/{prefix}_left_out_{set}.tsv", "of long recordings, the audio and text in no segment")
+NOT_USED = Output("data/manifests/{prefix}_not_used.tsv", "the files, rows and words of your corpus that are not used")
 NORMALIZED = Output("data/normalized/{prefix}_supervisions_{set}.jsonl.gz")
 CUTS = Output("data/cuts/{prefix}_cuts_{set}.jsonl.gz")
 

@@ -71,6 +71,16 @@ def spoken_language(own: str | None, default: Language) -> Language:
     return default if code == default.code and not variety else _without_the_usual(code, variety)
 
 
+@cache
+def tagged_language(tag: str) -> str:
+    """Of a file's name or a track. Only major languages count, since even `raw` and `new` are codes of languages."""
+    try:
+        code = _parts(tag)[0] if is_stated(tag) else ""
+    except UnknownLanguage:
+        return ""
+    return code if len(code) == 2 or code in ("yue", "fil") else ""
+
+
 def is_stated(own: str | None) -> bool:
     return own is not None and own.strip().lower() not in _UNSTATED
 

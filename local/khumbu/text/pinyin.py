@@ -1,12 +1,12 @@
 """Pinyin as VALL-E's tokens: syllables or their two halves, with `-` between syllables and `_` for a space."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 
 from khumbu.text.marks import WORD_SEPARATOR
 from khumbu.text.normalize import straighten_quotes
 from khumbu.text.particles import particle_readings
+from khumbu.text.scripts import to_simplified
 
 SYLLABLE_SEPARATOR, SUFFIX_R = "-", "r5"
 _UNREAD = "\0"  # marks what pypinyin has no reading for
@@ -40,22 +40,14 @@ class PinyinTokenizer:
         return between if self._keep_punctuation else [WORD_SEPARATOR]
 
 
-@cache
-def _converter() -> Callable[[str], str]:
-    from opencc import OpenCC
-
-    convert: Callable[[str], str] = OpenCC("t2s").convert
-    return convert
-
-
 def is_traditional(text: str) -> bool:
     """pypinyin knows its words only in simplified characters, and would read 銀行 as yin2 xing2."""
     rare = "".join(each for each in set(text) if not each.encode("gb2312", "ignore"))
-    return bool(rare) and _converter()(rare) != rare
+    return bool(rare) and to_simplified()(rare) != rare
 
 
 def simplified(text: str) -> str:
-    return _converter()(text) if is_traditional(text) else text
+    return to_simplified()(text) if is_traditional(text) else text
 
 
 def readings(text: str) -> Iterator[tuple[str, bool]]:

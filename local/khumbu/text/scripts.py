@@ -1,7 +1,7 @@
 """What follows from the script that a text is written in. The patterns are the `regex` package's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,14 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
     import regex
 
     return regex.compile(pattern, regex.VERSION1)
+
+
+@cache
+def to_simplified() -> Callable[[str], str]:
+    from opencc import OpenCC
+
+    convert: Callable[[str], str] = OpenCC("t2s").convert
+    return convert
 
 
 def either(words: Iterable[str]) -> str:

@@ -9,13 +9,14 @@ import string
 import sys
 from pathlib import Path
 
-from khumbu.corpora.corpus import Cue, Segment
+from khumbu.corpora.corpus import Segment
 from khumbu.longform.heard import TICKS, Heard
 from khumbu.longform.matching import Matcher
 from khumbu.longform.script import Alphabet, Script
 from khumbu.longform.segmenting import Segmenter
 from khumbu.storage import jsonl
 from khumbu.text.languages import ENGLISH
+from khumbu.timed_text.cues import Cue
 
 work, text, hours = sys.argv[1:]
 files = sorted(Path(work).glob("state/interim/manifests/*/heard/shards/*"))

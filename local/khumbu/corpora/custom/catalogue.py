@@ -1,6 +1,7 @@
 """A corpus's rows in a temporary database: given ids, grouped by recording, and put into the sets that they name."""
 
 import itertools
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator
 
@@ -8,14 +9,16 @@ import msgspec
 
 from khumbu.corpora.corpus import POOL, Entry
 from khumbu.corpora.custom.rows import Row, id_from_path
+from khumbu.corpora.custom.unused import Unused
 from khumbu.corpora.fields import Labels
 from khumbu.digests import digest
+from khumbu.errors import UserError
 
 TRAIN = "train"
 _SCHEMA = """
 CREATE TABLE recordings (set_name TEXT, id TEXT, audio TEXT, source TEXT, PRIMARY KEY (set_name, id));
-CREATE TABLE utterances (set_name TEXT, id TEXT, source TEXT, PRIMARY KEY (set_name, id));
-CREATE TABLE rows (set_name TEXT, recording TEXT, start REAL, id TEXT, path TEXT, channel INTEGER, row BLOB);
+CREATE TABLE utterances (set_name TEXT, id TEXT, source TEXT, origin TEXT, PRIMARY KEY (set_name, id));
+CREATE TABLE rows (set_name TEXT, recording TEXT, start REAL, id TEXT, path TEXT, channel INT, origin TEXT, row BLOB);
 CREATE TABLE unnamed (id TEXT, row BLOB);
 """
 
@@ -42,17 +45,30 @@ class Catalogue:
             is_whole = not segment.start and segment.end is None
             span = "" if is_whole else f"-{round(segment.start * 1000):08d}-{round((segment.end or 0) * 1000):08d}"
             segment.id = row.recording + span
-        if (
-            not segment.fault
-            and not segment.dropped
-            and (first := self._claim("utterances", set_name, segment.id, row.source))
-        ):
+        first = (
+            None
+            if segment.fault or segment.dropped
+            else self._claim("utterances", set_name, segment.id, row.source, row.origin)
+        )
+        if first and first[1] != row.origin and segment.id.isdecimal():  # each file numbers its rows afresh
+            segment.id = f"{id_from_path(row.origin.rpartition('.')[0])}-{segment.id}"
+            first = self._claim("utterances", set_name, segment.id, row.source, row.origin)
+        if first:
             segment.fault = f"duplicate id: {row.source} repeats {first[0]}"
         # Rows without audio are kept apart from any recording of the same name.
         recording = row.recording if row.path is not None else f"{segment.id} "
-        place = f"{row.path}#{row.member.place}" if row.member else row.path
-        values = set_name, recording, segment.start, segment.id, place, row.channel, msgspec.json.encode(row)
-        self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+        place = f"{row.path}#{row.member.place}" if row.member else row.real_path or row.path
+        values = (
+            set_name,
+            recording,
+            segment.start,
+            segment.id,
+            place,
+            row.channel,
+            row.origin,
+            msgspec.json.encode(row),
+        )
+        self._db.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
 
     def _name_recording(self, row: Row, set_name: str) -> None:
         audio, stated = digest([row.path, row.channel, row.command, *filter(None, [row.member])]), row.recording
@@ -72,8 +88,9 @@ class Catalogue:
         found = self._db.execute(f"SELECT * FROM {table} WHERE set_name = ? AND id = ?", (set_name, name)).fetchone()
         return tuple(found[2:])
 
-    def settle_sets(self) -> list[str]:
+    def settle_sets(self, unused: Unused) -> list[str]:
         """Where the corpus names any sets, what lies in none goes to train. Gives notices."""
+        self._drop_repeats(unused)
         sizes = self.sizes()
         notices = list(self._merge_into_train()) if POOL in sizes and len(sizes) > 1 else []
         shared = (
@@ -85,17 +102,36 @@ class Catalogue:
             notices.append(f"utterances that are in each of the sets {sets.replace(',', ', ')}: {count:,}")
         return notices
 
+    def _drop_repeats(self, unused: Unused) -> None:
+        """A table of everything may lie beside those of its sets, a workbook beside its CSV, a link beside a folder."""
+        each_audio = "SELECT path, channel FROM rows WHERE path NOT NULL GROUP BY path, channel"
+        for audio in self._db.execute(f"{each_audio} HAVING COUNT(DISTINCT origin || set_name) > 1").fetchall():
+            found = self._db.execute("SELECT rowid, row FROM rows WHERE path = ? AND channel IS ?", audio)
+            rows, kept = {number: msgspec.json.decode(data, type=Row) for number, data in found}, list[Row]()
+            for number, row in sorted(rows.items(), key=lambda pair: _rank(pair[1])):
+                rivals = (
+                    each
+                    for each in kept
+                    if (each.set == row.set and each.origin != row.origin) or (each.set and not row.set)
+                )
+                if row.command or not (first := next((each for each in rivals if _repeats(row, each)), None)):
+                    kept.append(row)
+                    continue
+                self._db.execute("DELETE FROM rows WHERE rowid = ?", (number,))
+                unused.add(row.source, "repeats of an utterance", f"as {first.source}")
+
     def _merge_into_train(self) -> Iterator[str]:
-        """A table of everything may lie beside the tables of its sets."""
-        is_same = "r.path = rows.path AND r.start = rows.start AND r.channel IS rows.channel"
-        in_a_set = f"SELECT 1 FROM rows AS r WHERE {is_same} AND r.set_name != ''"
-        if repeats := self._db.execute(f"DELETE FROM rows WHERE set_name = '' AND EXISTS ({in_a_set})").rowcount:
-            yield f"rows that only repeat an utterance of a named set: {repeats:,}"
         self._db.execute("INSERT INTO unnamed SELECT id, row FROM rows WHERE set_name = ''")
-        if count := self._db.execute("DELETE FROM rows WHERE set_name = ''").rowcount:
-            yield f"utterances in no folder or file that is named like a set, which go to {TRAIN}: {count:,}"
+        count = self._db.execute("DELETE FROM rows WHERE set_name = ''").rowcount
         for (data,) in self._db.execute("SELECT row FROM unnamed"):
-            self._add(msgspec.structs.replace(msgspec.json.decode(data, type=Row), set=TRAIN))
+            if (row := msgspec.json.decode(data, type=Row)).lacks_set:
+                row.segment.fault, count = (
+                    f"{row.source} names no set, though other rows do; fill in its cell",
+                    count - 1,
+                )
+            self._add(msgspec.structs.replace(row, set=TRAIN))
+        if count:
+            yield f"utterances in no folder or file that is named like a set, which go to {TRAIN}: {count:,}"
 
     def merged_into_train(self) -> Iterator[str]:
         return (name for (name,) in self._db.execute("SELECT id FROM unnamed"))
@@ -103,8 +139,8 @@ class Catalogue:
     def sizes(self) -> dict[str, int]:
         return dict(self._db.execute("SELECT set_name, COUNT(*) FROM rows GROUP BY set_name ORDER BY set_name"))
 
-    def unlisted(self, paths: Iterable[str]) -> Iterator[str]:
-        return (path for path in paths if not self._db.execute("SELECT 1 FROM rows WHERE path = ?", (path,)).fetchone())
+    def names(self, path: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM rows WHERE path = ?", (path,)).fetchone())
 
     def entries(self, set_name: str) -> Iterator[Entry]:
         query = "SELECT recording, row FROM rows WHERE set_name = ? ORDER BY recording, start, id, rowid"
@@ -114,4 +150,36 @@ class Catalogue:
             for row in (first, *others) if self._labels else ():
                 (row.segment.custom or {}).update((n, row.numbers[n]) for n in self._labels & row.numbers.keys())
             segments = [row.segment for row in (first, *others)]
-            yield Entry(name, first.path, segments, first.declared_seconds, first.channel, first.command, first.member)
+            yield Entry(
+                name,
+                first.path,
+                segments,
+                first.declared_seconds,
+                first.channel,
+                first.command,
+                first.member,
+                first.language,
+            )
+
+
+def _rank(row: Row) -> tuple[bool, ...]:
+    return not row.set, not (row.segment.text or row.segment.text_path), row.real_path != row.path
+
+
+def _repeats(row: Row, first: Row) -> bool:
+    """Two sources that give the same audio must agree."""
+    own, other = row.segment, first.segment
+    shared = min(own.end or math.inf, other.end or math.inf) - max(own.start, other.start)
+    is_same = (
+        abs(own.start - other.start) < 0.01 and abs((own.end or other.end or 0) - (other.end or own.end or 0)) < 0.01
+    )
+    has_two_voices = own.speaker and other.speaker and own.speaker != other.speaker
+    if not is_same and (shared < 0.5 or has_two_voices or row.set != first.set):
+        return False
+    if own.text and other.text and (own.text.split() != other.text.split() or has_two_voices or not is_same):
+        one, two = (f"{each.source} has {each.segment.text!r:.60}" for each in (first, row))
+        raise UserError(
+            f"two sources give {row.path} different texts, times or speakers: {one}, and {two}. "
+            "Remove the wrong one, or name the right one in --corpus-dir or --corpus-format."
+        )
+    return True

@@ -16,7 +16,7 @@ def _with_units(words: str) -> str:
 # For each field, its names in order of preference, in lower case and without separators.
 _NAMES = {
     "path": "audiofilepath audiopath audiofile audiofilename wavpath wavfile wavfilename filepath filename path audio "
-    "wav file clip",
+    "wav file clip recording",
     "text": "text sentence transcript transcription rawtext normalizedtext words word wrd caption",
     "text_path": "textpath textfile textfilepath transcriptpath transcriptfile subtitlepath subtitles",
     "speaker": "speaker speakerid spk spkid clientid speakername",
@@ -62,11 +62,9 @@ def recognise(names: Sequence[str], options: ReadingOptions) -> Columns:
     return columns
 
 
-def describe_columns(columns: Columns, names: Sequence[str], word: str = "") -> str:
-    unused = ", ".join(word + name for name in names if name and name not in columns.values())
-    return ", ".join(f"{field} from {word}{name}" for field, name in columns.items()) + (
-        f"; other columns: {unused}" if unused else ""
-    )
+def is_an_error(cell: str) -> bool:
+    """As a spreadsheet shows one, in any of its languages."""
+    return cell.startswith(("#", "Err:")) and bool(re.fullmatch(r"#[¿¡]?[^\sa-z]+[?!]|#N/?[AVD]|#Н/Д|Err:\d{3}", cell))  # noqa: RUF001
 
 
 def require_named(columns: Columns, names: Sequence[str], options: ReadingOptions, where: str) -> None:

@@ -2,8 +2,7 @@
 
 import itertools
 import os
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,13 +12,14 @@ import msgspec
 from khumbu.corpora.corpus import POOL, Corpus, Division, Entry, Quota
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.set_names import ROLE_WORDS, is_plain_set_name, role_of
-from khumbu.corpora.files import File, FilesState, is_audio, printable, state_of, walk
+from khumbu.corpora.files import File, FilesState, is_video, printable, state_of, walk
 from khumbu.corpora.lengths import declared_seconds
 from khumbu.digests import digest
 from khumbu.errors import UserError
 from khumbu.manifests import Supervision
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import write_atomically
+from khumbu.text.languages import tagged_language
 
 if TYPE_CHECKING:
     from khumbu.corpora.custom.catalogue import Catalogue
@@ -29,8 +29,11 @@ _SETTINGS = (
     *("path_column", "text_column", "speaker_column", "start_column", "end_column"),
 )
 # These enter a stamp only once they are given, so that the stamps of a version without them stay valid.
-_IF_GIVEN = ("set_column", "channel_column", "first_channel", "table_quotes", "transcript_times", "sets_by_name")
-_NAMES_SHOWN = 5
+_IF_GIVEN = (
+    *("set_column", "channel_column", "first_channel", "table_quotes", "transcript_times", "sets_by_name"),
+    *("transcript_ending", "drop_unfit_cues", "language"),
+)
+_FORMAT, _SOURCES_SHOWN = 3, 5
 
 
 class _Overview(msgspec.Struct):
@@ -41,17 +44,15 @@ class _Overview(msgspec.Struct):
     outside: list[str]  # audio that a walk of the folder does not come to
     awaited: list[str]  # places where a missing file may turn up, which is then read
     notices: list[str]
-    format: int = 1  # 2 has the fields below
+    format: int = 1  # 2 has the fields below, and 3 is of today's readers
     inodes: str = ""
     released_sets: list[str] = []  # that format 1 gave for these files
 
 
 class Read(NamedTuple):
     catalogue: "Catalogue"
-    first_channel: int
-    awaited: list[str]
+    reading: Reading
     notices: list[str]
-    texts: Collection[str] = ()  # files that tables name
 
 
 class CustomCorpus(Corpus):
@@ -115,8 +116,8 @@ class CustomCorpus(Corpus):
     def notices(self) -> list[str]:
         return self._overview.notices
 
-    def reading_notices(self) -> list[str]:
-        return []  # stage 0 has said them
+    def not_used(self) -> Iterator[tuple[str, str, str]]:
+        return iter(self._read.reading.unused)
 
     def files(self, set_name: str) -> Iterator[File]:
         """Those that `_files` does not already stand for."""
@@ -140,8 +141,11 @@ class CustomCorpus(Corpus):
         yield from declared_seconds(iter(whole_files))
 
     def entries(self, set_name: str) -> Iterator[Entry]:
+        first_channel, language = self._read.reading.channels.first, self._read.reading.language
         for entry in self._read.catalogue.entries(set_name):
-            entry.channel = entry.channel and entry.channel - self._read.first_channel
+            entry.channel = entry.channel and entry.channel - first_channel
+            stated = language or entry.language or tagged_language(entry.segments[0].language or "")
+            entry.language = stated if is_video(entry.path or "") else None
             yield entry
 
     @cached_property
@@ -165,10 +169,11 @@ class CustomCorpus(Corpus):
         stored, released_sets = self._stored, []
         if stored and stored.key == self._key and not any(map(os.path.isfile, stored.awaited)):
             asked = {name for name in self.options.all_sets if role_of(name) and not is_plain_set_name(name)}
-            if stored.inodes == self._files.inodes and asked <= stored.sizes.keys():
+            if (stored.format, stored.inodes) == (_FORMAT, self._files.inodes) and asked <= stored.sizes.keys():
                 return stored
             released_sets = list(stored.sizes) if stored.format == 1 else stored.released_sets
-        catalogue, _, awaited, notices, texts = self._read
+        catalogue, reading, notices = self._read
+        awaited = sorted(reading.locator.awaited)
         if not (sizes := catalogue.sizes()):
             raise UserError(f"{self._given} lists no utterances.")
         self._require_dev_stays(catalogue)
@@ -177,7 +182,7 @@ class CustomCorpus(Corpus):
         outside = sorted(
             {
                 path
-                for path in itertools.chain(files, texts)
+                for path in itertools.chain(files, reading.locator.texts)
                 if not is_walked or path.startswith(("/", ".")) or "/." in path
             }
         )
@@ -186,7 +191,7 @@ class CustomCorpus(Corpus):
         if POOL not in sizes:
             found = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
             notices = [*notices, f"the sets and their utterances: {found}"]
-        return _Overview(self._key, sizes, outside, awaited, notices, 2, self._files.inodes, released_sets)
+        return _Overview(self._key, sizes, outside, awaited, notices, _FORMAT, self._files.inodes, released_sets)
 
     def _require_dev_stays(self, catalogue: "Catalogue") -> None:
         """A corpus that begins to name sets is divided no more."""
@@ -207,48 +212,20 @@ class CustomCorpus(Corpus):
         from khumbu.corpora.custom.catalogue import Catalogue
         from khumbu.corpora.custom.recognition import Recogniser
 
-        only = None if self._given.is_dir() else self._given.name
-        recogniser = Recogniser(reading := self._reading(), only)
-        found = recogniser.recognise()
-        catalogue = Catalogue(
-            each for source in found.sources for row in source.rows() for each in recogniser.beside.filled(row)
-        )
-        notices = [
-            f"found {source.describe()}{'' if source.name == '.' else f' ({source.name})'}" for source in found.sources
-        ]
-        if len(notices) > 2 * _NAMES_SHOWN:
-            notices[_NAMES_SHOWN:] = [f"and {len(notices) - _NAMES_SHOWN:,} more of the kind"]
-        if found.left_out:
-            notices.append(f"not read: {some_of(iter(found.left_out))}")
+        recogniser = Recogniser(reading := self._reading(), self.is_unsegmented)
+        catalogue, unused, found = Catalogue(recogniser.rows()), reading.unused, recogniser.found()
+        _ = reading.channels.first  # which stops the run if it is in doubt
+        if len(found) > 2 * _SOURCES_SHOWN:
+            found[_SOURCES_SHOWN:] = [f"and {len(found) - _SOURCES_SHOWN:,} more of the kind"]
         # A command's files cannot be told from the rest.
-        if not only and not self.options.allow_commands:
-            audio = (printable(name) for name, _ in walk(self.folder) if is_audio(name))
-            if unlisted := some_of(catalogue.unlisted(audio)):
-                notices.append(f"audio files that no usable row names, and that are left out: {unlisted}")
-            others = catalogue.unlisted(map(printable, recogniser.other_files()))
-            if endings := Counter(os.path.splitext(name)[1].lower() or "without an ending" for name in others):
-                kinds = some_of(f"{count:,} {ending}" for ending, count in endings.most_common())
-                notices.append(f"files that are not named like audio or text, and are left out: {kinds}")
-        self._require_one_encoding()
-        notices += self.texts.notices() + catalogue.settle_sets()
-        return Read(catalogue, reading.channels.first, sorted(reading.locator.awaited), notices, reading.locator.texts)
+        for name in reading.audio_files() if recogniser.sources and not self.options.allow_commands else ():
+            if not catalogue.names(printable(reading.locator.without_links(name))):
+                unused.add(name, "audio files that no usable row names")
+        for name, why in unused.files.items():
+            unused.add(name, why)
+        of_sets = catalogue.settle_sets(unused)
+        return Read(catalogue, reading, [*found, *unused.notices(), *of_sets])
 
     def _reading(self) -> Reading:
         known_sets = *self.options.all_sets, *(self._stored.sizes if self._stored else ())
         return Reading(self.folder, self.options, self.texts, known_sets)
-
-    def _require_one_encoding(self) -> None:
-        """Short files tell little, so the few that stand out among many are more likely misread than different."""
-        counts = Counter(self.texts.detected.values())
-        for usual, count in counts.most_common(1) if len(counts) > 1 else ():
-            if count > max(2, counts.total() / 2):
-                path, other = next(pair for pair in self.texts.detected.items() if pair[1] != usual)
-                raise UserError(
-                    f"{count:,} files seem to be in {usual}, but {path} in {other}. "
-                    f"If all are alike, give --text-encoding {usual}; if not, save them as UTF-8."
-                )
-
-
-def some_of(names: Iterator[str]) -> str:
-    shown = ", ".join(itertools.islice(names, _NAMES_SHOWN))
-    return f"{shown} and {more:,} more" if (more := sum(1 for _ in names)) else shown

@@ -1,24 +1,27 @@
-"""Utterances that come with their audio inside a file: what WebDataset and Parquet have in common."""
+"""Tables that hold their audio: what WebDataset and Parquet have in common."""
 
-import os
+import io
 import re
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import msgspec
+import soundfile
+import xxhash
 
 from khumbu.corpora.corpus import Segment
-from khumbu.corpora.custom.columns import ABSENT, Columns, recognise
+from khumbu.corpora.custom.columns import Columns, recognise
+from khumbu.corpora.custom.other_columns import Sample
 from khumbu.corpora.custom.reading import Reading
-from khumbu.corpora.custom.rows import Row
-from khumbu.corpora.custom.set_names import as_set_name, is_plain_set_name, role_word
-from khumbu.corpora.custom.unused_columns import UnusedColumns
+from khumbu.corpora.custom.records import Record, Records
+from khumbu.corpora.custom.rows import Row, recording_in
 from khumbu.corpora.fields import SPEED_COPIES, field_name, is_a_speed_copy, plain_values
-from khumbu.corpora.members import Member
-from khumbu.manifests import Alignment
+from khumbu.corpora.members import Member, bytes_of
+from khumbu.timed_text.times import parse_seconds
 
-# Any times tell where a clip was taken from, so they are fields like others.
-_TAKEN = ("text", "speaker", "id", "set", "language", "gender")
+KEY = "__key__"  # the cell with the id of a record that states none
+_TIMES, _CLIPS_OPENED = {"start", "end", "duration"}, 20
 
 
 class _Word(msgspec.Struct):
@@ -28,56 +31,54 @@ class _Word(msgspec.Struct):
     confidence: float | None = None
 
 
-def recording_in(container: str, number: int) -> str:
-    """These sort as the file holds them, so it is read from its start to its end."""
-    return re.sub(r"\s+", "_", os.path.splitext(container)[0].replace("/", "-")) + f"-{number:07d}"
+class Embedded(Records):
+    def __init__(self, reading: Reading, name: str, audio: str) -> None:
+        """`audio` is the column that names it."""
+        super().__init__(reading, name)
+        self._audio, self._has_spans = audio, True
+        self._firsts: dict[int, tuple[str, Member]] = {}  # of the recordings that several rows hold
 
+    def set_name(self) -> str | None:
+        return self.reading.sets.of_table(self.name, is_a_shard=True)
 
-class EmbeddedRows:
-    """Of one file."""
+    def recognise(self, names: Sequence[str]) -> Columns:
+        found = recognise([name for name in names if name != "words"], replace(self.options, path_column="none"))
+        passed_over = {"channel", "text_path", *(() if self._has_spans and "start" in found else _TIMES)}
+        return {field: name for field, name in found.items() if field not in passed_over} | {"path": self._audio}
 
-    def __init__(self, reading: Reading, name: str) -> None:
-        self._name, self._options, self.columns_of = name, reading.options, cache(self._columns_of)
-        self._unused = UnusedColumns(reading)
-        stem = re.sub(r"[-_.]\d+(-of-\d+)?(-[0-9a-f]{8,})?$", "", os.path.splitext(os.path.basename(name))[0])
-        self._set = reading.sets.of_folders(name) or (as_set_name(stem) if is_plain_set_name(stem) else role_word(stem))
+    def settle(self, head: list[Record]) -> Sample:
+        """Times often tell where a clip was taken from. They are its own if they mostly lie inside it."""
+        votes = 0
+        for record in head[:_CLIPS_OPENED] if "start" in self.columns else ():
+            with suppress(ValueError, KeyError, soundfile.SoundFileError):
+                times = {f: parse_seconds(record.cells[n], n) for f, n in self.columns.items() if f in _TIMES}
+                start, end = times["start"], times["end"] if "end" in times else times["start"] + times["duration"]
+                seconds = soundfile.info(
+                    io.BytesIO(bytes_of(self.path, record.member) if record.member else b"")
+                ).duration
+                votes += (end <= seconds + 0.5 and end - start < seconds - 0.1) - (end > seconds + 0.5)
+        self._has_spans = votes > 0 or bool(self.options.start_column)
+        sample = Sample([each.cells for each in head if not each.fault], self.reading, self.name)
+        self.columns = sample.settled(self.recognise(self.names), has_clips=True)
+        return sample
 
-    def _columns_of(self, names: tuple[str, ...]) -> Columns:
-        found = recognise([name for name in names if name != "words"], self._options)
-        return {field: name for field, name in found.items() if field in _TAKEN}
-
-    def __call__(self, number: int, record: dict[str, Any], member: Member, key: str = "") -> Row:
-        """`key` is the id of a record that states none."""
-        columns, source = self.columns_of(tuple(record)), f"{self._name}, entry {number + 1}"
-        cells = {field: _as_cell(record[name]) for field, name in columns.items()}
-        given = {field: cell for field, cell in cells.items() if cell not in ABSENT}
-        self._unused.check(columns, {name: each for name, each in record.items() if isinstance(each, str)}, source)
-        alignment = _alignment(record.get("words"))
-        taken = {*columns.values(), "duration", *["words"] * bool(alignment)}
-        fields = plain_values(
-            {own: each for name, each in record.items() if name not in taken and (own := field_name(name))}
-        )
-        name, text = re.sub(r"\s+", "_", given.get("id", key)), cells.get("text")
-        people = given.get("speaker"), given.get("language"), given.get("gender")
-        segment = Segment(name, 0.0, None, text, *people, fields or None, alignment)
-        segment.fault = f"{source} has no text" if text == "" else None
-        set_name = as_set_name(given["set"].lower()) if "set" in given else self._set
-        if is_a_speed_copy(name, fields):
-            return Row(Segment(name, dropped=SPEED_COPIES), source, None, set_name)
-        return Row(segment, source, self._name, set_name, recording_in(self._name, number), member=member)
-
-
-def _as_cell(value: object) -> str:
-    """pandas makes floats of a column of whole numbers with gaps."""
-    return (
-        "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-    )
-
-
-def _alignment(words: object) -> Alignment | None:
-    try:
-        found = msgspec.convert(words, list[_Word])
-    except msgspec.ValidationError:
-        return None
-    items = [(each.word, each.start, round(each.end - each.start, 8), each.confidence) for each in found]
-    return {"word": items} if items else None
+    def row(self, number: int, record: Record, columns: Columns, own_set: str | None) -> Row:
+        row, taken = super().row(number, record, columns, own_set), {*columns.values(), "duration"}
+        segment = row.segment
+        if not row.path or not record.member:
+            return row
+        with suppress(msgspec.ValidationError):
+            if words := msgspec.convert(record.values.get("words"), list[_Word]):
+                taken.add("words")
+                segment.alignment = {
+                    "word": [(w.word, w.start, round(w.end - w.start, 8), w.confidence) for w in words]
+                }
+        fields = {own: each for name, each in record.values.items() if name not in taken and (own := field_name(name))}
+        segment.id, segment.custom = segment.id or re.sub(r"\s+", "_", record.cells[KEY]), plain_values(fields) or None
+        if is_a_speed_copy(segment.id, fields):
+            return Row(Segment(segment.id, dropped=SPEED_COPIES), record.source, None, row.set)
+        audio = recording_in(self.name, number), record.member
+        if "start" in columns:
+            audio = self._firsts.setdefault(xxhash.xxh3_128_intdigest(bytes_of(self.path, record.member)), audio)
+        row.recording, row.member = audio
+        return row

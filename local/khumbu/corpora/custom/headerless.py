@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable
 
 from khumbu.corpora.custom.columns import Columns
-from khumbu.corpora.custom.times import seconds_or_none
+from khumbu.corpora.custom.set_names import is_plain_set_name
+from khumbu.timed_text.times import seconds_or_none
 
 _LANGUAGE = re.compile(r"(zh|en|ja|jp|ko|kr|yue|de|fr|es|it|pt|ru|nl|pl|ar|hi|tr|vi|th)([-_][a-z]{2})?", re.IGNORECASE)
 _LABEL = re.compile(r"[\w.-]*[_/][\w./-]*|[A-Za-z]+-?\d[\w-]*")
@@ -59,6 +60,22 @@ def columns_by_content(rows: list[list[str]], names: list[str], path: int) -> tu
     if all(map(str.isdecimal, free[candidates[0]])):  # a number may be a label, or what is said
         return columns, candidates
     return columns | {"text": candidates[0]}, []
+
+
+def speaker_column(rows: list[list[str]], names: list[str], columns: Columns) -> Columns:
+    """As in Piper's and VITS's `path|speaker|text`. A label that never comes again is an id."""
+    at = names.index(columns.get("text", names[0])) - 1
+    if at < 1 or names[at] in columns.values() or names[at - 1] not in columns.values():
+        return {}
+    cells = [row[at] for row in rows if row[at:]]
+    is_other = (
+        _mostly(_MEASURE.fullmatch, cells)
+        or _mostly(is_plain_set_name, cells)
+        or _are_versions(rows, names, names[at], columns["text"])
+    )
+    if is_other or _mostly(_ENDS_A_SENTENCE.search, cells) or len(set(cells)) == len(cells) > 20:
+        return {}
+    return {"language" if all(map(_LANGUAGE.fullmatch, cells)) else "speaker": names[at]}
 
 
 def _candidates(cells: dict[str, list[str]], languages: list[str]) -> list[str]:

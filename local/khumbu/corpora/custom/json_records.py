@@ -6,20 +6,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from khumbu.corpora.custom.columns import Columns, describe_columns, recognise, require_named
-from khumbu.corpora.custom.other_columns import SAMPLE_ROWS, settled
+from khumbu.corpora.custom.other_columns import SAMPLE_ROWS
 from khumbu.corpora.custom.reading import Reading
-from khumbu.corpora.custom.records import RowMaker
-from khumbu.corpora.custom.rows import Row, faulty
+from khumbu.corpora.custom.records import Record, Records
 from khumbu.storage.json_stream import array_items, require_shallow
 from khumbu.storage.text_files import TextFiles
-
-Record = dict[str, Any]
 
 
 def json_records(
     folder: Path, name: str, texts: TextFiles, parse_float: Callable[[str], object] = float
-) -> Iterator[tuple[str, Record | str]]:
+) -> Iterator[tuple[str, dict[str, Any] | str]]:
     """Each record with its source, or in its place what is wrong with it."""
     path = folder / name
     with texts.open(path) as file:
@@ -47,55 +43,28 @@ def first_keys(folder: Path, name: str, texts: TextFiles) -> list[str]:
     return list(dict.fromkeys(key for record in records if isinstance(record, dict) for key in record))
 
 
-class JsonTable:
-    form = "JSON records"
+class JsonTable(Records):
+    form, states_lengths = "JSON records", True
 
     def __init__(self, reading: Reading, name: str) -> None:
-        self.name, self._reading = name, reading
-        self._head = [
-            record for _, record in itertools.islice(self._records(), SAMPLE_ROWS) if isinstance(record, dict)
-        ]
-        self._keys = list(dict.fromkeys(key for record in self._head for key in record))
-        self._columns = recognise(self._keys, reading.options)
-        if not self.is_recognised:
-            self._head = []
+        super().__init__(reading, name)
+        head = [record.cells for record in itertools.islice(self.records(), SAMPLE_ROWS)]
+        self.names = list(dict.fromkeys(key for cells in head for key in cells))
+        self.columns = self.recognise(self.names)
+        ids = (cells.get(self.columns["id"], "") for cells in head)
+        if "path" not in self.columns or (
+            self.columns["path"] == self.columns.get("id")
+            and not any(reading.locator.names_a_file(each, name) for each in ids)
+        ):
+            self.columns = {}
 
-    @property
-    def is_recognised(self) -> bool:
-        return "path" in self._columns and (self._columns["path"] != self._columns.get("id") or "text" in self._columns)
-
-    @property
-    def names_its_text(self) -> bool:
-        return bool(self._columns.keys() & {"text", "text_path"})
-
-    def describe(self) -> str:
-        return f"{self.form}: {describe_columns(self._columns, self._keys)}"
-
-    def rows(self) -> Iterator[Row]:
-        reading = self._reading
-        require_named(self._columns, self._keys, reading.options, str(reading.folder / self.name))
-        self._columns, self._head = settled(self._columns, self._head, reading, self.name), []
-        make_row = RowMaker(self.name, reading, states_lengths=True)
-        columns_of: dict[tuple[str, ...], Columns] = {}
-        for source, record in self._records():
-            if isinstance(record, str):
-                yield faulty("", source, record, make_row.set)
-                continue
-            if (keys := tuple(record)) not in columns_of:
-                own = self._columns | recognise(keys, reading.options)
-                if set(keys) <= set(self._keys):
-                    columns_of[keys] = {field: name for field, name in own.items() if field in self._columns}
-                else:
-                    columns_of[keys] = settled(own, [record], reading, self.name)
-            yield make_row(record, columns_of[keys], source)
-
-    def _records(self) -> Iterator[tuple[str, dict[str, str] | str]]:
+    def records(self) -> Iterator[Record]:
         """Numbers stay as they were written, since one may be a text."""
-        for source, record in json_records(self._reading.folder, self.name, self._reading.texts, parse_float=str):
-            yield source, record if isinstance(record, str) else dict(cells_of(record))
+        for source, record in json_records(self.reading.folder, self.name, self.reading.texts, parse_float=str):
+            yield Record(source, {}, record) if isinstance(record, str) else Record(source, dict(cells_of(record)))
 
 
-def cells_of(record: Record) -> Iterator[tuple[str, str]]:
+def cells_of(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in record.items():
         yield key, _as_cell(value)
         for inner, each in value.items() if isinstance(value, dict) else ():
@@ -108,4 +77,6 @@ def _as_cell(value: object) -> str:
         value = value.get("path")  # Hugging Face's audio feature
     if isinstance(value, list):
         return " ".join(_as_cell(item.get("text") if isinstance(item, dict) else item) for item in value)
+    if isinstance(value, float) and value.is_integer():  # pandas makes floats of whole numbers with gaps
+        value = int(value)
     return "" if value is None or value != value else str(value)

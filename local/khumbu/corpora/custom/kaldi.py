@@ -7,8 +7,8 @@ from khumbu.corpora.corpus import Segment
 from khumbu.corpora.custom.locating import Ambiguous
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.rows import Row, faulty
-from khumbu.corpora.custom.times import parse_seconds
 from khumbu.errors import UserError
+from khumbu.timed_text.times import parse_seconds
 
 _CHANNELS = {"A": 0, "B": 1, "1": 0, "2": 1}  # of reco2file_and_channel
 Keyed = dict[str, tuple[str, str]]  # key -> the rest of its line, and its source
@@ -17,6 +17,7 @@ Keyed = dict[str, tuple[str, str]]  # key -> the rest of its line, and its sourc
 class KaldiDir:
     def __init__(self, reading: Reading, scp: str, set_name: str | None) -> None:
         self.name, self._reading, self._folder, self._set = scp, reading, reading.folder, set_name
+        self.has_text = (self._folder / self._beside("text")).is_file()
 
     def describe(self) -> str:
         present = [name for name in ("text", "utt2spk", "segments") if (self._folder / self._beside(name)).is_file()]
@@ -29,6 +30,7 @@ class KaldiDir:
         if not (path := self._folder / self._beside(name)).is_file():
             return None
         table: Keyed = {}
+        self._reading.unused.take(self._beside(name))
         for number, line in enumerate(self._reading.texts.lines(path), 1):
             if words := line.split(maxsplit=1):
                 key, source = words[0], f"{self._beside(name)}:{number}"

@@ -9,11 +9,10 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from khumbu.corpora.corpus import Segment
-from khumbu.corpora.custom.embedded import recording_in
 from khumbu.corpora.custom.json_records import json_records
 from khumbu.corpora.custom.locating import Ambiguous
 from khumbu.corpora.custom.reading import Reading
-from khumbu.corpora.custom.rows import Row, faulty
+from khumbu.corpora.custom.rows import Row, faulty, recording_in
 from khumbu.corpora.custom.set_names import SetNames, as_set_name, role_word
 from khumbu.corpora.fields import SPEED_COPIES, is_a_speed_copy, plain_values
 from khumbu.corpora.files import is_audio
@@ -93,6 +92,7 @@ class LhotseManifests:
 
     def __init__(self, reading: Reading, names: list[str], supervisions: list[str] | None) -> None:
         self.name, self._reading, self._names, self._supervisions = ", ".join(names), reading, names, supervisions
+        self.has_text = supervisions != []
         self._in_the_shar: dict[str, tuple[str, Member]] = {}
 
     def describe(self) -> str:
@@ -103,6 +103,7 @@ class LhotseManifests:
     def _read(self, names: list[str], kind: type[T]) -> Iterator[_Found[T] | Row]:
         for name in names:
             set_name = _set_of(name, self._reading.sets)
+            self._reading.unused.take(name)
             for source, record in json_records(self._reading.folder, name, self._reading.texts):
                 if isinstance(record, str):
                     yield faulty("", source, record, set_name)
@@ -216,6 +217,7 @@ class LhotseManifests:
         if not name.endswith(".tar") or not (self._reading.folder / name).is_file():
             raise UserError(f"{self._reading.folder / cuts} is of a Shar, and has no recording tar beside it.")
         if not self._in_the_shar:
+            self._reading.unused.take(name)
             audio = (pair for pair in tar_members(self._reading.folder / name) if is_audio(pair[0]))
             self._in_the_shar |= {
                 key.rpartition(".")[0]: (recording_in(name, number), member)

@@ -34,11 +34,12 @@ class Locator:
     def __init__(self, folder: Path) -> None:
         self.texts: set[str] = set()  # the files of text that tables name
         self._folder, self._prefix = str(folder), os.path.join(folder, "")
+        self._real, self._root = dict[str, str](), os.path.join(os.path.realpath(folder), "")
         self.awaited: set[str] = set()  # places outside the corpus where a missing file may yet turn up
 
     def find(self, written: str, table: str) -> str | None:
         path = written.removeprefix("file://").replace("\\", "/")
-        if is_absolute := bool(re.match(r"/|~/|[A-Za-z]:/", path)):
+        if is_absolute := bool(re.match(r"/|~/|[A-Za-z]:/|[${][\w{}]+/", path)):
             found = self._first_file([written, os.path.expanduser(path)])
             found = found and (self._own_copy(found) or found)
         else:
@@ -48,6 +49,12 @@ class Locator:
                 [os.path.join(base, name) for name in (written, path, f"{path}.wav") for base in near]
             )
         return found or self._by_ending(path, is_absolute, table) or self._first_file(self._above(path, table))
+
+    def names_a_file(self, cell: str, table: str) -> bool:
+        try:
+            return bool(cell and len(cell) < 1000 and self.find(cell, table))
+        except Ambiguous:
+            return True
 
     def locate(self, written: str, table: str) -> str:
         """For a file that is not found, where it should have been."""
@@ -64,6 +71,19 @@ class Locator:
             self.awaited.update(map(os.path.normpath, places))
         self.texts.add(found := found or self._relative(places[0]))
         return found
+
+    def without_links(self, path: str) -> str:
+        """So that a file has one name, though links to folders or within the corpus give it more."""
+        if (folder := os.path.dirname(whole := os.path.join(self._folder, path))) not in self._real:
+            self._real[folder] = os.path.realpath(folder)
+        root = self._root
+        if (
+            os.path.islink(whole)
+            and (real := os.path.realpath(whole)).startswith(root)
+            and "/." not in real[len(root) - 1 :]
+        ):
+            return real.removeprefix(root)
+        return os.path.join(self._real[folder], os.path.basename(path)).removeprefix(root)
 
     def _above(self, path: str, table: str) -> list[str]:
         beside = os.path.join(self._folder, os.path.dirname(table))

@@ -11,8 +11,8 @@ from khumbu.corpora.custom.columns import ABSENT, NO_COLUMN, Columns
 from khumbu.corpora.custom.locating import Ambiguous
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.set_names import is_plain_set_name, role_of
-from khumbu.corpora.custom.times import seconds_or_none
 from khumbu.errors import UserError
+from khumbu.timed_text.times import seconds_or_none
 
 if TYPE_CHECKING:
     from khumbu.audio.intake import Header
@@ -33,28 +33,66 @@ _TIMES = re.compile(rf"[\[(]?{_TIME}([-\u2013>, ]+{_TIME})?[\])]?")
 _LONGEST_SET_NAME, _MOST_SETS, _SHORTEST_SEGMENT = 20, 4, 0.2
 
 
-def settled(columns: Columns, records: Sequence[Mapping[str, str]], reading: Reading, table: str) -> Columns:
-    """The columns, given some records to judge the others by."""
-    columns, options = dict(columns), reading.options
-    sample = _Sample(records, columns["path"], reading, table)
-    if "channel" in columns and not options.channel_column:
-        labels = sample.values(columns["channel"])
-        if 2 * sum(map(is_channel, labels)) < len(labels):  # as of a broadcaster
-            del columns["channel"]
-    names = dict.fromkeys(name for record in records for name in record)
-    unused = [name for name in names if name not in columns.values() and sample.values(name)]
-    if "set" not in columns and not options.set_column and (name := _set_column(unused, sample)):
-        columns["set"] = unused.pop(unused.index(name))
-    if "channel" not in columns and not options.channel_column:
-        _refuse_channels(unused, sample)
-    if NO_COLUMN not in (options.start_column, options.end_column):
-        _refuse_times(columns, unused, sample)
-    return columns
+class Sample:
+    """A table's first records, by which its columns are judged."""
 
+    def __init__(self, records: Sequence[Mapping[str, str]], reading: Reading, table: str) -> None:
+        self._records, self._reading, self._table, self._path = records, reading, table, ""
+        self._roles: dict[str, str | None] = {}  # of unused columns whose first cell is like a set's name
 
-class _Sample:
-    def __init__(self, records: Sequence[Mapping[str, str]], path: str, reading: Reading, table: str) -> None:
-        self._records, self._path, self._reading, self._table = records, path, reading, table
+    def settled(self, columns: Columns, has_clips: bool = False) -> Columns:
+        """With `has_clips`, the audio is in the table, and times may only tell where it was taken from."""
+        columns, options, self._path = dict(columns), self._reading.options, columns["path"]
+        if "channel" in columns and not options.channel_column:
+            labels = self.values(columns["channel"])
+            if 2 * sum(map(is_channel, labels)) < len(labels):  # as of a broadcaster
+                del columns["channel"]
+        names = dict.fromkeys(name for record in self._records for name in record)
+        unused = [name for name in names if name not in columns.values() and self.values(name)]
+        if "set" not in columns and not options.set_column:
+            if name := _set_column(unused, self):
+                columns["set"] = unused.pop(unused.index(name))
+            else:
+                self._roles = {n: role_of(cell) for n in unused if is_plain_set_name(cell := self.values(n)[0])}
+        if "channel" not in columns and not options.channel_column:
+            _refuse_channels(unused, self)
+        may_have_times = not has_clips or (self.values(self._path) and self.varies_in_a_file(columns.get("text", "")))
+        if may_have_times and NO_COLUMN not in (options.start_column, options.end_column):
+            _refuse_times(columns, unused, self)
+        return columns
+
+    def counts_samples(self, columns: Columns) -> bool:
+        """As SpeechBrain's times do. It takes a duration that agrees, or ends that no other unit fits."""
+        ends = self.with_headers(columns["end"]) if {"start", "end"} <= columns.keys() else []
+        if not ends or not all(
+            end.isdecimal() and int(end[:15]) <= each.sampling_rate * (each.seconds + 0.5) for end, each in ends
+        ):
+            return False
+        start, length = (self.with_headers(columns.get(field, ""))[0][0] for field in ("start", "duration"))
+        agrees = (
+            abs(
+                (int(ends[0][0]) - (seconds_or_none(start) or 0)) / ends[0][1].sampling_rate
+                - (seconds_or_none(length) or -1)
+            )
+            < 0.02
+        )
+        return agrees or 2 * sum(int(end) > 1000 * (each.seconds + 0.5) for end, each in ends) > len(ends)
+
+    def require_read(self, columns: Columns, record: Mapping[str, str], source: str) -> None:
+        """Of every record, since a sorted table may show its second set only late. Words are probably the text."""
+        has_text = columns.keys() & {"text", "text_path"} or self._reading.options.text_column
+        for name, cell in () if has_text else record.items():
+            if name not in columns.values() and re.search(r"[^\W\d][.,!?]? [^\W\d]|[^\0-\x7f]{2}|[^\W\d][.!?]$", cell):
+                raise UserError(
+                    f"{source}: no column has a usual name for text, but {name!r} holds words. "
+                    f"Give --text-column {name!r}, or --text-column {NO_COLUMN} for audio without text."
+                )
+        for name, role in self._roles.items():
+            if is_plain_set_name(cell := record.get(name, "")) and role_of(cell) != role:
+                raise UserError(
+                    f"{source}: the column {name!r} may hold each row's set, such as {cell!r}. "
+                    f"Give --set-column {name!r}, or --set-column {NO_COLUMN}."
+                )
 
     def values(self, name: str) -> list[str]:
         return [cell for record in self._records if (cell := record.get(name, "").strip()) not in ABSENT]
@@ -70,7 +108,7 @@ class _Sample:
             with suppress(Ambiguous):
                 path = self._reading.locator.find(record.get(self._path, "").strip(), self._table)
                 if path and (header := self._reading.header(path)):
-                    found.append((record.get(name, ""), header))
+                    found.append((record.get(name, "").strip(), header))
         return found
 
     def doubt(self, name: str, what: str, way_on: str) -> UserError:
@@ -84,7 +122,7 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower()
 
 
-def _set_column(unused: list[str], sample: _Sample) -> str | None:
+def _set_column(unused: list[str], sample: Sample) -> str | None:
     values = {name: sample.values(name) for name in unused}
     roles = {name: {role_of(each) for each in set(own) if is_plain_set_name(each)} for name, own in values.items()}
     # One word alone, such as `valid` under `status`, is no evidence.
@@ -104,7 +142,7 @@ def _set_column(unused: list[str], sample: _Sample) -> str | None:
     return None
 
 
-def _refuse_channels(unused: list[str], sample: _Sample) -> None:
+def _refuse_channels(unused: list[str], sample: Sample) -> None:
     for name in unused:
         labels = set(sample.values(name))
         has_sides = labels <= {"left", "right", "L", "R", "Left", "Right"}
@@ -120,7 +158,7 @@ def _refuse_channels(unused: list[str], sample: _Sample) -> None:
             raise sample.doubt(name, "each row's channel", way_on)
 
 
-def _refuse_times(columns: Columns, unused: list[str], sample: _Sample) -> None:
+def _refuse_times(columns: Columns, unused: list[str], sample: Sample) -> None:
     if "start" in columns and columns.keys() & {"end", "duration"}:
         return
     way_on = (
@@ -147,12 +185,12 @@ def _counts_rows(values: list[str]) -> bool:
     return any(values == [str(first + n) for n in range(len(values))] for first in (0, 1))
 
 
-def _is_the_length(name: str, sample: _Sample) -> bool:
+def _is_the_length(name: str, sample: Sample) -> bool:
     found = sample.with_headers(name)
     return bool(found) and all(abs((seconds_or_none(value) or 0) - header.seconds) < 0.1 for value, header in found)
 
 
-def _is_a_span(first: str, second: str, sample: _Sample) -> bool:
+def _is_a_span(first: str, second: str, sample: Sample) -> bool:
     """Whether in seconds, milliseconds or samples every pair lies in its audio."""
     pairs = zip(sample.with_headers(first), sample.with_headers(second), strict=True)
     spans = [(seconds_or_none(start) or 0, seconds_or_none(end) or 0, header) for (start, header), (end, _) in pairs]

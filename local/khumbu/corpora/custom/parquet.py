@@ -12,11 +12,11 @@ import pyarrow
 import pyarrow.parquet
 from pyarrow import types
 
-from khumbu.corpora.custom.columns import describe_columns, require_named
-from khumbu.corpora.custom.embedded import EmbeddedRows
+from khumbu.corpora.custom.embedded import KEY, Embedded
 from khumbu.corpora.custom.json_records import JsonTable, cells_of
 from khumbu.corpora.custom.reading import Reading
-from khumbu.corpora.custom.rows import Row, id_from_path
+from khumbu.corpora.custom.records import Record, Records
+from khumbu.corpora.custom.rows import id_from_path
 from khumbu.corpora.files import is_audio
 from khumbu.corpora.members import Member
 from khumbu.errors import UserError, did_you_mean
@@ -86,54 +86,48 @@ def _is_an_array(kind: Any) -> bool:
 class _OfPaths(JsonTable):
     form = "Parquet"
 
-    def _records(self) -> Iterator[tuple[str, dict[str, str] | str]]:
-        for number, record in enumerate(_File(self._reading, self.name).records(), 1):
-            yield f"{self.name}, row {number}", dict(cells_of(record))
+    def records(self) -> Iterator[Record]:
+        for number, record in enumerate(_File(self.reading, self.name).records(), 1):
+            yield Record(f"{self.name}, row {number}", dict(cells_of(record)))
 
 
-class _WithAudio:
+class _WithAudio(Embedded):
+    form = "Parquet with audio"
+
     def __init__(self, reading: Reading, name: str, column: str) -> None:
-        self.name, self._reading, self._column, self._make_row = name, reading, column, EmbeddedRows(reading, name)
-        self._names = [each for each in _File(reading, name).schema.names if each != column]
-        self._columns = self._make_row.columns_of(tuple(self._names)) | {"path": column}
+        super().__init__(reading, name, column)
+        self.names = [each for each in _File(reading, name).schema.names if each != column]
+        self.columns = self.recognise(self.names)
 
-    def describe(self) -> str:
-        return f"Parquet with audio: {describe_columns(self._columns, self._names)}"
-
-    def rows(self) -> Iterator[Row]:
-        file = _File(self._reading, self.name)
-        require_named(self._columns, self._names, self._reading.options, str(file.path))
-        size = file.path.stat().st_size // file.parquet.metadata.num_rows
-        has_arrays = "array" in _keys(file.schema.field(self._column).type)
-        ids, stems, has_text = set[object](), set[str](), False
+    def records(self) -> Iterator[Record]:
+        file, columns = _File(self.reading, self.name), self.columns
+        count, has_arrays = file.parquet.metadata.num_rows, "array" in _keys(file.schema.field(self._audio).type)
+        ids, stems, has_text, size = set[object](), set[str](), False, file.path.stat().st_size // count
         for record in file.records():
-            ids.add(str(record.get(self._columns.get("id", ""))))
+            ids.add(str(record.get(columns.get("id", ""))))
             stems.add(self._stem(record))
-            has_text |= bool(record.get(self._columns.get("text", "")))
-        count = file.parquet.metadata.num_rows
+            has_text |= bool(record.get(columns.get("text", "")))
         for number, record in enumerate(file.records()):
-            key, named = (
-                self._stem(record) * (len(stems) == count),
-                (record.pop(self._column, None) or {}).get("path") or "",
-            )
-            if "id" in self._columns and 2 * len(ids) <= count:  # as where it numbers the sentences
-                record["source_id"] = record.pop(self._columns["id"])
-            if "text" in self._columns and not has_text:  # a split without labels
-                del record[self._columns["text"]]
+            if "id" in columns and 2 * len(ids) <= count:  # as where it numbers the sentences
+                record["source_id"] = record.pop(columns["id"])
+            if "text" in columns and not has_text:  # a split without labels
+                del record[columns["text"]]
+            cells = dict(cells_of(record)) | {KEY: self._stem(record) * (len(stems) == count)}
+            named = cells.get(self._audio, "")
             ending = os.path.splitext(named)[1].lower() if is_audio(named) and not has_arrays else ".wav"
-            yield self._make_row(number, record, Member(number, size, ending, self._column), key)
+            yield Record(f"{self.name}, row {number + 1}", cells, "", Member(number, size, ending, self._audio), record)
 
     def _stem(self, record: dict[str, Any]) -> str:
         """Unlike its row's number, it stays with a clip. A short one may recur in other files."""
-        path = ((record.get(self._column) or {}).get("path") or "").replace("\\", "/")
+        path = ((record.get(self._audio) or {}).get("path") or "").replace("\\", "/")
         stem = id_from_path(path if not os.path.isabs(path) else os.path.basename(path))
         return f"{id_from_path(os.path.splitext(self.name)[0])}-{stem}" if 0 < len(stem) < _SHORTEST_OWN_NAME else stem
 
 
-def parquet_source(reading: Reading, name: str) -> _WithAudio | JsonTable | None:
+def parquet_source(reading: Reading, name: str) -> Records:
     file, wanted = _File(reading, name), reading.options.path_column
     if not (columns := file.audio_columns()):
-        return table if (table := _OfPaths(reading, name)).is_recognised else None
+        return _OfPaths(reading, name)
     column = wanted or (columns[0] if len(columns) == 1 else "audio")
     if column not in columns:
         raise UserError(f"{file.path}: give --path-column a column with audio.{did_you_mean(column, columns)}")

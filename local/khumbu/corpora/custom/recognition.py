@@ -1,252 +1,256 @@
-"""Telling which form a corpus has, and which of its files to read."""
+"""Telling which of a corpus's files list utterances, and reading them all."""
 
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Protocol
 
-from khumbu.corpora.custom.audio_tree import AudioTree
+from khumbu.corpora.corpus import Segment
 from khumbu.corpora.custom.json_records import JsonTable, first_keys
 from khumbu.corpora.custom.kaldi import KaldiDir
 from khumbu.corpora.custom.lhotse_manifests import LhotseManifests, kind_of, part_of
 from khumbu.corpora.custom.reading import Reading
-from khumbu.corpora.custom.rows import Row
+from khumbu.corpora.custom.records import Records
+from khumbu.corpora.custom.rows import Row, faulty, id_from_path
 from khumbu.corpora.custom.set_names import as_set_name, role_word
+from khumbu.corpora.custom.spreadsheets import sheets_of
 from khumbu.corpora.custom.tables import Table
 from khumbu.corpora.custom.texts_beside import TextsBeside
 from khumbu.corpora.custom.timed_files import is_timed
-from khumbu.corpora.custom.transcript_files import is_transcript, pairs, stem_of
-from khumbu.corpora.custom.webdataset import WebDatasetShard
-from khumbu.corpora.files import is_audio, walk
+from khumbu.corpora.custom.transcript_files import is_transcript, stem_of
+from khumbu.corpora.files import is_audio, printable, walk
 from khumbu.errors import UserError
 
-_JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
-_TABLE = re.compile(r"\.(csv|tsv|psv|tab)(\.gz)?$", re.IGNORECASE)
-_MAYBE_TABLE = re.compile(r"\.(txt|lst|list)$|(^|/)text$", re.IGNORECASE)
-_SPREADSHEET = re.compile(r"(^|/)(?!~\$)[^/]*\.(xls[xm]?|ods)$", re.IGNORECASE)  # ~$ starts Excel's lock file
-_PARQUET = re.compile(r"\.parquet$", re.IGNORECASE)
-_TAR, _PACKED_TAR = re.compile(r"\.tar$", re.IGNORECASE), re.compile(r"\.(tar\.(gz|bz2|xz)|tgz)$", re.IGNORECASE)
-_ANNOTATION = re.compile(r"\.(json|srt|vtt|textgrid|eaf|stm|ctm|trs|cha|xml)$", re.IGNORECASE)
-# Common Voice's other lists: of clips that failed review or have had none, and of their lengths.
-_NOT_FOR_USE = ("invalidated.tsv", "other.tsv", "clip_durations.tsv")
-_MOST_TEXT_FILES_TRIED = 50
-_OTHERWISE = " To take the audio without text, give --corpus-format audio."
+_JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.I)
+_TABLE = re.compile(r"\.(csv|tsv|psv|tab)(\.gz)?$", re.I)
+_MAYBE_TABLE = re.compile(r"\.(txt|lst|list)$|(^|/)text$", re.I)
+_SPREADSHEET = re.compile(r"(^|/)(?!~\$)[^/]*\.(xls[xm]?|ods)$", re.I)  # ~$ starts Excel's lock file
+_PARQUET, _TAR = re.compile(r"\.parquet$", re.I), re.compile(r"\.tar$", re.I)
+_ANNOTATION = re.compile(r"\.(json|srt|vtt|ass|ssa|textgrid|eaf|stm|ctm|trs|cha|xml)$", re.I)
+_ABOUT = re.compile(r"(^|/)(read_?me|licen[cs]e|copying|notes?|changelog|citation|speakers|synthetic)\b[^/]*$", re.I)
+_NO_PATHS, _OF_NO_RECORDING = "tables in which no column names audio files", "files of text that belong to no recording"
+_OTHERWISE, _MOST_TEXT_FILES_TRIED = " To take the audio without text, give --corpus-format audio.", 50
 
 
 class Source(Protocol):
     name: str
+
+    @property
+    def has_text(self) -> bool: ...
 
     def describe(self) -> str: ...
 
     def rows(self) -> Iterator[Row]: ...
 
 
-@dataclass
-class Recognised:
-    sources: list[Source]
-    left_out: list[str] = field(default_factory=list)
+def _why_unread(name: str) -> str:
+    if _TABLE.search(name) or _PARQUET.search(name) or _SPREADSHEET.search(name):
+        return _NO_PATHS
+    is_text = (is_transcript(name) or is_timed(name)) and not _ABOUT.search(name) and not _JSON.search(name)
+    return _OF_NO_RECORDING if is_text else "files of other kinds"
 
 
 class Recogniser:
-    def __init__(self, reading: Reading, only: str | None) -> None:
-        """`only` is the one file to read, where --corpus-dir names a file."""
-        self._reading, self._folder, self._options, self._texts = (
-            reading,
-            reading.folder,
-            reading.options,
-            reading.texts,
-        )
-        self._has_audio, self._only, self.beside = False, only, TextsBeside(reading)
-        self._names = [only] if only else []
-        for name, _ in () if only else walk(self._folder):
-            if is_audio(name):
-                self._has_audio = True
-            else:
-                self._names.append(name)
+    """For aligning, all audio is taken, whether or not anything lists it or has its text."""
 
-    def recognise(self) -> Recognised:
-        forms = {"kaldi": self._kaldi, "lhotse": self._lhotse, "table": self._tables, "transcripts": self._transcripts}
-        wanted = self._options.corpus_format
-        for form, attempt in (*forms.items(), *self._binary_forms()):
-            if wanted in (None, form) and (found := attempt()).sources:
-                return found
-        if wanted not in (None, "audio"):
-            raise UserError(f"--corpus-format {wanted}: {self._folder} holds nothing of that form.")
-        if not wanted:
+    def __init__(self, reading: Reading, for_aligning: bool) -> None:
+        self._reading, self._folder, self._for_aligning = reading, reading.folder, for_aligning
+        self._form, self._unused, self._has_audio = (
+            reading.options.corpus_format,
+            reading.unused,
+            any(reading.audio_files()),
+        )
+        self._names = [reading.only] if reading.only else [name for name, _ in walk(self._folder) if not is_audio(name)]
+        self._unused.files = {name: _why_unread(name) for name in self._names}
+        self._beside = TextsBeside(reading, for_aligning)
+        self.sources = self._sources()
+        if self._form not in (None, "audio") and not (
+            self.sources or (self._form == "transcripts" and self._has_texts_beside)
+        ):
+            raise UserError(f"--corpus-format {self._form}: {self._folder} holds nothing of that form.")
+        if not (self._form or self.sources or (self._has_texts_beside and not for_aligning)):
             self._refuse_unread_text()
-        if not self._has_audio:
-            for name in filter(_PACKED_TAR.search, self._names):
+        if not (self.sources or self._has_audio):
+            for name in (name for name in self._names if re.search(r"\.(tar\.(gz|bz2|xz)|tgz)$", name, re.I)):
                 raise UserError(f"{self._folder / name} is compressed. Unpack it; of a WebDataset, keep the plain tar.")
             raise UserError(f"{self._folder} holds no audio files, tables, wav.scp or lhotse manifests.")
-        return Recognised([AudioTree(self._reading, None)])
 
-    def _binary_forms(self) -> list[tuple[str, Callable[[], Recognised]]]:
-        """They come last, since what has been exported or unpacked from them may lie beside them."""
-        return [("table", self._spreadsheets), ("parquet", self._parquet), ("webdataset", self._webdataset)]
+    def found(self) -> list[str]:
+        kind = "with their texts in files of the same names" if self._has_texts_beside else "without any text"
+        return [f"found {each.describe()} ({each.name})" for each in self.sources] or [f"found audio files {kind}"]
 
-    def _spreadsheets(self) -> Recognised:
-        if not (names := list(filter(_SPREADSHEET.search, self._names))):
-            return Recognised([])
-        from khumbu.corpora.custom.spreadsheets import sheets_of
+    def rows(self) -> Iterator[Row]:
+        listed, real = set[str | None](), self._reading.locator.without_links
+        for number, source in enumerate(self.sources):
+            self._unused.take(source.name)
+            for row in source.rows():
+                segment, row.origin = row.segment, f"{source.name} {number}"
+                row.real_path = real(row.path) if row.path and not row.command else ""
+                needs_text = self._for_aligning and row.path not in listed and segment.text is None
+                needs_text &= self._has_texts_beside and not (row.member or segment.text_path or segment.fault)
+                listed.update([row.path] * self._for_aligning)
+                yield from (needs_text and self._beside.rows(row)) or self._beside.filled(row)
+        # A command's files cannot be told from the rest.
+        if not self.sources or (self._for_aligning and not self._reading.options.allow_commands):
+            yield from (
+                row for name in self._reading.audio_files() if name not in listed for row in self._rows_of(name)
+            )
+        if not (self.sources or self._for_aligning or self._form == "audio"):
+            for name in [
+                name for name, why in self._unused.files.items() if why == _OF_NO_RECORDING and is_transcript(name)
+            ]:
+                self._unused.take(name)
+                own_id, own_set = id_from_path(printable(name).rpartition(".")[0]), self._reading.sets.of_folders(name)
+                yield faulty(own_id, printable(name), "its audio file is missing", own_set)
 
-        sheets = [sheet for name in names for sheet in sheets_of(self._reading, name) if sheet.is_recognised]
-        return Recognised(list(sheets), [name for name in names if name not in {sheet.name for sheet in sheets}])
+    def _rows_of(self, audio: str) -> list[Row]:
+        set_name = self._reading.sets.of_folders(source := printable(audio))
+        if source != audio:
+            return [faulty(id_from_path(source), source, "the path is not UTF-8", set_name)]
+        row = Row(
+            Segment(""), source, audio, set_name, origin=audio, real_path=self._reading.locator.without_links(audio)
+        )
+        if self._has_texts_beside and (found := self._beside.rows(row)):
+            return found
+        row.segment.fault = f"{audio} has no transcript" if self._has_texts_beside and not self._for_aligning else None
+        return [row]
 
-    def _parquet(self) -> Recognised:
-        if not (names := list(filter(_PARQUET.search, self._names))):
-            return Recognised([])
-        from khumbu.corpora.custom.parquet import parquet_source
+    @cached_property
+    def _has_texts_beside(self) -> bool:
+        timed = (each for name in self._reading.audio_files() for each in self._beside.timed_files.of(name))
+        return self._form != "audio" and bool(self._beside.plain or (any(map(is_timed, self._names)) and any(timed)))
 
-        found = {name: parquet_source(self._reading, name) for name in names}
-        return Recognised([each for each in found.values() if each], [name for name in names if not found[name]])
+    def _sources(self) -> list[Source]:
+        """Of all forms, with text first. Audio inside files comes last, as an unpacked copy may lie beside it."""
+        forms = {"kaldi": self._kaldi, "lhotse": self._lhotse, "table": self._tables, "parquet": self._parquet}
+        found: list[Source] = []
+        for form, attempt in forms.items():
+            if self._form in (None, form) and not (found and self._reading.options.allow_commands):
+                found += attempt(bool(found))
+        if not found and (self._form == "webdataset" or not (self._form or self._has_audio)):
+            from khumbu.corpora.custom.webdataset import WebDatasetShard
 
-    def _webdataset(self) -> Recognised:
-        names = filter(_TAR.search, self._names) if self._options.corpus_format or not self._has_audio else ()
-        return Recognised([WebDatasetShard(self._reading, name) for name in names])
-
-    def all_listings(self) -> Recognised:
-        """Of every form that lists recordings."""
-        forms: dict[str, Callable[[], Recognised]] = {
-            "kaldi": self._kaldi,
-            "lhotse": self._lhotse,
-            "table": partial(self._tables, needs_text=False),
-        }
-        found = [attempt() for form, attempt in forms.items() if self._options.corpus_format in (None, form)]
-        taken = {name for name, kind in self._json_kinds.items() if kind} if found[1:] else set()
-        sources = [
-            source
-            for each in found
-            for source in each.sources
-            if not (isinstance(source, JsonTable) and source.name in taken)
-        ]
-        stems = {stem_of(name) for name, _ in walk(self._folder) if is_audio(name)} if not self._only else set()
-        # Whisper writes a table beside each recording too.
-        others = [name for name in self._names if stem_of(name.rpartition(".")[0]) not in stems]
-        for form, attempt in self._binary_forms():
-            sources = sources or (attempt().sources if self._options.corpus_format in (None, form) else [])
-        if not sources and not self._options.corpus_format:
-            self._refuse_unread_tables(others)
-        if not (sources or self._has_audio):
-            raise UserError(f"{self._folder} holds no audio files, tables, wav.scp or lhotse manifests.")
-        return Recognised(sources, [name for each in found for name in each.left_out if name in others])
-
-    def other_files(self) -> Iterator[str]:
-        """Those that are neither audio nor of a kind that is read as text."""
-        patterns = _JSON, _TABLE, _MAYBE_TABLE, _SPREADSHEET, _PARQUET, _TAR
-        kaldi = {os.path.dirname(name) for name in self._names if os.path.basename(name) == "wav.scp"}
-        names = (name for name in self._names if os.path.dirname(name) not in kaldi)
-        names = (name for name in names if not (is_transcript(name) or is_timed(name)))
-        return (name for name in names if not any(pattern.search(name) for pattern in patterns))
+            found += [WebDatasetShard(self._reading, name) for name in filter(_TAR.search, self._names)]
+        if (
+            not (self._form or self._for_aligning)
+            and any(isinstance(each, Records) and not _states_its_text(each) for each in found)
+            and self._has_texts_beside
+        ):
+            for each in (sides := [each for each in found if isinstance(each, Records) and not _states_its_text(each)]):
+                self._unused.explain(each.name, "tables without a column that is named for text, beside transcripts")
+            found = [each for each in found if each not in sides]
+        return sorted(
+            found, key=lambda each: (not each.has_text, self._reading.locator.without_links(each.name) != each.name)
+        )
 
     def _refuse_unread_text(self) -> None:
-        """Taking such a corpus for untranscribed audio would lose its text without a word."""
-        has_annotations = not self._only and any(map(_ANNOTATION.search, self._names))
-        stems = {stem_of(name) for name, _ in walk(self._folder) if is_audio(name)} if has_annotations else set()
-        for name in self._names:
-            path = self._folder / name
-            is_for_audio = role_word(os.path.basename(name)) or stem_of(name.rpartition(".")[0]) in stems
-            if _ANNOTATION.search(name) and is_for_audio and name != self._only:
+        """Taking such a corpus for untranscribed audio would lose its text."""
+        stems = {stem_of(name) for name in self._reading.audio_files()}
+        for name, why in self._unused.files.items():
+            path, is_beside = self._folder / name, stem_of(name.rpartition(".")[0]) in stems
+            if name.lower().endswith(".numbers"):
+                raise UserError(f"{path} is in a form that only Numbers reads. Export it as CSV.{_OTHERWISE}")
+            is_a_table = (
+                why == _NO_PATHS or name == self._reading.only or (_JSON.search(name) and not name.endswith(".json"))
+            )
+            if is_a_table and not (is_beside and self._for_aligning):  # Whisper writes one beside each recording
+                lines = () if _SPREADSHEET.search(name) or _PARQUET.search(name) else self._reading.texts.lines(path)
+                start = next((f"; it starts {line.strip()[:100]!r}" for line in lines if line.strip()), "")
+                if lines and not start:
+                    raise UserError(f"{path} is empty.{_OTHERWISE}")
+                way_on = f"Give --path-column and --text-column.{_OTHERWISE}"
+                raise UserError(f"{path} has no column that names audio files{start}. {way_on}")
+            if self._for_aligning:
+                continue
+            if why.startswith("subtitles in another"):
+                raise UserError(f"{path} is in another language than --language, so it is a translation.{_OTHERWISE}")
+            if _ANNOTATION.search(name) and (is_beside or role_word(os.path.basename(name))):
                 raise UserError(
                     f"{path} may hold text in a form that khumbu does not read; make a table of it.{_OTHERWISE}"
                 )
-        self._refuse_unread_tables(self._names)
-        if self._has_audio and (stray := next((text for audio, text in pairs(self._folder) if not audio), None)):
-            raise UserError(f"{self._folder / stray} is neither a table nor named like an audio file.{_OTHERWISE}")
+            if why == _OF_NO_RECORDING and self._has_audio:
+                self._reading.texts.text(path, 1 << 40)  # another encoding may be why
+                raise UserError(f"{path} is neither a table nor named like an audio file.{_OTHERWISE}")
 
-    def _refuse_unread_tables(self, names: list[str]) -> None:
-        for name in names:
-            path = self._folder / name
-            if name.lower().endswith(".numbers"):
-                raise UserError(f"{path} is in a form that only Numbers reads. Export it as CSV.{_OTHERWISE}")
-            if _SPREADSHEET.search(name) or _PARQUET.search(name):
-                raise UserError(f"{path} has no column that names audio files. Give --path-column.{_OTHERWISE}")
-            if _TABLE.search(name) or name == self._only or (_JSON.search(name) and not name.endswith(".json")):
-                first = next((line.strip() for line in self._texts.lines(path) if line.strip()), "")
-                if not first:
-                    raise UserError(f"{path} is empty.{_OTHERWISE}")
-                raise UserError(
-                    f"{path} has no column that names audio files; it starts {first[:100]!r}. "
-                    f"Give --path-column and --text-column.{_OTHERWISE}"
-                )
-
-    def _kaldi(self) -> Recognised:
+    def _kaldi(self, _: bool) -> list[Source]:
         scps = [name for name in self._names if os.path.basename(name) == "wav.scp"]
         # Kaldi leaves copies of a data directory in split*/, and working files in local/.
         scps = [name for name in scps if not re.search(r"(^|/)split\d+\w*/", name)]
-        used = [name for name in scps if "local/" not in name] or scps
-        folders = {name: os.path.basename(os.path.dirname(name)) for name in used}
+        folders = {
+            name: os.path.basename(os.path.dirname(name)) for name in [n for n in scps if "local/" not in n] or scps
+        }
         has_sets = any(map(role_word, folders.values()))
-        sources: list[Source] = [
+        return [
             KaldiDir(self._reading, name, as_set_name(folder) or None if has_sets else None)
             for name, folder in folders.items()
         ]
-        return Recognised(sources, [name for name in scps if name not in folders])
 
     @cached_property
     def _json_kinds(self) -> dict[str, str | None]:
-        kinds = {}
+        """A .json file may be anything, and is only read if it may hold one object for each utterance."""
+        kinds, texts = {}, self._reading.texts
+        stems = {stem_of(name) for name in self._reading.audio_files()} if any(map(_JSON.search, self._names)) else ()
         for name in filter(_JSON.search, self._names):
-            if name.endswith(".json") and not self._starts_like_records(name):
-                continue
-            kinds[name] = kind_of(first_keys(self._folder, name, self._texts))
+            with texts.open(self._folder / name, strict=False) as file:
+                is_like_records = re.match(r'[\ufeff\s]*(\[\s*\{|\{ *")', file.read(4096))
+            if not name.endswith(".json") or (is_like_records and stem_of(name[:-5]) not in stems):
+                kinds[name] = kind_of(first_keys(self._folder, name, texts))
         return kinds
 
-    def _starts_like_records(self, name: str) -> bool:
-        """A .json file may be anything, and is only read if it may hold one object for each utterance."""
-        with self._texts.open(self._folder / name) as file:
-            return bool(re.match(r'[\ufeff\s]*(\[\s*\{|\{ *")', file.read(4096)))
-
-    def _lhotse(self) -> Recognised:
-        of_kind = {
-            kind: [name for name, its in self._json_kinds.items() if its == kind]
+    def _lhotse(self, _: bool) -> list[Source]:
+        cuts, recordings, supervisions = (
+            [name for name, its in self._json_kinds.items() if its == kind]
             for kind in ("cuts", "recordings", "supervisions")
-        }
-        cuts, recordings, supervisions = of_kind.values()
-        groups: list[tuple[list[str], list[str] | None]]
+        )
+        for name in cuts + recordings + supervisions:
+            self._unused.explain(name, "lhotse manifests of another kind than those that are read")
         if not recordings or (cuts and not supervisions):
-            groups, left_out = [([name], None) for name in cuts], recordings + supervisions
-        elif set(map(part_of, supervisions)) <= set(map(part_of, recordings)):
-            groups = [
-                ([name], [other for other in supervisions if part_of(other) == part_of(name)]) for name in recordings
-            ]
-            left_out = cuts
-        else:
-            groups, left_out = [(recordings, supervisions)], cuts
-        return Recognised([LhotseManifests(self._reading, *group) for group in groups], left_out)
+            return [LhotseManifests(self._reading, [name], None) for name in cuts]
+        if not set(map(part_of, supervisions)) <= set(map(part_of, recordings)):
+            return [LhotseManifests(self._reading, recordings, supervisions)]
+        own = {name: [other for other in supervisions if part_of(other) == part_of(name)] for name in recordings}
+        return [LhotseManifests(self._reading, [name], own[name]) for name in recordings]
 
-    def _tables(self, needs_text: bool = True) -> Recognised:
-        names = [name for name in self._names if name == self._only or not self._is_common_voice_extra(name)]
-        tables: list[Table | JsonTable] = [JsonTable(self._reading, name) for name in self._json_kinds]
-        tables += [Table(self._reading, name) for name in names if _TABLE.search(name)]
-        if not any(table.is_recognised for table in tables) and not self._has_transcripts:
-            is_binary = any(each.search(self._only or "") for each in (_SPREADSHEET, _PARQUET, _TAR))
-            others = [name for name in names if _MAYBE_TABLE.search(name) or (name == self._only and not is_binary)]
-            if any(Table(self._reading, name).is_recognised for name in others[:_MOST_TEXT_FILES_TRIED]):
-                tables += [Table(self._reading, name) for name in others]
-        usable = [table for table in tables if table.is_recognised]
-        if needs_text and self._has_transcripts and not self._options.corpus_format:
-            usable = [table for table in usable if table.names_its_text]
-        read = {table.name for table in usable}
-        left_out = [name for name in self._names if _TABLE.search(name) and name not in read]
-        return Recognised(list(usable), ["the transcripts beside the audio"] * self._has_transcripts + left_out)
+    def _tables(self, has_others: bool) -> list[Source]:
+        reading, names = self._reading, [name for name in self._names if not self._is_common_voice_extra(name)]
+        tables: list[Records] = [
+            JsonTable(reading, name) for name, kind in self._json_kinds.items() if not (kind and has_others)
+        ]
+        tables += [Table(reading, name) for name in filter(_TABLE.search, names)]
+        tables += [sheet for name in filter(_SPREADSHEET.search, names) for sheet in sheets_of(reading, name)]
+        if not (has_others or self._beside.plain):
+            is_binary = any(each.search(reading.only or "") for each in (_SPREADSHEET, _PARQUET, _TAR, _TABLE, _JSON))
+            others = [name for name in names if _MAYBE_TABLE.search(name) or (name == reading.only and not is_binary)]
+            tried = (Table(reading, name, strict=False).columns for name in others[:_MOST_TEXT_FILES_TRIED])
+            if not any(table.columns for table in tables) and any(tried):
+                tables += [Table(reading, name, strict=False) for name in others]
+        return [table for table in tables if table.columns]
+
+    def _parquet(self, has_others: bool) -> list[Source]:
+        if not (names := list(filter(_PARQUET.search, self._names))):
+            return []
+        from khumbu.corpora.custom.parquet import parquet_source
+
+        found = [each for name in names if (each := parquet_source(self._reading, name)).columns]
+        has_others = not self._form and (has_others or self._has_texts_beside)
+        for each in (inside := [each for each in found if has_others and not isinstance(each, JsonTable)]):
+            self._unused.explain(
+                each.name, "Parquet with audio beside another corpus; --corpus-format parquet reads it"
+            )
+        return [each for each in found if each not in inside]
 
     def _is_common_voice_extra(self, name: str) -> bool:
         """validated.tsv repeats the three sets, unless the language has too few clips for them."""
-        train = self._folder / os.path.dirname(name) / "train.tsv"
-        if os.path.basename(name) == "validated.tsv" and train.is_file():
-            return len(list(itertools.islice(filter(str.strip, self._texts.lines(train)), 2))) == 2
-        return os.path.basename(name) in _NOT_FOR_USE
+        train, own = self._folder / os.path.dirname(name) / "train.tsv", os.path.basename(name)
+        is_extra = own in ("invalidated.tsv", "other.tsv", "clip_durations.tsv")
+        if own == "validated.tsv" and train.is_file():
+            is_extra = len(list(itertools.islice(filter(str.strip, self._reading.texts.lines(train)), 2))) == 2
+        if is_extra := is_extra and name != self._reading.only:
+            self._unused.explain(name, "Common Voice's lists besides train, dev and test")
+        return is_extra
 
-    @cached_property
-    def _has_transcripts(self) -> bool:
-        return not self._only and any(audio and transcript for audio, transcript in pairs(self._folder))
 
-    def _transcripts(self) -> Recognised:
-        audio = (name for name, _ in walk(self._folder) if is_audio(name))
-        may_be_timed = not self._only and any(map(is_timed, self._names))
-        has_text = self._has_transcripts or (may_be_timed and any(map(self.beside.timed_files.of, audio)))
-        sources: list[Source] = [AudioTree(self._reading, self.beside)] if has_text else []
-        return Recognised(sources, list(filter(_TABLE.search, self._names)))
+def _states_its_text(table: Records) -> bool:
+    return table.has_text and getattr(table, "has_header", True)

@@ -1,5 +1,6 @@
 """What every form of corpus is read into."""
 
+import os
 import re
 
 import msgspec
@@ -21,11 +22,20 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     channel: int | None = None
     command: str | None = None
     member: Member | None = None
+    lacks_set: bool = False  # its table has a column of sets, and no cell there for it
+    language: str = ""  # of its text, if a file's name says
+    origin: str = ""  # the table or file that lists it
+    real_path: str = ""  # without links, if that differs
     numbers: dict[str, str] = {}  # the fields that are numbers, as they were written
 
 
 def faulty(name: str, source: str, fault: str, set_name: str | None = None) -> Row:
     return Row(Segment(name or source, fault=f"{source}: {fault}" if name else fault), source, None, set_name)
+
+
+def recording_in(container: str, number: int) -> str:
+    """These sort as the file holds them, so it is read from its start to its end."""
+    return re.sub(r"\s+", "_", os.path.splitext(container)[0].replace("/", "-")) + f"-{number:07d}"
 
 
 def id_from_path(path: str) -> str:

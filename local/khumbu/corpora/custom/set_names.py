@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from khumbu.errors import UserError
 
@@ -17,6 +17,7 @@ _QUALIFIERS = frozenset(
     """set sets data dataset split subset part clean other audio wav wavs clips files speech text txt h hr hrs hours
     manifest list filelist metadata meta cv all full""".split()  # noqa: SIM905
 )
+TABLES = re.compile(r"\.(csv|tsv|psv|tab|jsonl?|ndjson|txt|lst|list|xls[xm]?|ods|parquet|tar)(\.gz)?$", re.IGNORECASE)
 _PROSE = re.compile(r".* .*|[A-Z][a-z]+([_-][A-Z][a-z]+)+")
 
 
@@ -51,26 +52,30 @@ def as_set_name(text: str) -> str:
 class SetNames:
     """`known` are sets that the user has named or the work directory has. `by_name` is --sets-by-name."""
 
-    def __init__(self, folder: Path, known: Iterable[str] = (), by_name: bool | None = None) -> None:
-        self._folder, self._known, self._by_name = folder, set(known), by_name
+    def __init__(
+        self, folder: Path, known: Iterable[str] = (), by_name: bool | None = None, is_one_table: bool = False
+    ) -> None:
+        self._folder, self._known, self._by_name, self._is_one_table = folder, set(known), by_name, is_one_table
         self._of_folder: dict[str, str | None] = {"": None}
 
     def of_folders(self, path: str) -> str | None:
         """The first folder of a path within the corpus that is a set."""
         return None if path.startswith("/") else self._of(os.path.dirname(path))
 
-    def of_table(self, path: str, is_alone: bool) -> str | None:
+    def of_table(self, path: str, is_a_shard: bool = False) -> str | None:
         """By its folders, or else by its own name: `train_manifest.json` is train."""
-        if found := self.of_folders(path):
-            return found
         folder, name = os.path.split(path)
-        stem, ending = name.partition(".")[0], PurePosixPath(name).suffix
-        if not (word := role_word(stem)):
+        if (found := self.of_folders(path)) or not (word := role_word(stem := _stem(name))):
+            return found
+        beside = [] if self._is_one_table else filter(TABLES.search, self._beside(folder, name, False))
+        others = [each for each in map(_stem, beside) if each != stem]
+        if not self._is_a_set(path, stem, word, others, not others):
             return None
-        others = [] if is_alone else [each for each in self._beside(folder, name, False) if each.endswith(ending)]
-        return (
-            word if self._is_a_set(path, stem, word, [each.partition(".")[0] for each in others], not others) else None
-        )
+        return as_set_name(stem) if is_a_shard and is_plain_set_name(stem) else word
+
+    def of_sheet(self, where: str, title: str, titles: list[str]) -> str | None:
+        name, others = as_set_name(title.lower()), [each for each in titles if each != title]
+        return name if role_word(title) and self._is_a_set(where, title, name, others, not others) else None
 
     def _of(self, folder: str) -> str | None:
         if folder not in self._of_folder:
@@ -113,6 +118,11 @@ class SetNames:
             f"{self._folder / path} has the word {role_word(name)!r} in its name, and nothing else shows whether it "
             "is a set. Give --sets-by-name true if such names are sets, or false if they are not."
         )
+
+
+def _stem(name: str) -> str:
+    """Without its ending, or its number among shards."""
+    return re.sub(r"[-_.]\d+(-of-\d+)?(-[0-9a-f]{8,})?$", "", name.partition(".")[0])
 
 
 def _ancestors(folder: str) -> list[str]:

@@ -3,96 +3,115 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
+from typing import NamedTuple
 
-from khumbu.corpora.corpus import Cue
-from khumbu.corpora.custom.annotations import ctm_cues, stm_cues, textgrid_cues, whisper_cues
 from khumbu.corpora.custom.reading import Reading
-from khumbu.corpora.custom.subtitles import subtitle_cues
 from khumbu.corpora.custom.transcript_files import MAX_TRANSCRIPT_BYTES, stem_of
-from khumbu.corpora.files import is_audio, walk
 from khumbu.errors import UserError
-from khumbu.text.languages import language_named
+from khumbu.storage.text_files import is_damaged
+from khumbu.text.languages import tagged_language
+from khumbu.timed_text.annotations import ctm_cues, json_cues, stm_cues
+from khumbu.timed_text.cues import Cue, Faulty
+from khumbu.timed_text.spoken import Words
+from khumbu.timed_text.subtitles import subtitle_cues
+from khumbu.timed_text.textgrids import textgrid_cues
 
 # In order of preference.
-ENDINGS = (".textgrid", ".stm", ".vtt", ".ass", ".ssa", ".srt", ".json", ".ctm")
-_OF_MANY_RECORDINGS = (".stm", ".ctm")
-_LANGUAGE_TAG = re.compile(r"\.([a-z]{2,3})(?:[-_][\w-]{2,12})?$")  # as in talk.en-US.vtt
-_MAX_BYTES = 16 * MAX_TRANSCRIPT_BYTES
+_READERS: dict[str, Callable[[str, Words], list[Cue] | None]] = {".textgrid": textgrid_cues, ".stm": stm_cues}
+_READERS |= dict.fromkeys((".vtt", ".ass", ".ssa", ".srt"), subtitle_cues) | {".json": json_cues, ".ctm": ctm_cues}
+_TAGS = re.compile(r"\.([a-z]{2,3})(?:[-_][\w-]{2,12})?(?:\.(?:sdh|cc|hi|default))?$")  # as in talk.en-US.vtt
+
+
+class Timed(NamedTuple):
+    name: str
+    segments: list[tuple[Cue, str | None]]  # each with why it is left out, if it is
+    omitted: list[tuple[int, str, str]]
+    language: str = ""
+
+    def where(self, line: int) -> str:
+        return f"{self.name}{', segment ' if self.name.lower().endswith('.json') else ':'}{line}" if line else self.name
 
 
 def is_timed(name: str) -> bool:
-    return name.lower().endswith(ENDINGS)
+    return name.lower().endswith(tuple(_READERS))
 
 
-def cues_in(path: Path, reading: Reading) -> list[Cue] | None:
-    """None for JSON that is not Whisper's."""
-    text, ending = reading.texts.text(path, _MAX_BYTES), path.suffix.lower()
-    readers = {".textgrid": textgrid_cues, ".stm": stm_cues, ".ctm": ctm_cues}
+def read_timed(reading: Reading, name: str, for_aligning: bool) -> Timed | None:
+    """None for JSON of another kind. Damaged bytes matter only in a text or a speaker's name."""
+    path, words = reading.folder / name, Words(for_aligning, bool(reading.options.drop_unfit_cues))
+    text, reader = reading.texts.text(path, 16 * MAX_TRANSCRIPT_BYTES, strict=False), _READERS[path.suffix.lower()]
+    if "\0" in text:
+        reading.texts.text(path, 16 * MAX_TRANSCRIPT_BYTES)  # for its message
     try:
-        if ending == ".json":
-            return whisper_cues(text, str(path)) if '"text"' in text else None
-        cues = readers[ending](text) if ending in readers else subtitle_cues(text, ending[1:].replace("ssa", "ass"))
-    except ValueError as error:
-        raise UserError(f"{path} is not a valid {ending[1:].upper()} file: {error}.") from None
-    if (
-        not cues
-        and re.search(r"\w{3}", text.removeprefix("WEBVTT"))
-        and not re.search(r"-->|Dialogue:|xmin|\d\.\d", text)
-    ):
-        raise UserError(f"{path} has text, but no times. If it is plain text, name it {path.stem}.txt.")
-    return cues
+        cues = reader(text, words) if reader is not json_cues or re.search('"(text|lines|word)"', text) else None
+        for cue in (cue for cue in cues or () if is_damaged(f"{cue.text}{cue.speaker}{cue.recording}")):
+            lines = enumerate(text.split("\n"), 1)
+            raise reading.texts.not_text(
+                path, next((n for n, line in lines if n >= cue.line and is_damaged(line)), cue.line)
+            )
+        return (
+            None
+            if cues is None
+            else Timed(name, words.segments(cues, reader in (subtitle_cues, json_cues)), words.omitted)
+        )
+    except Faulty as fault:
+        raise UserError(f"{reading.folder}/{Timed(name, [], []).where(fault.args[0])}: {fault.args[1]}.") from None
 
 
 class TimedFiles:
     """A file is beside its audio or, if no other audio has that name, anywhere."""
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        names = [name for name, _ in walk(reading.folder) if is_timed(name)]
-        self._names = sorted(names, key=lambda name: ENDINGS.index(os.path.splitext(name)[1].lower()))
+    def __init__(self, reading: Reading, names: list[str], for_aligning: bool) -> None:
+        self._reading, self._for_aligning = reading, for_aligning
+        self._names = sorted(
+            filter(is_timed, names), key=lambda name: [*_READERS].index(f".{name.rpartition('.')[2].lower()}")
+        )
 
     @cached_property
     def _audio_stems(self) -> Counter[str]:
-        return Counter(stem_of(os.path.basename(name)) for name, _ in walk(self._reading.folder) if is_audio(name))
+        return Counter(stem_of(os.path.basename(name)) for name in self._reading.audio_files())
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[tuple[str, str, list[Cue] | None]]]:
-        """Each file with the language in its name, and its cues if it names its recordings itself."""
-        found: dict[str, list[tuple[str, str, list[Cue] | None]]] = {}
+    def _by_stem(self) -> dict[str, list[Timed]]:
+        """Only those that name their recordings themselves are read yet."""
+        found: dict[str, list[Timed]] = {}
         for name in self._names:
-            stem, parts = stem_of(os.path.basename(name).rpartition(".")[0]), dict[str, list[Cue]]()
-            for cue in (
-                cues_in(self._reading.folder / name, self._reading) or ()
-                if name.lower().endswith(_OF_MANY_RECORDINGS)
-                else ()
-            ):
-                parts.setdefault(stem_of(os.path.basename(cue.recording)), []).append(cue)
+            stem, parts = stem_of(os.path.basename(name).rpartition(".")[0]), dict[str, Timed]()
+            has_many = name.lower().endswith((".stm", ".ctm"))
+            whole = (has_many and read_timed(self._reading, name, self._for_aligning)) or Timed(name, [], [])
+            for cue, why in whole.segments:
+                recording = stem_of(os.path.basename(cue.recording))
+                parts.setdefault(recording, Timed(name, [], whole.omitted)).segments.append((cue, why))
             if len(parts) > 1 or (parts and stem not in self._audio_stems):
-                for recording, cues in parts.items():
-                    found.setdefault(recording, []).append((name, "", cues))
+                for recording, part in parts.items():
+                    found.setdefault(recording, []).append(part)
+                    lost = () if recording in self._audio_stems else part.segments
+                    whole.omitted.extend((cue.line, "text of recordings that are missing", cue.text) for cue, _ in lost)
             else:
-                tag = None if stem in self._audio_stems else _LANGUAGE_TAG.search(stem)
-                found.setdefault(stem_of(stem[: tag.start()]) if tag else stem, []).append(
-                    (name, tag[1] if tag else "", None)
-                )
+                tag = None if stem in self._audio_stems else _TAGS.search(stem)
+                own = Timed(name, [], [], tagged_language(tag[1]) if tag else "")
+                found.setdefault(stem_of(stem[: tag.start()]) if tag else stem, []).append(own)
         return found
 
-    def of(self, audio: str) -> tuple[str, list[Cue]] | None:
-        stem = stem_of(os.path.basename(audio))
+    def of(self, audio: str) -> Iterator[Timed]:
+        """The times of all but the first do not matter."""
+        stem, spoken, is_first = stem_of(os.path.basename(audio)), self._reading.language, True
         fits = self._by_stem.get(stem, [])
-        fits = [fit for fit in fits if self._audio_stems[stem] < 2 or os.path.dirname(fit[0]) == os.path.dirname(audio)]
-        if len(tags := {tag for _, tag, _ in fits}) > 1:
-            spoken = self._reading.options.language and language_named(self._reading.options.language).code
-            wanted = spoken if spoken in tags else ""
-            if not (fits := [fit for fit in fits if fit[1] == wanted]):
-                raise UserError(f"{audio} has subtitles in {', '.join(sorted(tags))}. Give --language the spoken one.")
-        for name, _, cues in fits:
-            if (cues := cues or cues_in(self._reading.folder / name, self._reading)) is not None:
-                return name, cues
-        return None
-
-    def without_audio(self) -> list[str]:
-        named = ((stem, name) for stem, fits in self._by_stem.items() for name, _, _ in fits)
-        return [name for stem, name in named if stem not in self._audio_stems and not name.lower().endswith(".json")]
+        fits = [
+            fit for fit in fits if self._audio_stems[stem] < 2 or os.path.dirname(fit.name) == os.path.dirname(audio)
+        ]
+        tags = {fit.language for fit in fits if not fit.name.lower().endswith(".json")}
+        if not spoken and len(tags) > 1 and "" not in tags:
+            raise UserError(f"{audio} has subtitles in {', '.join(sorted(tags))}. Give --language the spoken one.")
+        for fit in sorted(fits, key=lambda fit: fit.language != spoken):
+            if fit.language and fit.language != spoken and (spoken or "" in tags):
+                self._reading.unused.explain(fit.name, "subtitles in another language than the spoken one")
+            elif (
+                found := fit
+                if fit.segments
+                else read_timed(self._reading, fit.name, self._for_aligning or not is_first)
+            ):
+                is_first = False
+                yield found._replace(language=fit.language)

@@ -1,21 +1,16 @@
 """Pairing audio files with the transcripts that have their names."""
 
 import itertools
-import os
 import re
 import unicodedata
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable
 
-from khumbu.corpora.files import is_audio, walk
+from khumbu.corpora.files import is_audio
 
 MAX_TRANSCRIPT_BYTES = 16 << 20
 # In order of preference.
 TRANSCRIPT_ENDINGS = (".txt", ".lab", ".trn", ".text", ".original.txt", ".normalized.txt")
 _LONGEST_FIRST = sorted(TRANSCRIPT_ENDINGS, key=len, reverse=True)
-_NOT_A_TRANSCRIPT = re.compile(
-    r"(read_?me|licen[cs]e|copying|notes?|changelog|citation|speakers|synthetic)\b", re.IGNORECASE
-)
 _FOR_TEXT = re.compile("txt|text|trans|lab", re.IGNORECASE)
 _FOR_AUDIO = re.compile("wav|audio|flac|mp3|ogg|opus|clips", re.IGNORECASE)
 _MOST_FOLDERS_FOR_TEXT = 3
@@ -39,33 +34,19 @@ def _preference(name: str) -> int:
     return max(place for place, ending in enumerate(TRANSCRIPT_ENDINGS) if name.lower().endswith(ending))
 
 
-def pairs(folder: Path) -> Iterator[tuple[str | None, str | None]]:
-    """(audio, transcript), either of which may be None.
-
-    A transcript is beside its audio, or else in a parallel folder, as with `wav/` and `txt/`.
-    """
-    lone_audio: list[str] = []
-    lone_transcripts: list[str] = []
-    for _, files in itertools.groupby((name for name, _ in walk(folder)), key=os.path.dirname):
-        names = list(files)
-        transcripts = {
-            stem_of(name): name for name in sorted(filter(is_transcript, names), key=_preference, reverse=True)
-        }
-        audio, present = list(filter(is_audio, names)), set(names)
-        for name in audio:
-            if (transcript := transcripts.get(stem_of(name))) is None:
-                lone_audio.append(name)
-                continue
+def pairs(audio: Iterable[str], transcripts: list[str]) -> dict[str, str]:
+    """A transcript is beside its audio, or else in a parallel folder, as with `wav/` and `txt/`."""
+    by_stem = {stem_of(name): name for name in sorted(transcripts, key=_preference, reverse=True)}
+    found, lone_audio, present = {}, [], set(transcripts)
+    for name in audio:
+        if transcript := by_stem.get(stem_of(name)):
             # a.wav and A.wav may each have their own, and so may a.wav and a.mp3.
             own = (each for each in (f"{name}.txt", name.rpartition(".")[0] + ".txt") if each in present)
-            yield name, next(own, transcript) if _preference(transcript) == 0 else transcript
-        lone_transcripts += (transcripts[stem] for stem in sorted(transcripts.keys() - set(map(stem_of, audio))))
-    found = _in_parallel_folders(lone_audio, lone_transcripts)
-    yield from ((name, found.get(name)) for name in lone_audio)
-    used = set(found.values())
-    for name in lone_transcripts:
-        if name not in used and not _NOT_A_TRANSCRIPT.match(os.path.basename(name)):
-            yield None, name
+            found[name] = next(own, transcript)
+        else:
+            lone_audio.append(name)
+    taken = set(map(stem_of, found))
+    return found | _in_parallel_folders(lone_audio, [name for stem, name in by_stem.items() if stem not in taken])
 
 
 def _in_parallel_folders(audio: list[str], transcripts: list[str]) -> dict[str, str]:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from khumbu.corpora.custom.columns import require_named
-from khumbu.corpora.custom.embedded import EmbeddedRows
+from khumbu.corpora.custom.embedded import KEY, Embedded
+from khumbu.corpora.custom.json_records import cells_of
 from khumbu.corpora.custom.reading import Reading
-from khumbu.corpora.custom.rows import Row, faulty
+from khumbu.corpora.custom.records import Record
 from khumbu.corpora.custom.transcript_files import MAX_TRANSCRIPT_BYTES
 from khumbu.corpora.files import is_audio, printable
 from khumbu.corpora.members import Member, bytes_of, tar_members
@@ -20,42 +20,36 @@ from khumbu.storage.json_stream import require_shallow
 _TEXTS = (".txt", ".text", ".lab", ".wrd", ".transcript")
 
 
-class WebDatasetShard:
+class WebDatasetShard(Embedded):
+    form = "a WebDataset shard"
+
     def __init__(self, reading: Reading, name: str) -> None:
-        self.name, self._reading, self._path = name, reading, reading.folder / name
+        super().__init__(reading, name, KEY)
+        self.names = list(next((record.cells for record in self.records() if not record.fault), ()))
+        self.columns = self.recognise(self.names)
 
-    def describe(self) -> str:
-        return "a WebDataset shard"
-
-    def rows(self) -> Iterator[Row]:
-        make_row, seen = EmbeddedRows(self._reading, self.name), set[str]()
-        stray, has_text = "", False
-        members = (
-            (printable(name), each) for name, each in tar_members(self._path) if os.path.basename(name)[0] != "."
-        )
-        for number, (key, group) in enumerate(
-            itertools.groupby(members, lambda pair: re.sub(r"\.[^/]*$", "", pair[0]))
-        ):
+    def records(self) -> Iterator[Record]:
+        stray, has_text, seen = "", False, set[str]()
+        members = ((printable(name), each) for name, each in tar_members(self.path) if os.path.basename(name)[0] != ".")
+        for key, group in itertools.groupby(members, lambda pair: re.sub(r"\.[^/]*$", "", pair[0])):
             own, source = [member for _, member in group], f"{self.name}, {key}"
             if key in seen:
-                raise UserError(f"the files of {key} lie apart in {self._path}, so it is no WebDataset. Unpack it.")
+                raise UserError(f"the files of {key} lie apart in {self.path}, so it is no WebDataset. Unpack it.")
             seen.add(key)
-            if len(audio := [member for member in own if is_audio(member.ending)]) != 1:
-                stray = stray or (key + own[0].ending) * (not audio)
-                yield faulty(key, source, f"it has {len(audio)} audio files, not one")
-                continue
+            cells = {KEY: key.removeprefix("./").replace("/", "-")}
             try:
+                if len(audio := [member for member in own if is_audio(member.ending)]) != 1:
+                    stray = stray or (key + own[0].ending) * (not audio)
+                    raise ValueError(f"it has {len(audio)} audio files, not one")
                 record = self._record(own, source)
             except ValueError as error:
-                yield faulty(key, source, f"its text or its JSON cannot be taken: {error}")
-                continue
-            if not number:
-                require_named(make_row.columns_of(tuple(record)), list(record), self._reading.options, str(self._path))
-            yield (row := make_row(number, record, audio[0], key.removeprefix("./").replace("/", "-")))
-            has_text |= bool(row.segment.text)
+                yield Record(source, cells, f"it cannot be taken: {error}")
+            else:
+                has_text = has_text or "text" in self.recognise(list(record))
+                yield Record(source, dict(cells_of(record)) | cells, "", audio[0], record)
         if stray and not has_text:
             raise UserError(
-                f"{self._path} is no WebDataset: {stray} belongs to no clip, and may have their text. Unpack it."
+                f"{self.path} is no WebDataset: {stray} belongs to no clip, and may have their text. Unpack it."
             )
 
     def _record(self, members: list[Member], source: str) -> dict[str, Any]:
@@ -65,12 +59,11 @@ class WebDatasetShard:
         for member in (each for each in members if each.ending in (".json", *_TEXTS)):
             if member.size > MAX_TRANSCRIPT_BYTES:
                 raise UserError(f"{source}{member.ending} is over the limit of {MAX_TRANSCRIPT_BYTES >> 20} MiB.")
-            data = bytes_of(self._path, member)
+            data = bytes_of(self.path, member)
             if member.ending == ".json":
                 require_shallow(data, source)
-                json.dumps(
-                    found := json.loads(data), ensure_ascii=False
-                ).encode()  # an escape may give half a character
+                found = json.loads(data)
+                json.dumps(found, ensure_ascii=False).encode()  # an escape may give half a character
                 record = (found if isinstance(found, dict) else {}) | record
             else:
                 record["text"] = " ".join(data.decode("utf-8-sig").split())

@@ -93,6 +93,8 @@ def _check(job: Job, item: ListedAudio, earlier: Checked | None, sketches: _Sket
 
 def _still_holds(job: Job, item: ListedAudio, earlier: Checked) -> bool:
     """A file that was only touched or copied is not converted again, nor its command run again."""
+    if earlier.language != item.language:
+        return False
     if earlier.state != item.state:
         source = digest([contents_of(item, job.param("folder", str)), item.channel, item.command])
         if not earlier.identity.startswith(source) or not (earlier.converted or is_loadable_by_name(item.path or "")):
@@ -103,7 +105,7 @@ def _still_holds(job: Job, item: ListedAudio, earlier: Checked) -> bool:
 def _measure(job: Job, item: ListedAudio, path: str) -> tuple[Checked, str]:
     """Also gives the file that holds its samples for now."""
     target = _place_for_conversion(job, item)
-    with Intake(item.channel, lambda: job.scratch(target)) as audio:
+    with Intake(item.channel, lambda: job.scratch(target), item.language) as audio:
         if item.command:
             checked = Checked(item.id, contents=contents_of(item, job.param("folder", str)))
             audio.take_output(item.command, path)
@@ -111,7 +113,8 @@ def _measure(job: Job, item: ListedAudio, path: str) -> tuple[Checked, str]:
             path = _taken_out(job, item.member, path, target) if item.member else path
             checked = Checked(item.id, contents=(layout := layout_of(path)).digest)
             audio.take(path, layout, name=f"member{item.member.ending}" if item.member else path)
-        checked.identity = digest([checked.contents, item.channel, item.command])
+        checked.identity = digest([checked.contents, item.channel, item.command]) + audio.variant
+        checked.language = item.language
         checked.sampling_rate, checked.num_samples = audio.sampling_rate, audio.num_samples
         try:
             if audio.why:

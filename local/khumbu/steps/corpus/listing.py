@@ -8,9 +8,11 @@ from khumbu.corpora.corpus import Entry
 from khumbu.corpora.files import file_status
 from khumbu.corpora.listed import Listed
 from khumbu.digests import digest
+from khumbu.engine.accounts import table_cell
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
 from khumbu.engine.stamps import Stamp
+from khumbu.steps.files import NOT_USED
 from khumbu.storage import jsonl, packs
 
 BYTES_A_SHARD = 2 << 30
@@ -63,12 +65,18 @@ def list_part(job: Job) -> None:
         for name, items in into_shards(listed, lambda item: item.id, _share_of_a_shard, 1.0):
             audio = digest([(item.state, corpus.may_hold_copies and item.spans) for item in items])
             shards.append(ListedShard(name, packs.append(pack, jsonl.encode_all(items)), audio))
-    job.facts |= {"shards": shards, "notices": corpus.reading_notices()}
+    job.facts["shards"] = shards
+
+
+def list_unused(job: Job) -> None:
+    with job.output(NOT_USED(job.work)).open("w", encoding="utf-8") as table:
+        table.write("source\twhy\ttext\n")
+        table.writelines("\t".join(map(table_cell, cells)) + "\n" for cells in job.task.params["corpus"].not_used())
 
 
 def _with_status(entry: Entry, folder: str) -> Listed:
     item = Listed(entry.id, entry.path, channel=entry.channel, command=entry.command, member=entry.member)
-    item.segments, item.declared_seconds = entry.segments, entry.declared_seconds
+    item.segments, item.declared_seconds, item.language = entry.segments, entry.declared_seconds, entry.language
     for path in entry.files(folder):
         if status := file_status(os.path.join(folder, path)):
             item.size, item.inode = (item.size or 0) + status.st_size, item.inode ^ status.st_ino

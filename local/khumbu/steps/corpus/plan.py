@@ -5,13 +5,14 @@ from collections.abc import Generator, Iterator
 import msgspec
 
 from khumbu.corpora.corpus import POOL
+from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.deferred import on_first_use
 from khumbu.digests import digest
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import changed_inputs, changed_settings
 from khumbu.engine.task import SHARDS, Step, Task
 from khumbu.errors import UserError
-from khumbu.steps.corpus.listing import ListedShard, Part, SidesShard, list_part
+from khumbu.steps.corpus.listing import ListedShard, Part, SidesShard, list_part, list_unused
 from khumbu.steps.corpus.reader import DIVISION, FILES, MAKEUP, RECORDING, code_input, corpus_of
 from khumbu.steps.files import COPIES, LISTING, RECORDINGS, SHARED
 
@@ -23,7 +24,7 @@ with on_first_use():
     from khumbu.steps.corpus.searching import index_held_out, search_shard, write_overlaps
 
 _VERSION = 2
-_LISTING_NEWS = "labels such as 1.10, and backslashes in subtitles, now stay as they are written"
+_LISTING_NEWS = "tables and timed text are now read with an account of every row and word"
 _SEARCH, _SEARCH_NEWS = "search", "training audio is now searched for stretches of dev and test"
 
 
@@ -63,6 +64,18 @@ class ManifestsPlan:
     def listings(self) -> dict[str, Task]:
         parts = self.corpus.parts(self.settings.train_sets + self._held_out if self.compares_sets else self.sets)
         return {part: self._listing(part) for part in parts}
+
+    def unused(self) -> list[Task]:
+        """The table of what a corpus of the user's own holds beyond its utterances."""
+        if not isinstance(self.corpus, CustomCorpus):
+            return []
+        inputs = {FILES: digest(self.corpus.state(POOL))} | code_input(self.corpus)
+        name, params = f"{self._stage.key(POOL)}/not_used", {"corpus": self.corpus}
+        return [
+            self._stage.task(
+                name, "corpus", list_unused, settings=self.corpus.reading_settings(), inputs=inputs, params=params
+            )
+        ]
 
     def files_were_only_moved(self) -> bool:
         """Names, sizes and times are as they were, so only reading the files can tell whether any differs."""
@@ -264,6 +277,6 @@ class ManifestsPlan:
         def is_former(owner: str, name: str) -> bool:
             if f"_/{_SEARCH}/" in name or name.endswith(f"_/{DIVISION}"):
                 return not division
-            return owner in former and not name.endswith("/manifests")
+            return owner in former and not name.endswith(("/manifests", "/not_used"))
 
         return tuple(name for owner, name in self._stamped(shards=True) if is_former(owner, name))

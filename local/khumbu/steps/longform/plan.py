@@ -26,7 +26,7 @@ from khumbu.steps.models import find_model
 with on_first_use():
     from khumbu.steps.longform.work import hear_shard, segment_shard
 
-PACKAGES = ("torch", "numba", "rapidfuzz", "faster_whisper", "pysubs2", "praatio", "py3langid", "num2words")
+PACKAGES = ("torch", "numba", "rapidfuzz", "faster_whisper", "py3langid", "num2words")
 _MODELS = "models"
 
 

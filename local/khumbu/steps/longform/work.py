@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from khumbu.audio.files import BadAudio
-from khumbu.corpora.corpus import Cue
 from khumbu.corpora.custom.transcript_files import MAX_TRANSCRIPT_BYTES
-from khumbu.engine.job import NOTICE, Job
+from khumbu.engine.job import Job
+from khumbu.errors import UserError
 from khumbu.longform.aligners import letters_by_id
 from khumbu.longform.heard import Heard
 from khumbu.longform.listener import Listener
@@ -19,6 +19,7 @@ from khumbu.longform.outcome import Outcome
 from khumbu.longform.script import Alphabet, Script
 from khumbu.longform.segmenting import Segmenter
 from khumbu.longform.stretches import Stretch
+from khumbu.longform.transcribers import CUBLAS
 from khumbu.models.device import Device
 from khumbu.steps.devices import device_for
 from khumbu.steps.longform.models import Ear
@@ -26,6 +27,7 @@ from khumbu.steps.longform.survey import Recording
 from khumbu.storage import jsonl, packs
 from khumbu.storage.text_files import TextFiles
 from khumbu.text.languages import language_named
+from khumbu.timed_text.cues import Cue
 
 
 class _Result(msgspec.Struct, array_like=True):
@@ -35,8 +37,7 @@ class _Result(msgspec.Struct, array_like=True):
 
 def hear_shard(job: Job) -> None:
     ear = job.param("ear", Ear)
-    listener, notice = _listener(ear, device_for(job, "if there is one" if ear.name else "never"))
-    job.facts |= {NOTICE: notice} if notice else {}
+    listener = _listener(ear, device_for(job, "if there is one" if ear.name else "never"))
     with jsonl.Writer(job.output(job.path("results"))) as results:
         for stretch in packs.read(job.path("pack"), job.param("extent", tuple[int, int]), Stretch):
             path = os.path.join(job.work.root if stretch.is_converted else job.param("folder", str), stretch.path)
@@ -50,20 +51,23 @@ def hear_shard(job: Job) -> None:
 
 
 @lru_cache(maxsize=1)
-def _listener(ear: Ear, device: Device) -> tuple[Listener, str]:
+def _listener(ear: Ear, device: Device) -> Listener:
     if ear.kind == "ctc":
         from khumbu.longform.ctc_listener import CtcListener
 
-        return CtcListener(Path(ear.folder), ear.precision, device), ""
+        return CtcListener(Path(ear.folder), ear.precision, device)
     from khumbu.longform.speech import SpeechListener
     from khumbu.longform.whisper_listener import WhisperListener
 
     try:
-        return WhisperListener(Path(ear.folder), device) if ear.name else SpeechListener(), ""
-    except (RuntimeError, ValueError) as error:  # CTranslate2 has needs of its own
+        return WhisperListener(Path(ear.folder), device) if ear.name else SpeechListener()
+    except (RuntimeError, ValueError, OSError) as error:  # CTranslate2 has needs of its own
         if not device.is_gpu:
             raise
-        return WhisperListener(Path(ear.folder), Device.cpu()), f"transcribing on the CPU, since: {error}"
+        raise UserError(
+            f"the transcriber cannot use the GPU: {error}. If it lacks cuBLAS, run `pip install {CUBLAS}` in khumbu's "
+            "environment. Or give --device cpu, which transcribes on all cores."
+        ) from None
 
 
 def segment_shard(job: Job) -> None:

@@ -1,0 +1,1 @@
+"""Reading text that has times: subtitles, annotations, and transcripts with times in their lines."""

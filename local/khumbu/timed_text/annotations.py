@@ -1,0 +1,91 @@
+"""NIST's STM and CTM, and the JSON of recognisers and aligners."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from khumbu.storage.json_stream import require_shallow
+from khumbu.timed_text.cues import Cue, Faulty
+from khumbu.timed_text.spoken import Words, as_utterances
+from khumbu.timed_text.times import parse_seconds
+
+SILENCE = re.compile(r"|[<!]?sil>?|sp|pau|<(p:|eps|/?s)>|ignore_time_segment_in_scoring", re.I)
+_ALTERNATIVES, _VARIANT = re.compile(r"\{([^{}/]*)/([^{}]*)\}"), re.compile(r"(?<=\w)\(\d\)")
+_LISTS = ("segments", "transcription", "chunks", "fragments", "words", "result")
+
+
+def _seconds(line: int, value: Any) -> float:
+    try:
+        return parse_seconds(str(value), decimal_comma=True)
+    except ValueError as error:
+        raise Faulty(line, str(error)) from None
+
+
+def _records(text: str) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if (fields := _VARIANT.sub("", line).split()) and not fields[0].startswith((";;", "#")):
+            if len(fields) < 5:
+                raise Faulty(number, f"the line has {len(fields)} fields, where 5 are needed")
+            yield number, fields
+
+
+def stm_cues(text: str, words: Words) -> list[Cue]:
+    """Of alternatives, as in `{ a / an / @ }`, the first counts. A word in brackets is spoken."""
+    cues = []
+    for number, (recording, channel, speaker, start, end, *tokens) in _records(text):
+        has_label = bool(tokens and re.fullmatch(r"<[oO]>|<[^<>]*,[^<>]*>|<NA>", tokens[0]))
+        said = " ".join(token for token in tokens[has_label:] if not SILENCE.fullmatch(token))
+        words.omit(number, "alternatives to a word", " ".join(others for _, others in _ALTERNATIVES.findall(said)))
+        said = re.sub(r"(?<!\S)(?:@|\(([^\s()]+)\))(?!\S)", r"\1", _ALTERNATIVES.sub(r" \1 ", said))
+        cues.append(Cue(_seconds(number, start), _seconds(number, end), said, number, speaker, channel, recording))
+    return words.spoken(cues, has_tags=True)
+
+
+def ctm_cues(text: str, words: Words) -> list[Cue]:
+    cues, is_alternative = [], False
+    for number, (recording, channel, start, duration, word, *_) in _records(text):
+        if word.upper() in ("<ALT_BEGIN>", "<ALT>", "<ALT_END>"):
+            is_alternative = word.upper() == "<ALT>"
+        elif is_alternative:
+            words.omit(number, "alternatives to a word", word)
+        elif word != "@" and not SILENCE.fullmatch(word):
+            end = round((first := _seconds(number, start)) + _seconds(number, duration), 6)
+            cues.append(Cue(first, end, word, number, None, channel, recording))
+    return as_utterances(words.spoken(cues, has_tags=True))
+
+
+def json_cues(text: str, words: Words) -> list[Cue] | None:
+    """None for JSON of another kind. A cue's `line` is the number of its segment."""
+    require_shallow(text.encode(errors="replace"), "")
+    try:
+        found = json.loads(text)
+    except ValueError as error:
+        raise Faulty(0, f"it is not valid JSON: {error}") from None
+    lists = map(found.get, _LISTS) if isinstance(found, dict) else [found]
+    items: list[Any] = next(
+        (each for each in lists if isinstance(each, list) and each and isinstance(each[0], dict)), [{}]
+    )
+    if not (key := next((key for key in ("text", "lines", "word") if key in items[0]), None)):
+        return None
+    cues = []
+    for number, item in enumerate(items, 1):
+        try:
+            start, end = _times(number, item)
+            said, speaker = " ".join(item[key] if key == "lines" else [item[key]]).strip(), item.get("speaker")
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise Faulty(number, "it has no start, end and text") from None
+        cues.append(Cue(start, end, said, number, None if speaker is None else str(speaker)))
+    return as_utterances(words.spoken(cues)) if key == "word" else words.spoken(cues)
+
+
+def _times(number: int, item: dict[str, Any]) -> tuple[float, float | None]:
+    if "offsets" in item:  # whisper.cpp's
+        return _seconds(number, item["offsets"]["from"] / 1000), _seconds(number, item["offsets"]["to"] / 1000)
+    if "timestamp" in item:  # transformers', whose last may have no end
+        start, end = item["timestamp"]
+        return _seconds(number, start), end and _seconds(number, end)
+    start = _seconds(number, item["begin" if "begin" in item else "start"])
+    return start, _seconds(number, item["end"]) if "end" in item else round(
+        start + _seconds(number, item["duration"]), 8
+    )

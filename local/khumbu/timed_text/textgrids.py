@@ -1,0 +1,137 @@
+"""Praat's TextGrids, and which of their tiers hold speech."""
+
+import bisect
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from khumbu.timed_text.annotations import SILENCE
+from khumbu.timed_text.cues import Cue, Faulty
+from khumbu.timed_text.spoken import Words, as_utterances
+
+# In both of its text forms, Praat reads the strings and the free-standing numbers, and takes all else for comments.
+_TOKEN = re.compile(r'"((?:[^"]++|"")*+)"|!.*|([-+]?\d+\.?\d*(?:[eE][-+]?\d{1,3})?)[a-z]*(?![^\s!])|[^\s="]+')
+_OTHER_KINDS = re.compile(
+    r"(?<![a-z])(phon(e|eme|emic|etic)?|mau|kan|syll?(able)?|tone|comment|note|translation|gloss|noise|event|pos)s?(?![a-z])"
+)
+_KIND = re.compile(
+    r"(?:^|[ _@-]+)(words?|ort(?:-mau|ho\w*)?|trn|utt(?:erance)?s?|sentences?|phrases?|text|transcri\w*|speech)$", re.I
+)
+_BACKCHANNEL = re.compile(r"(m+-?h*m+|uh-?huh|ye(ah|s|p)|ja|oui|ok(ay)?|right)\W*", re.I)
+
+
+class _Tier(NamedTuple):
+    name: str
+    cues: list[Cue]
+
+    def over(self, cue: Cue) -> Cue | None:
+        """The interval that holds the middle of another tier's."""
+        middle = (cue.start + (cue.end or 0)) / 2
+        at = bisect.bisect_right(self.cues, middle, key=lambda each: each.start)
+        return self.cues[at - 1] if at and middle <= (self.cues[at - 1].end or 0) else None
+
+    @property
+    def letters(self) -> float:
+        return sum(len(cue.text) for cue in self.cues) / len(self.cues)
+
+
+def _tiers(text: str, words: Words) -> Iterator[_Tier]:
+    line, at, found = 1, 0, _TOKEN.finditer(text)
+
+    def take(group: int) -> str:
+        nonlocal line, at
+        token = next((each for each in found if each.lastindex), None)
+        line, at = line + text.count("\n", at, end := token.start() if token else len(text)), end
+        if not token or token[group] is None:
+            raise Faulty(
+                line,
+                f"this is not a TextGrid in Praat's text form, which has a {'text' if group == 1 else 'number'} here",
+            )
+        return token[group].replace('""', '"').strip()
+
+    *_, count = take(1), take(1), take(2), take(2), "0" if "<absent>" in text[:200] else take(2)
+    for _ in range(int(float(count))):
+        has_ends, name, _, _, size = take(1) == "IntervalTier", take(1), take(2), take(2), take(2)
+        speaker = _KIND.sub("", name) or None
+        cues = [
+            Cue(float(take(2)), float(take(2)) if has_ends else None, take(1), line, speaker)
+            for _ in range(int(float(size)))
+        ]
+        cues = [cue for cue in cues if not SILENCE.fullmatch(cue.text)]
+        if has_ends and (_KIND.search(name) or not _OTHER_KINDS.search(name.lower())):
+            yield _Tier(name, words.spoken(cues, has_tags=True))
+        else:
+            _omit(_Tier(name, cues), words)
+    if any(each[1] for each in found):
+        raise Faulty(line, "the file goes on, though its counts of tiers and intervals end here")
+
+
+def _omit(tier: _Tier, words: Words) -> None:
+    said = " ".join(cue.text for cue in tier.cues)
+    words.omit(
+        tier.cues[0].line if said else 0, "tiers of phones, notes or other labels", said and f"{tier.name}: {said}"
+    )
+
+
+def _mostly(answers: list[bool]) -> bool:
+    return sum(answers) >= 0.7 * len(answers)
+
+
+def _has_words_of(tier: _Tier, host: _Tier) -> bool:
+    def holds(over: Cue | None, word: str) -> bool:
+        pattern = rf"(?<![a-z]){re.escape(word.casefold().strip('.,!?;:'))}(?![a-z])"
+        return bool(over and re.search(pattern, over.text.casefold()))
+
+    return _mostly([holds(host.over(cue), cue.text) for cue in tier.cues[:50]])
+
+
+def _labels_others(tier: _Tier, hosts: list[_Tier]) -> bool:
+    """Another speaker's turns lie mostly between a speaker's. Labels lie on them, or are a letter or two."""
+    overs = [next(filter(None, (host.over(cue) for host in hosts)), None) for cue in tier.cues]
+    if _KIND.search(tier.name) and tier.cues[0].speaker not in (None, *(host.cues[0].speaker for host in hosts)):
+        return False
+    if _mostly([bool(_BACKCHANNEL.fullmatch(cue.text)) for cue in tier.cues]):
+        return False
+    is_prose = _mostly([" " in cue.text or not cue.text.isascii() for cue in tier.cues]) and tier.letters > 5
+    if is_prose and _mostly(
+        [over is not None and over[:2] == cue[:2] for cue, over in zip(tier.cues, overs, strict=True)]
+    ):
+        if not _KIND.search(hosts[0].name) and 2 * tier.letters > hosts[0].letters:
+            raise Faulty(
+                tier.cues[0].line,
+                f"the tiers {hosts[0].name!r} and {tier.name!r} have texts on the same audio. "
+                "End the name of the one that is spoken with `text`",
+            )
+        return True
+    is_marks = _mostly([cue.text.isascii() and len(cue.text) == 1 for cue in tier.cues])
+    return is_marks or (not is_prose and _mostly([over is not None for over in overs]))
+
+
+def textgrid_cues(text: str, words: Words) -> list[Cue]:
+    tiers = sorted((tier for tier in _tiers(text, words) if tier.cues), key=lambda tier: -tier.letters)
+    turns: list[_Tier] = []
+    for tier in tiers:
+        if host := next((host for host in turns if _has_words_of(tier, host)), None):
+            timed: dict[Cue | None, list[Cue]] = {}
+            for word in tier.cues:
+                timed.setdefault(host.over(word), []).append(word)
+            words.omit(
+                tier.cues[0].line, "words that are in no segment", " ".join(each.text for each in timed.get(None, ()))
+            )
+            for at, cue in enumerate(host.cues if _mostly([" " not in each.text for each in tier.cues]) else ()):
+                items = tuple(item for each in as_utterances(timed.get(cue, [])) for item in each.words)
+                host.cues[at] = cue._replace(words=items, speaker=cue.speaker or tier.cues[0].speaker)
+        else:
+            turns.append(tier)
+    spoken: list[_Tier] = []
+    for tier in sorted(turns, key=lambda tier: not _KIND.search(tier.name)):
+        if spoken and _labels_others(tier, spoken):
+            _omit(tier, words)
+        else:
+            spoken.append(_Tier(tier.name, as_utterances(tier.cues)) if _is_of_words(tier) else tier)
+    return [cue for tier in spoken for cue in tier.cues]
+
+
+def _is_of_words(tier: _Tier) -> bool:
+    brief = [" " not in cue.text and (cue.end or 0) - cue.start < 1 for cue in tier.cues]
+    return "word" in tier.name.lower() or _mostly(brief)
