@@ -8,7 +8,11 @@ import lhotse
 import numpy as np
 import pytest
 
-from khumbu.longform import stretches
+from khumbu.errors import UserError
+from khumbu.longform import stretches, whisper_listener
+from khumbu.models.device import Device
+from khumbu.steps.longform import work
+from khumbu.steps.longform.models import Ear
 from khumbu.text.normalize import normalizer
 from support import corpora
 from support.driving import Recipe, rewritten, warm_environment
@@ -90,7 +94,7 @@ def test_a_text_is_found_and_its_edits_hear_nothing_again(talk, tmp_path):
 
 
 @pytest.mark.hub
-def test_whisper_transcribes_and_aligns(talk, tmp_path):
+def test_whisper_transcribes_and_aligns(talk, tmp_path, monkeypatch):
     recipe, text = longform(tmp_path, "--transcriber", "openai/whisper-tiny"), " ".join(text for *_, text in talk)
     online(recipe, "--report", "true")
     found = supervisions(recipe)
@@ -101,6 +105,28 @@ def test_whisper_transcribes_and_aligns(talk, tmp_path):
     (tmp_path / "talks/talk.txt").write_text(text)
     recipe.run("--stop-stage", "1", "--aligner", "none")
     assert " ".join(each.text for each in supervisions(recipe)) == text
+
+    # With room for so few tokens, English is as long as Bengali is.
+    listener = whisper_listener.WhisperListener(
+        next(recipe.work.glob("state/interim/manifests/whisper*")), Device.cpu()
+    )
+    monkeypatch.setattr(whisper_listener, "_MOST_TOKENS", len(text.split()) * 3 // 4)
+    words = listener.hear(str(tmp_path / "talks/talk.flac"), 0, None, "en").words
+    assert jiwer.wer(plain(text), plain("".join(word.text for word in words))) < 0.3
+    # Like large-v3-turbo, it now never doubts, and the voice detector is wrong too.
+    for name, value in (("_MOST_NO_SPEECH", 1), ("_LEAST_LOG_PROBABILITY", -99), ("speech_in", lambda _: [(0, 60)])):
+        monkeypatch.setattr(whisper_listener, name, value)
+    silence = corpora.write_audio(tmp_path / "silence.wav", np.zeros(16000))
+    assert [word.text for word in listener.hear(str(silence), 0, None, "en").words] == [""]
+
+
+def test_a_gpu_that_the_transcriber_cannot_use_stops_the_run(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+
+    monkeypatch.setattr(whisper_listener, "WhisperModel", fail)
+    with pytest.raises(UserError, match=r"libcublas.*pip install nvidia-cublas-cu12.*--device cpu"):
+        work._listener(Ear("whisper", "tiny"), Device("cuda:0", tuned=False))
 
 
 def test_speech_is_cut_without_text_in_shards_that_resume(spoken_corpus, tmp_path):

@@ -48,8 +48,8 @@ def write_ods(path, sheets, hidden=(), merged=()):
             f"<table:table-row>{''.join(cell(text, top, n) for n, text in enumerate(row))}</table:table-row>"
             for top, row in enumerate(rows)
         )
-        + '<table:table-row table:number-rows-repeated="1048000"><table:table-cell table:number-columns-repeated="1024"/>'
-        "</table:table-row></table:table>"
+        + '<table:table-row table:number-rows-repeated="1048000">'
+        '<table:table-cell table:number-columns-repeated="1024"/></table:table-row></table:table>'
         for title, rows in sheets.items()
     )
     spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("style", "table", "text"))

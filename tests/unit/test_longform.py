@@ -14,7 +14,7 @@ from khumbu.kernels.trellis import GAP, OUTSIDE, cheapest_path
 from khumbu.longform.cutting import choose
 from khumbu.longform.heard import CHOICES, MOST_COST, Heard, HeardWord, packed_costs
 from khumbu.longform.matching import Matcher
-from khumbu.longform.pauses import Border
+from khumbu.longform.pauses import Border, settle_borders
 from khumbu.longform.script import Alphabet, Script
 from khumbu.longform.segmenting import Segmenter
 from khumbu.longform.sounds import Sound
@@ -219,3 +219,45 @@ def test_windows_leave_out_silence_and_keep_a_distant_speaker():
     own = {frame for window in windows_of(levels) for frame in window.frames[window.own]}
     assert set(range(200, 250)) <= own and not own & {*range(160, 190), *range(260, 290)}
     assert not list(windows_of(np.zeros(1000, np.float32)))
+
+
+@pytest.mark.parametrize("has_text", [False, True])
+def test_speech_that_whisper_skips_is_in_no_segment(has_text):
+    heard, truth = spoken(lines := sentences(1, 4), by_whisper=True)
+    first = len(lines[0].split())
+    heard.words[first : first + 6] = [
+        HeardWord(" In", heard.words[first].start, heard.words[first + 5].end, 0.9, "", "en")
+    ]
+    if has_text:
+        outcome = found(heard, "".join(word.text for word in heard.words), letters="")
+    else:
+        outcome = Segmenter(Segment("talk"), len(heard.levels) / 100, 2, 20).transcribed(heard, "whisper")
+    assert all(lines[n] in said(outcome) for n in (0, 2, 3))
+    assert not any(each.start < truth[first + 4][2] and each.end > truth[first + 1][1] for each in outcome.segments)
+
+
+@pytest.mark.parametrize("by_whisper", [False, True])
+@pytest.mark.parametrize("order", [1, -1], ids=["traditional text", "simplified text"])
+def test_chinese_is_heard_in_either_form_of_its_characters(by_whisper, order):
+    heard, written = [
+        "这个问题我们还没有讨论过请让专家来说说对发展经济的观点。",
+        "這個問題我們還沒有討論過請讓專家來說說對發展經濟的觀點。",
+    ][::order]
+    letters = "" if by_whisper else heard
+    outcome = found(spoken([heard], by_whisper)[0], written, least=1, language="zh", letters=letters)
+    assert said(outcome) == written and outcome.segments[0].custom["confidence"] > 0.95
+
+
+def test_a_word_starts_where_the_sound_changes():
+    """The marks lie 12 ticks apart, and the level steps somewhere between them."""
+    for step in (103, 109):
+        decibels = np.r_[np.full(50, 20), np.full(step - 50, 100), np.full(200 - step, 80), np.full(50, 20)].astype("f")
+        assert abs(settle_borders([Sound(52, 100), Sound(112, 198)], decibels, True)[1].onset - step) <= 1
+
+
+@pytest.mark.parametrize("by_whisper", [False, True])
+def test_a_word_that_the_reader_changed_is_in_no_segment(by_whisper):
+    lines = sentences(2, 5)
+    written = " ".join(lines).replace(f" {lines[2].split()[3]} ", " qqqq ")
+    outcome = found(spoken(lines, by_whisper)[0], written, letters="" if by_whisper else string.ascii_lowercase)
+    assert "qqqq" not in said(outcome) and all(lines[n] in said(outcome) for n in (0, 1, 3, 4))

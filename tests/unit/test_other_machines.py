@@ -1,6 +1,8 @@
 """GPUs, queues and schedulers that this machine lacks, by what they answer."""
 
 import os
+import shutil
+import subprocess
 
 import pytest
 import torch
@@ -14,6 +16,7 @@ from khumbu.recipe.configuring import read_command_line
 from khumbu.recipe.running import make_stage, start_run
 from khumbu.settings.common import RunOptions
 from khumbu.steps.devices import fastest_precision
+from support.driving import ROOT
 
 
 @pytest.fixture
@@ -136,3 +139,30 @@ def test_a_job_is_given_up_only_if_it_stays_impossible(monkeypatch):
     now[0] = 40
     with pytest.raises(UserError, match="can never start job 7: PartitionConfig"):
         watching.losses([1])
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "version", "named"),
+    [
+        ("Darwin", "x86_64", "15.1", "Intel Macs"),
+        ("Darwin", "arm64", "13.6", "macOS before 14"),
+        ("Linux", "x86_64", "glibc 2.17", "glibc 2.17"),
+    ],
+)
+def test_a_system_without_wheels_is_named_before_pip_starts(tmp_path, system, machine, version, named):
+    for name in ("path.sh", "local/setup_env.sh", "requirements.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / name)
+    (tools := tmp_path / "bin").mkdir()
+    answers = {
+        "uname": f'[ "$1" = -s ] && echo {system} || echo {machine}',
+        "sw_vers": f"echo {version}",
+        "getconf": f"echo {version}",
+    }
+    for name, command in answers.items():
+        (tools / name).write_text(f"#!/bin/sh\n{command}\n")
+        (tools / name).chmod(0o755)
+    result = subprocess.run(
+        [tmp_path / "local/setup_env.sh"], env={"PATH": f"{tools}:/usr/bin:/bin"}, capture_output=True, text=True
+    )
+    assert result.returncode == 1 and f"no wheels for {named}" in result.stderr and not (tmp_path / ".venv").exists()

@@ -27,7 +27,7 @@ class Piece(NamedTuple):
 
 
 def _is_placed_by_guess(sound: Sound | None) -> bool:
-    return sound is not None and sound.place >= 0 and not sound.fault and sound.confidence < LEAST_CONFIDENCE
+    return sound is not None and sound.place >= 0 and sound.fault != POOR and sound.confidence < LEAST_CONFIDENCE
 
 
 def _cost_of(border: Border, before: Sound | None, after: Sound | None) -> float:

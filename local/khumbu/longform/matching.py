@@ -144,7 +144,7 @@ def frames_of_words(heard: Heard, language: Language, alphabet: Alphabet) -> Fra
     """Whisper's words as if a CTC model had spelt them, each evenly over its time."""
     words = [word for word in heard.words_in_time() if word.text or word.fault]
     script = Script([Cue(0, None, word.text.strip()) for word in words], language, alphabet)
-    spellings = ["\ufffd" * 3 * bool(word.fault) for word in words]  # which no text matches
+    spellings = ["\ufffd" * (3 + (word.end - word.start) // 10) * bool(word.fault) for word in words]  # no text has it
     for cue, letters in zip(script.cue_of, script.spellings, strict=True):
         spellings[cue] += letters
     best, free = np.zeros(-(-len(heard.levels) // TICKS_A_FRAME), np.uint32), 0

@@ -15,6 +15,7 @@ _MOST_REACH, _FADING = 25, 4  # of a word beyond its marks, and into the quiet
 _LONGEST_GAP = 45  # between marks, in fluent speech
 _USUAL_BEFORE, _USUAL_AFTER = 8, 15
 _NEARBY = 500
+_A_RISE = 0.6
 # In decibels.
 _LEAST_ABOVE_THE_FLOOR, _WIDEST_RANGE = 5, 55
 _QUIET_SHARE, _STRONG_SHARE = 0.3, 0.55  # of the range nearby; a breath lies between them
@@ -26,6 +27,7 @@ class Border(NamedTuple):
     pause: int  # 0 in fluent speech
     latest_end: int  # of a segment that ends here
     earliest_start: int
+    onset: int | None = None  # where one word gives way to the next, if no real pause parts them
 
 
 class _Run(NamedTuple):
@@ -56,10 +58,12 @@ def settle_borders(sounds: list[Sound], decibels: Floats, are_marks: bool) -> li
     """Moves the sounds' ends to where they are. Gives a border before each, and one after the last."""
     runs, length, borders = _quiet_runs(decibels), len(decibels), []
     starts, ends = [run.start for run in runs], [run.end for run in runs]
+    lags: list[int] = []  # of a word's first mark behind its sound, where a pause shows that
     lefts, rights = [0, *(sound.end for sound in sounds)], [*(sound.start for sound in sounds), length]
     for place, (left, right) in enumerate(zip(lefts, rights, strict=True)):
         quiet = runs[bisect.bisect_right(ends, left) : bisect.bisect_left(starts, right)]
         end, start, border = _between(left, max(left, right), quiet, are_marks)
+        lags += [right - start] * (border.pause >= _SURE_PAUSE and 0 < place < len(sounds))
         if not place:  # the recording's own ends are as good as pauses
             start = start if border.pause else 0
             border = Border(_SURE_PAUSE, 0, border.earliest_start * (start > _MOST_REACH))
@@ -71,7 +75,29 @@ def settle_borders(sounds: list[Sound], decibels: Floats, are_marks: bool) -> li
         if place < len(sounds):
             sounds[place].start = start
         borders.append(border)
+    fluent = [at for at in range(1, len(sounds)) if are_marks and borders[at].pause < _LEAST_PAUSE]
+    if fluent:
+        # The search between two marks reaches back so far that its middle is, on average, as late as after a pause.
+        gaps = [rights[at] - lefts[at] for at in fluent]
+        reach, changes = max(0, round(2 * np.mean(lags) - np.mean(gaps))) if lags else 0, _changes(decibels)
+        for at in fluent:
+            borders[at] = borders[at]._replace(
+                onset=_onset(changes, max(0, lefts[at] - reach), max(lefts[at], rights[at]))
+            )
     return borders
+
+
+def _changes(decibels: Floats) -> Floats:
+    """At each tick's start. A rise counts less, since a stop such as p begins where it closes, before its burst."""
+    padded = np.pad(decibels, 2, "edge") if len(decibels) else np.zeros(4, np.float32)
+    rises = (padded[2:-1] + padded[3:] - padded[:-3] - padded[1:-2]) / 2
+    return np.where(rises > 0, _A_RISE * rises, -rises) + np.float32(0.5)
+
+
+def _onset(changes: Floats, first: int, last: int) -> int:
+    """The middle of the change in level between two words' marks."""
+    weights = np.cumsum(changes[first : last + 1] * np.hanning(last - first + 3)[1:-1][: len(changes) - first])
+    return first + int(np.searchsorted(weights, weights[-1] / 2))
 
 
 def _between(left: int, right: int, quiet: list[_Run], are_marks: bool) -> tuple[int, int, Border]:

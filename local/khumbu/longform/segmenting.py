@@ -18,7 +18,8 @@ from khumbu.longform.script import Script
 from khumbu.longform.sounds import Sound
 from khumbu.longform.tokens import bare
 
-NOT_HEARD = "text that is not heard"
+NOT_HEARD, CHANGED = "text that is not heard", "another word than the text has"
+_ANOTHER_WORD, _ANOTHER_WORD_TO_WHISPER = 0.01, 0.03  # the confidence of a word of which few letters are heard
 _NO_ROOM = "no segment of the allowed length has pauses at both ends"
 _LEAST_SHARE = 0.1  # of either the speech or the text, that must be matched if they belong together
 _SAME_STRETCH, _EXCERPT = 2 * TICKS, 200
@@ -37,6 +38,9 @@ class Segmenter(NamedTuple):
             if is_ctc
             else frames_of_words(heard, script.language, script.alphabet)
         )
+        least = _ANOTHER_WORD if is_ctc else _ANOTHER_WORD_TO_WHISPER
+        for sound in (sound for sound in sounds if not sound.fault and sound.confidence < least):
+            sound.fault = CHANGED
         borders = settle_borders(sounds, heard.decibels, is_ctc)
         pieces = choose(sounds, borders, self.least, self.most)
         matched = sum(sound.weight for sound in sounds if not sound.fault and sound.confidence >= LEAST_CONFIDENCE)
@@ -44,6 +48,7 @@ class Segmenter(NamedTuple):
         possible = min(script.firsts[-1], sum(sound.weight for sound in sounds))
         if kept <= _LEAST_SHARE * possible and 2 * matched <= possible:
             return Outcome(fault=f"{text_name} is not heard in it; it may be another recording's")
+        _move_to_onsets(sounds, borders, pieces)
         outcome = self._outcome(sounds, pieces, GIVEN)
         outcome.left_out += _text_left_out(script, sounds, pieces)
         return outcome
@@ -91,6 +96,13 @@ class Segmenter(NamedTuple):
                 ]
             }
         return segment
+
+
+def _move_to_onsets(sounds: list[Sound], borders: list[Border], pieces: list[Piece]) -> None:
+    """Only inside a segment. At its ends, a word must not lose its last sound."""
+    for at in (at for piece in pieces for at in range(piece.first + 1, piece.end)):
+        if (onset := borders[at].onset) is not None:
+            sounds[at - 1].end = sounds[at].start = min(max(onset, sounds[at - 1].start + 1), sounds[at].end)
 
 
 def _sound_of(word: HeardWord) -> Sound:

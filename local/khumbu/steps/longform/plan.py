@@ -149,6 +149,8 @@ class LongformPlan:
             shard,
             segment_shard,
             settings=self._stage.pick("min_segment", "max_segment", "text_encoding"),
+            version=2,
+            news="words now start at their onsets, and speech that the transcriber skipped is left out",
             inputs={"text": shard.contents, "posteriors": digest([results, [ears[need].name for need in shard.needs]])},
             params={
                 "heard": {name: heard[name].params["results"] for name in shard.heard_in},
