@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 _MOST_SECONDS = 10**7
 _MILLISECONDS = re.compile(r"(ms|msecs?|millis|milliseconds?)\W*$", re.IGNORECASE)
@@ -9,7 +10,7 @@ _MILLISECONDS = re.compile(r"(ms|msecs?|millis|milliseconds?)\W*$", re.IGNORECAS
 
 def parse_seconds(text: str, header: str = "", decimal_comma: bool = False) -> float:
     """Seconds, or h:mm:ss.f. A header or a value that ends in ms gives milliseconds."""
-    value = re.sub(r"\s*(m?s|secs?|seconds?)$", "", text.strip().lower())
+    value = re.sub(r"\s*(m?s|secs?|seconds?)$", "", unicodedata.normalize("NFKC", text).strip().lower())
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", value) and not decimal_comma:
         raise ValueError(f"the time {text!r} could have a decimal comma or thousands; write it with a point")
     if "," in value and "." in value:

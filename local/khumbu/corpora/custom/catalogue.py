@@ -124,7 +124,7 @@ class Catalogue:
         self._db.execute("INSERT INTO unnamed SELECT id, row FROM rows WHERE set_name = ''")
         count = self._db.execute("DELETE FROM rows WHERE set_name = ''").rowcount
         for (data,) in self._db.execute("SELECT row FROM unnamed"):
-            if (row := msgspec.json.decode(data, type=Row)).lacks_set:
+            if (row := msgspec.json.decode(data, type=Row)).lacks_set and not row.segment.fault:
                 row.segment.fault, count = (
                     f"{row.source} names no set, though other rows do; fill in its cell",
                     count - 1,
