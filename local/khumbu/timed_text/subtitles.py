@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 
 from khumbu.timed_text.cues import Cue, Faulty
 from khumbu.timed_text.spoken import Words, fits
@@ -97,6 +98,7 @@ def subtitle_cues(text: str, words: Words) -> list[Cue]:
     return words.spoken(list(_with_speakers(_unrolled(cues) or _once_each(cues), words)))
 
 
+@lru_cache(1 << 13)
 def _lines(cue: Cue) -> list[str]:
     plain = re.sub(r"&#?\w{1,9};", lambda found: html.unescape(found[0]), _MARKUP.sub("", cue.text))
     return [" ".join(line.split()) for line in re.sub("[\u200e\u200f]", "", plain).split("\n") if line.strip()]

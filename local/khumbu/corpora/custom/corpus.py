@@ -219,7 +219,9 @@ class CustomCorpus(Corpus):
             found[_SOURCES_SHOWN:] = [f"and {len(found) - _SOURCES_SHOWN:,} more of the kind"]
         # A command's files cannot be told from the rest.
         for name in reading.audio_files() if recogniser.sources and not self.options.allow_commands else ():
-            if not catalogue.names(printable(reading.locator.without_links(name))):
+            if not (
+                catalogue.names(printable(name)) or catalogue.names(printable(reading.locator.without_links(name)))
+            ):
                 unused.add(name, "audio files that no usable row names")
         for name, why in unused.files.items():
             unused.add(name, why)

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -44,10 +45,8 @@ class Locator:
             found = found and (self._own_copy(found) or found)
         else:
             beside = os.path.join(self._folder, os.path.dirname(table))
-            near = [beside, self._folder, *(os.path.join(beside, name) for name in _USUAL_FOLDERS)]
-            found = self._first_file(
-                [os.path.join(base, name) for name in (written, path, f"{path}.wav") for base in near]
-            )
+            near = (beside, self._folder, *(f"{beside}/{name}" for name in _USUAL_FOLDERS))
+            found = self._first_file(f"{base}/{name}" for name in (written, path, f"{path}.wav") for base in near)
         return found or self._by_ending(path, is_absolute, table) or self._first_file(self._above(path, table))
 
     def names_a_file(self, cell: str, table: str) -> bool:
@@ -89,7 +88,7 @@ class Locator:
         beside = os.path.join(self._folder, os.path.dirname(table))
         return [os.path.join(beside, "../" * steps, path) for steps in range(1, _FOLDERS_ABOVE + 1)]
 
-    def _first_file(self, candidates: list[str]) -> str | None:
+    def _first_file(self, candidates: Iterable[str]) -> str | None:
         existing = (path for path in map(os.path.normpath, candidates) if os.path.isabs(path) and os.path.isfile(path))
         return next(map(self._relative, existing), None)
 
