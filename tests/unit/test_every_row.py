@@ -193,27 +193,42 @@ def test_a_cell_counts_as_it_is_shown(tmp_path, monkeypatch):
         workbooks.read_workbook(tmp_path / "a.xlsx")
 
 
-@pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+needs_libreoffice = pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+
+
+def convert(folder, form, *files):
+    command = ["soffice", f"-env:UserInstallation=file://{folder}/.own", "--headless", "--convert-to", form]
+    subprocess.run([*command, *files], cwd=folder, check=True)
+
+
+@needs_libreoffice
 @pytest.mark.parametrize("form", ["ods", "xls"])
 def test_libreoffice_shows_the_same(tmp_path, form):
     write_formats(tmp_path / "a.xlsx")
     write_xlsx(tmp_path / "b.xlsx", {"S": [["x", "y"], ["z"]], "H": [["h"]]}, ["H"], [(0, 2, 1)])
-    command = ["soffice", f"-env:UserInstallation=file://{tmp_path}/own", "--headless", "--convert-to", form]
-    subprocess.run([*command, "a.xlsx", "b.xlsx"], cwd=tmp_path, check=True)
+    convert(tmp_path, form, "a.xlsx", "b.xlsx")
     assert workbooks.read_workbook(tmp_path / f"a.{form}")[0].rows == [[text] for *_, text in SHOWN]
     sheets = workbooks.read_workbook(tmp_path / f"b.{form}")
     assert [each.is_hidden for each in sheets] == [False, True] and sheets[0].rows == [["x", "y"], ["z", "y"]]
 
 
-def test_ids_and_times_as_shown(folder):
+@pytest.mark.parametrize("form", ["xlsx", *(pytest.param(each, marks=needs_libreoffice) for each in ("ods", "xls"))])
+def test_ids_are_as_shown_and_times_are_not_rounded(folder, form):
     (folder / "a.wav").rename(folder / "001.wav")
     sheet = (book := openpyxl.Workbook()).active
     sheet.append(["id", "text", "start", "end"])
     sheet.append([1, 0.5, datetime.time(3, 30), datetime.time(1, 5, 3)])
-    for cell, code in zip(sheet[2], ("000", "0%", "h:mm", "mm:ss.0"), strict=True):
+    sheet.append(["b", "One_x000D_two", 0.54, datetime.time(0, 0, 2, 400_000)])
+    for cell, code in zip((*sheet[2], *sheet[3][2:]), ("000", "0%", "h:mm", "mm:ss.0", "0", "h:mm:ss"), strict=True):
         cell.number_format = code
-    book.save(folder / "list.xlsx")
-    assert [(each.text, each.start, each.end) for each in Read(folder).segments] == [("50%", 210, 3903)]
+    book.save(path := folder / "list.xlsx")
+    if form != "xlsx":
+        convert(folder, form, path)
+        path.unlink()
+    assert [(each.text, each.start, each.end) for each in Read(folder).segments] == [
+        ("50%", 210, 3903),
+        ("One two", 0.54, 2.4),
+    ]
 
 
 def test_parquet_rows_that_hold_one_recording(folder, tmp_path):
@@ -323,3 +338,33 @@ def test_every_file_and_row_of_random_tables_is_kept_or_listed(tmp_path):
         assert (found.kept, len(found.faults)) == (sorted(expected), faulty), seed
         repeats = [source for source, why in found.listed.items() if why == "repeats of an utterance"]
         assert len(repeats) == len(files) and found.listed.keys() - set(repeats) == {*clips, *others}, seed
+
+
+def test_a_recording_in_two_formats_is_taken_once(folder):
+    write_audio(folder / "a.ogg", noise(48000))
+    write_audio(folder / "b.ogg", noise(16000))
+    found = Read(folder)
+    assert [path for _, path, _ in found.kept] == ["a.wav", "b.ogg", "b.wav", "c.wav"] and list(found.listed) == [
+        "a.ogg"
+    ]
+
+
+def test_two_rows_with_different_texts_for_the_same_audio_are_rejected(folder):
+    write_table(folder / "a.csv", [["id", *HEADER], ["u1", "a.wav", "A"], ["u2", "a.wav", "B"], ["u3", "b.wav", "C"]])
+    found = Read(folder)
+    assert found.kept == [("", "b.wav", "C")] and all("different texts" in fault for fault in found.faults)
+
+
+def test_timed_files_in_parallel_folders(tmp_path):
+    for speaker in ("anna", "ben"):
+        write_audio(tmp_path / f"wav/{speaker}/1.wav", noise(800))
+        (tmp_path / "out" / speaker).mkdir(parents=True)
+        (tmp_path / f"out/{speaker}/1.srt").write_text(f"00:00:00 --> 00:00:01\n{speaker}")
+    assert Read(tmp_path).kept == [("", f"wav/{speaker}/1.wav", speaker) for speaker in ("anna", "ben")]
+
+
+def test_common_voices_other_shards(tmp_path):
+    for name in ("train", "invalidated"):
+        table = pa.table({"audio": [{"bytes": b"A", "path": None}], "sentence": [name]})
+        pq.write_table(table, tmp_path / f"{name}-00000-of-00001.parquet")
+    assert [text for *_, text in Read(tmp_path).kept] == ["train"]

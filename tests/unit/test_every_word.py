@@ -338,3 +338,65 @@ def test_subtitles_that_libraries_write(read):
     for form in ("srt", "vtt", "ass", "ssa"):
         assert read({f"talk.{form}": file.to_string(form)}) == expected
     assert read({"talk.vtt": webvtt.from_string(vtt(cues)).content}) == expected
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["(speaker 0) Hello.", "(speaker 1) Hi."], [("speaker 0", "Hello."), ("speaker 1", "Hi.")]),
+        (["Dana Smith, she/her: Hello.", "Bo Li: Hi."], [("Dana Smith, she/her", "Hello."), ("Bo Li", "Hi.")]),
+        (
+            ["Bo Li: One.", "Two.", "Bo Li: Three.", "Al Ng: Four."],
+            [("Bo Li", "One."), (None, "Two."), ("Bo Li", "Three."), ("Al Ng", "Four.")],
+        ),
+        (["JOHN (on TV): Hello.", "Yes.", "McCOY: Hi."], [("JOHN", "Hello."), (None, "Yes."), ("McCOY", "Hi.")]),
+        (
+            ["JOHN: HELLO.", "HE SAID: GO. >> NO.", "YES.", ">> Reporter: HI."],
+            [("JOHN", "HELLO."), (None, "HE SAID: GO. NO."), (None, "YES."), ("Reporter", "HI.")],
+        ),
+        (["Hello. MARY: Hi."], [(None, "Hello. Hi.")]),
+        (["张三：你好。", "李四：再见。"], [("张三", "你好。"), ("李四", "再见。")]),
+        (
+            ["He works for the\nFBI: an agency.", "WARNING: hot."],
+            [(None, "He works for the FBI: an agency."), (None, "WARNING: hot.")],
+        ),
+        (["I love you."] * 3, [(None, "I love you.")] * 3),
+        (["<i>Come here.</i>", "Come here."], [(None, "Come here.")] * 2),
+        (["<u>今天</u>天气", "今天<u>天气</u>"], [(None, "今天天气")]),
+        (
+            ["Do (phone rings) wait.", "(in French) oui.", "(the old man walks slowly up the stairs)"],
+            [(None, "Do wait.")],
+        ),
+        (["10:30:15"], [(None, "10:30:15")]),
+    ],
+    ids=range(13),
+)
+def test_names_repetitions_and_descriptions(read, texts, expected):
+    found = read({"talk.transcript.vtt": vtt([(2 * n, 2 * n + 2, text) for n, text in enumerate(texts)])})
+    assert list(zip(read.speakers, (text for *_, text in found), strict=True)) == expected
+
+
+def test_a_translation_on_the_same_times_is_never_the_text(read):
+    said, meant = [(0, 2, "ngaya yan")], [(0, 2, "I am going over there right now")]
+    for spoken, other in (("tx@A", "ft@A"), ("transcription@A", "English")):
+        assert read({"talk.TextGrid": textgrid({other: meant, spoken: said})}) == said and read.speakers == ["A"]
+    with pytest.raises(UserError, match="on the same audio"):
+        read({"talk.TextGrid": textgrid({"English": meant, "Mandarin": [(0, 2, "我走了")]})})
+    with pytest.raises(UserError, match="as a translation has"):
+        read({"talk.srt": srt([(n, n + 1, f"你好{n}\nHello {n}") for n in range(3)])})
+
+
+def test_times_in_a_transcript_get_the_same_rules(read):
+    lines = "[00:00.000 --> 00:02.000] [BLANK_AUDIO]\n[00:02.000 --> 00:04.000] Hi (laughs)"
+    assert read({"talk.txt": lines}) == [(2, 4, "Hi")]
+    with pytest.raises(UserError, match=r"talk.txt:2: .*cannot be said"):
+        read({"talk.txt": "0.0\t1.0\tHi\n1.0\t1.01\tA whole sentence"})
+
+
+def test_a_gap_in_one_text_excuses_only_that_gap(read):
+    grid = textgrid({"words": [(0, 0.5, "hello"), (0.5, 1, "<unk>"), (1, 1.5, "there")]})
+    assert read({"talk.lab": "Hello zorp there", "talk.TextGrid": grid}) == [(0, None, "Hello zorp there")]
+    with pytest.raises(UserError, match="different words"):
+        read({"talk.lab": "Something else", "talk.TextGrid": grid})
+    assert read({"talk.original.txt": "Mr. 5", "talk.normalized.txt": "Mister five"}) == [(0, None, "Mr. 5")]
+    assert [source for source, *_ in read.listed] == ["talk.normalized.txt"]

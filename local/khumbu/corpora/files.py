@@ -78,8 +78,11 @@ def is_audio(name: str) -> bool:
 
 
 def is_video(name: str) -> bool:
-    """Or audio in a video's kind of file, which also has tracks and a clock."""
-    return name.lower().endswith((*_VIDEO.split(), ".mka", ".weba"))
+    return name.lower().endswith(tuple(_VIDEO.split()))
+
+
+def has_tracks(name: str) -> bool:
+    return is_video(name) or name.lower().endswith((".mka", ".weba", ".m4a", ".m4b"))
 
 
 def printable(name: str) -> str:

@@ -62,8 +62,7 @@ def _moment(value: object, code: str) -> str:
     elif isinstance(value, datetime.time):
         value = datetime.datetime.combine(_DAY_0, value)
     assert isinstance(value, datetime.datetime)
-    # Excel shows 65:03.5 as 05:03.5, which as a segment's time would be other audio.
-    code = re.sub(r"^(m+)(?=:s)", r"[\1]", "m/d/yyyy" if code == "mm-dd-yy" else code, flags=re.I)
+    code = "m/d/yyyy" if code == "mm-dd-yy" else code  # which stands for the system's short date
     moment = value + datetime.timedelta(seconds=0.5 / 10 ** len(re.findall(r"(?<=s\.)0+|$", code, re.I)[0]))
     kinds = "".join(each.strip("[")[0] for each in _OF_DATES.findall(code.lower()))
     places = iter(range(len(kinds)))

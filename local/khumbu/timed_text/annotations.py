@@ -35,9 +35,10 @@ def stm_cues(text: str, words: Words) -> list[Cue]:
     cues = []
     for number, (recording, channel, speaker, start, end, *tokens) in _records(text):
         has_label = bool(tokens and re.fullmatch(r"<[oO]>|<[^<>]*,[^<>]*>|<NA>", tokens[0]))
-        said = " ".join(token for token in tokens[has_label:] if not SILENCE.fullmatch(token))
+        has_an_id = bool(tokens) and tokens[-1].startswith(f"({recording}")  # as TED-LIUM's end with
+        said = " ".join(each for each in tokens[has_label : len(tokens) - has_an_id] if not SILENCE.fullmatch(each))
         words.omit(number, "alternatives to a word", " ".join(others for _, others in _ALTERNATIVES.findall(said)))
-        said = re.sub(r"(?<!\S)(?:@|\(([^\s()]+)\))(?!\S)", r"\1", _ALTERNATIVES.sub(r" \1 ", said))
+        said = re.sub(r"(?<!\S)(?:@|\(([^\s()%]+)\))(?!\S)", r"\1", _ALTERNATIVES.sub(r" \1 ", said))
         cues.append(Cue(_seconds(number, start), _seconds(number, end), said, number, speaker, channel, recording))
     return words.spoken(cues, has_tags=True)
 
@@ -76,6 +77,7 @@ def json_cues(text: str, words: Words) -> list[Cue] | None:
         except (LookupError, TypeError, ValueError, AttributeError):
             raise Faulty(number, "it has no start, end and text") from None
         cues.append(Cue(start, end, said, number, None if speaker is None else str(speaker)))
+    words.are_shown = "end" not in items[0] and "duration" in items[0]  # as YouTube's captions are saved
     return as_utterances(words.spoken(cues)) if key == "word" else words.spoken(cues)
 
 

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from khumbu.storage.text_files import is_damaged
 from khumbu.timed_text.cues import Cue, Faulty
@@ -13,15 +14,17 @@ from khumbu.timed_text.cues import Cue, Faulty
 # What stands for speech without giving its words.
 _UNWORDED = re.compile(
     r"\b(unk|spn|oov|usb|iver|xx+|inaud\w*|unintel\w*|indistinct\w*|unclear|cross.?talk|overlap\w*|foreign|bleep\w*|"
-    r"speak(s|ing)|sing(s|ing)|cutoff|exclude|unverständlich)\b|^[\s?_(]*[?_(][\s?_)]*$",
+    r"speak(s|ing)|sing(s|ing)|cutoff|exclude|bracketed|hesitation|unverständlich)\b|^[\s?_(]*[?_(][\s?_)]*$",
     re.I,
 )
 _SOUND = re.compile(
     r"\b(music|appla|laugh|chuckl|giggl|cough|sigh(s|ing)?\b|gasp|groan|grunt|sniff|sneez|sob(s|bing)|breath|inhal|exhal|"
-    r"cheer(s|ing)|clears|noise|silence|pause|smack|lip|click|blank_audio|musi[kq]|música|rires|risas|lach(t|en)|"
-    r"музыка|смех|аплод)|笑|音[乐樂楽]|拍手|掌声",
+    r"cheer(s|ing)|clears|whisper(s|ing)|shouting|screaming|ring(s|ing)\b|noise|silence|pause|smack|lip|click|"
+    r"blank_audio|musi[kq]|música|rires|risas|lach(t|en)|музыка|смех|аплод)|笑|音[乐樂楽]|拍手|掌声",
     re.I,
 )
+# In round brackets, such a phrase may be an aside or a description.
+_MAY_DESCRIBE = re.compile(r"^in [A-Z]\w+$|^(\w+ ){0,2}\w{3,}(ing|[^su]s|ly)$")
 _BRACKETS = re.compile(
     r"\(\([^()]*\)\)|\[[^\[\]]*\]|\([^()]*\)|\uff08[^\uff08\uff09]*\uff09|\*[^*\n]+\*|<[^\s<>][^<>]*>|\{[^{}]*\}|[♪♫♬][^♪♫♬]*[♪♫♬]*"
 )
@@ -29,10 +32,11 @@ _BETWEEN_SENTENCES = re.compile(r"(^|[\n.!?…。\uff01\uff1f:\])♪])[\W_]*\Z")
 _WORD = re.compile(r"[^\W_]+")
 _LACKING = "\ufdd0"  # stands in a text for speech that it lacks; Unicode keeps it free for such uses
 _PAUSE_SECONDS, _LONGEST_SECONDS, _SHARED_SECONDS, _MOST_LETTERS_A_SECOND = 0.4, 20, 0.3, 50
+UNWORDED = "singing, and marks such as [inaudible] or <unk>"
 _UNFIT, _NEXT_TO_UNFIT = "text that cannot fit its time", "segments beside text that cannot fit its time"
 
 
-def fits(cue: Cue) -> bool:
+def _fits(cue: Cue) -> bool:
     """No one speaks half as fast. A character of Chinese, Japanese or Korean counts as three letters."""
     letters = sum(1 + 2 * (each > "\u3000") for each in cue.text if each.isalnum())
     return cue.end is None or letters <= _MOST_LETTERS_A_SECOND * (cue.end - cue.start)
@@ -69,6 +73,7 @@ class Words:
 
     def __init__(self, for_aligning: bool, drop_unfit: bool = False) -> None:
         self._for_aligning, self._drop_unfit = for_aligning, drop_unfit
+        self.are_shown = False  # the times are of captions, which may stay for longer than they are spoken
         self._stated: dict[str, int] = {}  # each word, with a line that has it
         self.omitted: list[tuple[int, str, str]] = []  # a line, why, and the text
 
@@ -83,10 +88,9 @@ class Words:
         usual = {"[", "<", *(kind for kind in uses if 2 * sounds[kind] >= uses[kind])}
         result = []
         for cue in cues:
-            self._stated |= dict.fromkeys(
-                _WORD.findall(cue.text if has_tags else f"{cue.speaker or ''} {cue.text}"), cue.line
-            )
-            text = _BRACKETS.sub(lambda each, line=cue.line: self._said(each, line, usual, has_tags), cue.text)  # type: ignore[misc]
+            stated = cue.text if has_tags else f"{cue.speaker or ''} {cue.text}"
+            self._stated |= dict.fromkeys(_WORD.findall(stated), cue.line)
+            text = _BRACKETS.sub(partial(self._said, line=cue.line, usual=usual, has_tags=has_tags), cue.text)
             text = " ".join(text.replace(_LACKING, " " if self._for_aligning else _LACKING).split())
             result += [cue._replace(text=text)] * bool(_WORD.search(text) or _LACKING in text or is_damaged(text))
         return result
@@ -100,27 +104,29 @@ class Words:
         is_apart = bool(_BETWEEN_SENTENCES.search(before)) and not after.strip()[:1].islower()
         is_phrase = count <= 5 and not inside.endswith(tuple(".!?"))
         if (kind in "♪♫♬" and count) or (_UNWORDED.search(inside) and (kind in usual or count <= 3)):
-            self.omit(line, "singing, and marks for speech without its words", found[0])
+            self.omit(line, UNWORDED, found[0])
             return f" {_LACKING} "
+        if has_tags and inside.lower() in ("uh", "um"):
+            return f" {inside} "
         is_tag = kind in "♪♫♬" or (has_tags and kind in "<{[" and " " not in inside)
-        is_alone = len(found[0]) == len(found.string)
-        if (
-            is_tag
-            or (is_phrase and is_apart and (kind in usual or is_alone or inside.isupper()))
-            or (_SOUND.search(inside) and (count <= 2 or (kind == "[" and is_phrase) or (is_apart and is_phrase)))
-        ):
+        is_alone = len(found[0]) == len(found.string) and not inside.endswith(tuple(".!?"))
+        is_usual = is_phrase and is_apart and (kind in usual or inside.isupper())
+        is_a_sound = _SOUND.search(inside) and (count <= 2 or (is_phrase and (kind == "[" or is_apart)))
+        if is_tag or is_alone or is_usual or is_a_sound:
             self.omit(line, "descriptions of sounds", found[0])
             return " "
-        is_doubtful = kind in "[<" or (kind in usual and count == 1)
+        is_doubtful = (
+            kind in "[<" or (kind in usual and count == 1) or (kind == "(" and bool(_MAY_DESCRIBE.match(inside)))
+        )
         return found[0] + _LACKING * is_doubtful
 
-    def segments(self, cues: list[Cue], are_shown: bool = False) -> list[tuple[Cue, str | None]]:
-        """Each with why it must be left out, if it must. Subtitles `are_shown` for longer than they are spoken."""
+    def segments(self, cues: list[Cue]) -> list[tuple[Cue, str | None]]:
+        """Each with why it must be left out, if it must."""
         cues = sorted(cues, key=lambda cue: (cue.recording, cue.channel, cue.start, _end(cue)))
         found: list[tuple[Cue, str | None]] = []
         for _, group in itertools.groupby(cues, lambda cue: (cue.recording, cue.channel)):
             track = list(group)
-            found += [(cue, None) for cue in track] if self._for_aligning else self._fitted(track, are_shown)
+            found += [(cue, None) for cue in track] if self._for_aligning else self._fitted(track)
         found = [(cue, why) for cue, why in found if cue.text]
         for cue, why in found:
             self.omit(cue.line, why or "", cue.text * bool(why))
@@ -129,11 +135,11 @@ class Words:
         )
         return found
 
-    def _fitted(self, cues: list[Cue], are_shown: bool) -> list[tuple[Cue, str | None]]:
-        stacks = itertools.groupby(cues, lambda cue: (cue.start, cue.end, are_shown or cue.speaker))
+    def _fitted(self, cues: list[Cue]) -> list[tuple[Cue, str | None]]:
+        stacks = itertools.groupby(cues, lambda cue: (cue.start, cue.end, self.are_shown or cue.speaker))
         cues = [_as_one(list(stack)) for _, stack in stacks]
         linger = [a.speaker == b.speaker and b.start < _end(a) <= _end(b) for a, b in itertools.pairwise(cues)]
-        if are_shown and 2 * sum(linger) > len(linger):  # as on YouTube, each stays while the next is spoken
+        if self.are_shown and 2 * sum(linger) > len(linger):  # as on YouTube, each stays while the next is spoken
             cues[:-1] = [a._replace(end=min(_end(a), b.start)) for a, b in itertools.pairwise(cues)]
         whys, latest = dict[int, str](), 0
         for at, cue in enumerate(cues):
@@ -142,8 +148,8 @@ class Words:
                 whys[at] = whys[latest] = "segments that overlap another's speech"
             latest = at if _end(cue) > _end(cues[latest]) else latest
             if _LACKING in cue.text:
-                whys[at] = "segments whose text may not be all that is said, and no more"
-            elif not fits(cue):
+                whys[at] = "segments with singing, unclear speech, or brackets that may not be spoken"
+            elif not _fits(cue):
                 whys[at] = _UNFIT
                 if len(cue.text) > 12 or " " in cue.text:
                     if not self._drop_unfit:

@@ -12,12 +12,15 @@ from khumbu.timed_text.spoken import Words, as_utterances
 # In both of its text forms, Praat reads the strings and the free-standing numbers, and takes all else for comments.
 _TOKEN = re.compile(r'"((?:[^"]++|"")*+)"|!.*|([-+]?\d+\.?\d*(?:[eE][-+]?\d{1,3})?)[a-z]*(?![^\s!])|[^\s="]+')
 _OTHER_KINDS = re.compile(
-    r"(?<![a-z])(phon(e|eme|emic|etic)?|mau|kan|syll?(able)?|tone|comment|note|translation|gloss|noise|event|pos)s?(?![a-z])"
+    r"(?<![a-z])(phon(e|eme|emic|etic)?|mau|kan|syll?(able)?|tone|comment|note|translation|gloss|noise|event|pos|silence"
+    r"|gesture)s?(?![a-z])|^(ft|ge|mb|ps|ref|gls|nt)\w?@"
 )
-_KIND = re.compile(
-    r"(?:^|[ _@-]+)(words?|ort(?:-mau|ho\w*)?|trn|utt(?:erance)?s?|sentences?|phrases?|text|transcri\w*|speech)$", re.I
+_ALSO_PEOPLE = ("Tone", "Mau", "Kan")
+_KINDS = r"(words?|ort(?:-mau|ho\w*)?|trn|tx|utt(?:erance)?s?|sentences?|phrases?|text|transcri\w*|speech)"
+_KIND = re.compile(rf"(?:^|[ _@-]+){_KINDS}$|^{_KINDS}@", re.I)  # the second as ELAN has it
+_BACKCHANNEL = re.compile(
+    r"(m+-?h*m+|uh-?huh|[oa]h|ye(ah|s|p)|no|ja|oui|ok(ay)?|right|really|wow|sure|exactly)\W*", re.I
 )
-_BACKCHANNEL = re.compile(r"(m+-?h*m+|uh-?huh|ye(ah|s|p)|ja|oui|ok(ay)?|right)\W*", re.I)
 
 
 class _Tier(NamedTuple):
@@ -58,7 +61,10 @@ def _tiers(text: str, words: Words) -> Iterator[_Tier]:
             for _ in range(int(float(size)))
         ]
         cues = [cue for cue in cues if not SILENCE.fullmatch(cue.text)]
-        if has_ends and (_KIND.search(name) or not _OTHER_KINDS.search(name.lower())):
+        is_a_person = name in _ALSO_PEOPLE and any(
+            cue.text.count(" ") and re.search("[a-z]{3}", cue.text) for cue in cues
+        )
+        if has_ends and (_KIND.search(name) or is_a_person or not _OTHER_KINDS.search(name.lower())):
             yield _Tier(name, words.spoken(cues, has_tags=True))
         else:
             _omit(_Tier(name, cues), words)
@@ -92,11 +98,11 @@ def _labels_others(tier: _Tier, hosts: list[_Tier]) -> bool:
         return False
     if _mostly([bool(_BACKCHANNEL.fullmatch(cue.text)) for cue in tier.cues]):
         return False
-    is_prose = _mostly([" " in cue.text or not cue.text.isascii() for cue in tier.cues]) and tier.letters > 5
+    is_prose = _mostly([" " in cue.text or cue.text[0] > "\u0e00" for cue in tier.cues])
     if is_prose and _mostly(
         [over is not None and over[:2] == cue[:2] for cue, over in zip(tier.cues, overs, strict=True)]
     ):
-        if not _KIND.search(hosts[0].name) and 2 * tier.letters > hosts[0].letters:
+        if not _KIND.search(hosts[0].name) and len({cue.text for cue in tier.cues}) > 0.7 * len(tier.cues):
             raise Faulty(
                 tier.cues[0].line,
                 f"the tiers {hosts[0].name!r} and {tier.name!r} have texts on the same audio. "

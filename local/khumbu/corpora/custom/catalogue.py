@@ -91,6 +91,7 @@ class Catalogue:
     def settle_sets(self, unused: Unused) -> list[str]:
         """Where the corpus names any sets, what lies in none goes to train. Gives notices."""
         self._drop_repeats(unused)
+        self._reject_stacked()
         sizes = self.sizes()
         notices = list(self._merge_into_train()) if POOL in sizes and len(sizes) > 1 else []
         shared = (
@@ -119,6 +120,23 @@ class Catalogue:
                     continue
                 self._db.execute("DELETE FROM rows WHERE rowid = ?", (number,))
                 unused.add(row.source, "repeats of an utterance", f"as {first.source}")
+
+    def _reject_stacked(self) -> None:
+        """Of a table's rows that give the same audio different texts, none can be told to be the right one."""
+        stacks = "SELECT GROUP_CONCAT(rowid) FROM rows WHERE origin != '' AND path NOT NULL"
+        for (numbers,) in self._db.execute(
+            f"{stacks} GROUP BY path, start, channel, set_name HAVING COUNT(*) > 1"
+        ).fetchall():
+            found = self._db.execute(f"SELECT rowid, row FROM rows WHERE rowid IN ({numbers})")
+            rows = {number: msgspec.json.decode(data, type=Row) for number, data in found}
+            texts = {(row.segment.end, row.segment.text): row.source for row in rows.values() if _has_usable_text(row)}
+            for number, row in rows.items():
+                rivals = (
+                    each for (end, text), each in texts.items() if end == row.segment.end and text != row.segment.text
+                )
+                if _has_usable_text(row) and (rival := next(rivals, None)):
+                    row.segment.fault = f"{row.source} and {rival} give the same audio different texts"
+                    self._db.execute("UPDATE rows SET row = ? WHERE rowid = ?", (msgspec.json.encode(row), number))
 
     def _merge_into_train(self) -> Iterator[str]:
         self._db.execute("INSERT INTO unnamed SELECT id, row FROM rows WHERE set_name = ''")
@@ -160,6 +178,12 @@ class Catalogue:
                 first.member,
                 first.language,
             )
+
+
+def _has_usable_text(row: Row) -> bool:
+    return (
+        bool(row.segment.text) and not row.command and (row.segment.fault or "duplicate id").startswith("duplicate id")
+    )
 
 
 def _rank(row: Row) -> tuple[bool, ...]:

@@ -12,7 +12,7 @@ import msgspec
 from khumbu.corpora.corpus import POOL, Corpus, Division, Entry, Quota
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.set_names import ROLE_WORDS, is_plain_set_name, role_of
-from khumbu.corpora.files import File, FilesState, is_video, printable, state_of, walk
+from khumbu.corpora.files import File, FilesState, has_tracks, printable, state_of, walk
 from khumbu.corpora.lengths import declared_seconds
 from khumbu.digests import digest
 from khumbu.errors import UserError
@@ -145,7 +145,7 @@ class CustomCorpus(Corpus):
         for entry in self._read.catalogue.entries(set_name):
             entry.channel = entry.channel and entry.channel - first_channel
             stated = language or entry.language or tagged_language(entry.segments[0].language or "")
-            entry.language = stated if is_video(entry.path or "") else None
+            entry.language = stated if has_tracks(entry.path or "") else None
             yield entry
 
     @cached_property

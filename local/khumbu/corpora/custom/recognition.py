@@ -1,6 +1,7 @@
 """Telling which of a corpus's files list utterances, and reading them all."""
 
 import itertools
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from khumbu.corpora.custom.tables import Table
 from khumbu.corpora.custom.texts_beside import TextsBeside
 from khumbu.corpora.custom.timed_files import is_timed
 from khumbu.corpora.custom.transcript_files import is_transcript, stem_of
-from khumbu.corpora.files import is_audio, printable, walk
+from khumbu.corpora.files import is_audio, is_video, printable, walk
 from khumbu.errors import UserError
 
 _JSON = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.I)
@@ -28,7 +29,8 @@ _TABLE = re.compile(r"\.(csv|tsv|psv|tab)(\.gz)?$", re.I)
 _MAYBE_TABLE = re.compile(r"\.(txt|lst|list)$|(^|/)text$", re.I)
 _SPREADSHEET = re.compile(r"(^|/)(?!~\$)[^/]*\.(xls[xm]?|ods)$", re.I)  # ~$ starts Excel's lock file
 _PARQUET, _TAR = re.compile(r"\.parquet$", re.I), re.compile(r"\.tar$", re.I)
-_ANNOTATION = re.compile(r"\.(json|srt|vtt|ass|ssa|textgrid|eaf|stm|ctm|trs|cha|xml)$", re.I)
+_LOSSLESS = re.compile(r"\.(wav|flac|aiff?)$", re.I)
+_ANNOTATION = re.compile(r"\.(json|srt|vtt|ass|ssa|textgrid|eaf|stm|ctm|trs|cha|xml|[ct]sv)$", re.I)
 _ABOUT = re.compile(r"(^|/)(read_?me|licen[cs]e|copying|notes?|changelog|citation|speakers|synthetic)\b[^/]*$", re.I)
 _NO_PATHS, _OF_NO_RECORDING = "tables in which no column names audio files", "files of text that belong to no recording"
 _OTHERWISE, _MOST_TEXT_FILES_TRIED = " To take the audio without text, give --corpus-format audio.", 50
@@ -94,16 +96,27 @@ class Recogniser:
                 yield from (needs_text and self._beside.rows(row)) or self._beside.filled(row)
         # A command's files cannot be told from the rest.
         if not self.sources or (self._for_aligning and not self._reading.options.allow_commands):
-            yield from (
-                row for name in self._reading.audio_files() if name not in listed for row in self._rows_of(name)
-            )
+            yield from (row for name in self._recordings(listed) for row in self._rows_of(name))
         if not (self.sources or self._for_aligning or self._form == "audio"):
-            for name in [
-                name for name, why in self._unused.files.items() if why == _OF_NO_RECORDING and is_transcript(name)
-            ]:
+            lone = [name for name, why in self._unused.files.items() if why == _OF_NO_RECORDING and is_transcript(name)]
+            for name in lone:
                 self._unused.take(name)
                 own_id, own_set = id_from_path(printable(name).rpartition(".")[0]), self._reading.sets.of_folders(name)
                 yield faulty(own_id, printable(name), "its audio file is missing", own_set)
+
+    def _recordings(self, listed: set[str | None]) -> Iterator[str]:
+        """A video and its extracted audio are one recording. The best is lossless, or else has the subtitles' clock."""
+        for _, group in itertools.groupby(self._reading.audio_files(), lambda name: name.rpartition(".")[0]):
+            names = list(group)
+            best = min(names, key=lambda name: (name not in listed, not _LOSSLESS.search(name), not is_video(name)))
+            for name in (name for name in names if name not in listed):
+                lengths = (
+                    [each.seconds for each in map(self._reading.header, (name, best)) if each] if name != best else []
+                )
+                if len(lengths) == 2 and not 0.25 < abs(lengths[0] - lengths[1]) < math.inf:
+                    self._unused.add(name, "copies of a recording in another format", f"as {best}")
+                else:
+                    yield name
 
     def _rows_of(self, audio: str) -> list[Row]:
         set_name = self._reading.sets.of_folders(source := printable(audio))
@@ -155,7 +168,7 @@ class Recogniser:
             is_a_table = (
                 why == _NO_PATHS or name == self._reading.only or (_JSON.search(name) and not name.endswith(".json"))
             )
-            if is_a_table and not (is_beside and self._for_aligning):  # Whisper writes one beside each recording
+            if is_a_table and not is_beside:  # Whisper writes one beside each recording
                 lines = () if _SPREADSHEET.search(name) or _PARQUET.search(name) else self._reading.texts.lines(path)
                 start = next((f"; it starts {line.strip()[:100]!r}" for line in lines if line.strip()), "")
                 if lines and not start:
@@ -229,7 +242,9 @@ class Recogniser:
         return [table for table in tables if table.columns]
 
     def _parquet(self, has_others: bool) -> list[Source]:
-        if not (names := list(filter(_PARQUET.search, self._names))):
+        if not (
+            names := [name for name in filter(_PARQUET.search, self._names) if not self._is_common_voice_extra(name)]
+        ):
             return []
         from khumbu.corpora.custom.parquet import parquet_source
 
@@ -245,6 +260,8 @@ class Recogniser:
         """validated.tsv repeats the three sets, unless the language has too few clips for them."""
         train, own = self._folder / os.path.dirname(name) / "train.tsv", os.path.basename(name)
         is_extra = own in ("invalidated.tsv", "other.tsv", "clip_durations.tsv")
+        if re.fullmatch(r"(invalidated|other|validated)-\d.*\.parquet", own):
+            is_extra = any(train.parent.glob("train-*.parquet"))
         if own == "validated.tsv" and train.is_file():
             is_extra = len(list(itertools.islice(filter(str.strip, self._reading.texts.lines(train)), 2))) == 2
         if is_extra := is_extra and name != self._reading.only:

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.rows import Row
-from khumbu.corpora.custom.timed_files import Timed, TimedFiles, is_timed, read_timed
-from khumbu.corpora.custom.transcript_files import MAX_TRANSCRIPT_BYTES, TRANSCRIPT_ENDINGS, is_transcript, pairs
+from khumbu.corpora.custom.timed_files import Timed, TimedFiles, accounted, is_timed, read_timed
+from khumbu.corpora.custom.transcript_files import MAX_TRANSCRIPT_BYTES, is_transcript, pairs, stem_of
 from khumbu.errors import UserError
 from khumbu.timed_text.lines import Unclear, cues_of
-from khumbu.timed_text.spoken import bare_letters
+from khumbu.timed_text.speakers import with_speakers
+from khumbu.timed_text.spoken import UNWORDED, bare_letters
 
 _NOT_A_WORD = re.compile(r"(?=.*\d)(?=0|.*\D).{4,}")
 _SECOND, _LONGEST_CLIP = "files of text for a recording that has its text from another", 30
@@ -36,19 +37,25 @@ class TextsBeside:
         names = sorted(filter(is_transcript, self._names))
         return pairs(self._reading.audio_files(), names) if names else {}
 
+    @cached_property
+    def _versions(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in sorted(filter(is_transcript, self._names)):
+            found.setdefault(stem_of(name), []).append(name)
+        return found
+
     def rows(self, row: Row) -> list[Row] | None:
         """In place of a row for the whole recording. None if no file has its text."""
         name, timed = self.plain.get(row.path or ""), list(self.timed_files.of(row.path or ""))
-        versions = [name.rpartition(".")[0] + ending for ending in TRANSCRIPT_ENDINGS] if name else []
-        plain = [name, *(each for each in versions if each != name and each in self._names)] if name else []
+        timed.sort(key=lambda each: not any(cue.speaker for cue, _ in each.segments))
+        plain = self._versions[stem_of(name)] if name else []
         for each in (*plain, *(each.name for each in timed)):
             self._reading.unused.explain(each, _SECOND)
+        # a.wav and A.wav may each have their own, and a normalised text is meant to differ.
+        plain = [each for each in plain if each == name or each.rpartition(".")[0] == str(name).rpartition(".")[0]]
         if len(plain) + len(timed) > 1 and not self._for_aligning:
-            texts = {each.name: " ".join(cue.text for cue, _ in each.segments) for each in timed}
-            has_gaps = any(why for _, why in timed[0].segments) if timed else False
-            self._require_agreement(
-                texts | {each: self._spoken(row, each) for each in plain}, "--transcript-ending", has_gaps
-            )
+            texts = {each.name: _words_of(each) for each in timed} | {each: self._spoken(row, each) for each in plain}
+            self._require_agreement(texts, "--transcript-ending")
         cues = [cue for cue, _ in timed[0].segments] if timed else []
         # A clip is better whole than cut up by the word times that an aligner has left beside it.
         is_a_clip = len(cues) < 2 or (cues[0].words and (cues[-1].end or 0) <= _LONGEST_CLIP)
@@ -63,7 +70,7 @@ class TextsBeside:
             self._reading.unused.explain(beside, _SECOND)
             if not (segment.start or segment.end or self._for_aligning or self._reading.options.corpus_format):
                 self._require_agreement(
-                    {row.source: segment.text, beside: self._spoken(row, beside)}, "--corpus-format"
+                    {row.source: [bare_letters(segment.text)], beside: self._spoken(row, beside)}, "--corpus-format"
                 )
         if not (name := row.path and segment.text_path):
             return [row]
@@ -75,11 +82,11 @@ class TextsBeside:
             )
         return self._from_plain(row, name)
 
-    def _require_agreement(self, texts: dict[str, str], option: str, has_gaps: bool = False) -> None:
-        """Case and punctuation may differ. Where one text has digits or gaps, the other may have words."""
-        (first, text), *others = ((name, bare_letters(text)) for name, text in texts.items())
+    def _require_agreement(self, texts: dict[str, list[str]], option: str) -> None:
+        """Case and punctuation may differ. Where one text has a number or a gap, another may have words."""
+        (first, text), *others = texts.items()
         for name, other in others:
-            if text != other and not (has_gaps or _spells_out(text, other) or _spells_out(other, text)):
+            if "".join(text) != "".join(other) and not (_fills_in(text, other) or _fills_in(other, text)):
                 raise UserError(
                     f"in {self._reading.folder}, {first} and {name} give one recording different words. "
                     f"Remove the wrong one, or choose with {option}."
@@ -95,11 +102,13 @@ class TextsBeside:
             if not self._for_aligning:
                 raise UserError(f"{reading.folder / name}:{doubt}") from None
             cues = None
-        return text, None if cues is None else Timed(name, [(cue, None) for cue in cues], [])
+        return text, accounted(
+            reading, name, self._for_aligning, lambda words: cues and words.spoken(list(with_speakers(cues, words)))
+        )
 
-    def _spoken(self, row: Row, name: str) -> str:
+    def _spoken(self, row: Row, name: str) -> list[str]:
         text, timed = self._read_plain(row, name)
-        return " ".join(cue.text for cue, _ in timed.segments) if timed else text
+        return _words_of(timed) if timed else [bare_letters(text)]
 
     def _from_plain(self, row: Row, name: str) -> list[Row]:
         text, timed = self._read_plain(row, name)
@@ -126,7 +135,7 @@ class TextsBeside:
             text, speaker = " ".join(cue.text.split()), cue.speaker or row.segment.speaker
             own = _with(row, id="", start=cue.start, end=cue.end, text=text, speaker=speaker, text_path=None)
             own.segment.alignment = {"word": list(cue.words)} if cue.words else None
-            own.segment.dropped, own.language = why or (None if text else "times without a text"), timed.language
+            own.segment.dropped, own.language = why, timed.language
             if has_sides and (header := self._reading.header(row.path or "")):
                 try:
                     own.channel = self._reading.channels.number(cue.channel, header.channels, timed.where(cue.line))
@@ -135,9 +144,19 @@ class TextsBeside:
             yield own
 
 
-def _spells_out(spelt: str, written: str) -> bool:
-    pieces = re.split(r"\d+", written)
-    return len(pieces) > 1 and not re.search(r"\d", spelt) and all(piece in spelt for piece in pieces)
+def _words_of(timed: Timed) -> list[str]:
+    """Their letters, in pieces if the file marks speech without its words."""
+    pieces = [bare_letters(cue.text) for cue, _ in timed.segments]
+    if any(why == UNWORDED for _, why, _ in timed.omitted):
+        return ["", *(piece for piece, (_, why) in zip(pieces, timed.segments, strict=True) if not why)]
+    return ["".join(pieces)]
+
+
+def _fills_in(whole: list[str], pieces: list[str]) -> bool:
+    text = "".join(whole)
+    if not re.search(r"\d", text):
+        pieces = [part for piece in pieces for part in re.split(r"\d+", piece)]
+    return len(pieces) > 1 and all(piece in text for piece in pieces)
 
 
 def _with(row: Row, **changes: object) -> Row:
