@@ -173,7 +173,7 @@ def test_transcripts_as_people_save_them(corpus):
         for number in range(2):
             path = add_utterance(corpus, f"1-{chapter}-{number}", noise(8000), None)
         text = f"1-{chapter}-0 CAFÉ AU LAIT {end} 1-{chapter}-1\tCAFÉ AU LAIT"
-        path.with_name(f"1-{chapter}.trans.txt").write_bytes(text.encode(encoding))
+        path.with_name(f"1-{chapter}.trans.txt").write_bytes(("\ufeff" * ("be" in encoding) + text).encode(encoding))
     recipe = recipe_for(corpus)
     recipe.run("--stop-stage", "1")
     assert [record["text"] for record in recipe.records("manifests", kind="supervisions").values()] == [

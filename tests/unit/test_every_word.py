@@ -400,3 +400,10 @@ def test_a_gap_in_one_text_excuses_only_that_gap(read):
         read({"talk.lab": "Something else", "talk.TextGrid": grid})
     assert read({"talk.original.txt": "Mr. 5", "talk.normalized.txt": "Mister five"}) == [(0, None, "Mr. 5")]
     assert [source for source, *_ in read.listed] == ["talk.normalized.txt"]
+
+
+def test_the_numbers_that_praat_reads(read):
+    assert read({"talk.TextGrid": textgrid({"a": [("1/2", "150%", "One two"), ("0x2", "3.5s", "Go on")]})}) == [
+        (0.5, 1.5, "One two"),
+        (2, 3.5, "Go on"),
+    ]

@@ -152,7 +152,7 @@ class Words:
             elif not _fits(cue):
                 whys[at] = _UNFIT
                 if len(cue.text) > 12 or " " in cue.text:
-                    if not self._drop_unfit:
+                    if not (self._drop_unfit or (self.are_shown and cue.start == cue.end)):  # no player shows those
                         raise Faulty(
                             cue.line,
                             f"{cue.text[:60]!r} cannot be said in {_end(cue) - cue.start:.3g} s. Correct its times, "

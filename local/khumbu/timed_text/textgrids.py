@@ -10,7 +10,7 @@ from khumbu.timed_text.cues import Cue, Faulty
 from khumbu.timed_text.spoken import Words, as_utterances
 
 # In both of its text forms, Praat reads the strings and the free-standing numbers, and takes all else for comments.
-_TOKEN = re.compile(r'"((?:[^"]++|"")*+)"|!.*|([-+]?\d+\.?\d*(?:[eE][-+]?\d{1,3})?)[a-z]*(?![^\s!])|[^\s="]+')
+_TOKEN = re.compile(r'"((?:[^"]++|"")*+)"|!.*|([-+]?\d[^\s!]*)|[^\s="]+')
 _OTHER_KINDS = re.compile(
     r"(?<![a-z])(phon(e|eme|emic|etic)?|mau|kan|syll?(able)?|tone|comment|note|translation|gloss|noise|event|pos|silence"
     r"|gesture)s?(?![a-z])|^(ft|ge|mb|ps|ref|gls|nt)\w?@"
@@ -38,6 +38,14 @@ class _Tier(NamedTuple):
         return sum(len(cue.text) for cue in self.cues) / len(self.cues)
 
 
+def _number(word: str) -> float:
+    """Praat also takes fractions, percentages and hexadecimal numbers, and ignores a unit."""
+    top, _, bottom = word.partition("/")
+    found = re.match(r"[-+]?0x[\da-f]{1,20}\.?[\da-f]*(p[-+]?\d\d?)?|[-+]?\d{1,20}\.?\d*(e[-+]?\d\d?)?", top, re.I)
+    value = (float.fromhex if "x" in found[0].lower() else float)(found[0]) if found else 0.0
+    return value / (100 if top.endswith("%") else 1) / (_number(bottom[:30]) or 1 if bottom else 1)
+
+
 def _tiers(text: str, words: Words) -> Iterator[_Tier]:
     line, at, found = 1, 0, _TOKEN.finditer(text)
 
@@ -53,12 +61,12 @@ def _tiers(text: str, words: Words) -> Iterator[_Tier]:
         return token[group].replace('""', '"').strip()
 
     *_, count = take(1), take(1), take(2), take(2), "0" if "<absent>" in text[:200] else take(2)
-    for _ in range(int(float(count))):
+    for _ in range(int(_number(count))):
         has_ends, name, _, _, size = take(1) == "IntervalTier", take(1), take(2), take(2), take(2)
         speaker = _KIND.sub("", name) or None
         cues = [
-            Cue(float(take(2)), float(take(2)) if has_ends else None, take(1), line, speaker)
-            for _ in range(int(float(size)))
+            Cue(_number(take(2)), _number(take(2)) if has_ends else None, take(1), line, speaker)
+            for _ in range(int(_number(size)))
         ]
         cues = [cue for cue in cues if not SILENCE.fullmatch(cue.text)]
         is_a_person = name in _ALSO_PEOPLE and any(

@@ -1,5 +1,6 @@
 """Stage 1's first step: read a corpus's transcripts once, into shards that workers can take."""
 
+import itertools
 import os
 
 import msgspec
@@ -69,9 +70,11 @@ def list_part(job: Job) -> None:
 
 
 def list_unused(job: Job) -> None:
-    with job.output(NOT_USED(job.work)).open("w", encoding="utf-8") as table:
-        table.write("source\twhy\ttext\n")
-        table.writelines("\t".join(map(table_cell, cells)) + "\n" for cells in job.task.params["corpus"].not_used())
+    unused = job.task.params["corpus"].not_used()
+    if first := next(unused, None):
+        with job.output(NOT_USED(job.work)).open("w", encoding="utf-8") as table:
+            rows = itertools.chain([("source", "why", "text"), first], unused)
+            table.writelines("\t".join(map(table_cell, cells)) + "\n" for cells in rows)
 
 
 def _with_status(entry: Entry, folder: str) -> Listed:
