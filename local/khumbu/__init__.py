@@ -19,7 +19,9 @@ with on_first_use():
     from khumbu.errors import Dropped, Rejected
     from khumbu.pretrain.dataset import HubertDataset
     from khumbu.pretrain.options import DataOptions
+    from khumbu.recipe.batching import batches
     from khumbu.recipe.corpus import corpus
+    from khumbu.recipe.loading import load
     from khumbu.recipe.per_cut import per_cut
     from khumbu.recipe.stage import stage
     from khumbu.recipe.teacher_indexes import teacher_indexes
@@ -40,7 +42,9 @@ __all__ = [
     "Stage",
     "Step",
     "Utterance",
+    "batches",
     "corpus",
+    "load",
     "make_tokenizer",
     "option",
     "per_cut",

@@ -52,6 +52,10 @@ class Job:
         self._lease, self._journal = lease, lease.new_file()
         self._temporaries: list[Path] = []
 
+    @property
+    def stage(self) -> str:
+        return self.task.stage
+
     def param(self, name: str, kind: type[T]) -> T:
         return msgspec.convert(msgspec.to_builtins(self.task.params[name]), kind)
 

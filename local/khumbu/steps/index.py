@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
@@ -10,6 +10,7 @@ from khumbu.counts import Amount
 from khumbu.cuts.shards import CutSource
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
+from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import Dropped, Rejected
 from khumbu.manifests import SILENT, Cut, Features, StoredArray, TemporalArray, resampled, to_samples
 from khumbu.steps.publishing import keyed, write_cuts
@@ -65,8 +66,18 @@ def rows_in(root: Path, files: ShardFiles) -> dict[str, Row]:
     return rows
 
 
+class Reader(Protocol):
+    """A task's job, or a user's program, which reads results."""
+
+    work: WorkDir
+    uses: set[str]  # the archives that it has been pointed into
+
+    @property
+    def stage(self) -> str: ...
+
+
 class ShardIndex:
-    def __init__(self, job: Job, files: ShardFiles) -> None:
+    def __init__(self, job: Reader, files: ShardFiles) -> None:
         self._rows = rows_in(job.work.root, files)
         job.uses.update(part.archive for part in files.parts if part.archive)
 
@@ -107,7 +118,7 @@ class StoredFeatures(msgspec.Struct):
         """For a task on that shard alone, in which it is number 0."""
         return msgspec.structs.replace(self, files=self.files and [self.files[shard]])
 
-    def attacher(self, job: Job, shard: int) -> Callable[[Cut], Cut]:
+    def attacher(self, job: Reader, shard: int) -> Callable[[Cut], Cut]:
         """Gives each of the shard's cuts at the features' sampling rate, pointing at its features."""
         if self.files is None:
             return lambda cut: resampled(cut, self.sampling_rate)
@@ -156,7 +167,7 @@ class StoredField(msgspec.Struct):
         return msgspec.structs.replace(self, files=[self.files[shard]])
 
 
-def with_fields(job: Job, fields: list[StoredField], shard: int, join: Callable[[Cut], T]) -> Callable[[Cut], T]:
+def with_fields(job: Reader, fields: list[StoredField], shard: int, join: Callable[[Cut], T]) -> Callable[[Cut], T]:
     """A cut that an earlier stage's step left out is in that one's accounts, and here it is only dropped."""
     indexes = [ShardIndex(job, field.files[shard]) for field in fields]
 
@@ -164,7 +175,7 @@ def with_fields(job: Job, fields: list[StoredField], shard: int, join: Callable[
         try:
             return index.row(cut, field.of_originals)
         except Rejected:
-            if field.name == job.task.stage:
+            if field.name == job.stage:
                 raise
             raise Dropped(f"left out by {field.name}") from None
 

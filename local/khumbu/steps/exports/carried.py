@@ -7,10 +7,9 @@ from typing import NamedTuple
 import msgspec
 
 from khumbu.cuts.shards import CutSource
-from khumbu.engine.job import Job
 from khumbu.errors import Rejected
 from khumbu.manifests import Cut, Features, StoredArray, TemporalArray, resampled
-from khumbu.steps.index import ShardFiles, ShardIndex, StoredFeatures, StoredField, with_fields
+from khumbu.steps.index import Reader, ShardFiles, ShardIndex, StoredFeatures, StoredField, with_fields
 
 Stored = Features | StoredArray | TemporalArray
 
@@ -41,7 +40,7 @@ class Carried(msgspec.Struct):
         )
         return [files for each in stored if each for files in each.files or ()]
 
-    def gatherer(self, job: Job) -> Callable[[Cut], Gathered]:
+    def gatherer(self, job: Reader, rate: int | None) -> Callable[[Cut], Gathered]:
         """It raises Rejected for a cut that a stage could not hear."""
         stored = self.fbank, self.codes, self.codes_of_copies
         fbank, codes, codes_of_copies = (each.attacher(job, 0) if each else None for each in stored)
@@ -60,7 +59,7 @@ class Carried(msgspec.Struct):
             arrays |= {name: each for name, each in (cut.custom or {}).items() if isinstance(each, Stored)}
             with suppress(Rejected):  # a text without phonemes is still a text
                 tokens = phonemes.row(cut, of_its_original=True).tokens if phonemes else None
-            cut = resampled(cut, job.settings.get("sample_rate", cut.sampling_rate))
+            cut = resampled(cut, rate or cut.sampling_rate)
             return Gathered(cut, tokens or None, {name: each for name, each in arrays.items() if each})
 
         return gather

@@ -37,7 +37,7 @@ _DEEP = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 def survey_set(job: Job) -> None:
     contents, digests, rates = Contents(), [], set[int]()
     for shard in job.param("shards", list[Carried]):
-        gather, seen = shard.gatherer(job), Digest()
+        gather, seen = shard.gatherer(job, job.settings.get("sample_rate")), Digest()
         seen.add([file_digest(job.work.root / part.index) for files in shard.of_arrays() for part in files.parts])
         for cut in shard.cuts.read(job.work.root):
             seen.add(
@@ -79,7 +79,7 @@ def write_shard(job: Job) -> None:
 
     def utterances() -> Iterator[Utterance]:
         for shard in job.param("shards", list[Carried]):
-            gather, cuts = shard.gatherer(job), shard.cuts.read(job.work.root)
+            gather, cuts = shard.gatherer(job, job.settings.get("sample_rate")), shard.cuts.read(job.work.root)
             cuts = [cut for cut in cuts if turn in (None, turn_of(cut))]
             rate = job.settings.get("sample_rate")
             for cut, audio in with_audio(cuts, rate) if holds_audio else ((cut, None) for cut in cuts):

@@ -1,9 +1,7 @@
 """The steps of the exports that are written in shards, each into data/{name}/{set}/."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import msgspec
@@ -17,15 +15,14 @@ from khumbu.engine.sharding import into_shards
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import SHARDS, Step, Task
-from khumbu.errors import UserError
 from khumbu.formats.contents import Contents
 from khumbu.models.folder import short_name
 from khumbu.settings.values import show
 from khumbu.steps.exports.carried import Carried
 from khumbu.steps.exports.export import Export
+from khumbu.steps.exports.makers import MAKERS, carried_by_shard, has_made, is_current
 from khumbu.steps.exports.rate import export_rate, rate_setting
-from khumbu.steps.shards import ShardedSet, Shards, fields_input, has_joined, tasks_of, with_files
-from khumbu.steps.text.phoneme_plan import PhonemePlan
+from khumbu.steps.shards import ShardedSet, tasks_of, with_files
 from khumbu.teachers.choice import INDEXES, numbered, teachers_of
 
 with on_first_use():
@@ -35,32 +32,6 @@ with on_first_use():
     from khumbu.formats.timed import write_ctm, write_srt, write_textgrid
     from khumbu.formats.webdataset import write_webdataset
     from khumbu.steps.exports.packing import link_folder, survey_set, write_card, write_shard
-
-_OfShard = Callable[[int], dict[str, Any]]
-
-
-def _features(field: str, stage: Any, name: str) -> _OfShard:
-    stored = stage.stored(stage.shards(name))
-    return lambda place: {field: stored.of_shard(place)}
-
-
-def _phonemes(stage: Any, name: str) -> _OfShard:
-    files = PhonemePlan(stage, stage.manifest).shards(name).files
-    return lambda place: {"phonemes": files[place]}
-
-
-def _indexes(stage: Any, name: str) -> _OfShard:
-    fields = stage.stored(name)
-    return lambda place: {"indexes": [each.of_shard(place) for each in fields]}
-
-
-# What each stage adds to a `Carried`.
-_MAKERS: dict[str, Callable[[Any, str], _OfShard]] = {
-    "fbank": partial(_features, "fbank"),
-    "codec": partial(_features, "codes"),
-    "tokens": _phonemes,
-    "codebooks": _indexes,
-}
 
 
 class ShardedExport(Export):
@@ -92,7 +63,7 @@ class ShardedExport(Export):
         return [self.stage.earlier("cuts", self.sets)]
 
     def may_use(self) -> list[Stage]:
-        return [self.stage.earlier(name, self.sets) for name in _MAKERS if self.holds_audio]
+        return [self.stage.earlier(name, self.sets) for name in MAKERS if self.holds_audio]
 
     def packages(self) -> tuple[str, ...]:
         return ("soundfile", "soxr", *("h5py", "lhotse") * self.holds_audio, *self.libraries)
@@ -107,7 +78,7 @@ class ShardedExport(Export):
             if cuts[name].copies and "codec" in makers[name]
         }
         yield Step(tasks_of(codes.values()), uses_model=True, gigabytes=1)
-        carried = {name: self._carried(cuts[name], makers[name], codes.get(name)) for name in self.sets}
+        carried = {name: carried_by_shard(cuts[name], makers[name], codes.get(name)) for name in self.sets}
         yield Step(surveys := [self._survey(cuts[name], *carried[name]) for name in self.sets], on_driver=True)
         facts = {task.label: self.stamps.of(task).facts for task in surveys}
         contents = {name: msgspec.convert(facts[name]["contents"], Contents) for name in self.sets}
@@ -131,36 +102,18 @@ class ShardedExport(Export):
 
     def _makers(self, name: str) -> dict[str, Any]:
         """The stages whose results it carries."""
-        stages = {each: self.stage.earlier(each, (name,)) for each in _MAKERS if self.holds_audio}
+        stages = {each: self.stage.earlier(each, (name,)) for each in MAKERS if self.holds_audio}
         return {each: maker for each, maker in stages.items() if self._has_finished(maker, name)}
-
-    def _carried(
-        self, cuts: ShardedSet, makers: dict[str, Any], codes: Shards | None
-    ) -> tuple[list[Carried], dict[str, str]]:
-        """For each of stage 3's shards, and the inputs that stand for all of it."""
-        name, fields = cuts.name, cuts.fields()
-        shards = [Carried(source, [each.of_shard(n) for each in fields]) for n, source in enumerate(cuts.sources)]
-        inputs = {"cuts": cuts.digest} | fields_input(fields)
-        for each, maker in makers.items():
-            inputs[f"{each}_cuts"] = digest([(join := maker.cuts_manifest(name)[1]).digest, join.inputs])
-            made = _MAKERS[each](maker, name)
-            shards = [msgspec.structs.replace(shard, **made(place)) for place, shard in enumerate(shards)]
-        if codes:
-            inputs["codes_of_the_speed_copies"], stored = codes.digest, makers["codec"].stored(codes)
-            for place, shard in enumerate(shards):
-                shard.codes_of_copies = stored.of_shard(place)
-        return shards, inputs
 
     def _rate(self, name: str) -> dict[str, int]:
         return rate_setting(self.stage, name) if self.holds_audio else {}
 
     def _has_finished(self, maker: Any, name: str) -> bool:
         """One that is out of date stops the export, which would otherwise lose what it has had."""
-        if not (has_joined(maker, name) if maker.info.name == "tokens" else maker.has_results(name, any_variant=True)):
+        if not has_made(maker, name):
             return False
-        with suppress(UserError):
-            if PhonemePlan(maker, maker.manifest).stands(name) if maker.info.name == "tokens" else maker.is_current():
-                return True
+        if is_current(maker, name):
+            return True
         if maker.info.number in self.stage.run.options.skip_stages:
             self.stage.note(f"{self.name} lacks the results of {maker.info}, which are out of date for {name}")
             return False
