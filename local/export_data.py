@@ -67,9 +67,22 @@ class ExportData(Stage):
 
     def _chosen(self) -> dict[str, Export]:
         """A later stage reads one part, which is an export's name."""
-        asked = (self.part,) if self.part else self.exports
-        found = {name: kind(self) for name, kind in EXPORTS.items() if asked is None or name in asked}
-        return {name: export for name, export in found.items() if asked or export.is_made_unasked}
+        if self.part:
+            return {self.part: EXPORTS[self.part](self)}
+        return {name: EXPORTS[name](self) for name in (*self._asked(), *self._made_earlier())}
+
+    def _asked(self) -> list[str]:
+        if self.exports is None:
+            return [name for name, kind in EXPORTS.items() if kind(self).is_made_unasked]
+        return [name for name in EXPORTS if name in self.exports]
+
+    def _made_earlier(self) -> list[str]:
+        """They are kept up to date, or they would go on holding what the corpus has lost."""
+        others = (name for name, kind in EXPORTS.items() if name not in self._asked() and not kind.may_be_left_out)
+        return [name for name in others if any(self.folder(name=name).glob("*/*")) and self._stamps_of(name)]
+
+    def _stamps_of(self, export: str) -> tuple[str, ...]:
+        return tuple(name for name in self.stamps.names(self.info.name) if name.startswith(f"{export}/"))
 
     def _must_be_made(self, export: Export) -> bool:
         return bool(self.part or self.exports or not export.may_be_left_out)
@@ -97,9 +110,14 @@ class ExportData(Stage):
         return []
 
     def steps(self) -> Iterator[Step]:
-        others = () if self.part else EXPORTS.keys() - self._chosen().keys()
-        for name in sorted(name for name in others if self.folder(name=name).exists()):
-            self.note(f"data/{name} is left from an earlier run, with the cuts of then; --exports {name} renews it")
+        for name in () if self.part else sorted(EXPORTS.keys() - self._chosen().keys()):
+            if EXPORTS[name].may_be_left_out and self.folder(name=name).exists():
+                self.note(f"data/{name} is left from an earlier run, with the cuts of then; --exports {name} renews it")
+            elif not EXPORTS[name].may_be_left_out and (stamps := self._stamps_of(name)):
+                # Its folder has been deleted, and its shards have second names in state/.
+                yield Step([], on_driver=True, withdrawn=stamps, gone=(name,), is_due=True)
+        for name in () if self.part else self._made_earlier():
+            self.note(f"data/{name} is from an earlier run, and is kept up to date until you delete that folder")
         for place, (name, export) in enumerate(self._chosen().items()):
             if export.may_be_left_out and (waiting := self.earlier(self.info.name, part=name).unfinished_upstream()):
                 if self._must_be_made(export):

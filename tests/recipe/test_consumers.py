@@ -162,8 +162,8 @@ def test_what_dev_has_against_keep_is_said(exported):
     assert "dev is exported with utterances that fail speaker!=s2: 1" in output
 
 
-@pytest.mark.parametrize("exports", ["nemo kaldi", "srt"], ids=["current", "left from earlier"])
-def test_relocating_repairs_nemos_manifest_and_names_what_it_could_not(tmp_path, exports):
+@pytest.mark.parametrize("exports", ["nemo kaldi", "srt"], ids=["named", "from earlier"])
+def test_relocating_repairs_nemos_manifest_and_kaldis_tables(tmp_path, exports):
     recipe = corpora.custom_recipe(corpora.table_corpus(tmp_path / "old", [{"text": "A"}, {"text": "B"}]))
     for each in ("nemo kaldi", exports):
         recipe.run("--stop-stage", "10", "--skip-stages", "4 5 6 7 8 9", "--exports", each)
@@ -172,7 +172,7 @@ def test_relocating_repairs_nemos_manifest_and_names_what_it_could_not(tmp_path,
     records = map(json.loads, (recipe.work / "data/nemo/train/manifest.json").read_text().splitlines())
     assert [each["audio_filepath"] for each in records] == [f"{tmp_path}/new/u{n}.wav" for n in range(2)]
     is_whole = str(tmp_path / "old") not in (recipe.work / "data/kaldi/train/wav.scp").read_text()
-    assert is_whole == (exports != "srt") == ("all paths are repaired" in output) != ("those of data/kaldi" in output)
+    assert is_whole and "all paths are repaired" in output
     assert recipe.script("validate.py").returncode == 0
 
 
@@ -191,3 +191,22 @@ def test_odd_values_stay_what_they_are(tmp_path):
         shutil.copy(tmp_path / "corpus" / name, back)
     (again := corpora.custom_recipe(back)).run("--stop-stage", "1")
     assert {each["text"] for each in again.records("manifests", "train", "supervisions").values()} == {rows[0]["text"]}
+
+
+def test_an_earlier_export_loses_what_the_corpus_loses_until_it_is_deleted(tmp_path):
+    corpus = corpora.table_corpus(tmp_path / "corpus", [{"text": "Kept"}, {"text": "Withdrawn"}])
+    recipe, to_export = corpora.custom_recipe(corpus), ("--stop-stage", "10", "--skip-stages", "4 5 6 7 8 9")
+
+    def holders():
+        files = (path for path in recipe.work.rglob("*") if path.suffix in (".tar", ".parquet"))
+        return [path for path in files if b"Withdrawn" in path.read_bytes()]
+
+    recipe.run(*to_export, "--exports", "parquet webdataset")
+    assert holders()
+    (table,) = corpus.glob("*.csv")
+    table.write_text("".join(line for line in table.read_text().splitlines(True) if "Withdrawn" not in line))
+    assert "data/webdataset is from an earlier run" in recipe.run(*to_export, "--exports", "parquet")
+    assert not holders() and list(recipe.work.glob("data/webdataset/train/*.tar"))
+    shutil.rmtree(recipe.work / "data/webdataset")
+    recipe.run(*to_export)
+    assert not list(recipe.work.rglob("*.tar")) and recipe.run(*to_export).count(" up to date\n") == 5

@@ -168,7 +168,7 @@ def test_word_times_of_long_recordings_go_out_and_come_back(tmp_path):
     assert "out of date" in recipe.fail("--stage", "10", "--stop-stage", "10", "--num-mel-bins", "40")
     recipe.run("--stop-stage", "10", "--skip-stages", "5 6 7 8 9", "--num-mel-bins", "80", "--keep", "speaker!=ben")
     assert len(before) == 2 and len(rewritten(before, recipe.snapshot("state/stamps/export/shar/*/shards/*"))) == 1
-    assert "data/srt is left from an earlier run" in recipe.run(
+    assert "data/srt is from an earlier run, and is kept up to date" in recipe.run(
         "--stage", "10", "--stop-stage", "10", "--exports", "ctm"
     )
     assert "Thank" not in (data / "srt/train/talk.srt").read_text()

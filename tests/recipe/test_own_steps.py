@@ -65,7 +65,7 @@ def test_measures_features_and_stages_land_in_later_manifests_and_the_report(cor
     assert set(next(iter(own.records("fbank").values()))["custom"]) == {"energy", "peak_db"}
     loud = lhotse.load_manifest(own.work / "data/loud_cuts/train-clean-5/cuts.jsonl.gz")
     assert {cut.id for cut in loud} == {cut.id for cut in cuts if cut.peak_db >= -5} and 0 < len(loud) < 60
-    assert f"loud_cuts: train-clean-5: kept {len(loud)}" in output
+    assert f"loud_cuts: train-clean-5: kept {len(loud)}" in output and "reaches only your own stages" in output
     assert (own.work / "exp/sizes/dev-clean-2.txt").read_text() == str(own.manifest("cuts", corpora.DEV).stat().st_size)
 
     page = (own.work / "exp/report/index.html").read_text()
@@ -437,3 +437,60 @@ def test_a_worker_that_starts_after_an_edit_is_refused(own):
     os.kill(int((own.local / "held").read_text()), signal.SIGKILL)
     (own.local / "hold").unlink()
     assert "as it was when the run began" in run.communicate(timeout=120)[0] and run.returncode == 1
+
+
+def test_a_step_depends_on_the_files_that_it_reads(own):
+    own.write(
+        "peak",
+        """
+        from pathlib import Path
+        from khumbu import Dropped, per_cut
+
+        HERE = Path(__file__).parent
+
+        @per_cut
+        def consent(cut):
+            with open(HERE / "calls.txt", "a") as calls:
+                calls.write(cut.id)
+            if cut.id in (HERE / "withdrawn.txt").read_text().split():
+                raise Dropped("withdrawn")
+        """,
+    )
+    (own.local / "withdrawn.txt").write_text("")
+    own.run(*TO_FBANK)
+    first, *others = own.records("fbank")
+    (own.local / "withdrawn.txt").write_text(first)
+    own.run(*TO_FBANK)
+    assert list(own.records("fbank")) == others and own.run(*TO_FBANK).count(" up to date\n") == 6
+
+
+def test_a_reader_depends_on_hidden_files(tmp_path):
+    corpora.write_audio(tmp_path / "corpus/a.wav", corpora.noise(16000))
+    (label := tmp_path / "corpus/.meta/a").parent.mkdir()
+    own = OwnRecipe(tmp_path, tmp_path / "corpus", conf="")
+    own.write(
+        "mine",
+        """
+        from khumbu import Utterance, corpus
+
+        @corpus
+        def mine(folder):
+            yield Utterance("a.wav", (folder / ".meta/a").read_text())
+        """,
+    )
+    for text in ("Old", "Corrected"):
+        label.write_text(text)
+        own.run("--stop-stage", "1")
+        assert own.records("manifests", "train", "supervisions")["a"]["text"] == text
+
+
+def test_each_built_in_score_can_be_copied_into_a_recipe(tmp_path, spoken_corpus):
+    corpora.write_audio(tmp_path / "corpus/a.wav", corpora.speech(spoken_corpus, 16000, 3))
+    (tmp_path / "corpus/a.txt").write_text("Good morning.")
+    own, code = OwnRecipe(tmp_path, tmp_path / "corpus", conf=""), (ROOT / "local/khumbu/recipe/scores.py").read_text()
+    names = [name.lower() for name in re.findall(r"^(?:def|class) (\w+)", code, re.M)]
+    code = re.sub(r"^(def|class) (\w+)", lambda found: f"{found[1]} my_{found[2].lower()}", code, flags=re.M)
+    own.write("mine", code)
+    own.run(*TO_FBANK, "--scores", " ".join(names))
+    fields = own.records("fbank", "train")["a"]["custom"]
+    assert len(names) == 7 and [fields[f"my_{name}"] for name in names] == [fields[name] for name in names]

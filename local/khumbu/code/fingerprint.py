@@ -1,9 +1,10 @@
-"""A digest of what a user's function does: its code, and all that it names in its file and the files beside it.
+"""A digest of what a user's function does: its code, and all that it names in its file and in the recipe's other files.
 
 Comments, docstrings, layout, the declarations of options and the file's other functions are no part of it.
 """
 
 import ast
+import itertools
 import re
 import symtable
 from collections.abc import Iterator
@@ -11,12 +12,17 @@ from functools import cache
 from pathlib import Path
 
 from khumbu.code.folders import source_of
-from khumbu.digests import digest
+from khumbu.digests import digest, file_digest, path_state
 
 DECORATORS = {"per_cut", "stage", "corpus"}
 _EVERYTHING = "*"
 _DECORATED = re.compile(rf"^@(\w+\.)?({'|'.join(DECORATORS)})\b".encode(), re.M)
 _UNTRACEABLE = re.compile(r"\b(sys\.path|import_module|__import__|runpy|spec_from_file_location)\b")
+_LIKE_A_PATH = re.compile(r"(?!.*(\.\.|\*\*))(?=.*\w)[\w./ *-]{1,200}")
+# A recipe's folder may be its work directory too.
+_NOT_INPUTS = ("data", "exp", "state", "log", "download", "settings.yaml", "conf.yaml")
+_WRITERS, _MODES_THAT_WRITE = ("write_text", "write_bytes", "mkdir", "touch"), {"w", "a", "wb", "ab"}
+_MOST_BYTES_READ = 1 << 20
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -113,10 +119,41 @@ def _imported(node: ast.AST, path: Path, folder: Path) -> Iterator[tuple[Path, s
                     yield file, parts[count] if count < len(parts) else _EVERYTHING
 
 
+def _strings(node: ast.AST) -> set[str]:
+    return {each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)}
+
+
+def _is_writing(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    return _last_word(node) in _WRITERS or (_last_word(node) == "open" and bool(_strings(node) & _MODES_THAT_WRITE))
+
+
+def _inputs_named(node: ast.AST, folder: Path) -> Iterator[Path]:
+    """What a statement's strings name in the recipe, such as "lists/*.txt", unless the statement writes it."""
+    written = (text for call in filter(_is_writing, ast.walk(node)) for text in _strings(call))
+    recipe = folder.parent
+    texts = (text.removeprefix(str(recipe)).lstrip("/") for text in _strings(node) - set(written))
+    for text, base in itertools.product(filter(_LIKE_A_PATH.fullmatch, texts), (folder, recipe)):
+        for path in base.glob(text):
+            if (
+                path.relative_to(recipe).parts[0] not in _NOT_INPUTS
+                and path != folder
+                and path.suffix not in (".py", ".log")
+            ):
+                yield path
+
+
+def _state(path: Path) -> str:
+    """A folder, or a model's weights, is too large to read at every run."""
+    return file_digest(path) if path.is_file() and path.stat().st_size <= _MOST_BYTES_READ else path_state(path)
+
+
 @cache
 def fingerprint(path: Path, name: str, folder: Path) -> str:
     wanted, seen = [(path, name)], set[tuple[Path, str]]()
     used: dict[tuple[Path, int], str] = {}
+    named: set[Path] = set()
     while wanted:
         file, name = item = wanted.pop()
         if item in seen:
@@ -127,10 +164,13 @@ def fingerprint(path: Path, name: str, folder: Path) -> str:
                 used[file, place] = ast.unparse(node)
                 wanted += [(file, _EVERYTHING if each == "globals" else each) for each in _names(node)]
                 wanted += _imported(node, file, folder)
+                named.update(_inputs_named(node, folder))
     imports = sorted(text for text in used.values() if text.startswith(("import ", "from ")))
     others = (text for _, text in sorted(used.items(), key=lambda item: (item[0][0] != path, item[0])))
     found = [imports, [text for text in others if text not in imports]]
     if any(map(_UNTRACEABLE.search, used.values())):  # so any helper may be among its imports
         helpers = (file for file in sorted(folder.rglob("[!.]*.py")) if file.is_file() and not holds_a_step(file))
         found.append([source_of(file).hex() for file in helpers if file != path])
+    if named:
+        found.append([_state(each) for each in sorted(named)])
     return digest(found)

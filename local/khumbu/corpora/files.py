@@ -44,19 +44,20 @@ def file_status(path: str) -> os.stat_result | None:
     return status if stat.S_ISREG(status.st_mode) else None
 
 
-def walk(folder: Path, below: str = "") -> Iterator[File]:
+def walk(folder: Path, below: str = "", with_hidden: bool = False) -> Iterator[File]:
     """Files under `folder/below` by relative path, in order; a broken link has no status.
 
-    Links are followed, but not in circles. Hidden files, such as macOS's `._x`, are passed over.
+    Links are followed, but not in circles. Hidden files, such as macOS's `._x`, are passed over by default.
     """
     pending: list[tuple[str, frozenset[tuple[int, int]]]] = [(below, frozenset())]
+    passed_over = (".git", ".DS_Store", "._") if with_hidden else (".", "__MACOSX")
     while pending:
         current, above = pending.pop()
         status = os.stat(folder / current)
         if (identity := (status.st_dev, status.st_ino)) in above:
             continue
         with os.scandir(folder / current) as scan:
-            found = sorted((entry for entry in scan if not entry.name.startswith((".", "__MACOSX"))), key=_name)
+            found = sorted((entry for entry in scan if not entry.name.startswith(passed_over)), key=_name)
         subfolders = []
         for entry in found:
             name = f"{current}/{entry.name}" if current else entry.name

@@ -49,7 +49,7 @@ class Cleanup:
     def discard(self, names: list[str]) -> None:
         self.retire(self._stamped(names))
         for name in names:
-            self._stamps.path(self._stage, name).unlink()
+            self._stamps.path(self._stage, name).unlink(missing_ok=True)
         if names:
             self._stamps.forget()
 

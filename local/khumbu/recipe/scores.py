@@ -1,8 +1,8 @@
 """The scores of --scores, each as a step of a recipe's own would be. One stage runs them on the same decoded audio."""
 
+from khumbu import per_cut
 from khumbu.arrays import Floats
 from khumbu.manifests import Cut
-from khumbu.recipe.per_cut import per_cut
 from khumbu.scores import signal
 from khumbu.scores.pace import letters_a_second
 
@@ -56,4 +56,5 @@ def bandwidth(cut: Cut, samples: Floats) -> int:
 def speaking_rate(cut: Cut) -> float | None:
     """Letters a second."""
     own = cut.supervisions[0]
-    return round(letters_a_second(own.spoken_text, own.duration), 2) if own.spoken_text else None
+    text = (own.custom or {}).get("normalized_text") or own.text
+    return round(letters_a_second(str(text), own.duration), 2) if text else None

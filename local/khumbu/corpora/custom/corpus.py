@@ -151,7 +151,9 @@ class CustomCorpus(Corpus):
     @cached_property
     def _files(self) -> FilesState:
         """A table that is named directly may lie anywhere, so its folder is not looked over."""
-        return state_of(walk(self.folder) if self._given.is_dir() else [(self._given.name, self._given.stat())])
+        if not self._given.is_dir():
+            return state_of([(self._given.name, self._given.stat())])
+        return state_of(walk(self.folder, with_hidden=bool(self.code)))  # a user's reader may open any file
 
     @property
     def _key(self) -> str:

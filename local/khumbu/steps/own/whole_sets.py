@@ -72,6 +72,11 @@ class WholeSetStage(FunctionStage):
         others = tuple(name for name in self.stamps.names(self.name) if not name.startswith(self.key("")))
         yield Step(tasks := [self._task(name, cuts) for name, cuts in groups.items()], withdrawn=others)
         self.findings += [f"{task.label}: {said}" for task in tasks if (said := self.stamps.of(task).facts["said"])]
+        if any(self.work.relative(self.folder(task.label) / _CUTS) in self.stamps.of(task).outputs for task in tasks):
+            self.note(
+                f"its {_CUTS} reaches only your own stages that follow it. "
+                "khumbu's features, tokens, exports and training keep to stage 3's cuts"
+            )
 
     def _task(self, name: str, manifests: dict[Path, Stamp]) -> Task:
         inputs = {"cuts": digest([stamp.digest for stamp in manifests.values()]), "work_dir": str(self.work.root)}
