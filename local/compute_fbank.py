@@ -54,7 +54,7 @@ class ComputeFbank(Stage):
     alike, feeds_trainers = ("num_mel_bins", "precomputed_features"), True
 
     def packages(self) -> tuple[str, ...]:
-        needed = ("soundfile", "soxr", "numba", *["h5py"] * (self.storage_type == "lilcom_hdf5"))
+        needed = ("soundfile", "soxr", "numba", *(["h5py"] if self.storage_type == "lilcom_hdf5" else []))
         return needed if self.precomputed_features else ()
 
     def prepare(self) -> list[str]:

@@ -63,7 +63,7 @@ class DecodeStudent(Stage):
         return needed if self._decoded else []
 
     def packages(self) -> tuple[str, ...]:
-        return ("torch", "h5py", "kaldialign", *["flashlight"] * (BEAM_SEARCH in self.decoding_method))
+        return ("torch", "h5py", "kaldialign", *(["flashlight"] if BEAM_SEARCH in self.decoding_method else []))
 
     def prepare(self) -> list[str]:
         if not self.decoding_method:

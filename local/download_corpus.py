@@ -73,7 +73,9 @@ class Download(Stage):
 
     def has_counted(self, part: str) -> bool:
         """Whether the part has ever been found on disk."""
-        return any(self.stamps.find(self.info.name, self.key(name)) for name in (part, *self.sets * (part == POOL)))
+        return any(
+            self.stamps.find(self.info.name, self.key(name)) for name in (part, *(self.sets if part == POOL else ()))
+        )
 
     def _downloads(self, corpus: Corpus) -> list[Task]:
         return [
@@ -96,7 +98,7 @@ class Download(Stage):
                 settings={"demo_utterances": HELD_OUT_UTTERANCES.get(name, self.demo_utterances)} | self.pick("seed"),
                 params={"set": name, "folder": corpus.folder},
             )
-            for name in self.sets * corpus.is_synthesised
+            for name in (self.sets if corpus.is_synthesised else ())
         ]
 
     def _survey(self, corpus: Corpus, part: str, made: str) -> Task:

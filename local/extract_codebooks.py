@@ -60,7 +60,7 @@ class ExtractCodebooks(TeacherStage):
     def _own_variant(self) -> str:
         """Of one teacher's archives: the same as if it were alone, unless an earlier one has its layer."""
         layer, earlier = self.settings.embedding_layer, self._teachers[: self.place or 0]
-        name = f"_{self.teacher_name}" * any(own == layer for _, own in earlier)
+        name = f"_{self.teacher_name}" if any(own == layer for _, own in earlier) else ""
         return f"layer{layer}_cb{self.settings.num_codebooks}{name}"
 
     @property

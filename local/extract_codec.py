@@ -105,7 +105,7 @@ class ExtractCodec(Stage):
         is_stale = (
             not decoding and self.sets == self.settings.all_sets and self.stamps.find(self.info.name, "round_trip")
         )
-        yield Step([decoding] if decoding else [], gigabytes=2, withdrawn=("round_trip",) * bool(is_stale))
+        yield Step([decoding] if decoding else [], gigabytes=2, withdrawn=("round_trip",) if is_stale else ())
         if self.kind.caveat:
             self.note(f"these are {self.shown_as}: {self.kind.caveat}")
 

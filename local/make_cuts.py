@@ -91,7 +91,7 @@ class Cuts(Stage):
             settings["windows"] = windows
         if self.context_window:
             settings |= self.pick("context_direction", "seed")
-        if fields := (*manifests.facts.get("fields", ()), *[AUDIT] * self._runs_the_audit):
+        if fields := (*manifests.facts.get("fields", ()), *([AUDIT] if self._runs_the_audit else [])):
             settings["fields"] = fields
         task = cutting_task(self, name, settings)
         if self.context_window and (overlaps := manifests.facts.get("overlaps")):

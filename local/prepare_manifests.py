@@ -111,7 +111,7 @@ class Manifests(Stage):
             "scipy",
             "numba",
             "xxhash",
-            *longform.PACKAGES * self._is_longform,
+            *(longform.PACKAGES if self._is_longform else ()),
         )
 
     def steps(self) -> Iterator[Step]:

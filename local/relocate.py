@@ -76,7 +76,7 @@ def relocate(command_line: Mapping[str, Any]) -> None:
             stack.enter_context(stage_lock(run.work, info, holder=info))
         roots = {stamp.work_dir: str(run.work.root) for _, _, stamp in all_results(run.stamps)}
         others = repair_other_manifests(run.work, run.stamps, corpus_moves, current)
-    also = f", also in {others} manifests of other settings" * bool(others)
+    also = f", also in {others} manifests of other settings" if others else ""
     left += places_with_old_paths(run.work, run.stamps, roots | corpus_moves, current)
     if left:
         print(

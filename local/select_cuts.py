@@ -40,7 +40,7 @@ class SelectCuts(Stage):
         return bool(self.train_sets) and (self.max_hours, self.max_hours_per_speaker) != (None, None)
 
     def needs(self) -> list[Stage]:
-        return [self.earlier("cuts", self.sets + self.settings.train_sets * self._is_limited)]
+        return [self.earlier("cuts", self.sets + (self.settings.train_sets if self._is_limited else ()))]
 
     def steps(self) -> Iterator[Step]:
         yield Step(limiting := [self._limiting()] if self._is_limited else [], on_driver=True)

@@ -73,7 +73,9 @@ class TrainQuantizer(TeacherStage):
         self.note(f"held-out relative error {facts['error']:.4f}, from {facts['frames']:,} training frames")
         advice = "; take indexes from stage 9, or train for that search with --quantizer-trainer multi_quantization"
         gap = facts["reference_gap"]
-        self.note(f"multi_quantization's own encode gets {gap:+.1%} error with it{advice * (gap > _NOTABLE_GAP)}")
+        self.note(
+            f"multi_quantization's own encode gets {gap:+.1%} error with it{(advice if gap > _NOTABLE_GAP else '')}"
+        )
         self.note(f"{facts['id']}, searched by {facts['search']}, is in {task.params['quantizer']}")
 
 

@@ -96,7 +96,7 @@ class TrainStudent(Stage):
             self.earlier(self.student.source, train + settings.dev_sets),
             self.earlier("tokens", train, self.token_type),
         ]
-        return stages + [self.earlier("codebooks", settings.all_sets)] * bool(self.student.scale)
+        return stages + ([self.earlier("codebooks", settings.all_sets)] if self.student.scale else [])
 
     def may_use(self) -> list[Stage]:
         is_undecided = self.train_sets and self.codebook_loss_scale is None
@@ -133,7 +133,7 @@ class TrainStudent(Stage):
         seconds = self.stamps.of(packing["train"]).facts["seconds"]
         step = training_step(self, student.folder, StudentExperiment, student.plan(), data, seconds)
         has_epochs_left = bool(step.tasks[0].seconds)
-        yield Step([student.noting(packing["train"])] * has_epochs_left, on_driver=True)
+        yield Step([student.noting(packing["train"])] if has_epochs_left else [], on_driver=True)
         yield step
         self.findings += describe_run(self, student.folder, step, identity, "--num-epochs")
 

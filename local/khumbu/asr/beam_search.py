@@ -60,7 +60,9 @@ class BeamSearch:
         no_history = kenlm.start(True)  # a word under way is judged by its unigram
         self._unknown_score = kenlm.score(no_history, len(self._words))[1] - UNKNOWN_COST
         for number, (_, tokens) in enumerate(spellings.values()):
-            self._trie.insert(tokens + [self._gap] * self._has_spaces, number, kenlm.score(no_history, number)[1])
+            self._trie.insert(
+                tokens + ([self._gap] if self._has_spaces else []), number, kenlm.score(no_history, number)[1]
+            )
         self._trie.smear(flashlight.SmearingMode.MAX)
 
     def __call__(

@@ -90,7 +90,7 @@ def _recurrent_precision() -> ExitStack:
     in a type that the processor lacks.
     """
     contexts = ExitStack()
-    for device, suits in (("cuda", [torch.float16]), ("cpu", [torch.bfloat16] * hardware.cpu_has_bfloat16())):
+    for device, suits in (("cuda", [torch.float16]), ("cpu", [torch.bfloat16] if hardware.cpu_has_bfloat16() else [])):
         if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) not in suits:
             contexts.enter_context(torch.autocast(device, enabled=False))
     return contexts

@@ -101,7 +101,7 @@ def decode_with_ffmpeg(source: str, target: Path, language: str | None = None) -
     reached = [int(each) / 1e6 for each in re.findall(rb"out_time_us=(\d+)", result.stdout)]
     if is_stated and reached and reached[-1] < track.duration - _MOST_SECONDS_SHORT:
         raise BadAudio(f"the audio is truncated: it ends at {reached[-1]:.1f} s of {track.duration:.1f} s")
-    variant = f"-track{number}" * (number != _default_track(tracks)) + "-clocked" * was_moved
+    variant = (f"-track{number}" if number != _default_track(tracks) else "") + ("-clocked" if was_moved else "")
     return Decoded(not _LOSSLESS.match(track.codec_name), number, variant)
 
 

@@ -19,7 +19,7 @@ class Speller:
     def __init__(self, ids: dict[str, int]) -> None:
         self._ids = ids
         needs_numbers_spelt = "0" not in ids and ("E" in ids or "e" in ids)
-        self._rules = ["unicode", "quotes", "punctuation", *["numbers"] * needs_numbers_spelt]
+        self._rules = ["unicode", "quotes", "punctuation", *(["numbers"] if needs_numbers_spelt else [])]
 
     def __call__(self, text: str, language: Language = ENGLISH) -> list[int] | None:
         """None if the teacher lacks most of its letters."""

@@ -55,12 +55,13 @@ def stage_help(name: str, arguments: list[str]) -> str:
         raise UserError(f"{name!r} is not a stage.{did_you_mean(name, catalogue.stages)}")
     stage = catalogue.stages[name]
     about = stage.info.summary if stage.code else inspect.getdoc(sys.modules[stage.__module__])
-    lines = [f"{usage}{f' {name}' * bool(stage.code)} [options]", "", str(about)]
-    lines += ["", f"Reads the results of: {', '.join(stage.reads)}"] * bool(stage.reads)
+    lines = [f"{usage}{f' {name}' if stage.code else ''} [options]", "", str(about)]
+    lines += ["", f"Reads the results of: {', '.join(stage.reads)}"] if stage.reads else []
     outputs = [each for kind in stage.__mro__ for each in vars(kind).values() if isinstance(each, Output)]
-    lines += ["", "Writes:"] * bool(outputs)
+    lines += ["", "Writes:"] if outputs else []
     lines += [
-        f"  {each.template.replace('{name}', name if stage.code else '{name}')}{f': {each.about}' * bool(each.about)}"
+        f"  {each.template.replace('{name}', name if stage.code else '{name}')}"
+        + (f": {each.about}" if each.about else "")
         for each in outputs
     ]
     lines += _listed("Options", stage.options().values())
@@ -70,7 +71,7 @@ def stage_help(name: str, arguments: list[str]) -> str:
 
 
 def tool_help(tool: Tool, known: Mapping[str, Option]) -> str:
-    usage = f"Usage: {os.path.basename(sys.argv[0])} [options]{f' {tool.arguments}...' * bool(tool.arguments)}"
+    usage = f"Usage: {os.path.basename(sys.argv[0])} [options]{f' {tool.arguments}...' if tool.arguments else ''}"
     options = _listed("Options", (known[name] for name in (*tool.options, *tool.also_takes)))
     return "\n".join([usage, "", str(inspect.getdoc(sys.modules[tool.function.__module__])), *options])
 
@@ -94,7 +95,9 @@ def _catalogue(arguments: list[str]) -> Catalogue:
     where = whereabouts(arguments)
     if not getattr(find_spec("yaml"), "origin", None):
         return built_in()
-    with suppress(*[UserError] * (places.IS_INSTALLED and not where and not places.is_laid_out(places.site()))):
+    with suppress(
+        *([UserError] if places.IS_INSTALLED and not where and not places.is_laid_out(places.site()) else [])
+    ):
         return locate(where).catalogue
     return built_in()
 
@@ -117,7 +120,7 @@ def _listed(title: str, options: Iterable[Option]) -> list[str]:
     entries = [
         _wrapped(
             f"  {each.flag} ".ljust(_COLUMN),
-            each.described + f" [{show(each.default)}]" * bool(show(each.default)),
+            each.described + (f" [{show(each.default)}]" if show(each.default) else ""),
             _COLUMN,
         )
         for each in options

@@ -55,7 +55,7 @@ def run_tool(function: Callable[..., None]) -> NoReturn:
             flags = ", ".join(known[name].flag for name in taken)
             raise UserError(f"{known[other].flag} is not an option of this script; it takes {flags}.")
         own = {name: given.pop(name) for name in tool.options if name in given}
-        function(given, *[words] * bool(tool.arguments), **own)
+        function(given, *([words] if tool.arguments else []), **own)
 
     _main(act)
 

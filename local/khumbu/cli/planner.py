@@ -25,7 +25,7 @@ def stages_to_start(command_line: Mapping[str, Any]) -> list[str]:
     run = start_run(command_line)
     notice_idle_options(run, command_line, chosen_stages(run))
     infos = (run.recipe.stages[name].info for name in _with_work_or_later(run))
-    words = [f"{leading_number(run, info.name)}{f':{info.name}' * (info.number is None)}" for info in infos]
+    words = [f"{leading_number(run, info.name)}{f':{info.name}' if info.number is None else ''}" for info in infos]
     if not run.options.report or run.options.status or run.options.dry_run:
         return words
     if words or not is_current(run):

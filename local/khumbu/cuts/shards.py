@@ -91,7 +91,8 @@ class CutSource(msgspec.Struct, omit_defaults=True):
         if stored := self._stored(root):
             return [[cut.duration for cut in speed] for speed in stored]
         return [
-            [seconds_at_speed(cut.duration, cut.sampling_rate, f) for cut in originals] for f in SPEEDS * self.copies
+            [seconds_at_speed(cut.duration, cut.sampling_rate, f) for cut in originals]
+            for f in (SPEEDS if self.copies else ())
         ]
 
     def _stored(self, root: Path) -> list[list[Cut]]:

@@ -15,5 +15,5 @@ def times_in_an_epoch(cut: Cut, weight: float, seed: int) -> int:
 def weighted(cuts: Iterable[Cut], weight: float, seed: int) -> Iterator[Cut]:
     for cut in cuts:
         for turn in range(times_in_an_epoch(cut, weight, seed)):
-            mark = f"_rep{turn}" * bool(turn)
+            mark = f"_rep{turn}" if turn else ""
             yield replace(cut, id=cut.id + mark, supervisions=[replace(s, id=s.id + mark) for s in cut.supervisions])

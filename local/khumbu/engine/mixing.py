@@ -28,7 +28,7 @@ def remove_other_forms(stage: Stage, done: set[str], run: str) -> Iterator[str]:
             continue
         yield from keep_edits(stage.work, stamp)
         if files := [file for file in stamp.outputs if place_of(file) in places and (stage.work.root / file).exists()]:
-            more = f" and {len(files) - 1:,} more" * (len(files) > 1)
+            more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
             yield f"removed {files[0]}{more}, which no longer went with the rest of the folder"
         for file in files:
             remove(stage.work.root / file)

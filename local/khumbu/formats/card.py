@@ -44,8 +44,8 @@ def _features_of_a_tar(contents: Contents) -> list[dict[str, Any]]:
     types: dict[str, dict[str, Any]] = {"strings": {"list": "string"}, "words": {"list": word}}
     types |= {kind: {"dtype": name} for kind, name in _DTYPES.items()}
     features: list[dict[str, Any]] = [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
-    features += [{"name": "flac", "dtype": "audio"}] * bool(contents.rates)
-    features += [{"name": "txt", "dtype": "string"}] * ("text" in contents.columns)
+    features += [{"name": "flac", "dtype": "audio"}] if contents.rates else []
+    features += [{"name": "txt", "dtype": "string"}] if "text" in contents.columns else []
     features.append({"name": "json", "struct": [{"name": n} | types[kind] for n, kind in contents.columns.items()]})
     for name, (kind, depth) in contents.arrays.items():
         nested: Any = kind

@@ -30,7 +30,7 @@ def write_shar(folder: Path, utterances: Iterable[Utterance], contents: Contents
     with ExitStack() as stack:
         cuts = stack.enter_context(jsonl.Writer(folder / "cuts.jsonl.gz"))
         paths = {
-            name: str(folder / f"{name}.tar") for name in (*["recording"] * bool(contents.rates), *fields.values())
+            name: str(folder / f"{name}.tar") for name in (*(["recording"] if contents.rates else []), *fields.values())
         }
         tars = {name: stack.enter_context(_Tar(path)) for name, path in paths.items()}
         for utterance in utterances:

@@ -27,7 +27,7 @@ def write_ctm(folder: Path, utterances: Iterable[Utterance], contents: Contents)
                     f"{start:.3f}",
                     f"{length:.3f}",
                     word,
-                    *[f"{score}"] * (score is not None),
+                    *([f"{score}"] if score is not None else []),
                 )
                 file.write(" ".join("_".join(cell.split()) for cell in cells) + "\n")
 
@@ -58,7 +58,7 @@ def write_textgrid(folder: Path, utterances: Iterable[Utterance], contents: Cont
             for kind, spans in (("utterances", list(map(_span, own))), ("words", words)):
                 for number, tier in enumerate(_without_overlap(spans, length)):
                     name = " - ".join(
-                        filter(None, (f"{speaker or ''}{f' ({number + 1})' * bool(number)}".strip(), kind))
+                        filter(None, (f"{speaker or ''}{f' ({number + 1})' if number else ''}".strip(), kind))
                     )
                     grid.addTier(textgrid.IntervalTier(name, tier, 0, length))
         grid.save(str(_file_for(folder, cuts, "TextGrid")), "long_textgrid", includeBlankSpaces=True)
@@ -87,4 +87,4 @@ def _without_overlap(spans: list[_Span], length: float) -> list[list[_Span]]:
 def _file_for(folder: Path, cuts: list[Cut], ending: str) -> Path:
     name = cuts[0].recording.id
     plain = re.sub(r"^\.|[/\\\0]", "_", name).encode()[:_LONGEST_NAME].decode(errors="ignore")
-    return folder / f"{plain}{f'-{digest(name)[:8]}' * (plain != name)}.{ending}"
+    return folder / f"{plain}{f'-{digest(name)[:8]}' if plain != name else ''}.{ending}"

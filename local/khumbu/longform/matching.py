@@ -120,7 +120,7 @@ class Matcher:
     def _word(self, place: int, spoken: str, frames: Array, cost: float) -> Sound:
         script = self.script
         word = Sound(*_ticks(frames), text=" ".join(script.word(place).split()), cost=cost, place=place)
-        word.spoken, word.weight = spoken * (spoken != script.word(place)), len(script.alphabet.spell(spoken))
+        word.spoken, word.weight = spoken if spoken != script.word(place) else "", len(script.alphabet.spell(spoken))
         word.is_spaced, word.speaker = script.is_spaced(place), script.cues[script.cue_of[place]].speaker
         return word
 
@@ -144,7 +144,8 @@ def frames_of_words(heard: Heard, language: Language, alphabet: Alphabet) -> Fra
     """Whisper's words as if a CTC model had spelt them, each evenly over its time."""
     words = [word for word in heard.words_in_time() if word.text or word.fault]
     script = Script([Cue(0, None, word.text.strip()) for word in words], language, alphabet)
-    spellings = ["\ufffd" * (3 + (word.end - word.start) // 10) * bool(word.fault) for word in words]  # no text has it
+    # Speech without words gets letters that no text has.
+    spellings = ["\ufffd" * (3 + (word.end - word.start) // 10) if word.fault else "" for word in words]
     for cue, letters in zip(script.cue_of, script.spellings, strict=True):
         spellings[cue] += letters
     best, free = np.zeros(-(-len(heard.levels) // TICKS_A_FRAME), np.uint32), 0

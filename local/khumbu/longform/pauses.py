@@ -63,7 +63,8 @@ def settle_borders(sounds: list[Sound], decibels: Floats, are_marks: bool) -> li
     for place, (left, right) in enumerate(zip(lefts, rights, strict=True)):
         quiet = runs[bisect.bisect_right(ends, left) : bisect.bisect_left(starts, right)]
         end, start, border = _between(left, max(left, right), quiet, are_marks)
-        lags += [right - start] * (border.pause >= _SURE_PAUSE and 0 < place < len(sounds))
+        if border.pause >= _SURE_PAUSE and 0 < place < len(sounds):
+            lags.append(right - start)
         if not place:  # the recording's own ends are as good as pauses
             start = start if border.pause else 0
             border = Border(_SURE_PAUSE, 0, border.earliest_start * (start > _MOST_REACH))

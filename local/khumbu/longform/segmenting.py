@@ -113,7 +113,7 @@ def _sound_of(word: HeardWord) -> Sound:
 
 
 def _joined(words: list[Sound], texts: list[str]) -> str:
-    return "".join(" " * word.is_spaced + text for word, text in zip(words, texts, strict=True)).strip()
+    return "".join((" " if word.is_spaced else "") + text for word, text in zip(words, texts, strict=True)).strip()
 
 
 def _audio_left_out(sounds: list[Sound], pieces: list[Piece], length: int) -> Iterator[tuple[int, int, str]]:

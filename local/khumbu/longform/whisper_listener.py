@@ -174,5 +174,5 @@ def _within_speech(words: list[HeardWord], spans: list[Span]) -> list[HeardWord]
         starts = [low, *(min(max(word.start, low), high) for word in inside[1:])]
         for word, start, end in zip(inside, starts, [*starts[1:], high], strict=False):
             word.start, word.end = start, end
-        found += inside or [HeardWord("", low, high, fault=NO_WORDS)] * (high - low > _LONGEST_UNWORDED)
+        found += inside or ([HeardWord("", low, high, fault=NO_WORDS)] if high - low > _LONGEST_UNWORDED else [])
     return found

@@ -64,7 +64,7 @@ def _take_settings(run: Run) -> None:
         own = (part.stage(name) for part in run.parts.values())
         if done := [each for each in own if any(map(each.has_results, each.sets))]:
             values |= {option: getattr(done[0].run.settings, option) for option in options.split()}
-            stages += [done[0].info.number] * (len(done) == len(run.parts))
+            stages += [done[0].info.number] if len(done) == len(run.parts) else []
         if done and name == "codebooks" and not done[0].codebook_indexes:
             in_force = values | {key: getattr(run.settings, key) for key in values.keys() & configuration.stated}
             values["quantizer"] = _quantizers_of(done[0], in_force)

@@ -115,7 +115,7 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     for unused in sorted(corpora.keys() - built_in().corpora.keys()) if not corpus.code else ():
         notices.append(f"the reader {unused} is not used; for that, give `corpus: {unused}` in {places.CONF}")
     for path in sorted(path for folder in folders for path in folder.glob("local/*/*.py") if path.is_file()):
-        notices += [f"{path} is passed over, since steps must be in local/ itself"] * holds_a_step(path)
+        notices += [f"{path} is passed over, since steps must be in local/ itself"] if holds_a_step(path) else []
 
     # `auto` asks for a choice only where none has been made.
     given = {

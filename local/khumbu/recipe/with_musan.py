@@ -55,7 +55,7 @@ class WithMusan(Stage):
 
     def parts(self) -> list[Stage]:
         musan = [(run := musan_run(self.run)).stage(self.info.name, run.settings.all_sets)] if self._wanted else []
-        return [self.own] * bool(self.own.sets) + musan
+        return ([self.own] if self.own.sets else []) + musan
 
     def needs(self) -> list[Stage]:
         return [need for part in self.parts() for need in part.needs()]
@@ -90,7 +90,7 @@ class WithMusan(Stage):
         if self._wanted and self.info.number:
             self.note(f"MUSAN: {counts}")
         elif self.info.number == STAGES[-1] and not wants_musan(self.settings) and not self.settings.fbank_dir:
-            stale = ", and the earlier ones are not kept up to date" * self.musan_cuts().exists()
+            stale = ", and the earlier ones are not kept up to date" if self.musan_cuts().exists() else ""
             self.note(f"no MUSAN cuts are made{stale}; --musan-dir FOLDER takes a copy, --musan downloads one")
 
     def verdict(self) -> Verdict:

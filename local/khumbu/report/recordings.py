@@ -67,5 +67,7 @@ def recordings(report: Report) -> dict[str, Any]:
         "timelines": list(timelines.values()),
         "is_whole": is_whole,
         "unsure": [(cut, report.players(cut)) for cut in cuts],
-        "notices": [("Some of the text is", "model-labelled,", f"by {' and '.join(sorted(models))}.")] * bool(models),
+        "notices": [("Some of the text is", "model-labelled,", f"by {' and '.join(sorted(models))}.")]
+        if models
+        else [],
     }

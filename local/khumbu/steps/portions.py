@@ -63,5 +63,5 @@ class Portions:
 
 
 def _is_for(stamp: Stamp | None, task: Task) -> bool:
-    """Whether or not it is whole."""
+    """Whether the stamp is of the same settings and inputs as the task. Its files may still be damaged."""
     return stamp is not None and not changed_settings(stamp, task) and not changed_inputs(stamp, task)

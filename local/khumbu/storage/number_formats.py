@@ -22,7 +22,7 @@ def shown(value: object, code: str | None) -> str:
     if isinstance(value, int | float):
         has_own_sign = value < 0 and len(sections) > 1 and "@" not in sections[1]
         section = sections[1] if has_own_sign else sections[2] if not value and len(sections) > 2 else sections[0]
-        text = "-" * (value < 0 and not has_own_sign) + _number(Decimal(f"{abs(value):.15g}"), section)
+        text = ("-" if value < 0 and not has_own_sign else "") + _number(Decimal(f"{abs(value):.15g}"), section)
     else:
         text = _moment(value, sections[0])
     return "".join(chr(ord(each) % _QUOTED) for each in text).strip()
@@ -47,9 +47,9 @@ def _number(value: Decimal, code: str) -> str:
         if value < 10**15
         else value
     )
-    digits, _, rest = f"{value:{',' * (',' in whole)}f}".partition(".")
+    digits, _, rest = f"{value:{',' if ',' in whole else ''}f}".partition(".")
     rest = rest.rstrip("0").ljust(decimals.count("0"), "0")
-    digits = digits.lstrip("0").zfill(whole.count("0")) + f".{rest}" * bool(rest)
+    digits = digits.lstrip("0").zfill(whole.count("0")) + (f".{rest}" if rest else "")
     for each in reversed(found):  # as in 000-0000, the digits fill the places from the right
         own = digits if each is found[0] else digits[-len(each[0]) :]
         code, digits = code[: each.start()] + own + code[each.end() :], digits.removesuffix(own)

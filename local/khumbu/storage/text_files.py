@@ -71,7 +71,7 @@ class TextFiles:
     def not_text(self, path: Path, line: int, why: str = "is not valid UTF-8") -> UserError:
         other = f" If the whole file has another encoding, you can name that instead, as in {self._option} cp1252."
         return UserError(
-            f"{path}:{line}: the line {why}. Correct it, and save it as UTF-8.{other * bool(self._option)}"
+            f"{path}:{line}: the line {why}. Correct it, and save it as UTF-8.{other if self._option else ''}"
         )
 
     def _encoding(self, path: Path) -> str:

@@ -151,5 +151,5 @@ def _ods(path: Path) -> Iterator[Sheet]:
 
 
 def _paragraph(element: ElementTree.Element) -> str:
-    space = " " * (element.tag in (f"{_TEXT}s", f"{_TEXT}tab", f"{_TEXT}line-break"))
+    space = " " if element.tag in (f"{_TEXT}s", f"{_TEXT}tab", f"{_TEXT}line-break") else ""
     return space + (element.text or "") + "".join(_paragraph(each) + (each.tail or "") for each in element)

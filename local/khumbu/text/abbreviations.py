@@ -59,7 +59,7 @@ def spell_abbreviations(text: str, language: Language) -> str:
         ends_sentence = compiled(r"\s*$").match(match.string, match.end()) or (
             match[0].lower() in ("etc.", "usw.", "ecc.") and not has_one_case and _starts_sentence(match)
         )
-        return in_case_of(match[0], others[match[0].lower().replace(" ", "")]) + "." * bool(ends_sentence)
+        return in_case_of(match[0], others[match[0].lower().replace(" ", "")]) + ("." if ends_sentence else "")
 
     of_titles, of_others = _patterns(language.code)
     return compiled(of_others).sub(other, compiled(of_titles).sub(title, text) if titles else text)

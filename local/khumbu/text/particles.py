@@ -33,7 +33,7 @@ def _readings_in(tagged: _Word, before: _Word, after: _Word) -> Iterator[tuple[i
     word, kind = tagged
     leads_on = after[1] != "x"
     if word == "地" and len(before[0]) > 1 and not before[1].startswith(_BEFORE_A_NOUN):
-        yield from [(0, "de5")] * (after[1][0] in "vp" or before[1][0] in "adzbil")
+        yield from ([(0, "de5")] if after[1][0] in "vp" or before[1][0] in "adzbil" else [])
     elif _ADVERB.fullmatch(word):
         yield 2, "de5"
     elif word == "得" and leads_on and after[0] not in ("了", "过", "到"):
@@ -46,4 +46,4 @@ def _readings_in(tagged: _Word, before: _Word, after: _Word) -> Iterator[tuple[i
     elif found := _ALWAYS_A_SUFFIX.search(word):
         yield found.end() - 1, "r5"
     elif word.endswith("儿") and not kind.startswith("nr") and not _A_CHILD.search(before[0] + word):
-        yield from [(len(word) - 1, "r5")] * (len(word) > 1 or before[1][0] not in "xru")
+        yield from ([(len(word) - 1, "r5")] if len(word) > 1 or before[1][0] not in "xru" else [])

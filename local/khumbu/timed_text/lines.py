@@ -112,7 +112,7 @@ def _counted(lines: list[tuple[int, str]], header_of: HeaderOf) -> list[Cue] | N
         return None
     last, has_tabs, header = max(cue.end or 0 for cue in cues), "\t" in lines[0][1], header_of()
     is_list = has_tabs or (len(cues) > 1 and last >= 1000)
-    units = [header.sampling_rate, 10**7, *[1000] * is_list, *[1] * has_tabs] if header else []
+    units = [header.sampling_rate, 10**7, *([1000] if is_list else []), *([1] if has_tabs else [])] if header else []
     for unit in units if is_list or not cues[0].start else ():
         if header and (unit > 1) * header.seconds / 2 <= last / unit <= header.seconds + _OVERRUN_SECONDS:
             return [cue._replace(start=round(cue.start / unit, 8), end=round((cue.end or 0) / unit, 8)) for cue in cues]

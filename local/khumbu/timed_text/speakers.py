@@ -67,11 +67,12 @@ def with_speakers(cues: list[Cue], words: Words) -> Iterator[Cue]:
                     [*named, (name if name.isupper() else found[found.lastindex or 1]).strip()],
                     text[found.end() :],
                 )
-                words.omit(cue.line, "descriptions of sounds", manner * name.isupper())
+                words.omit(cue.line, "descriptions of sounds", manner if name.isupper() else "")
             said.append(text)
         has_several = len(set(named)) > 1 or any(line.is_a_turn for line in lines[1:])
         has_several |= bool(named) and said[0] == lines[0].text and not VOICE.search(cue.text)
-        words.omit(cue.line, "names in cues of several speakers", " ".join(named) * has_several)
+        if has_several:
+            words.omit(cue.line, "names in cues of several speakers", " ".join(named))
         speaker = cue.speaker or (named[-1] if named else None if any(line.is_a_turn for line in lines) else speaker)
         yield cue._replace(text="\n".join(said), speaker=None if has_several else speaker)
         if ends_a_sentence(said[-1]):  # who speaks after that sentence, the file does not say

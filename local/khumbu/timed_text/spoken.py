@@ -78,7 +78,8 @@ class Words:
         self.omitted: list[tuple[int, str, str]] = []  # a line, why, and the text
 
     def omit(self, line: int, why: str, text: str) -> None:
-        self.omitted += [(line, why, text)] * bool(_WORD.search(text))
+        if _WORD.search(text):
+            self.omitted.append((line, why, text))
 
     def spoken(self, cues: list[Cue], has_tags: bool = False) -> list[Cue]:
         """Without what describes sounds. With `has_tags`, the format marks those as <tag> or {tag}."""
@@ -92,7 +93,8 @@ class Words:
             self._stated |= dict.fromkeys(_WORD.findall(stated), cue.line)
             text = _BRACKETS.sub(partial(self._said, line=cue.line, usual=usual, has_tags=has_tags), cue.text)
             text = " ".join(text.replace(_LACKING, " " if self._for_aligning else _LACKING).split())
-            result += [cue._replace(text=text)] * bool(_WORD.search(text) or _LACKING in text or is_damaged(text))
+            if _WORD.search(text) or _LACKING in text or is_damaged(text):
+                result.append(cue._replace(text=text))
         return result
 
     def _said(self, found: re.Match[str], line: int, usual: set[str], has_tags: bool) -> str:
@@ -118,7 +120,7 @@ class Words:
         is_doubtful = (
             kind in "[<" or (kind in usual and count == 1) or (kind == "(" and bool(_MAY_DESCRIBE.match(inside)))
         )
-        return found[0] + _LACKING * is_doubtful
+        return found[0] + (_LACKING if is_doubtful else "")
 
     def segments(self, cues: list[Cue]) -> list[tuple[Cue, str | None]]:
         """Each with why it must be left out, if it must."""
@@ -129,7 +131,8 @@ class Words:
             found += [(cue, None) for cue in track] if self._for_aligning else self._fitted(track)
         found = [(cue, why) for cue, why in found if cue.text]
         for cue, why in found:
-            self.omit(cue.line, why or "", cue.text * bool(why))
+            if why:
+                self.omit(cue.line, why, cue.text)
         self._list_the_rest(
             [*(f"{cue.speaker} {cue.text}" for cue, why in found if not why), *(each[2] for each in self.omitted)]
         )

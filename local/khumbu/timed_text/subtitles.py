@@ -45,7 +45,9 @@ def _srt_or_vtt(text: str, words: Words) -> Iterator[Cue]:
             if not (block := [lines[at] for at in places]):
                 continue
             if (not timing or places[0] > first + 1) and _NO_CUE.match(block[0]):
-                words.omit(places[0] + 1, "notes and comments", " ".join(block)[4:] * block[0].startswith("NOTE"))
+                words.omit(
+                    places[0] + 1, "notes and comments", " ".join(block)[4:] if block[0].startswith("NOTE") else ""
+                )
                 continue
             is_numbered = places[0] > first + 2 and block[0].isdecimal() and len(block) > 1
             for at in places:
@@ -102,8 +104,7 @@ def _refuse_translations(cues: list[Cue]) -> None:
     for one, other in itertools.pairwise(cues):
         if one[:2] == other[:2] and (first := shown_lines(one.text)) != (second := shown_lines(other.text)):
             are_sentences = ends_a_sentence(first[-1]) and ends_a_sentence(second[-1]) and not VOICE.search(one.text)
-            found += (
-                [other] * 2 * (are_sentences or (one.channel, _script(first[0])) != (other.channel, _script(second[0])))
-            )
+            if are_sentences or (one.channel, _script(first[0])) != (other.channel, _script(second[0])):
+                found += [other, one]
     if len(found) > max(2, 0.8 * len(cues)):
         raise Faulty(found[0].line, "most cues have a second text, as a translation has. Keep only the spoken one")

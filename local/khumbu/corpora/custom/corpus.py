@@ -93,7 +93,7 @@ class CustomCorpus(Corpus):
         return {role: tuple(name for name in self.sets_on_disk() if role_of(name) == role) for role in ROLE_WORDS}
 
     def sets_on_disk(self) -> list[str]:
-        return ["train", *["dev"] * self._has_dev()] if self.division() else list(self._overview.sizes)
+        return ["train", *(["dev"] if self._has_dev() else [])] if self.division() else list(self._overview.sizes)
 
     def _has_dev(self) -> bool:
         """Until stage 1 has divided these very files, whether it may find anything to hold out."""

@@ -112,7 +112,7 @@ class _WithAudio(Embedded):
                 record["source_id"] = record.pop(columns["id"])
             if "text" in columns and not has_text:  # a split without labels
                 del record[columns["text"]]
-            cells = dict(cells_of(record)) | {KEY: self._stem(record) * (len(stems) == count)}
+            cells = dict(cells_of(record)) | {KEY: self._stem(record) if len(stems) == count else ""}
             named = cells.get(self._audio, "")
             ending = os.path.splitext(named)[1].lower() if is_audio(named) and not has_arrays else ".wav"
             yield Record(f"{self.name}, row {number + 1}", cells, "", Member(number, size, ending, self._audio), record)

@@ -92,7 +92,7 @@ class Recogniser:
                 row.real_path = real(row.path) if row.path and not row.command else ""
                 needs_text = self._for_aligning and row.path not in listed and segment.text is None
                 needs_text &= self._has_texts_beside and not (row.member or segment.text_path or segment.fault)
-                listed.update([row.path] * self._for_aligning)
+                listed.update([row.path] if self._for_aligning else [])
                 yield from (needs_text and self._beside.rows(row)) or self._beside.filled(row)
         # A command's files cannot be told from the rest.
         if not self.sources or (self._for_aligning and not self._reading.options.allow_commands):

@@ -46,9 +46,11 @@ class Records(ABC):
         return bool(self.columns.keys() & {"text", "text_path"})
 
     def describe(self) -> str:
-        taken = ", ".join(f"{field} from {'column ' * name.isdecimal()}{name}" for field, name in self.columns.items())
+        taken = ", ".join(
+            f"{field} from {'column ' if name.isdecimal() else ''}{name}" for field, name in self.columns.items()
+        )
         others = ", ".join(name for name in self.names if name and name not in self.columns.values())
-        return f"{self.form}: {taken}" + f"; other columns: {others}" * bool(others)
+        return f"{self.form}: {taken}" + (f"; other columns: {others}" if others else "")
 
     def set_name(self) -> str | None:
         return self.reading.sets.of_table(self.name)
@@ -139,7 +141,7 @@ class Records(ABC):
                 and (name := columns.get(field, "")) in record.cells
                 and (needed or is_an_error(record.cells[name]))
             ):
-                raise ValueError(f"its {name} is not a time" + "; write 0 for the beginning" * bool(needed))
+                raise ValueError(f"its {name} is not a time" + ("; write 0 for the beginning" if needed else ""))
         if self._counts_samples and (header := self.reading.header(path)):
             return [
                 *(round(float(given[f]) / header.sampling_rate, 8) if f in given else None for f in ("start", "end")),

@@ -84,7 +84,7 @@ class Table(Records):
 
     def _judge_cells(self, head: list[str]) -> None:
         """As LJSpeech has it: a column of files or their names; or, as Kaldi's `text`, a name and a space."""
-        for separator in (*self._separators, *[" "] * (not self._sheet)):
+        for separator in (*self._separators, *([" "] if not self._sheet else [])):
             rows = [(number, cells) for number, line in enumerate(head) if len(cells := _cells(line, separator)) > 1]
             # Numbers in front of paths are an index, even where files are named by number.
             place = int(

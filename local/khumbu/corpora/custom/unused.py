@@ -31,7 +31,7 @@ class Unused:
 
     def notices(self) -> Iterator[str]:
         for why, count in self._counts.items():
-            more = f" and {count - _SHOWN:,} more" * (count > _SHOWN)
+            more = f" and {count - _SHOWN:,} more" if count > _SHOWN else ""
             yield f"not used, {why}: {', '.join(self._examples[why])}{more}"
 
     def __iter__(self) -> Iterator[tuple[str, str, str]]:

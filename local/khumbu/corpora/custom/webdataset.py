@@ -39,7 +39,7 @@ class WebDatasetShard(Embedded):
             cells = {KEY: key.removeprefix("./").replace("/", "-")}
             try:
                 if len(audio := [member for member in own if is_audio(member.ending)]) != 1:
-                    stray = stray or (key + own[0].ending) * (not audio)
+                    stray = stray or (key + own[0].ending if not audio else "")
                     raise ValueError(f"it has {len(audio)} audio files, not one")
                 record = self._record(own, source)
             except ValueError as error:

@@ -39,7 +39,7 @@ class Placement:
         rows, sets = self._rows, self.sets
         # Audio that was encoded again, or cut in other places, is not new, whichever group it is now in.
         gone = np.where(self._is_present, UNPLACED, sets)
-        for keys in (self._same, *[rows["recording"]] * bool(recordings)):
+        for keys in (self._same, *([rows["recording"]] if recordings else [])):
             sets[:] = np.where(sets == UNPLACED, _furthest(sets_among(keys, gone)), sets)
         of_group = sets_among(rows["group"], sets)
         of_copies = sets_among(self._same, sets)

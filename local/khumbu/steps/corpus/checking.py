@@ -78,7 +78,7 @@ def _check(job: Job, item: ListedAudio, earlier: Checked | None, sketches: _Sket
         else:
             checked, path = _measure(job, item, path)
     except BadAudio as fault:
-        return Checked(fault=f"{item.command or item.path}{f', {item.id}' * bool(item.member)}: {fault}")
+        return Checked(fault=f"{item.command or item.path}{f', {item.id}' if item.member else ''}: {fault}")
     checked.state = item.state
     if sketches and isinstance(item, Listed):
         heard, spans = checked.heard, digest(item.spans)

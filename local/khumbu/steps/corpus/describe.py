@@ -139,6 +139,7 @@ def _span_fault(segment: Segment, end: float, length: float) -> str | None:
     if segment.start < 0 or end <= segment.start:
         return f"the segment [{segment.start:g}, {end:g}] is empty or starts before 0"
     if segment.start >= length or end > length + MAX_OVERRUN_SECONDS:
-        hint = "; if those are milliseconds, name the columns like start_ms" * (100 * length < end <= 1000 * length)
+        may_be_milliseconds = 100 * length < end <= 1000 * length
+        hint = "; if those are milliseconds, name the columns like start_ms" if may_be_milliseconds else ""
         return f"the segment [{segment.start:g}, {end:g}] goes past the end of its audio, at {length:g} s{hint}"
     return None

@@ -169,7 +169,7 @@ class ManifestsPlan:
             inputs={FILES: state.times, "inodes": state.inodes} | code_input(self.corpus),
             params={"set": part, "listing": LISTING(self.work, part), "corpus": self.corpus},
             version=_VERSION + self.corpus.has_fields,
-            news=_LISTING_NEWS * self.corpus.has_fields,
+            news=_LISTING_NEWS if self.corpus.has_fields else "",
         )
 
     def _check_task(self, part: str, shard: ListedShard) -> Task:
@@ -188,7 +188,7 @@ class ManifestsPlan:
                 "results": self.work.interim("manifests", name),
             },
             version=_VERSION + self.searches,
-            news=_SEARCH_NEWS * self.searches,
+            news=_SEARCH_NEWS if self.searches else "",
         )
 
     def division(self, parts: list[Part]) -> Task:
@@ -204,7 +204,7 @@ class ManifestsPlan:
             },
             params={"parts": parts, "division": division, "searches": self.searches},
             version=1 + self.searches,
-            news=_SEARCH_NEWS * self.searches,
+            news=_SEARCH_NEWS if self.searches else "",
         )
 
     def _sets_to_write(self, division: Task | None) -> list[str]:
@@ -218,7 +218,7 @@ class ManifestsPlan:
         outcome = (
             f"{held:,} of its {groups:,} {unit} are held out" if held + split else f"none of its {unit} can be held out"
         )
-        outcome += f", and {split:,} are on both sides, as they were before" * bool(split)
+        outcome += f", and {split:,} are on both sides, as they were before" if split else ""
         self._stage.note(f"the corpus names no sets; {outcome}")
         empty = [name for name in self.sets if name != "train" and not facts["sets"][name]]
         for name in empty if facts["sets"]["train"] else ():

@@ -46,7 +46,7 @@ def write_overlaps(job: Job) -> None:
     lost = defaultdict[str, Digest](Digest)
 
     def write(side: Side, overlaps: list[Overlap]) -> None:
-        writer.write_all([Overlaps(side.set, side.recording, sorted(overlaps))] * bool(overlaps))
+        writer.write_all([Overlaps(side.set, side.recording, sorted(overlaps))] if overlaps else [])
         if spans := sorted(each[:2] for each in overlaps if each.other_stays):
             lost[side.set].add([side.samples, spans])
 

@@ -90,7 +90,7 @@ def _measured(job: Job, own: Candidates) -> Iterator[Cut]:
 
 def nothing_left(job: Job, accounts: Accounts) -> UserError:
     why = ", ".join(accounts.counts.notes) or "the earlier stages' logs say why"
-    way_on = " To do without it, name the others in --train-sets." * ("keep" in job.settings)
+    way_on = " To do without it, name the others in --train-sets." if "keep" in job.settings else ""
     return UserError(f"{job.task}: no utterance is left in this set; {why}.{way_on}")
 
 

@@ -22,7 +22,7 @@ class KaldiExport(Export):
         return [self.stage.earlier("fbank" if self.settings.kaldi_feats else "cuts")]
 
     def packages(self) -> tuple[str, ...]:
-        return ("soundfile", *["lhotse"] * self.settings.kaldi_feats)
+        return ("soundfile", *(["lhotse"] if self.settings.kaldi_feats else []))
 
     def steps(self) -> Iterator[Step]:
         archives = {name: self._archives(name) for name in self.stage.sets if self.settings.kaldi_feats}

@@ -46,7 +46,7 @@ def survey_set(job: Job) -> None:
                     cut.start,
                     cut.duration,
                     cut.recording.id,
-                    cut.recording.sources[0].source * job.settings["has_paths"],
+                    cut.recording.sources[0].source if job.settings["has_paths"] else "",
                 ]
             )
             with suppress(Rejected):

@@ -49,7 +49,7 @@ class ShardedExport(Export):
 
     @property
     def takes(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("export_shard_seconds", *("sample_rate", "export_audio") * self.holds_audio)
+        return ("export_shard_seconds", *(("sample_rate", "export_audio") if self.holds_audio else ()))
 
     @property
     def is_made_unasked(self) -> bool:
@@ -66,7 +66,7 @@ class ShardedExport(Export):
         return [self.stage.earlier(name, self.sets) for name in MAKERS if self.holds_audio]
 
     def packages(self) -> tuple[str, ...]:
-        return ("soundfile", "soxr", *("h5py", "lhotse") * self.holds_audio, *self.libraries)
+        return ("soundfile", "soxr", *(("h5py", "lhotse") if self.holds_audio else ()), *self.libraries)
 
     def steps(self) -> Iterator[Step]:
         cuts = {name: ShardedSet(self.stage, name, self.has_copies) for name in self.sets}
@@ -83,7 +83,7 @@ class ShardedExport(Export):
         facts = {task.label: self.stamps.of(task).facts for task in surveys}
         contents = {name: msgspec.convert(facts[name]["contents"], Contents) for name in self.sets}
         for name in (name for name in self.sets if self.requires and self.requires not in contents[name].columns):
-            way_on = "; --recipe longform finds their times" * (self.requires == "words")
+            way_on = "; --recipe longform finds their times" if self.requires == "words" else ""
             raise NotReady(f"{self.name} needs {self.requires}, and {name} has none{way_on}.")
         contents = self._contents(contents)
         for each in contents.values() if self.holds_audio and not self.settings.export_audio else ():

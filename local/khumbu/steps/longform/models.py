@@ -29,7 +29,7 @@ class Ear(msgspec.Struct, frozen=True):
 def fetch(work: WorkDir, source: str, flag: str) -> Model:
     check: Callable[..., Any] = letters_by_id if flag == ALIGNER else require_whisper
     try:
-        return fetch_model(work, source, flag, partial(check, name=source), MORE_FILES * (flag == TRANSCRIBER))
+        return fetch_model(work, source, flag, partial(check, name=source), MORE_FILES if flag == TRANSCRIBER else ())
     except Unavailable as error:
         raise Unavailable(error.why, f"Give {flag} another name, a folder, or {NONE}.") from None
 

@@ -135,7 +135,7 @@ class LongformPlan:
         return task
 
     def _hearing(self, survey: Task, shard: Shard, ear: Ear) -> Task:
-        settings = {"precision": ear.precision, "language": shard.needs[0].language * (ear.kind == "whisper")}
+        settings = {"precision": ear.precision, "language": shard.needs[0].language if ear.kind == "whisper" else ""}
         inputs, choice = {"audio": shard.contents, "model": ear.identity}, digest([settings, ear.identity])
         return self._shard_task(
             survey, "heard", shard, hear_shard, settings=settings, inputs=inputs, params={"ear": ear}, choice=choice

@@ -45,7 +45,7 @@ class EachCutStage(FunctionStage):
         return self.name
 
     def packages(self) -> tuple[str, ...]:
-        return ("soundfile", "soxr", "h5py", *["lhotse"] * self.reads_the_cut)
+        return ("soundfile", "soxr", "h5py", *(["lhotse"] if self.reads_the_cut else []))
 
     def prepare(self) -> list[str]:
         if self.chain()[0] == "fbank" and self.rate not in (None, SAMPLING_RATE):

@@ -24,7 +24,9 @@ class Summary(msgspec.Struct):
     commonest: list[tuple[str, float]] = []  # other values, and arrays' shapes, each with its share
 
     def __str__(self) -> str:
-        parts = [f"from {self.least:.4g} to {self.most:.4g}, with a median of {self.median:.4g}"] * bool(self.numbers)
+        parts = (
+            [f"from {self.least:.4g} to {self.most:.4g}, with a median of {self.median:.4g}"] if self.numbers else []
+        )
         return ", ".join(parts + [f"{share:.0%} {value}" for value, share in self.commonest[:3]]) or "no results"
 
 

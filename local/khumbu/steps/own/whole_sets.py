@@ -33,7 +33,7 @@ class WholeSetStage(FunctionStage):
 
     @property
     def _sets(self) -> tuple[str, ...]:
-        return self.settings.train_sets * bool(self.train_sets) if self.pooled else self.sets
+        return (self.settings.train_sets if self.train_sets else ()) if self.pooled else self.sets
 
     @property
     def _source(self) -> str:
@@ -111,7 +111,7 @@ def call_on_set(job: Job) -> None:
     try:
         said = function(cuts, draft, **taken_by(function, arguments))
     except (Exception, SystemExit) as error:
-        raise blamed(error, f"in the set {params['set']}" + f", at or after the cut {last[0]}" * bool(last[0]))  # noqa: B904
+        raise blamed(error, f"in the set {params['set']}" + (f", at or after the cut {last[0]}" if last[0] else ""))  # noqa: B904
     for file in sorted(file for file in draft.rglob("*") if file.is_symlink() or not file.is_dir()):
         _move(file, job.output(folder / file.relative_to(draft)), draft, folder)
     job.facts |= {"said": "" if said is None else str(said).replace(str(draft), str(folder))[:1000], FREE_FORM: True}

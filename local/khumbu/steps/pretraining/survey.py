@@ -30,7 +30,7 @@ def count_rows(job: Job) -> None:
     options, job.counts = job.param("options", DataOptions), Counts()
     splits, rate, epoch_samples = options.training_splits, options.sample_rate, 0.0
     has_valid = HubertDir(job.work.root / options.data).table("valid").exists()
-    for split in dict.fromkeys([*splits, *["valid"] * has_valid]):
+    for split in dict.fromkeys([*splits, *(["valid"] if has_valid else [])]):
         rows = Rows(options, split)
         if not len(rows.kept):
             raise UserError(

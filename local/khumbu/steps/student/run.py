@@ -100,7 +100,7 @@ class StudentRun:
     def folder(self) -> RunFolder:
         """Without --tag, other settings get another folder."""
         given = self._given
-        words = given.model_type, given.preset, given.token_type, *["distilled"] * bool(self.scale)
+        words = given.model_type, given.preset, given.token_type, *(["distilled"] if self.scale else [])
         return RunFolder(self._place(tag=given.tag or f"{'-'.join(words)}-{digest(self.settings)[:6]}"))
 
     def all_runs(self) -> list[RunFolder]:

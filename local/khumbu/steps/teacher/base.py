@@ -154,7 +154,11 @@ class TeacherStage(Stage):
             raise UserError('--codebook-indexes is for one teacher. With several, set it to "".')
         if len(self._quantizers) not in (0, count := len(self._teachers)):
             raise UserError(f'--quantizer needs a file for each of the {count} teachers; or set it to "".')
-        return "--codebook-indexes" if self.settings.codebook_indexes else "--quantizer" * bool(self.settings.quantizer)
+        return (
+            "--codebook-indexes"
+            if self.settings.codebook_indexes
+            else ("--quantizer" if self.settings.quantizer else "")
+        )
 
     def prepare(self) -> list[str]:
         if self.settings.codebook_indexes:

@@ -87,7 +87,7 @@ class PhonemePlan:
             codec = stage.earlier("codec", [name])
             codes, codes_digest = codec.stored(codec.shards(name)), join_stamp(codec, name).digest
             # VALL-E loads the audio too, and a cut that is lengthened to whole frames may end after its recording.
-            news = "its cuts now end with their audio" * codes.to_whole_frames
+            news = "its cuts now end with their audio" if codes.to_whole_frames else ""
             codes.ends_with_its_audio = True
         has_unstated = not all(map(is_stated, profile_of(stage, [name]).languages))
         assumes_english = has_unstated and takes_english_for_granted(self._settings)

@@ -62,7 +62,7 @@ def fault_of_text(stage: Stage, set_name: str, version: int) -> str:
     )
     if is_right:
         return ""
-    languages = "numbers and case now follow each utterance's language, " * (version == _FIRST)
+    languages = "numbers and case now follow each utterance's language, " if version == _FIRST else ""
     return f"{languages}numbers now agree with their nouns, and tags stay whole"
 
 
@@ -124,7 +124,7 @@ def fault_of_pieces(folder: Path, version: int) -> str:
     is_plain = unicodedata.is_normalized("NFKC", text) and all(unicodedata.category(each) != "Cf" for each in set(text))
     if version == _FIRST and not is_plain:
         return "its pieces did not give back the text"
-    return "<unk> was spelt letter by letter" * (len(UNKNOWN_TAG.findall(text)) > 1)  # every table has <UNK>
+    return "<unk> was spelt letter by letter" if len(UNKNOWN_TAG.findall(text)) > 1 else ""  # every table has <UNK>
 
 
 def _with_text(stage: Stage, set_name: str) -> Iterator[Supervision]:

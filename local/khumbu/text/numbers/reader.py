@@ -164,12 +164,14 @@ class Reader:
 
     @cached_property
     def amount_pattern(self) -> str:
-        lakhs = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}|" * self.library.groups_by_hundreds
+        lakhs = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}|" if self.library.groups_by_hundreds else ""
         groups = "|".join(rf"(?:{mark}[0-9]{{3}})+" for mark in self.group_marks)
         mark = f"(?P<mark>[{''.join(self.POINTS) or self.library.decimal_mark}])(?P<fraction>[0-9]+)"
         whole = rf"(?P<whole>{lakhs}{_NOT_IN_A_PHONE_NUMBER}[1-9][0-9]{{0,2}}(?:{groups})(?![0-9])|[0-9]+)"
-        scale = rf"(?:{SPACE}?(?P<scale>(?i:{either(self._scales)}))(?!{_WORD})(?P<dot>{self.DOT}))?" * bool(
-            self._scales
+        scale = (
+            rf"(?:{SPACE}?(?P<scale>(?i:{either(self._scales)}))(?!{_WORD})(?P<dot>{self.DOT}))?"
+            if self._scales
+            else ""
         )
         return rf"(?:(?<!(?<![\w.,])[.,]){whole}(?:{mark})?|(?<![\w.,)\]])(?=\.){mark}){scale}"
 

@@ -107,7 +107,7 @@ class French(Romance):
         "", "heure heures minute minutes seconde secondes semaine semaines année années fois personne personnes"
     )
     ORDINALS: ClassVar = {
-        ending + plural: gender + "-plural" * bool(plural)
+        ending + plural: gender + ("-plural" if plural else "")
         for gender, endings in (("masculine", "er ᵉʳ ier e ᵉ è ème eme ième"), (F, "re ʳᵉ ère ere ière"))
         for ending in endings.split()
         for plural in ("", "s")
