@@ -14,7 +14,7 @@ from khumbu.settings import values as v
 from khumbu.steps.derived import combining_task, pieces_step, unions_step
 from khumbu.steps.imports.features import ImportedFeatures
 from khumbu.steps.index import StoredFeatures, join_features
-from khumbu.steps.parts.lending import Lending
+from khumbu.steps.parts.reuse import PartResults
 from khumbu.steps.shards import (
     STORAGES,
     ShardedSet,
@@ -58,11 +58,11 @@ class ComputeFbank(Stage):
         return needed if self.precomputed_features else ()
 
     def prepare(self) -> list[str]:
-        Lending(self).check(self.sets if self.precomputed_features else ())
+        PartResults(self).check(self.sets if self.precomputed_features else ())
         return []
 
     def steps(self) -> Iterator[Step]:
-        yield Lending(self).step(self.sets if self.precomputed_features else ())
+        yield PartResults(self).step(self.sets if self.precomputed_features else ())
         if imported := self._imported:
             yield imported.listing()
         sets = [self.shards(name) for name in self.sets]
@@ -94,13 +94,13 @@ class ComputeFbank(Stage):
             params=extraction(Fbank, self.storage_type, "if asked", num_mel_bins=self.num_mel_bins),
             archives=self.archives(set_name),
             suffix=STORAGES[self.storage_type].suffix,
-            lent=Lending(self).for_shards(set_name) if self.precomputed_features else ({}, {}),
+            reused=PartResults(self).for_shards(set_name) if self.precomputed_features else ({}, {}),
         )
 
     def has_results(self, set_name: str, any_variant: bool = False) -> bool:
         return self.precomputed_features and has_joined(self, set_name)
 
-    def likeness(self) -> dict[str, object]:
+    def result_settings(self) -> dict[str, object]:
         return self.pick("num_mel_bins", "storage_type") | {
             "features": "from --fbank-dir" if self._imported else "khumbu's"
         }

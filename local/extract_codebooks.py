@@ -17,7 +17,7 @@ from khumbu.engine.task import Task
 from khumbu.report import sections
 from khumbu.steps.derived import ALL_SHUFFLED, pieces_step, unions_of, unions_step
 from khumbu.steps.index import StoredField
-from khumbu.steps.parts.lending import Lending
+from khumbu.steps.parts.reuse import PartResults
 from khumbu.steps.shards import ShardedSet, Shards, has_joined, join_stamp, join_task, order_settings, tasks_of
 from khumbu.steps.teacher.base import TeacherStage
 from khumbu.steps.teacher.folder import copy_other_manifests, join_indexes, withdraw_other_indexes
@@ -92,7 +92,7 @@ class ExtractCodebooks(TeacherStage):
         notices = super().prepare()
         for each in self.each_teacher():
             each.source.prepare()
-        self._lending.check(self._indexed)
+        self._part_results.check(self._indexed)
         return notices
 
     def steps(self) -> Iterator[Step]:
@@ -101,7 +101,7 @@ class ExtractCodebooks(TeacherStage):
             return
         if self._indexed:
             for each in self.each_teacher():
-                yield each._lending.step(self._indexed)
+                yield each._part_results.step(self._indexed)
                 yield each.source.listing()
                 indexes = each.source.indexes()
                 sets = [each.shards(name, indexes) for name in self._indexed]
@@ -153,18 +153,18 @@ class ExtractCodebooks(TeacherStage):
             inputs=indexes.inputs,
             params=indexes.params,
             archives=self.archives(set_name, variant=self._own_variant),
-            lent=self._lending.for_shards(set_name),
+            reused=self._part_results.for_shards(set_name),
         )
 
     @property
-    def _lending(self) -> Lending:
-        return Lending(self, numbered(INDEXES, self.place or 0))
+    def _part_results(self) -> PartResults:
+        return PartResults(self, numbered(INDEXES, self.place or 0))
 
     def has_results(self, set_name: str, any_variant: bool = False) -> bool:
         others = {name.partition("/")[0] for name in self.stamps.names(self.info.name, shards=False) if any_variant}
         return set_name in self._covered and any(has_joined(self, set_name, each) for each in (self.variant, *others))
 
-    def likeness(self) -> dict[str, object]:
+    def result_settings(self) -> dict[str, object]:
         if self.codebook_indexes:
             return {"the quantizer": str(self.codebook_indexes)}
         if self.run.parts and not self.quantizer:

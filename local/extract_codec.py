@@ -20,7 +20,7 @@ from khumbu.steps.codec.round_trip_plan import decoding_task, seconds_to_decode
 from khumbu.steps.derived import unions_step
 from khumbu.steps.index import StoredFeatures, join_features
 from khumbu.steps.models import fetch_model, find_model
-from khumbu.steps.parts.lending import Lending
+from khumbu.steps.parts.reuse import PartResults
 from khumbu.steps.shards import ShardedSet, Shards, extraction, has_joined, join_stamp, order_settings, tasks_of
 
 with on_first_use():
@@ -82,11 +82,11 @@ class ExtractCodec(Stage):
                 self.run.configuration.choose(codec=_FALLBACK)
                 return [f"codec: taking {_FALLBACK}, since {error}"]
             self.run.configuration.choose(codec=name)
-        Lending(self).check(self.sets)
+        PartResults(self).check(self.sets)
         return []
 
     def steps(self) -> Iterator[Step]:
-        yield Lending(self).step(self.sets)
+        yield PartResults(self).step(self.sets)
         if self.kind.fitting and not self._fitted_in_a_part:
             yield from self._own_fit.steps(self._sets_to_fit_on)
         sets = [self.shards(name) for name in self.sets]
@@ -110,8 +110,8 @@ class ExtractCodec(Stage):
             self.note(f"these are {self.shown_as}: {self.kind.caveat}")
 
     def shards(self, set_name: str) -> Shards:
-        cuts, lent = ShardedSet(self, set_name, copies=False), Lending(self).for_shards(set_name)
-        return self._shards(self, cuts, {}, archives=self.archives(set_name), lent=lent)
+        cuts, reused = ShardedSet(self, set_name, copies=False), PartResults(self).for_shards(set_name)
+        return self._shards(self, cuts, {}, archives=self.archives(set_name), reused=reused)
 
     def shards_of_copies(self, stage: Stage, cuts: ShardedSet) -> Shards:
         """For a later stage that needs the codes of the speed copies too."""
@@ -128,7 +128,7 @@ class ExtractCodec(Stage):
     def has_results(self, set_name: str, any_variant: bool = False) -> bool:
         return has_joined(self, set_name)
 
-    def likeness(self) -> dict[str, object]:
+    def result_settings(self) -> dict[str, object]:
         model = (
             "one to be fitted"
             if self.run.parts and self.kind.fitting and not self._fitted_in_a_part
@@ -176,9 +176,10 @@ class ExtractCodec(Stage):
 
     @property
     def _fitted_in_a_part(self) -> "ExtractCodec | None":
-        lenders = Lending(self).lenders(self.settings.all_sets).values()
+        finished_parts = PartResults(self).finished_parts(self.settings.all_sets).values()
         return next(
-            (each for each in lenders if each.pick("codec", "bandwidth") == self.pick("codec", "bandwidth")), None
+            (each for each in finished_parts if each.pick("codec", "bandwidth") == self.pick("codec", "bandwidth")),
+            None,
         )
 
     @property

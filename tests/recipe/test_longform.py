@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from khumbu.errors import UserError
-from khumbu.longform import stretches, whisper_listener
+from khumbu.longform import stretches, whisper_recognizer
 from khumbu.models.device import Device
 from khumbu.steps.longform import work
-from khumbu.steps.longform.models import Ear
+from khumbu.steps.longform.models import SpeechModel
 from khumbu.text.normalize import normalizer
 from support import corpora
 from support.driving import Recipe, rewritten, warm_environment
@@ -107,26 +107,26 @@ def test_whisper_transcribes_and_aligns(talk, tmp_path, monkeypatch):
     assert " ".join(each.text for each in supervisions(recipe)) == text
 
     # With room for so few tokens, English is as long as Bengali is.
-    listener = whisper_listener.WhisperListener(
+    recognizer = whisper_recognizer.WhisperRecognizer(
         next(recipe.work.glob("state/interim/manifests/whisper*")), Device.cpu()
     )
-    monkeypatch.setattr(whisper_listener, "_MOST_TOKENS", len(text.split()) * 3 // 4)
-    words = listener.hear(str(tmp_path / "talks/talk.flac"), 0, None, "en").words
+    monkeypatch.setattr(whisper_recognizer, "_MOST_TOKENS", len(text.split()) * 3 // 4)
+    words = recognizer.recognize(str(tmp_path / "talks/talk.flac"), 0, None, "en").words
     assert jiwer.wer(plain(text), plain("".join(word.text for word in words))) < 0.3
     # Like large-v3-turbo, it now never doubts, and the voice detector is wrong too.
     for name, value in (("_MOST_NO_SPEECH", 1), ("_LEAST_LOG_PROBABILITY", -99), ("speech_in", lambda _: [(0, 60)])):
-        monkeypatch.setattr(whisper_listener, name, value)
+        monkeypatch.setattr(whisper_recognizer, name, value)
     silence = corpora.write_audio(tmp_path / "silence.wav", np.zeros(16000))
-    assert [word.text for word in listener.hear(str(silence), 0, None, "en").words] == [""]
+    assert [word.text for word in recognizer.recognize(str(silence), 0, None, "en").words] == [""]
 
 
 def test_a_gpu_that_the_transcriber_cannot_use_stops_the_run(monkeypatch):
     def fail(*_, **__):
         raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
 
-    monkeypatch.setattr(whisper_listener, "WhisperModel", fail)
+    monkeypatch.setattr(whisper_recognizer, "WhisperModel", fail)
     with pytest.raises(UserError, match=r"libcublas.*pip install nvidia-cublas-cu12.*--device cpu"):
-        work._listener(Ear("whisper", "tiny"), Device("cuda:0", tuned=False))
+        work._recognizer(SpeechModel("whisper", "tiny"), Device("cuda:0", tuned=False))
 
 
 def test_speech_is_cut_without_text_in_shards_that_resume(spoken_corpus, tmp_path):

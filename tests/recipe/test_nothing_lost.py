@@ -119,7 +119,7 @@ def test_cleaning_keeps_what_a_later_manifest_still_points_into(finished):
     assert "stage 9 (codebooks): out of date" in finished.run("--status", "--stop-stage", "4")
 
 
-def test_a_damaged_result_never_comes_back_from_the_shelf(five_shards):
+def test_a_damaged_result_never_comes_back_from_the_cache(five_shards):
     five_shards.run("--stop-stage", "4")
     with five_shards.held("--stop-stage", "4", "--num-mel-bins", "40", at_shard=1):
         pass

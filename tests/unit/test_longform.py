@@ -12,9 +12,9 @@ import torch
 from khumbu.corpora.corpus import Segment
 from khumbu.kernels.trellis import GAP, OUTSIDE, cheapest_path
 from khumbu.longform.cutting import choose
-from khumbu.longform.heard import CHOICES, MOST_COST, Heard, HeardWord, packed_costs
 from khumbu.longform.matching import Matcher
 from khumbu.longform.pauses import Border, settle_borders
+from khumbu.longform.recognition import CHOICES, MOST_COST, Recognition, RecognizedWord, packed_costs
 from khumbu.longform.script import Alphabet, Script
 from khumbu.longform.segmenting import Segmenter
 from khumbu.longform.sounds import Sound
@@ -43,7 +43,7 @@ def spoken(lines, by_whisper=False):
             start = len(levels)
             for letter in filter(str.isalpha, word.lower()):
                 best, levels = [*best, 0, ord(letter), 0], levels + [LOUD] * 6
-            words.append(HeardWord(f" {word}", start, len(levels), language="en"))
+            words.append(RecognizedWord(f" {word}", start, len(levels), language="en"))
         best, levels = best + [0] * 25, levels + [QUIET] * 50
     letters, costs = np.zeros((len(best), CHOICES), np.uint32), np.full((len(best), CHOICES), MOST_COST)
     letters[:, 1], costs[np.arange(len(best)), np.sign(best)] = best, 0
@@ -52,9 +52,9 @@ def spoken(lines, by_whisper=False):
         if before.end == word.start:
             before.end = word.start = word.start - 9
     heard = (
-        Heard(bytes(levels), words=early)
+        Recognition(bytes(levels), words=early)
         if by_whisper
-        else Heard(bytes(levels), letters.tobytes(), packed_costs(costs))
+        else Recognition(bytes(levels), letters.tobytes(), packed_costs(costs))
     )
     return heard, [(word.text.strip(), word.start / 100, word.end / 100) for word in words]
 
@@ -189,7 +189,7 @@ def test_what_a_transcriber_doubts_is_left_out():
     for word in heard.words[first:second]:
         word.probability = 0.05
     heard.words[-len(lines[3].split()) :] = [
-        HeardWord("", heard.words[-len(lines[3].split())].start, heard.words[-1].end, fault="a loop")
+        RecognizedWord("", heard.words[-len(lines[3].split())].start, heard.words[-1].end, fault="a loop")
     ]
     outcome = Segmenter(Segment("talk"), seconds := len(heard.levels) / 100, 2, 20).transcribed(heard, "whisper")
     assert said(outcome) == f"{lines[0]} {lines[2]}" and {"low confidence", "a loop"} <= {
@@ -226,7 +226,7 @@ def test_speech_that_whisper_skips_is_in_no_segment(has_text):
     heard, truth = spoken(lines := sentences(1, 4), by_whisper=True)
     first = len(lines[0].split())
     heard.words[first : first + 6] = [
-        HeardWord(" In", heard.words[first].start, heard.words[first + 5].end, 0.9, "", "en")
+        RecognizedWord(" In", heard.words[first].start, heard.words[first + 5].end, 0.9, "", "en")
     ]
     if has_text:
         outcome = found(heard, "".join(word.text for word in heard.words), letters="")

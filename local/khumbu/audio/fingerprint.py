@@ -35,7 +35,7 @@ class Print(msgspec.Struct, array_like=True, gc=False):
     spread: float
 
 
-class Heard(msgspec.Struct, omit_defaults=True, gc=False):
+class Fingerprints(msgspec.Struct, omit_defaults=True, gc=False):
     samples: str  # a digest
     whole: Print | None = None  # None where it is too short or too steady to tell from other audio
     spans: list[Print | None] = []
@@ -54,7 +54,7 @@ _FILTERS = np.concatenate([_filters(1), _filters(_FASTER)], 1)
 _TAPER = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
 
 
-def listen(path: str, spans: list[tuple[float, float | None]]) -> tuple[Heard, Sketch]:
+def listen(path: str, spans: list[tuple[float, float | None]]) -> tuple[Fingerprints, Sketch]:
     """Of a damaged file, as much as can be decoded: the stage that needs the rest rejects it."""
     digest, sketcher = xxhash.xxh3_64(), Sketcher()
 
@@ -78,7 +78,7 @@ def listen(path: str, spans: list[tuple[float, float | None]]) -> tuple[Heard, S
             return count if seconds is None else min(count, max(0, round(seconds * RATE / _HOP)))
 
         prints = [_print(frames, frame_at(start), frame_at(end)) for start, end in [(0, None), *spans]]
-    return Heard(digest.hexdigest(), prints[0], prints[1:]), sketcher.finish()
+    return Fingerprints(digest.hexdigest(), prints[0], prints[1:]), sketcher.finish()
 
 
 def _energies(samples: Array) -> Array:

@@ -5,7 +5,7 @@ import os
 import msgspec
 import xxhash
 
-from khumbu.audio.fingerprint import Heard
+from khumbu.audio.fingerprint import Fingerprints
 from khumbu.audio.layout import contents_digest
 from khumbu.corpora.listed import ListedAudio
 from khumbu.corpora.members import bytes_of
@@ -26,7 +26,7 @@ class Checked(msgspec.Struct, omit_defaults=True, gc=False):
     is_repaired: bool = False
     is_silent: bool = False
     fault: str | None = None
-    heard: Heard | None = None
+    heard: Fingerprints | None = None
     heard_spans: str = ""
     language: str | None = None  # that a video's track was chosen by
 

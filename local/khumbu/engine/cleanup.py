@@ -9,7 +9,7 @@ import msgspec
 
 from khumbu.engine.edits import keep_edits
 from khumbu.engine.lease import remove
-from khumbu.engine.shelf import Shelf
+from khumbu.engine.result_cache import ResultCache
 from khumbu.engine.stamps import Stamp, Stamps
 from khumbu.engine.task import Task
 from khumbu.engine.work_dir import WorkDir, is_manifest
@@ -28,12 +28,12 @@ class Cleanup:
 
     def __init__(self, state: WorkDir, stamps: Stamps, stage: str, say: Callable[[str], None] = print) -> None:
         self._state, self._stamps, self._stage, self._say = state, stamps, stage, say
-        self.shelf = Shelf(state, stamps, stage)
+        self.result_cache = ResultCache(state, stamps, stage)
 
     def make_way(self, tasks: list[Task]) -> None:
         """Before these tasks' stamps are replaced."""
         for task in tasks:
-            self.shelf.put(task.name, task.choice)
+            self.result_cache.put(task.name, task.choice)
         self.retire(self._stamped(task.name for task in tasks))
 
     def retire(self, results: Iterable[tuple[str, Stamp]]) -> None:
@@ -58,7 +58,7 @@ class Cleanup:
         for group, choice in sorted({task.group: task.choice for task in tasks if task.is_shard}.items()):
             for name in self._stamps.names(self._stage, group):
                 if name not in current:
-                    self.shelf.put(name, choice)
+                    self.result_cache.put(name, choice)
                     former.append(name)
         self.discard(former)
 
@@ -70,7 +70,7 @@ class Cleanup:
         results = [stamp for _, _, stamp in all_results(self._stamps)]
         live.update(file for stamp in results for file in stamp.links)  # a link may take another task's file's place
         if retired.keys() - live:
-            live |= self.shelf.files_in_place()
+            live |= self.result_cache.files_in_place()
         used = {file for stamp in results for file in stamp.uses}
         used |= _named_in_manifests(self._state, results, retired.keys() - live)
         for file in retired.keys() - live - used:

@@ -99,7 +99,7 @@ class StageRunner:
             withdraw_everywhere(stage.work, stage.stamps, step.gone, self._say)
         self._say_why(step, stale)
         self._cleanup.make_way([task for task, _ in stale])
-        if tasks := self._not_on_the_shelf([task for task, _ in stale]):
+        if tasks := self._not_in_the_cache([task for task, _ in stale]):
             with closing(Ledger(stage.work, self._context.run, step, tasks, self._record)) as ledger:
                 if executor := None if step.on_driver else self._executors.for_step(step):
                     self._run_on_workers(step, ledger, executor)
@@ -109,14 +109,14 @@ class StageRunner:
         self._cleanup.discard_former_shards(step.tasks)
         self._cleanup.discard(list(step.withdrawn))
 
-    def _not_on_the_shelf(self, tasks: list[Task]) -> list[Task]:
+    def _not_in_the_cache(self, tasks: list[Task]) -> list[Task]:
         """The others are taken back from there."""
-        shelf, left = self._cleanup.shelf, []
+        result_cache, left = self._cleanup.result_cache, []
         for task in tasks:
-            if not self._force and (kept := shelf.find(task)):
-                shelf.take_back(kept)
+            if not self._force and (kept := result_cache.find(task)):
+                result_cache.restore(kept)
             else:
-                shelf.drop(task.name, task)  # it must not vouch for files that are about to be written
+                result_cache.drop(task.name, task)  # it must not vouch for files that are about to be written
                 left.append(task)
         if count := len(tasks) - len(left):
             self._stage.stamps.forget()

@@ -177,7 +177,7 @@ class Stage:
         return Task(stage=stage, name=name, prefix=prefix, label=label, function=Reference.to(function), **fields)
 
     def lasting_task(self, name: str, label: str, function: Callable[[Job], None] | Reference, **fields: Any) -> Task:
-        """For a fit or a sample, which later results rest on: what it replaces is always shelved."""
+        """For a fit or a sample, which later results rest on: what it replaces is always cached."""
         return self.task(name, label, function, choice=digest([fields["settings"], fields["inputs"]]), **fields)
 
     def note(self, finding: str) -> None:

@@ -35,7 +35,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     seconds: float = 0.0  # of audio, for progress and for balance
     version: int = 1  # raise it when the function's results change
     news: str = ""  # how they changed, as the reason for redoing a result of an earlier version
-    # A digest of the user's choices behind it. A result that other choices replace is shelved, and not removed.
+    # A digest of the user's choices behind it. A result that other choices replace is cached, and not removed.
     choice: str = ""
     form: dict[str, str] = {}  # the settings that it must share with the other results in its folder
 

@@ -29,7 +29,7 @@ class WorkDir:
     def retired(self, stage: str) -> Path:
         return self.root / "state/retired" / f"{stage}.json"
 
-    def shelf(self, stage: str) -> Path:
+    def result_cache(self, stage: str) -> Path:
         return self.root / "state/shelf" / stage
 
     def edited(self, relative: str, checksum: str) -> Path:

@@ -4,8 +4,8 @@ import itertools
 import math
 from typing import NamedTuple
 
-from khumbu.longform.heard import TICKS
 from khumbu.longform.pauses import Border
+from khumbu.longform.recognition import TICKS
 from khumbu.longform.sounds import Sound
 from khumbu.longform.tokens import ends_clause, ends_sentence
 

@@ -10,7 +10,7 @@ from rapidfuzz.fuzz import partial_ratio
 from khumbu.arrays import Array, Floats
 from khumbu.kernels.trellis import GAP, OUTSIDE, cheapest_path
 from khumbu.longform.finding import TextIndex
-from khumbu.longform.heard import BLANK, TICKS, TICKS_A_FRAME, Frames, Heard
+from khumbu.longform.recognition import BLANK, TICKS, TICKS_A_FRAME, Frames, Recognition
 from khumbu.longform.script import Alphabet, Script, code_points
 from khumbu.longform.sounds import Sound
 from khumbu.longform.tokens import ends_sentence
@@ -140,7 +140,7 @@ def _chunks(best: Array) -> Iterator[tuple[int, int]]:
     yield first, len(best)
 
 
-def frames_of_words(heard: Heard, language: Language, alphabet: Alphabet) -> Frames:
+def frames_of_words(heard: Recognition, language: Language, alphabet: Alphabet) -> Frames:
     """Whisper's words as if a CTC model had spelt them, each evenly over its time."""
     words = [word for word in heard.words_in_time() if word.text or word.fault]
     script = Script([Cue(0, None, word.text.strip()) for word in words], language, alphabet)

@@ -10,10 +10,10 @@ import numpy as np
 
 from khumbu.corpora.corpus import Segment
 from khumbu.longform.cutting import LEAST_CONFIDENCE, POOR, Piece, choose
-from khumbu.longform.heard import TICKS, Frames, Heard, HeardWord
 from khumbu.longform.matching import Matcher, frames_of_words
 from khumbu.longform.outcome import GIVEN, NO_SPEECH, LeftOut, Outcome
 from khumbu.longform.pauses import Border, settle_borders
+from khumbu.longform.recognition import TICKS, Frames, Recognition, RecognizedWord
 from khumbu.longform.script import Script
 from khumbu.longform.sounds import Sound
 from khumbu.longform.tokens import bare
@@ -31,7 +31,7 @@ class Segmenter(NamedTuple):
     least: float
     most: float
 
-    def with_text(self, heard: Heard, matcher: Matcher, text_name: str) -> Outcome:
+    def with_text(self, heard: Recognition, matcher: Matcher, text_name: str) -> Outcome:
         script, is_ctc = matcher.script, bool(heard.letters)
         sounds = matcher.sounds(
             Frames.of(heard, script.alphabet.folded)
@@ -53,7 +53,7 @@ class Segmenter(NamedTuple):
         outcome.left_out += _text_left_out(script, sounds, pieces)
         return outcome
 
-    def transcribed(self, heard: Heard, model: str | None) -> Outcome:
+    def transcribed(self, heard: Recognition, model: str | None) -> Outcome:
         """With no model, the words are stretches of speech."""
         words = heard.words_in_time() if model else [part for word in heard.words for part in self._parts(word, heard)]
         sounds = list(map(_sound_of, words))
@@ -62,13 +62,15 @@ class Segmenter(NamedTuple):
         borders: list[Border] = settle_borders(sounds, heard.decibels, are_marks=False)
         return self._outcome(sounds, choose(sounds, borders, self.least, self.most), model)
 
-    def _parts(self, speech: HeardWord, heard: Heard) -> list[HeardWord]:
+    def _parts(self, speech: RecognizedWord, heard: Recognition) -> list[RecognizedWord]:
         """Speech that is too long is parted where it is quietest."""
         if (length := speech.end - speech.start) <= max(0.9 * self.most * TICKS, 4):
             return [speech]
         at = speech.start + length // 4
         at += int(np.frombuffer(heard.levels, np.uint8)[at : speech.end - length // 4].argmin())
-        return self._parts(HeardWord("", speech.start, at), heard) + self._parts(HeardWord("", at, speech.end), heard)
+        return self._parts(RecognizedWord("", speech.start, at), heard) + self._parts(
+            RecognizedWord("", at, speech.end), heard
+        )
 
     def _outcome(self, sounds: list[Sound], pieces: list[Piece], source: str | None) -> Outcome:
         segments = [self._segment(sounds[piece.first : piece.end], piece, source) for piece in pieces]
@@ -105,7 +107,7 @@ def _move_to_onsets(sounds: list[Sound], borders: list[Border], pieces: list[Pie
             sounds[at - 1].end = sounds[at].start = min(max(onset, sounds[at - 1].start + 1), sounds[at].end)
 
 
-def _sound_of(word: HeardWord) -> Sound:
+def _sound_of(word: RecognizedWord) -> Sound:
     cost, is_spaced = -math.log(max(word.probability, 0.01)), word.text.startswith(" ")
     return Sound(
         word.start, word.end, word.text.strip(), word.fault, "", is_spaced, cost=cost, language=word.language or None

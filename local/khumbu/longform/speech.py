@@ -4,8 +4,8 @@ import numpy as np
 from faster_whisper.vad import VadOptions, get_speech_timestamps
 
 from khumbu.arrays import Floats
-from khumbu.longform.heard import RATE, TICKS, Heard, HeardWord, levels_of
-from khumbu.longform.listener import samples_between
+from khumbu.longform.recognition import RATE, TICKS, Recognition, RecognizedWord, levels_of
+from khumbu.longform.recognizer import samples_between
 
 SAMPLES_A_TICK = RATE // TICKS
 _OPTIONS = VadOptions(min_silence_duration_ms=100, speech_pad_ms=0, max_speech_duration_s=28)
@@ -31,14 +31,16 @@ def between_pauses(path: str, start: int, end: int | None) -> tuple[bytes, int, 
 
 def _quietest_near(path: str, second: int) -> int:
     """From a reading of its own, so that both neighbours find the same."""
-    levels = Heard(levels_of(samples_between(path, second - _BORDER_SECONDS, second + _BORDER_SECONDS))).decibels
+    levels = Recognition(levels_of(samples_between(path, second - _BORDER_SECONDS, second + _BORDER_SECONDS))).decibels
     quietest = int(np.convolve(levels, np.ones(_QUIET_TICKS), "valid").argmin())
     return (second - _BORDER_SECONDS) * TICKS + quietest + _QUIET_TICKS // 2
 
 
-class SpeechListener:
+class SpeechDetector:
     """Its words are stretches of speech, without a text."""
 
-    def hear(self, path: str, start: int, end: int | None, language: str) -> Heard:
+    def recognize(self, path: str, start: int, end: int | None, language: str) -> Recognition:
         levels, first, samples = between_pauses(path, start, end)
-        return Heard(levels, words=[HeardWord("", first + low, first + high) for low, high in speech_in(samples)])
+        return Recognition(
+            levels, words=[RecognizedWord("", first + low, first + high) for low, high in speech_in(samples)]
+        )

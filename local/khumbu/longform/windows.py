@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from khumbu.arrays import Array, Floats
-from khumbu.longform.heard import TICKS_A_FRAME
+from khumbu.longform.recognition import TICKS_A_FRAME
 
 # In frames.
 _SHORTEST, _LONGEST, _CONTEXT = 150, 400, 30

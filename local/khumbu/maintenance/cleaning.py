@@ -9,8 +9,8 @@ from pathlib import Path
 from khumbu.engine.cleanup import Cleanup, all_results
 from khumbu.engine.edits import may_be_edited
 from khumbu.engine.lease import remove
+from khumbu.engine.result_cache import CachedResult, ResultCache
 from khumbu.engine.run import Run
-from khumbu.engine.shelf import Shelf, Shelved
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import SHARDS, Task, is_shard
@@ -25,38 +25,38 @@ _WITH_VARIANTS = ("codec", "teacher", "quantizer", "codebooks")
 class Spare:
     stage: str
     description: str
-    shelved: list[Shelved] = field(default_factory=list)
+    cached: list[CachedResult] = field(default_factory=list)
     stamped: dict[str, Stamp] = field(default_factory=dict)
 
     @property
     def files(self) -> dict[str, int]:
         """In place, and so maybe in use."""
-        stamps = *self.stamped.values(), *(kept.stamp for kept in self.shelved if is_shard(kept.name))
+        stamps = *self.stamped.values(), *(kept.stamp for kept in self.cached if is_shard(kept.name))
         return {name: output.size for stamp in stamps for name, output in stamp.outputs.items()}
 
 
 def spare_results(stage: Stage) -> list[Spare]:
     """Raises UserError where the stage cannot say what it needs."""
-    name, shelf = stage.info.name, Shelf(stage.work, stage.stamps, stage.info.name)
+    name, result_cache = stage.info.name, ResultCache(stage.work, stage.stamps, stage.info.name)
     has_former_sets = any(_is_of_a_former_set(each, stage) for each in stage.stamps.names(name))
-    if not (name in _WITH_VARIANTS or has_former_sets or any(shelf)):
+    if not (name in _WITH_VARIANTS or has_former_sets or any(result_cache)):
         return []
     tasks, is_done = _planned(stage)
     found: dict[str, Spare] = {}
-    for description, kept in _unwanted_on_the_shelf(stage, shelf, tasks, is_done):
-        found.setdefault(description, Spare(name, description)).shelved.append(kept)
+    for description, kept in _unwanted_in_the_cache(stage, result_cache, tasks, is_done):
+        found.setdefault(description, Spare(name, description)).cached.append(kept)
     for description, other, stamp in _unplanned(stage, tasks) if is_done else ():
         found.setdefault(description, Spare(name, description)).stamped[other] = stamp
     return list(found.values())
 
 
-def _unwanted_on_the_shelf(
-    stage: Stage, shelf: Shelf, tasks: list[Task], is_done: bool
-) -> Iterator[tuple[str, Shelved]]:
+def _unwanted_in_the_cache(
+    stage: Stage, result_cache: ResultCache, tasks: list[Task], is_done: bool
+) -> Iterator[tuple[str, CachedResult]]:
     """A step that could not be planned yet may be about to take its results back."""
-    wanted = {shelf.folder(task.name, task) for task in tasks}
+    wanted = {result_cache.folder(task.name, task) for task in tasks}
     successors = {task.group if task.is_shard else task.name: task for task in tasks}
-    for kept in (kept for kept in shelf if shelf.folder(kept.name, kept.stamp) not in wanted):
+    for kept in (kept for kept in result_cache if result_cache.folder(kept.name, kept.stamp) not in wanted):
         if now := successors.get(kept.name.rpartition("/")[0] if is_shard(kept.name) else kept.name):
             yield _difference(kept.stamp, now), kept
         elif is_done:
@@ -121,7 +121,7 @@ def remove_spare(run: Run, found: list[Spare], dry_run: bool) -> list[int]:
     sizes, unused = [], {name for spare in found for name in spare.files} - held
     for spare in found:
         copies = (
-            output.size for kept in spare.shelved if not is_shard(kept.name) for output in kept.stamp.outputs.values()
+            output.size for kept in spare.cached if not is_shard(kept.name) for output in kept.stamp.outputs.values()
         )
         sizes.append(sum(size for name, size in spare.files.items() if name not in held) + sum(copies))
         held |= spare.files.keys()
@@ -133,14 +133,14 @@ def remove_spare(run: Run, found: list[Spare], dry_run: bool) -> list[int]:
         if not may_be_edited(name):
             remove(run.work.root / name)
     for spare in found:
-        for kept in (kept for kept in spare.shelved if not is_shard(kept.name)):
-            Shelf(run.work, run.stamps, spare.stage).drop(kept.name, kept.stamp)
+        for kept in (kept for kept in spare.cached if not is_shard(kept.name)):
+            ResultCache(run.work, run.stamps, spare.stage).drop(kept.name, kept.stamp)
     for spare in found:
         cleanup = Cleanup(run.work, run.stamps, spare.stage)
-        cleanup.retire((kept.name, kept.stamp) for kept in spare.shelved if is_shard(kept.name))
+        cleanup.retire((kept.name, kept.stamp) for kept in spare.cached if is_shard(kept.name))
         cleanup.discard(list(spare.stamped))
-        for kept in spare.shelved:
-            cleanup.shelf.drop(kept.name, kept.stamp)
+        for kept in spare.cached:
+            cleanup.result_cache.drop(kept.name, kept.stamp)
     for stage in run.stamps.stages():
         Cleanup(run.work, run.stamps, stage).sweep()
     for folder in sorted({os.path.dirname(name) for spare in found for name in spare.files}, reverse=True):

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from khumbu.corpora.checked import contents_of
-from khumbu.engine.shelf import Shelf
+from khumbu.engine.result_cache import ResultCache
 from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Stamp, Stamps, Written
 from khumbu.engine.work_dir import WorkDir, is_manifest, is_table_of_rejects
 from khumbu.errors import UserError
@@ -161,6 +161,6 @@ def _changed_in_shard(state: WorkDir, listing: str, shard: tuple[Extent, str], f
 
 
 def mark_for_redo(state: WorkDir, stamps: Stamps, stage: str, name: str) -> None:
-    Shelf(state, stamps, stage).drop(name, stamps.get(stage, name))
+    ResultCache(state, stamps, stage).drop(name, stamps.get(stage, name))
     stamp = msgspec.structs.replace(stamps.get(stage, name), version=DAMAGED)
     write_atomically(stamps.path(stage, name), msgspec.json.encode(stamp))

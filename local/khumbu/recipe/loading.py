@@ -21,8 +21,8 @@ from khumbu.formats.utterance import FBANK, PHONEMES
 from khumbu.manifests import Cut, Features, StoredArray, TemporalArray, resampled
 from khumbu.recipe.running import start_run
 from khumbu.settings import values
-from khumbu.steps.exports.carried import Carried, Gathered
-from khumbu.steps.exports.makers import MAKERS, carried_by_shard, has_made, is_current
+from khumbu.steps.exports.makers import MAKERS, has_made, is_current, results_by_shard
+from khumbu.steps.exports.shard_results import Gathered, ShardResults
 from khumbu.steps.parts.sets import weights_of
 from khumbu.steps.shards import ShardedSet
 from khumbu.storage import jsonl
@@ -40,7 +40,7 @@ class ShardedCuts(Dillable):
     """Only one shard is in memory at a time. With a `shuffle_seed` the shards come in a random order."""
 
     work: WorkDir
-    shards: list[tuple[Carried, float]]  # each with its set's weight
+    shards: list[tuple[ShardResults, float]]  # each with its set's weight
     seed: int
     shuffle_seed: str = ""
 
@@ -52,7 +52,7 @@ class ShardedCuts(Dillable):
             for cut in weighted(self._cuts_of(shard), weight, self.seed):
                 yield deserialize_cut(msgspec.json.decode(jsonl.encode(cut)))
 
-    def _cuts_of(self, shard: Carried) -> Iterator[Cut]:
+    def _cuts_of(self, shard: ShardResults) -> Iterator[Cut]:
         gather = shard.gatherer(_Program(self.work), None)
         for cut in shard.cuts.read(self.work.root):
             with suppress(Rejected):  # the stage that left it out has accounted for it
@@ -91,13 +91,13 @@ def sets_named(run: Run, name: str) -> tuple[str, ...]:
     raise UserError(f"{run.work.root} has no set {name}; it has {', '.join(known)}.{did_you_mean(name, known)}")
 
 
-def _shards_of(run: Run, name: str) -> list[Carried]:
+def _shards_of(run: Run, name: str) -> list[ShardResults]:
     stage: Stage = run.stage("export", (name,))
     makers = {each: maker for each in MAKERS if has_made(maker := stage.earlier(each), name)}
     waiting = [each for each in (stage.earlier("cuts"), *stage.extensions("cuts", (name,))) if not each.is_current()]
     for stale in (*waiting, *(maker for maker in makers.values() if not is_current(maker, name))):
         raise UserError(f"{stale.info} is not up to date for {name} in {run.work.root}. Run it first.")
-    return carried_by_shard(ShardedSet(stage, name, copies=True), makers, None)[0]
+    return results_by_shard(ShardedSet(stage, name, copies=True), makers, None)[0]
 
 
 def sharded_cuts(run: Run, set_name: str) -> ShardedCuts:

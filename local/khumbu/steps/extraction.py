@@ -24,7 +24,7 @@ from khumbu.manifests import Cut, without_context
 from khumbu.models.device import Device
 from khumbu.steps.devices import device_for
 from khumbu.steps.index import Row, ShardFiles, index_output
-from khumbu.steps.parts.lending import lent_rows
+from khumbu.steps.parts.reuse import lent_rows
 from khumbu.steps.shards import Extraction, cuts_of
 from khumbu.storage import jsonl
 
@@ -42,22 +42,22 @@ def extract_shard(job: Job) -> None:
                 usage.count(piece)
             yield piece
 
-    if len(lent := lent_rows(job, cuts := cuts_of(job))) == len(cuts):
-        jsonl.write(index_output(job), lent.values())
+    if len(reused := lent_rows(job, cuts := cuts_of(job))) == len(cuts):
+        jsonl.write(index_output(job), reused.values())
         job.advance(sum(cut.duration for cut in cuts))
         return
     with closing(open_archive(job.output(job.work.root / str(files.archive)))) as archive:
-        write_rows(job, lambda cut, pieces: Row(cut.id, *archive.write(cut.id, counted(pieces))), lent)
+        write_rows(job, lambda cut, pieces: Row(cut.id, *archive.write(cut.id, counted(pieces))), reused)
     if usage.counts.size:
         usage.save(job.output(job.work.root / files.usage))
 
 
-def write_rows(job: Job, store: Store, lent: Mapping[str, Row] = {}) -> None:
-    cuts = [cut for cut in cuts_of(job) if cut.id not in lent]
+def write_rows(job: Job, store: Store, reused: Mapping[str, Row] = {}) -> None:
+    cuts = [cut for cut in cuts_of(job) if cut.id not in reused]
     cuts = [cut for cut in cuts if cut.speed != 1] if job.task.params.get("only_copies") else cuts
     cuts = list(map(without_context, cuts)) if job.param("extraction", Extraction).without_context else cuts
     rows = extract(cuts, extractor_of(job), store, job.advance, job.context.batch_duration)
-    jsonl.write(index_output(job), itertools.chain(lent.values(), rows))
+    jsonl.write(index_output(job), itertools.chain(reused.values(), rows))
 
 
 def extractor_of(job: Job) -> Any:

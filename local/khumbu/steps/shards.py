@@ -26,7 +26,7 @@ from khumbu.settings.values import show
 from khumbu.steps.devices import TakesAGpu
 from khumbu.steps.files import PACKED_CUTS
 from khumbu.steps.index import ShardFiles, StoredField
-from khumbu.steps.portions import MARK, PORTION, Portions
+from khumbu.steps.subsets import MARK, SUBSET, Subsets
 
 with on_first_use():
     from khumbu.storage.archives import Hdf5Archive, LilcomChunkyArchive, LilcomHdf5Archive
@@ -139,47 +139,47 @@ class Shards:
         of_shard: Callable[[int, int], tuple[dict[str, str], dict[str, Any]]] | None = None,
         revise: Callable[[Task], Task] = lambda task: task,  # such as to give it a version
         layers: tuple[int, ...] = (),  # if a cut has several results, of which these are wanted; each has its own bits
-        lent: tuple[dict[str, str], dict[str, str]] = ({}, {}),  # inputs and params, where a part has results
+        reused: tuple[dict[str, str], dict[str, str]] = ({}, {}),  # inputs and params, where a part has results
         is_summed: bool = False,  # a task's result is of all its cuts together, so it must have just the selected ones
     ) -> None:
         self._stage, self.cuts = stage, cuts
         self.group = f"{variant}/{stage.key(cuts.name)}".lstrip("/")
-        chosen, reference, portions = (
+        chosen, reference, subsets = (
             choice(stage, settings, inputs),
             Reference.to(function),
-            Portions(stage, self.group),
+            Subsets(stage, self.group),
         )
 
-        def task_for(place: int, shard: CutShard, portion: int) -> Task:
-            bits, selection = shard.in_any_layer(portion), shard.selection(cuts.copies)
+        def task_for(place: int, shard: CutShard, subset: int) -> Task:
+            bits, selection = shard.in_any_layer(subset), shard.selection(cuts.copies)
             more_inputs, more_params = of_shard(place, bits) if of_shard else ({}, {})
             own, name = {"text": shard.text} if of_text else {"audio": selection.audio}, shard.name
-            if layers or portion != shard.all_bits:
-                own[PORTION] = f"{portion:x}"
-                name += MARK + digest(own[PORTION])[:8]
+            if layers or subset != shard.all_bits:
+                own[SUBSET] = f"{subset:x}"
+                name += MARK + digest(own[SUBSET])[:8]
             task = stage.task(
                 f"{self.group}/{SHARDS}/{name}",
                 cuts.name,
                 reference,
                 settings=settings,
-                inputs=own | (inputs or {}) | more_inputs | lent[0],
-                params={"cuts": cuts.source(shard, bits)} | (params or {}) | more_params | lent[1],
+                inputs=own | (inputs or {}) | more_inputs | reused[0],
+                params={"cuts": cuts.source(shard, bits)} | (params or {}) | more_params | reused[1],
                 seconds=selection.seconds * (bits.bit_count() / shard.originals.utterances),
                 choice=chosen,
             )
             return with_files(stage, revise(task), archives, suffix)
 
-        self._portions: list[dict[int, Task]] = []
+        self._subsets: list[dict[int, Task]] = []
         for place, shard in enumerate(cuts.shards):
             wanted = sum(cuts.bits(shard) << layer * shard.originals.utterances for layer in layers or (0,))
             own = partial(task_for, place, shard)
             exact = {wanted: own(wanted)} if is_summed and wanted else {}
-            self._portions.append(exact if is_summed else portions.cover(shard.name, wanted, shard.all_bits, own))
-        self.tasks = [task for each in self._portions for task in each.values()]
+            self._subsets.append(exact if is_summed else subsets.cover(shard.name, wanted, shard.all_bits, own))
+        self.tasks = [task for each in self._subsets for task in each.values()]
 
     @cached_property
     def files(self) -> list[ShardFiles]:
-        return [ShardFiles.of([task.params["files"] for task in each.values()]) for each in self._portions]
+        return [ShardFiles.of([task.params["files"] for task in each.values()]) for each in self._subsets]
 
     @property
     def digest(self) -> str:
@@ -187,8 +187,8 @@ class Shards:
 
     def digest_of(self, place: int, bits: int) -> str:
         """Of those cuts' results, so that it stays as other cuts of the shard are computed."""
-        shard, portions = self.cuts.shards[place], self._portions[place].items()
-        return "".join(self._stage.stamps.of(task).digest for own, task in portions if shard.in_any_layer(own) & bits)
+        shard, subsets = self.cuts.shards[place], self._subsets[place].items()
+        return "".join(self._stage.stamps.of(task).digest for own, task in subsets if shard.in_any_layer(own) & bits)
 
     def join(
         self,

@@ -19,7 +19,7 @@ from khumbu.steps.corpus.checking import checked_entries
 from khumbu.steps.corpus.listing import Part
 from khumbu.steps.corpus.long_recordings import Entries, long_recordings
 from khumbu.steps.corpus.overlaps import shared_audio
-from khumbu.steps.files import FATES, IDENTITIES, RECORDINGS, SUPERVISIONS
+from khumbu.steps.files import ASSIGNED_SETS, IDENTITIES, RECORDINGS, SUPERVISIONS
 from khumbu.storage import jsonl
 
 # A stated time this far past the audio's end is rounding, and is repaired; further is a fault.
@@ -72,7 +72,7 @@ def _own_entries(job: Job, entries: Entries) -> Entries:
         yield from entries
         return
     first, own = job.param("fates", tuple[int, int])
-    fates = np.fromfile(FATES(job.work), "<i2")
+    fates = np.fromfile(ASSIGNED_SETS(job.work), "<i2")
     is_training = job.param("is_training", bool)
     why = "copies of audio in a dev or test set" if is_training else "new copies of audio that is in training"
     for entry, audio in entries:

@@ -20,7 +20,7 @@ from khumbu.steps.corpus.listing import Part
 from khumbu.steps.corpus.reader import MAKEUP, division_key
 from khumbu.steps.corpus.record import read_record, write_record
 from khumbu.steps.corpus.sides import write_sides
-from khumbu.steps.files import COPIES, DIVISION_RECORD, FATES
+from khumbu.steps.files import ASSIGNED_SETS, COPIES, DIVISION_RECORD
 from khumbu.storage import jsonl
 
 
@@ -44,7 +44,7 @@ def divide(job: Job) -> None:
         is_training = np.isin(sets, training := [names.index(name) for name in job.settings["train_sets"]])
         left_out = found.is_usable & is_training & np.isin(same, same[found.is_usable & ~is_training])
 
-    np.where(left_out, ~sets, sets).astype("<i2").tofile(job.output(FATES(job.work)))
+    np.where(left_out, ~sets, sets).astype("<i2").tofile(job.output(ASSIGNED_SETS(job.work)))
     if left_out.any():
         _name_copies(job, parts, left_out, same, found.is_usable & ~left_out)
     kept = np.bincount(sets[found.is_usable & ~left_out], minlength=len(names))

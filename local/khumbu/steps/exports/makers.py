@@ -9,7 +9,7 @@ import msgspec
 
 from khumbu.digests import digest
 from khumbu.errors import UserError
-from khumbu.steps.exports.carried import Carried
+from khumbu.steps.exports.shard_results import ShardResults
 from khumbu.steps.shards import ShardedSet, Shards, fields_input, has_joined
 from khumbu.steps.text.phoneme_plan import PhonemePlan
 
@@ -53,12 +53,12 @@ def is_current(maker: Any, name: str) -> bool:
     return False
 
 
-def carried_by_shard(
+def results_by_shard(
     cuts: ShardedSet, makers: dict[str, Any], codes: Shards | None
-) -> tuple[list[Carried], dict[str, str]]:
+) -> tuple[list[ShardResults], dict[str, str]]:
     """For each of stage 3's shards, and the inputs that stand for all of it. `codes` are those of the speed copies."""
     name, fields = cuts.name, cuts.fields()
-    shards = [Carried(source, [each.of_shard(n) for each in fields]) for n, source in enumerate(cuts.sources)]
+    shards = [ShardResults(source, [each.of_shard(n) for each in fields]) for n, source in enumerate(cuts.sources)]
     inputs = {"cuts": cuts.digest} | fields_input(fields)
     for each, maker in makers.items():
         inputs[f"{each}_cuts"] = digest([(join := maker.cuts_manifest(name)[1]).digest, join.inputs])

@@ -25,7 +25,7 @@ from khumbu.formats.card import data_card
 from khumbu.formats.contents import Contents
 from khumbu.formats.utterance import FBANK, Frames, Utterance, kind_of
 from khumbu.manifests import Cut, Features, StoredArray
-from khumbu.steps.exports.carried import Carried, Gathered
+from khumbu.steps.exports.shard_results import Gathered, ShardResults
 from khumbu.steps.index import Row, ShardFiles, index_output
 from khumbu.steps.own.calling import with_audio
 from khumbu.storage import jsonl
@@ -36,7 +36,7 @@ _DEEP = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 
 def survey_set(job: Job) -> None:
     contents, digests, rates = Contents(), [], set[int]()
-    for shard in job.param("shards", list[Carried]):
+    for shard in job.param("shards", list[ShardResults]):
         gather, seen = shard.gatherer(job, job.settings.get("sample_rate")), Digest()
         seen.add([file_digest(job.work.root / part.index) for files in shard.of_arrays() for part in files.parts])
         for cut in shard.cuts.read(job.work.root):
@@ -78,7 +78,7 @@ def write_shard(job: Job) -> None:
     holds_audio, turn = holds_arrays and job.settings.get("export_audio", True), job.task.params["turn"]
 
     def utterances() -> Iterator[Utterance]:
-        for shard in job.param("shards", list[Carried]):
+        for shard in job.param("shards", list[ShardResults]):
             gather, cuts = shard.gatherer(job, job.settings.get("sample_rate")), shard.cuts.read(job.work.root)
             cuts = [cut for cut in cuts if turn in (None, turn_of(cut))]
             rate = job.settings.get("sample_rate")

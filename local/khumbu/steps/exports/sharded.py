@@ -18,10 +18,10 @@ from khumbu.engine.task import SHARDS, Step, Task
 from khumbu.formats.contents import Contents
 from khumbu.models.folder import short_name
 from khumbu.settings.values import show
-from khumbu.steps.exports.carried import Carried
 from khumbu.steps.exports.export import Export
-from khumbu.steps.exports.makers import MAKERS, carried_by_shard, has_made, is_current
+from khumbu.steps.exports.makers import MAKERS, has_made, is_current, results_by_shard
 from khumbu.steps.exports.rate import export_rate, rate_setting
+from khumbu.steps.exports.shard_results import ShardResults
 from khumbu.steps.shards import ShardedSet, tasks_of, with_files
 from khumbu.teachers.choice import INDEXES, numbered, teachers_of
 
@@ -78,8 +78,8 @@ class ShardedExport(Export):
             if cuts[name].copies and "codec" in makers[name]
         }
         yield Step(tasks_of(codes.values()), uses_model=True, gigabytes=1)
-        carried = {name: carried_by_shard(cuts[name], makers[name], codes.get(name)) for name in self.sets}
-        yield Step(surveys := [self._survey(cuts[name], *carried[name]) for name in self.sets], on_driver=True)
+        results = {name: results_by_shard(cuts[name], makers[name], codes.get(name)) for name in self.sets}
+        yield Step(surveys := [self._survey(cuts[name], *results[name]) for name in self.sets], on_driver=True)
         facts = {task.label: self.stamps.of(task).facts for task in surveys}
         contents = {name: msgspec.convert(facts[name]["contents"], Contents) for name in self.sets}
         for name in (name for name in self.sets if self.requires and self.requires not in contents[name].columns):
@@ -88,7 +88,7 @@ class ShardedExport(Export):
         contents = self._contents(contents)
         for each in contents.values() if self.holds_audio and not self.settings.export_audio else ():
             each.rates = []
-        shards = {n: self._shards(cuts[n], carried[n][0], facts[n]["shards"], contents[n]) for n in self.sets}
+        shards = {n: self._shards(cuts[n], results[n][0], facts[n]["shards"], contents[n]) for n in self.sets}
         yield Step([task for own in shards.values() for task in own], gigabytes=1, only_writes_paths=self.has_paths)
         yield Step(folders := [self._folder(cuts[name], shards[name]) for name in self.sets], on_driver=True)
         yield from self._last_steps(folders, contents)
@@ -125,14 +125,16 @@ class ShardedExport(Export):
     def _group(self, name: str) -> str:
         return f"{self.name}/{self.stage.key(name)}"
 
-    def _survey(self, cuts: ShardedSet, shards: list[Carried], inputs: dict[str, str]) -> Task:
+    def _survey(self, cuts: ShardedSet, shards: list[ShardResults], inputs: dict[str, str]) -> Task:
         name, settings = f"{self._group(cuts.name)}/survey", {"has_paths": self.has_paths} | self._rate(cuts.name)
         task: Task = self.stage.task(
             name, cuts.name, survey_set, settings=settings, inputs=inputs, params={"shards": shards}
         )
         return task
 
-    def _shards(self, cuts: ShardedSet, carried: list[Carried], digests: list[str], contents: Contents) -> list[Task]:
+    def _shards(
+        self, cuts: ShardedSet, results: list[ShardResults], digests: list[str], contents: Contents
+    ) -> list[Task]:
         """Several of stage 3's make one. With speed copies they make three, which lie a third of the set apart."""
         stage, tasks, places = self.stage, [], [place for place, each in enumerate(cuts.shards) if cuts.bits(each)]
         turns = range(TURNS) if cuts.copies else [None]
@@ -152,7 +154,7 @@ class ShardedExport(Export):
                     "cuts": digest([digests[place] for place in own]),
                     "columns": digest(contents),
                 },
-                params=params | {"shards": [carried[place] for place in own], "turn": turn},
+                params=params | {"shards": [results[place] for place in own], "turn": turn},
                 seconds=sum(seconds[place] for place in own),
                 version=self.version,
                 news=self.news,

@@ -17,7 +17,7 @@ from khumbu.steps.models import Model, fetch_model
 ALIGNER, TRANSCRIBER = "--aligner", "--transcriber"
 
 
-class Ear(msgspec.Struct, frozen=True):
+class SpeechModel(msgspec.Struct, frozen=True):
     kind: Literal["ctc", "whisper", "speech"]  # the last finds speech, and no words
     name: str = ""
     identity: str = ""

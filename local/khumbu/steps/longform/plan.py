@@ -19,12 +19,12 @@ from khumbu.steps.corpus.listing import Part
 from khumbu.steps.corpus.reader import FILES, corpus_of
 from khumbu.steps.devices import fastest_precision
 from khumbu.steps.files import LEFT_OUT
-from khumbu.steps.longform.models import ALIGNER, TRANSCRIBER, Ear, convert_transcriber, fetch, get_model
+from khumbu.steps.longform.models import ALIGNER, TRANSCRIBER, SpeechModel, convert_transcriber, fetch, get_model
 from khumbu.steps.longform.survey import Need, Shard, survey_recordings
 from khumbu.steps.models import find_model
 
 with on_first_use():
-    from khumbu.steps.longform.work import hear_shard, segment_shard
+    from khumbu.steps.longform.work import recognize_shard, segment_shard
 
 PACKAGES = ("torch", "numba", "rapidfuzz", "faster_whisper", "py3langid", "num2words")
 _MODELS = "models"
@@ -53,18 +53,20 @@ class LongformPlan:
         """Gives the parts back with their segments."""
         yield Step(surveys := [self._survey(part) for part in parts], on_driver=True)
         layouts = [msgspec.convert(self.stamps.of(survey).facts, dict[str, list[Shard]]) for survey in surveys]
-        ears = yield from self._ears(sorted({shard.needs[0] for each in layouts for shard in each["hearing"]}))
+        speech_models = yield from self._speech_models(
+            sorted({shard.needs[0] for each in layouts for shard in each["hearing"]})
+        )
 
         hearing = [
-            {shard.name: self._hearing(survey, shard, ears[shard.needs[0]]) for shard in layout["hearing"]}
+            {shard.name: self._hearing(survey, shard, speech_models[shard.needs[0]]) for shard in layout["hearing"]}
             for survey, layout in zip(surveys, layouts, strict=True)
         ]
-        gigabytes = 1 + max((ear.gigabytes for ear in ears.values()), default=0)
-        uses_model = any(ear.name for ear in ears.values())
+        gigabytes = 1 + max((speech_model.gigabytes for speech_model in speech_models.values()), default=0)
+        uses_model = any(speech_model.name for speech_model in speech_models.values())
         yield Step([task for own in hearing for task in own.values()], uses_model=uses_model, gigabytes=gigabytes)
 
         segmenting = [
-            [self._segmenting(survey, shard, heard, ears) for shard in layout["segmenting"]]
+            [self._segmenting(survey, shard, heard, speech_models) for shard in layout["segmenting"]]
             for survey, layout, heard in zip(surveys, layouts, hearing, strict=True)
         ]
         yield Step([task for tasks in segmenting for task in tasks], gigabytes=1)
@@ -88,7 +90,7 @@ class LongformPlan:
             params={"part": part, "folder": str(self._corpus.folder), "pack": self.work.interim("manifests", name)},
         )
 
-    def _ears(self, needs: list[Need]) -> Generator[Step, None, dict[Need, Ear]]:
+    def _speech_models(self, needs: list[Need]) -> Generator[Step, None, dict[Need, SpeechModel]]:
         given, transcriber = self.settings.aligner, self.settings.transcriber
         named = {need: given or DEFAULT_ALIGNERS.get(need.language, NONE) for need in needs if need.has_text}
         getting = {
@@ -97,21 +99,21 @@ class LongformPlan:
             if source != NONE
         }
         yield Step(list({task.name: task for task in getting.values()}.values()), on_driver=True)
-        ears = {}
+        speech_models = {}
         for need, task in getting.items():
             if why := self.stamps.of(task).facts.get("lacking"):
                 self._stage.note(f"text in {need.language} is aligned through Whisper, since {why}")
                 continue
             model = find_model(self.work, named[need], ALIGNER)
-            ears[need] = Ear(
+            speech_models[need] = SpeechModel(
                 "ctc", named[need], model.identity, model.folder, model.gigabytes, self.settings.aligner_precision
             )
 
-        others = [need for need in needs if need not in ears]
+        others = [need for need in needs if need not in speech_models]
         if not others or transcriber == NONE:
             for need in (need for need in others if need.has_text):
                 raise UserError(f"text in {need.language} can be aligned only with an --aligner or a --transcriber.")
-            return ears | dict.fromkeys(others, Ear("speech"))
+            return speech_models | dict.fromkeys(others, SpeechModel("speech"))
         yield Step([self._getting(transcriber, TRANSCRIBER)], on_driver=True)
         model = find_model(self.work, transcriber, TRANSCRIBER)
         converted = self.work.interim_folder("manifests") / f"{short_name(transcriber)}-{model.identity[:8]}"
@@ -121,7 +123,9 @@ class LongformPlan:
         )
         yield Step([converting], gigabytes=1 + 3 * model.gigabytes)
         name = short_name(transcriber) if os.path.isabs(transcriber) else transcriber
-        return ears | dict.fromkeys(others, Ear("whisper", name, model.identity, str(converted), model.gigabytes))
+        return speech_models | dict.fromkeys(
+            others, SpeechModel("whisper", name, model.identity, str(converted), model.gigabytes)
+        )
 
     def _getting(self, source: str, flag: str, **more: bool) -> Task:
         name, settings = f"{_MODELS}/{digest(source)[:12]}", {"model": source} | more
@@ -134,14 +138,29 @@ class LongformPlan:
         task.params["results"] = self.work.relative(self.work.interim("manifests", f"{task.group}/{task.file_stem}"))
         return task
 
-    def _hearing(self, survey: Task, shard: Shard, ear: Ear) -> Task:
-        settings = {"precision": ear.precision, "language": shard.needs[0].language if ear.kind == "whisper" else ""}
-        inputs, choice = {"audio": shard.contents, "model": ear.identity}, digest([settings, ear.identity])
+    def _hearing(self, survey: Task, shard: Shard, speech_model: SpeechModel) -> Task:
+        settings = {
+            "precision": speech_model.precision,
+            "language": shard.needs[0].language if speech_model.kind == "whisper" else "",
+        }
+        inputs, choice = (
+            {"audio": shard.contents, "model": speech_model.identity},
+            digest([settings, speech_model.identity]),
+        )
         return self._shard_task(
-            survey, "heard", shard, hear_shard, settings=settings, inputs=inputs, params={"ear": ear}, choice=choice
+            survey,
+            "heard",
+            shard,
+            recognize_shard,
+            settings=settings,
+            inputs=inputs,
+            params={"ear": speech_model},
+            choice=choice,
         )
 
-    def _segmenting(self, survey: Task, shard: Shard, heard: dict[str, Task], ears: dict[Need, Ear]) -> Task:
+    def _segmenting(
+        self, survey: Task, shard: Shard, heard: dict[str, Task], speech_models: dict[Need, SpeechModel]
+    ) -> Task:
         results = [self.stamps.of(heard[name]).digest for name in shard.heard_in]
         return self._shard_task(
             survey,
@@ -151,10 +170,13 @@ class LongformPlan:
             settings=self._stage.pick("min_segment", "max_segment", "text_encoding"),
             version=2,
             news="words now start at their onsets, and speech that the transcriber skipped is left out",
-            inputs={"text": shard.contents, "posteriors": digest([results, [ears[need].name for need in shard.needs]])},
+            inputs={
+                "text": shard.contents,
+                "posteriors": digest([results, [speech_models[need].name for need in shard.needs]]),
+            },
             params={
                 "heard": {name: heard[name].params["results"] for name in shard.heard_in},
-                "ears": {str(need): ears[need] for need in shard.needs},
+                "ears": {str(need): speech_models[need] for need in shard.needs},
             },
         )
 

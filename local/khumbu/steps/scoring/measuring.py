@@ -15,16 +15,16 @@ from khumbu.manifests import Cut
 from khumbu.scores.names import SCORES
 from khumbu.steps.index import Row, index_output
 from khumbu.steps.own.calling import with_audio
-from khumbu.steps.portions import PORTION
 from khumbu.steps.shards import cuts_of
+from khumbu.steps.subsets import SUBSET
 from khumbu.storage import jsonl
 
 
 def score_shard(job: Job) -> None:
-    functions, portion = job.param("functions", dict[str, Reference]), int(job.task.inputs[PORTION], 16)
+    functions, subset = job.param("functions", dict[str, Reference]), int(job.task.inputs[SUBSET], 16)
     originals, asked = job.param("cuts", CutSource).all_originals(job.work.root), dict[str, dict[str, Reference]]()
     for layer, name in enumerate(SCORES):
-        for cut in among(originals, portion >> layer * len(originals)):
+        for cut in among(originals, subset >> layer * len(originals)):
             asked.setdefault(cut.id, {})[name] = functions[name]
     cuts = with_audio(cuts_of(job), None) if job.param("listens", bool) else ((cut, None) for cut in cuts_of(job))
     with jsonl.Writer(index_output(job)) as rows:

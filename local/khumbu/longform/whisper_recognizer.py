@@ -16,7 +16,7 @@ from faster_whisper.transcribe import get_suppressed_tokens, merge_punctuations
 from khumbu.arrays import Array, Floats
 from khumbu.errors import UserError
 from khumbu.longform.aligners import is_letter
-from khumbu.longform.heard import TICKS, Heard, HeardWord
+from khumbu.longform.recognition import TICKS, Recognition, RecognizedWord
 from khumbu.longform.speech import SAMPLES_A_TICK, Span, between_pauses, speech_in
 from khumbu.longform.transcribers import IN_WHISPER, load_cublas
 from khumbu.models.device import Device
@@ -34,7 +34,7 @@ _SURE_OF_LANGUAGE, _ENOUGH_FOR_LANGUAGE = 0.9, 10 * TICKS
 _OPENING, _CLOSING = "\"'“«¿¡([{-「", "\"'.,!?:;”»)]}。、」…\uff0c\uff01\uff1f\uff1a"
 
 
-class WhisperListener:
+class WhisperRecognizer:
     def __init__(self, folder: Path, device: Device, threads: int = 1) -> None:
         kind, _, index = device.name.partition(":")
         if device.is_gpu:
@@ -43,7 +43,7 @@ class WhisperListener:
         if device.is_gpu:  # to fail now, if at all
             self._encoded(np.zeros(SAMPLES_A_TICK * TICKS, np.float32))
 
-    def hear(self, path: str, start: int, end: int | None, language: str) -> Heard:
+    def recognize(self, path: str, start: int, end: int | None, language: str) -> Recognition:
         levels, first, samples = between_pauses(path, start, end)
         by_tick = samples[: len(samples) - len(samples) % SAMPLES_A_TICK].reshape(-1, SAMPLES_A_TICK)
         windows = [(spans, _with_margins(spans, (0, len(by_tick)))) for spans in _windows(speech_in(samples))]
@@ -54,11 +54,11 @@ class WhisperListener:
             words += self._transcribed(by_tick, spans, states, own, (0, len(by_tick)))
         for word in words:
             word.start, word.end = word.start + first, word.end + first
-        return Heard(levels, words=words)
+        return Recognition(levels, words=words)
 
     def _transcribed(
         self, by_tick: Floats, spans: list[Span], states: Any, language: str, room: Span, may_loop: bool = True
-    ) -> list[HeardWord]:
+    ) -> list[RecognizedWord]:
         """Speech is halved while its text is too long, as Bengali's is. After a loop it is halved once."""
         ticks = _with_margins(spans, room)
         found = self._words(self._encoded(by_tick[ticks].ravel()) if states is None else states, ticks, language)
@@ -92,7 +92,7 @@ class WhisperListener:
             for (token, p), length in zip(likeliest, lengths, strict=True)
         ]
 
-    def _words(self, states: Any, ticks: Array, language: str) -> list[HeardWord]:
+    def _words(self, states: Any, ticks: Array, language: str) -> list[RecognizedWord]:
         whisper = self._whisper
         tokenizer = Tokenizer(whisper.hf_tokenizer, whisper.model.is_multilingual, "transcribe", language)
         (result,) = whisper.model.generate(
@@ -106,21 +106,21 @@ class WhisperListener:
         )
         tokens = [token for token in result.sequences_ids[0] if token < tokenizer.eot]
         if (is_a_loop := _runs_in_a_loop(tokens)) or len(tokens) >= _MOST_TOKENS - 1:
-            return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=LOOP if is_a_loop else TOO_LONG)]
+            return [RecognizedWord("", int(ticks[0]), int(ticks[-1]), fault=LOOP if is_a_loop else TOO_LONG)]
         if result.scores[0] < _LEAST_LOG_PROBABILITY or result.no_speech_prob > _MOST_NO_SPEECH:
-            return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
+            return [RecognizedWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
         (found,) = whisper.find_alignment(tokenizer, [tokens], states, len(ticks)) if tokens else ([],)
         merge_punctuations(found, _OPENING, _CLOSING)
         code = next((ours for ours, theirs in IN_WHISPER.items() if theirs == language), language)
-        words: list[HeardWord] = []
+        words: list[RecognizedWord] = []
         for each in found:
             low, high = (int(ticks[min(round(each[side] * TICKS), len(ticks) - 1)]) for side in ("start", "end"))
             if any(map(is_letter, each["word"])):
-                words.append(HeardWord(each["word"], low, high, round(float(each["probability"]), 3), "", code))
+                words.append(RecognizedWord(each["word"], low, high, round(float(each["probability"]), 3), "", code))
             elif words:
                 words[-1].text += each["word"]
         if 0 < len(words) <= _STOCK_PHRASE_WORDS and words[0].probability < _SURE_OF_A_PHRASE:
-            return [HeardWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
+            return [RecognizedWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
         return words
 
 
@@ -159,12 +159,12 @@ def _with_margins(spans: list[Span], room: Span) -> Array:
     )
 
 
-def _within_speech(words: list[HeardWord], spans: list[Span]) -> list[HeardWord]:
+def _within_speech(words: list[RecognizedWord], spans: list[Span]) -> list[RecognizedWord]:
     """Whisper's times run on through pauses. Each word belongs to the speech that holds most of it."""
     if words and words[0].fault:
         return words
     lows, highs = np.array(spans).T
-    own: list[list[HeardWord]] = [[] for _ in spans]
+    own: list[list[RecognizedWord]] = [[] for _ in spans]
     place = 0
     for word in words:
         place = max(place, int((np.minimum(highs, word.end) - np.maximum(lows, word.start)).argmax()))
@@ -174,5 +174,5 @@ def _within_speech(words: list[HeardWord], spans: list[Span]) -> list[HeardWord]
         starts = [low, *(min(max(word.start, low), high) for word in inside[1:])]
         for word, start, end in zip(inside, starts, [*starts[1:], high], strict=False):
             word.start, word.end = start, end
-        found += inside or ([HeardWord("", low, high, fault=NO_WORDS)] if high - low > _LONGEST_UNWORDED else [])
+        found += inside or ([RecognizedWord("", low, high, fault=NO_WORDS)] if high - low > _LONGEST_UNWORDED else [])
     return found

@@ -21,18 +21,18 @@ from khumbu.steps.parts.sets import in_its_part, require_finished
 from khumbu.storage import jsonl
 from khumbu.storage.database import database
 
-LENT = "lent"  # among a shard's inputs and params
+REUSED = "lent"  # among a shard's inputs and params
 _SAME_SECONDS = 0.001
 
 
-class Lending:
-    """For a stage with `has_results(set)`, and a `likeness` that tells whether two stages' results may be mixed."""
+class PartResults:
+    """For a stage with `has_results(set)`, and `result_settings()`, which must agree for results to be mixed."""
 
     def __init__(self, stage: Any, field: str = "") -> None:
         """`field` is the custom one that holds the array, if that is not the cut's features."""
         self._stage, self._field = stage, field
 
-    def lenders(self, sets: tuple[str, ...]) -> dict[str, Any]:
+    def finished_parts(self, sets: tuple[str, ...]) -> dict[str, Any]:
         """The parts' stages that have been run, whatever their settings."""
         found = {name: in_its_part(self._stage, name) for name in sets if self._stage.run.parts}
         return {name: theirs for name, theirs in found.items() if theirs.has_results(theirs.sets[0])}
@@ -50,15 +50,15 @@ class Lending:
     def for_shards(self, set_name: str) -> tuple[dict[str, str], dict[str, str]]:
         """More inputs, and more params."""
         if table := self._table(set_name):
-            return {LENT: self._stage.stamps.of(table).facts[LENT]}, {LENT: table.params["table"]}
+            return {REUSED: self._stage.stamps.of(table).facts[REUSED]}, {REUSED: table.params["table"]}
         return {}, {}
 
     def _table(self, name: str) -> Task | None:
-        stage, theirs = self._stage, self.lenders((name,)).get(name)
+        stage, theirs = self._stage, self.finished_parts((name,)).get(name)
         if theirs is None:
             return None
         require_finished(theirs.unfinished_upstream() or ([] if theirs.verdict().done else [theirs]))
-        ours, own = stage.likeness(), theirs.likeness()
+        ours, own = stage.result_settings(), theirs.result_settings()
         if unlike := [
             f"{key} {show(own.get(key))}, not {show(ours[key])}" for key in ours if own.get(key) != ours[key]
         ]:
@@ -69,10 +69,10 @@ class Lending:
                 f"--recompute makes them again here, and --skip-stages {stage.info.word} does without."
             )
         manifest, stamp = theirs.cuts_manifest(theirs.sets[0])
-        task_name = f"{stage.key(name)}/{self._field or LENT}"
+        task_name = f"{stage.key(name)}/{self._field or REUSED}"
         table, part = stage.work.lookup_table(stage.info.name, task_name), name.partition(JOINT)[0]
         params = {"manifest": str(manifest), "table": table, "field": self._field, "part": part}
-        task: Task = stage.task(task_name, name, write_table, inputs={LENT: stamp.digest}, params=params)
+        task: Task = stage.task(task_name, name, write_table, inputs={REUSED: stamp.digest}, params=params)
         return task
 
 
@@ -94,10 +94,10 @@ def write_table(job: Job) -> None:
     with database(job.output(job.path("table"))) as db:
         db.execute("CREATE TABLE cuts (id TEXT PRIMARY KEY, start REAL, duration REAL, row BLOB) WITHOUT ROWID")
         db.executemany("INSERT INTO cuts VALUES (?, ?, ?, ?)", rows())
-        lent = Digest()  # without the part's text, scores and order
+        reused = Digest()  # without the part's text, scores and order
         for row in db.execute("SELECT * FROM cuts ORDER BY id"):
-            lent.add(row)
-    job.facts[LENT] = lent.hex()
+            reused.add(row)
+    job.facts[REUSED] = reused.hex()
 
 
 def _own_duration(cut: Cut) -> float:
@@ -110,10 +110,10 @@ def _own_duration(cut: Cut) -> float:
 
 def lent_rows(job: Job, cuts: list[Cut]) -> dict[str, Row]:
     """Of those that the part has with the same span."""
-    if LENT not in job.task.params:
+    if REUSED not in job.task.params:
         return {}
     query = "SELECT row FROM cuts WHERE id = ? AND ABS(start - ?) + ABS(duration - ?) < ?"
     # Opened without locks, which network file systems lack.
-    with closing(sqlite3.connect(f"{job.path(LENT).as_uri()}?immutable=1", uri=True)) as db:
+    with closing(sqlite3.connect(f"{job.path(REUSED).as_uri()}?immutable=1", uri=True)) as db:
         found = (db.execute(query, (cut.id, cut.start, cut.duration, _SAME_SECONDS)).fetchone() for cut in cuts)
         return {row.id: row for row in (msgspec.json.decode(each[0], type=Row) for each in found if each)}

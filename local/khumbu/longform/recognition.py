@@ -19,7 +19,7 @@ SKIPPED = "speech that the transcriber skipped"
 _A_DRAWN_OUT_WORD, _A_SLOW_LETTER, _A_DIGIT, _VOICED_DECIBELS = 60, 10, 5, 30  # in ticks, ticks, letters and decibels
 
 
-class HeardWord(msgspec.Struct, array_like=True, gc=False):
+class RecognizedWord(msgspec.Struct, array_like=True, gc=False):
     text: str  # with the space before it, if there is one
     start: int
     end: int
@@ -28,23 +28,23 @@ class HeardWord(msgspec.Struct, array_like=True, gc=False):
     language: str = ""
 
 
-class Heard(msgspec.Struct):
+class Recognition(msgspec.Struct):
     """Of a stretch, or of a whole recording. A CTC model gives letters, and Whisper words."""
 
     levels: bytes = b""
     letters: bytes = b""
     costs: bytes = b""
-    words: list[HeardWord] = []
+    words: list[RecognizedWord] = []
 
     @staticmethod
-    def joined(stretches: Iterable["Heard"]) -> "Heard":
+    def joined(stretches: Iterable["Recognition"]) -> "Recognition":
         parts = list(stretches)
         levels, letters, costs = (
-            b"".join(getattr(each, name) for each in parts) for name in Heard.__struct_fields__[:3]
+            b"".join(getattr(each, name) for each in parts) for name in Recognition.__struct_fields__[:3]
         )
-        return Heard(levels, letters, costs, [word for each in parts for word in each.words])
+        return Recognition(levels, letters, costs, [word for each in parts for word in each.words])
 
-    def words_in_time(self) -> list[HeardWord]:
+    def words_in_time(self) -> list[RecognizedWord]:
         """In fluent speech, Whisper turns to a word before the last one has ended."""
         words = [msgspec.structs.replace(word) for word in self.words]
         for before, word in itertools.pairwise(words):
@@ -54,7 +54,7 @@ class Heard(msgspec.Struct):
             word.fault = SKIPPED if word.text and self._sounds_for_too_long(word) else word.fault
         return words
 
-    def _sounds_for_too_long(self, word: HeardWord) -> bool:
+    def _sounds_for_too_long(self, word: RecognizedWord) -> bool:
         """Where Whisper skips speech, as it does when voices overlap, a word beside the gap takes all of its time."""
         letters = sum(_A_DIGIT if each.isdigit() else 1 + 2 * (each > "\u3000") for each in word.text if each.isalnum())
         if word.end - word.start <= (longest := _A_DRAWN_OUT_WORD + _A_SLOW_LETTER * letters):
@@ -76,7 +76,7 @@ class Frames:
         self.best: Array = letters[np.arange(len(letters)), costs.argmin(1)]
 
     @staticmethod
-    def of(heard: Heard, folded: Callable[[str], str]) -> "Frames":
+    def of(heard: Recognition, folded: Callable[[str], str]) -> "Frames":
         costs = np.frombuffer(heard.costs, np.uint8).reshape(-1, CHOICES) / np.float32(_COST_STEPS)
         letters = np.frombuffer(heard.letters, np.uint32).reshape(-1, CHOICES)
         codes = np.arange(letters.max(initial=0) + 1, dtype=np.uint32)

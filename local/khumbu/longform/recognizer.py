@@ -1,4 +1,4 @@
-"""What the models that hear a stretch have in common."""
+"""What the models that recognise a stretch have in common."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -8,11 +8,11 @@ import numpy as np
 from khumbu.arrays import Floats
 from khumbu.audio.files import BLOCK_SAMPLES, at_rate
 from khumbu.audio.skipping import SkippingFile
-from khumbu.longform.heard import RATE, Heard
+from khumbu.longform.recognition import RATE, Recognition
 
 
-class Listener(Protocol):
-    def hear(self, path: str, start: int, end: int | None, language: str) -> Heard: ...
+class Recognizer(Protocol):
+    def recognize(self, path: str, start: int, end: int | None, language: str) -> Recognition: ...
 
 
 def samples_between(path: str, start: int, end: int | None) -> Floats:

@@ -7,36 +7,36 @@ selected cuts that none before it has.
 from collections.abc import Callable
 from functools import cached_property
 
-from khumbu.engine.shelf import Shelf
+from khumbu.engine.result_cache import ResultCache
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import Stamp, changed_inputs, changed_settings
 from khumbu.engine.task import SHARDS, Task
 
-PORTION = "portion"  # among the inputs of a task that has only some of a shard: their bits
+SUBSET = "portion"  # among the inputs of a task that has only some of a shard: their bits
 MARK = "+"  # in such a task's name, after the shard's
 
 
-class Portions:
+class Subsets:
     def __init__(self, stage: Stage, group: str) -> None:
         self._stage, self._group = stage, f"{group}/{SHARDS}"
 
     def cover(self, shard: str, wanted: int, whole: int, task_for: Callable[[int], Task]) -> dict[int, Task]:
         """No two share a bit. `whole` is all that there can be, and its task has the shard's plain name."""
         task = task_for(whole)
-        if PORTION not in task.inputs and _is_for(self._stage.stamps.find(task.stage, task.name), task):
+        if SUBSET not in task.inputs and _is_for(self._stage.stamps.find(task.stage, task.name), task):
             return {whole: task}
         found, covered = {}, 0
 
         def take(stamps: list[Stamp]) -> None:
             nonlocal covered
             for stamp in stamps:
-                bits = int(stamp.inputs[PORTION], 16) if PORTION in stamp.inputs else whole
+                bits = int(stamp.inputs[SUBSET], 16) if SUBSET in stamp.inputs else whole
                 if not bits & covered and _is_for(stamp, task := task_for(bits)):
                     found[bits], covered = task, covered | bits
 
         take(self._stamped.get(shard, []))
         if wanted & ~covered:
-            take(self._shelved.get(f"{self._group}/{shard}", []))
+            take(self._cached.get(f"{self._group}/{shard}", []))
         if missing := wanted & ~covered:
             found[missing] = task_for(missing)
         return dict(sorted(found.items()))
@@ -51,11 +51,11 @@ class Portions:
         return found
 
     @property
-    def _shelved(self) -> dict[str, list[Stamp]]:
-        stage, key = self._stage, ("shelved", self._stage.info.name)
+    def _cached(self) -> dict[str, list[Stamp]]:
+        stage, key = self._stage, ("cached", self._stage.info.name)
         if key not in stage.run.memory:
             stage.run.memory[key] = {}
-            for kept in Shelf(stage.work, stage.stamps, stage.info.name):
+            for kept in ResultCache(stage.work, stage.stamps, stage.info.name):
                 group, _, name = kept.name.rpartition("/")
                 stage.run.memory[key].setdefault(f"{group}/{name.partition(MARK)[0]}", []).append(kept.stamp)
         found: dict[str, list[Stamp]] = stage.run.memory[key]

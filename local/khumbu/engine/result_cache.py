@@ -1,7 +1,7 @@
 """Results of other settings, which are kept until the user cleans, so that going back to them computes nothing.
 
 A shard's files are named after what made them, and stay where they are. Those of a fit have a fixed name, so
-the shelf holds copies.
+the cache holds copies.
 """
 
 import shutil
@@ -21,19 +21,21 @@ from khumbu.storage.atomic import replacing, write_atomically
 _ENTRY = "entry.json"
 
 
-class Shelved(msgspec.Struct):
+class CachedResult(msgspec.Struct):
     name: str
     stamp: Stamp
 
 
-class Shelf:
-    """One stage's. Changing it needs the stage's lock."""
+class ResultCache:
+    """The cache of one stage. Changing it needs the stage's lock."""
 
     def __init__(self, state: WorkDir, stamps: Stamps, stage: str) -> None:
         self._state, self._stamps, self._stage = state, stamps, stage
 
     def folder(self, name: str, made: Stamp | Task) -> Path:
-        return self._state.shelf(self._stage) / digest([name, made.version, made.settings, for_digest(made.inputs)])
+        return self._state.result_cache(self._stage) / digest(
+            [name, made.version, made.settings, for_digest(made.inputs)]
+        )
 
     def put(self, name: str, choice: str) -> None:
         """Keep this task's result, if another choice than the present one made it and it is whole."""
@@ -45,18 +47,18 @@ class Shelf:
         folder = self.folder(name, stamp)
         for file in () if is_shard(name) else stamp.outputs:
             _copy(self._state.root / file, folder / "files" / file)
-        write_atomically(folder / _ENTRY, msgspec.json.encode(Shelved(name, stamp)))
+        write_atomically(folder / _ENTRY, msgspec.json.encode(CachedResult(name, stamp)))
 
     def drop(self, name: str, made: Stamp | Task) -> None:
         remove(self.folder(name, made))
 
-    def find(self, task: Task) -> Shelved | None:
+    def find(self, task: Task) -> CachedResult | None:
         folder = self.folder(task.name, task)
         kept = _read(folder) if task.choice else None
         root = self._state.root if task.is_shard else folder / "files"
         return kept if kept and not fault_in_outputs(root, kept.stamp) else None
 
-    def take_back(self, kept: Shelved) -> None:
+    def restore(self, kept: CachedResult) -> None:
         path, folder = self._stamps.path(self._stage, kept.name), self.folder(kept.name, kept.stamp)
         if not is_shard(kept.name):
             write_atomically(path, msgspec.json.encode(msgspec.structs.replace(kept.stamp, version=INTERRUPTED)))
@@ -65,16 +67,16 @@ class Shelf:
         write_atomically(path, msgspec.json.encode(kept.stamp))
         remove(folder)
 
-    def __iter__(self) -> Iterator[Shelved]:
-        return filter(None, map(_read, sorted(self._state.shelf(self._stage).glob("*"))))
+    def __iter__(self) -> Iterator[CachedResult]:
+        return filter(None, map(_read, sorted(self._state.result_cache(self._stage).glob("*"))))
 
     def files_in_place(self) -> set[str]:
         return {file for kept in self if is_shard(kept.name) for file in kept.stamp.outputs}
 
 
-def _read(folder: Path) -> Shelved | None:
+def _read(folder: Path) -> CachedResult | None:
     try:
-        return msgspec.json.decode((folder / _ENTRY).read_bytes(), type=Shelved)
+        return msgspec.json.decode((folder / _ENTRY).read_bytes(), type=CachedResult)
     except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
         return None
 

@@ -20,7 +20,7 @@ class Gathered(NamedTuple):
     arrays: dict[str, Stored]
 
 
-class Carried(msgspec.Struct):
+class ShardResults(msgspec.Struct):
     cuts: CutSource
     fields: list[StoredField]
     fbank: StoredFeatures | None = None
