@@ -19,6 +19,7 @@ from khumbu.longform.script import Alphabet, Script
 from khumbu.longform.segmenting import Segmenter
 from khumbu.longform.sounds import Sound
 from khumbu.longform.tokens import words_of
+from khumbu.longform.whisper_recognizer import _within_speech
 from khumbu.longform.windows import windows_of
 from khumbu.text.languages import language_named
 from khumbu.timed_text.cues import Cue
@@ -261,3 +262,10 @@ def test_a_word_that_the_reader_changed_is_in_no_segment(by_whisper):
     written = " ".join(lines).replace(f" {lines[2].split()[3]} ", " qqqq ")
     outcome = found(spoken(lines, by_whisper)[0], written, letters="" if by_whisper else string.ascii_lowercase)
     assert "qqqq" not in said(outcome) and all(lines[n] in said(outcome) for n in (0, 1, 3, 4))
+
+
+def test_the_first_word_after_a_pause_is_not_given_to_the_speech_before_it():
+    """With the times that large-v3-turbo gives: `The` takes the end of `state.`, and all of the pause."""
+    words = [RecognizedWord(" state.", 40, 55), RecognizedWord(" The", 55, 131), RecognizedWord(" child", 131, 170)]
+    placed = _within_speech(words, [(30, 100), (125, 180)])
+    assert [(word.start, word.end) for word in placed] == [(30, 100), (125, 131), (131, 180)]

@@ -29,6 +29,7 @@ _LEAST_LOG_PROBABILITY, _MOST_NO_SPEECH = -1.0, 0.6
 _MOST_TOKENS, _SHORTEST_HALVED = 440, 8 * TICKS
 # large-v3-turbo never says that there is no speech. Over noise it writes a stock phrase, and is unsure how that begins.
 _STOCK_PHRASE_WORDS, _SURE_OF_A_PHRASE = 4, 0.5
+_LEAST_OF_A_WORD, _EARLIEST_START = 2, 80  # ticks after a pause, and before it
 _SHORTEST_LOOP = 16  # tokens
 _SURE_OF_LANGUAGE, _ENOUGH_FOR_LANGUAGE = 0.9, 10 * TICKS
 _OPENING, _CLOSING = "\"'“«¿¡([{-「", "\"'.,!?:;”»)]}。、」…\uff0c\uff01\uff1f\uff1a"
@@ -160,14 +161,19 @@ def _with_margins(spans: list[Span], room: Span) -> Array:
 
 
 def _within_speech(words: list[RecognizedWord], spans: list[Span]) -> list[RecognizedWord]:
-    """Whisper's times run on through pauses. Each word belongs to the speech that holds most of it."""
+    """Each word belongs to the speech in which it ends.
+
+    The first word after a pause may start long before it: large-v3-turbo gives it most of the word in front.
+    """
     if words and words[0].fault:
         return words
     lows, highs = np.array(spans).T
     own: list[list[RecognizedWord]] = [[] for _ in spans]
     place = 0
     for word in words:
-        place = max(place, int((np.minimum(highs, word.end) - np.maximum(lows, word.start)).argmax()))
+        shared = np.minimum(highs, word.end) - np.maximum(lows, word.start)
+        last = int(np.searchsorted(lows, word.end - _LEAST_OF_A_WORD)) - 1
+        place = max(place, int(shared.argmax()) if shared.max() > _EARLIEST_START else last)
         own[place].append(word)
     found = []
     for (low, high), inside in zip(spans, own, strict=True):

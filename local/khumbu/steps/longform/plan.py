@@ -58,7 +58,7 @@ class LongformPlan:
         )
 
         hearing = [
-            {shard.name: self._hearing(survey, shard, speech_models[shard.needs[0]]) for shard in layout["hearing"]}
+            {shard.name: self._recognizing(survey, shard, speech_models[shard.needs[0]]) for shard in layout["hearing"]}
             for survey, layout in zip(surveys, layouts, strict=True)
         ]
         gigabytes = 1 + max((speech_model.gigabytes for speech_model in speech_models.values()), default=0)
@@ -138,24 +138,20 @@ class LongformPlan:
         task.params["results"] = self.work.relative(self.work.interim("manifests", f"{task.group}/{task.file_stem}"))
         return task
 
-    def _hearing(self, survey: Task, shard: Shard, speech_model: SpeechModel) -> Task:
-        settings = {
-            "precision": speech_model.precision,
-            "language": shard.needs[0].language if speech_model.kind == "whisper" else "",
-        }
-        inputs, choice = (
-            {"audio": shard.contents, "model": speech_model.identity},
-            digest([settings, speech_model.identity]),
-        )
+    def _recognizing(self, survey: Task, shard: Shard, model: SpeechModel) -> Task:
+        is_whisper = model.kind == "whisper"
+        settings = {"precision": model.precision, "language": shard.needs[0].language if is_whisper else ""}
         return self._shard_task(
             survey,
             "heard",
             shard,
             recognize_shard,
             settings=settings,
-            inputs=inputs,
-            params={"ear": speech_model},
-            choice=choice,
+            inputs={"audio": shard.contents, "model": model.identity},
+            params={"model": model},
+            choice=digest([settings, model.identity]),
+            version=2 if is_whisper else 1,
+            news="the first word after a pause could land in the segment before it" if is_whisper else "",
         )
 
     def _segmenting(
@@ -176,7 +172,7 @@ class LongformPlan:
             },
             params={
                 "heard": {name: heard[name].params["results"] for name in shard.heard_in},
-                "ears": {str(need): speech_models[need] for need in shard.needs},
+                "models": {str(need): speech_models[need] for need in shard.needs},
             },
         )
 

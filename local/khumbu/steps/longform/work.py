@@ -36,7 +36,7 @@ class _Result(msgspec.Struct, array_like=True):
 
 
 def recognize_shard(job: Job) -> None:
-    speech_model = job.param("ear", SpeechModel)
+    speech_model = job.param("model", SpeechModel)
     recognizer = _recognizer(speech_model, device_for(job, "if there is one" if speech_model.name else "never"))
     with jsonl.Writer(job.output(job.path("results"))) as results:
         for stretch in packs.read(job.path("pack"), job.param("extent", tuple[int, int]), Stretch):
@@ -77,7 +77,7 @@ def segment_shard(job: Job) -> None:
 
 
 def _outcomes(job: Job) -> Iterator[Outcome]:
-    speech_models, files = job.param("ears", dict[str, SpeechModel]), job.param("heard", dict[str, str])
+    speech_models, files = job.param("models", dict[str, SpeechModel]), job.param("heard", dict[str, str])
     texts = TextFiles(job.settings["text_encoding"])
 
     @lru_cache(maxsize=1)
