@@ -33,6 +33,7 @@ _LOSSLESS = re.compile(r"\.(wav|flac|aiff?)$", re.I)
 _ANNOTATION = re.compile(r"\.(json|srt|vtt|ass|ssa|textgrid|eaf|stm|ctm|trs|cha|xml|[ct]sv)$", re.I)
 _ABOUT = re.compile(r"(^|/)(read_?me|licen[cs]e|copying|notes?|changelog|citation|speakers|synthetic)\b[^/]*$", re.I)
 _NO_PATHS, _OF_NO_RECORDING = "tables in which no column names audio files", "files of text that belong to no recording"
+_OF_ANOTHER_FORM = "files that --corpus-format passes over"
 _OTHERWISE, _MOST_TEXT_FILES_TRIED = " To take the audio without text, give --corpus-format audio.", 50
 
 
@@ -47,11 +48,12 @@ class Source(Protocol):
     def rows(self) -> Iterator[Row]: ...
 
 
-def _why_unread(name: str) -> str:
+def _why_unread(name: str, form: str | None) -> str:
     if _TABLE.search(name) or _PARQUET.search(name) or _SPREADSHEET.search(name):
-        return _NO_PATHS
-    is_text = (is_transcript(name) or is_timed(name)) and not _ABOUT.search(name) and not _JSON.search(name)
-    return _OF_NO_RECORDING if is_text else "files of other kinds"
+        return _NO_PATHS if form in (None, "parquet" if _PARQUET.search(name) else "table") else _OF_ANOTHER_FORM
+    if (is_transcript(name) or is_timed(name)) and not _ABOUT.search(name) and not _JSON.search(name):
+        return _OF_NO_RECORDING if form in (None, "transcripts") else _OF_ANOTHER_FORM
+    return "files of other kinds"
 
 
 class Recogniser:
@@ -59,13 +61,10 @@ class Recogniser:
 
     def __init__(self, reading: Reading, for_aligning: bool) -> None:
         self._reading, self._folder, self._for_aligning = reading, reading.folder, for_aligning
-        self._form, self._unused, self._has_audio = (
-            reading.options.corpus_format,
-            reading.unused,
-            any(reading.audio_files()),
-        )
+        self._form, self._unused = reading.options.corpus_format, reading.unused
+        self._has_audio = any(reading.audio_files())
         self._names = [reading.only] if reading.only else [name for name, _ in walk(self._folder) if not is_audio(name)]
-        self._unused.files = {name: _why_unread(name) for name in self._names}
+        self._unused.files = {name: _why_unread(name, self._form) for name in self._names}
         self._beside = TextsBeside(reading, for_aligning)
         self.sources = self._sources()
         if self._form not in (None, "audio") and not (
@@ -92,12 +91,13 @@ class Recogniser:
                 row.real_path = real(row.path) if row.path and not row.command else ""
                 needs_text = self._for_aligning and row.path not in listed and segment.text is None
                 needs_text &= self._has_texts_beside and not (row.member or segment.text_path or segment.fault)
-                listed.update([row.path] if self._for_aligning else [])
+                if self._for_aligning:
+                    listed.add(row.path)
                 yield from (needs_text and self._beside.rows(row)) or self._beside.filled(row)
         # A command's files cannot be told from the rest.
         if not self.sources or (self._for_aligning and not self._reading.options.allow_commands):
             yield from (row for name in self._recordings(listed) for row in self._rows_of(name))
-        if not (self.sources or self._for_aligning or self._form == "audio"):
+        if not (self.sources or self._for_aligning):
             lone = [name for name, why in self._unused.files.items() if why == _OF_NO_RECORDING and is_transcript(name)]
             for name in lone:
                 self._unused.take(name)
@@ -110,10 +110,8 @@ class Recogniser:
             names = list(group)
             best = min(names, key=lambda name: (name not in listed, not _LOSSLESS.search(name), not is_video(name)))
             for name in (name for name in names if name not in listed):
-                lengths = (
-                    [each.seconds for each in map(self._reading.header, (name, best)) if each] if name != best else []
-                )
-                if len(lengths) == 2 and not 0.25 < abs(lengths[0] - lengths[1]) < math.inf:
+                own, other = map(self._reading.header, (name, best)) if name != best else (None, None)
+                if own and other and not 0.25 < abs(own.seconds - other.seconds) < math.inf:  # some state no length
                     self._unused.add(name, "copies of a recording in another format", f"as {best}")
                 else:
                     yield name
