@@ -57,7 +57,7 @@ CLEAN = "# comment\nnum_mel_bins: 40\nlanguage: no\ndev_sets: a b\n"
         CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r").encode("utf-16"),
-        CLEAN.encode("utf-16-le"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
         b'---\n--num-mel-bins:\t"40"\n\nLanguage: no # Norwegian\ndev-sets:\n  - a\n  - b',
         b"num_mel_bins: 40\nlanguage: 'no'\ndev_sets: [a, b]",
     ],

@@ -18,7 +18,7 @@ DECORATORS = {"per_cut", "stage", "corpus"}
 _EVERYTHING = "*"
 _DECORATED = re.compile(rf"^@(\w+\.)?({'|'.join(DECORATORS)})\b".encode(), re.M)
 _UNTRACEABLE = re.compile(r"\b(sys\.path|import_module|__import__|runpy|spec_from_file_location)\b")
-_LIKE_A_PATH = re.compile(r"(?!.*(\.\.|\*\*))(?=.*\w)[\w./ *-]{1,200}")
+_LIKE_A_PATH = re.compile(r"(?!.*(\.\.|\*\*))(?=.*\w)(?=.*[./])[\w./ *-]{1,200}")
 # A recipe's folder may be its work directory too.
 _NOT_INPUTS = ("data", "exp", "state", "log", "download", "settings.yaml", "conf.yaml")
 _WRITERS, _MODES_THAT_WRITE = ("write_text", "write_bytes", "mkdir", "touch"), {"w", "a", "wb", "ab"}

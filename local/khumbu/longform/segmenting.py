@@ -40,7 +40,10 @@ class Segmenter(NamedTuple):
         )
         least = _ANOTHER_WORD if is_ctc else _ANOTHER_WORD_TO_WHISPER
         for sound in (sound for sound in sounds if not sound.fault and sound.confidence < least):
-            sound.fault = CHANGED
+            # Where Whisper was unsure of itself, it is more likely to be wrong than the text.
+            near = (word for word in heard.words if word.start <= sound.end and word.end >= sound.start)
+            if all(word.probability >= LEAST_CONFIDENCE for word in near):
+                sound.fault = CHANGED
         borders = settle_borders(sounds, heard.decibels, is_ctc)
         pieces = choose(sounds, borders, self.least, self.most)
         matched = sum(sound.weight for sound in sounds if not sound.fault and sound.confidence >= LEAST_CONFIDENCE)

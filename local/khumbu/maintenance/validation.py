@@ -119,7 +119,11 @@ def _files_of(record: Cut | Recording) -> Iterator[str]:
 def _shape_problem(cut: Cut) -> str | None:
     if (features := cut.features) and features.are_of(cut):
         expected = num_frames(cut.num_samples, round(features.frame_shift * features.sampling_rate))
-        if features.num_frames != expected:
+        # A codec's last frame may be mostly padding, and then reaches past the cut.
+        has_last_frame = (
+            features.num_frames == expected + 1 and 0 < features.duration - cut.duration < features.frame_shift
+        )
+        if features.num_frames != expected and not has_last_frame:
             return f"it has {features.num_frames} frames, where its length makes {expected}"
     return None
 

@@ -31,7 +31,7 @@ _SETTINGS = (
 # These enter a stamp only once they are given, so that the stamps of a version without them stay valid.
 _IF_GIVEN = (
     *("set_column", "channel_column", "first_channel", "table_quotes", "transcript_times", "sets_by_name"),
-    *("transcript_ending", "drop_unfit_cues", "language"),
+    *("transcript_ending", "drop_unfit_cues"),
 )
 _FORMAT, _SOURCES_SHOWN = 3, 5
 
@@ -75,7 +75,15 @@ class CustomCorpus(Corpus):
 
     def reading_settings(self) -> dict[str, Any]:
         given = {name: value for name in _IF_GIVEN if (value := getattr(self.options, name)) is not None}
+        if self.options.language and self._may_depend_on_language:
+            given["language"] = self.options.language
         return {name: getattr(self.options, name) for name in _SETTINGS} | given
+
+    @cached_property
+    def _may_depend_on_language(self) -> bool:
+        """It chooses among subtitles such as talk.en.vtt, and among a video's tracks."""
+        names = (os.path.basename(name) for name, _ in walk(self.folder))
+        return not self._given.is_dir() or any(has_tracks(name) or name.count(".") > 1 for name in names)
 
     def division_settings(self) -> dict[str, Any]:
         return {"dev_fraction": self.options.dev_fraction, "seed": self.options.seed} if self.division() else {}
