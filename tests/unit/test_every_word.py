@@ -180,6 +180,7 @@ TURNS = {"Jon": [(0, 2, "Good morning.")], "Sylvia": [(2, 4, "Hello there.")], "
         {},
         {"tonicVowel": [(0.5, 0.7, "T"), (2.5, 2.7, "T")]},
         {"breaths": [(6.5, 6.7, "B")]},
+        {"misc": [(6.5, 6.7, "breath"), (7, 7.5, "lip smack")]},
         {"mood": [(0, 2, "happy"), (2, 4, "sad")]},
         {"translation": [(0, 2, "Guten Morgen.")]},
         {"Jon - phones": [(0, 1, "G"), (1, 2, "UH1")]},
@@ -189,6 +190,37 @@ TURNS = {"Jon": [(0, 2, "Good morning.")], "Sylvia": [(2, 4, "Hello there.")], "
 def test_tiers_of_speakers_and_of_labels(read, more):
     assert read({"talk.TextGrid": textgrid(more | TURNS)}) == [cue for cues in TURNS.values() for cue in cues]
     assert read.speakers == list(TURNS) and all(name in read.left_out for name in more)
+
+
+def test_single_words_in_pauses_are_a_speakers_only_under_a_name(read):
+    words = [(6.5, 7, "short"), (8, 9, "long")]
+    with pytest.raises(UserError, match=r"talk.TextGrid:\d+: the tier 'gaps' has single words"):
+        read({"talk.TextGrid": textgrid(TURNS | {"gaps": words})})
+    for name in ("Ann", "speaker 2", "child text"):
+        assert read({"talk.TextGrid": textgrid(TURNS | {name: words})})[-2:] == words
+    assert read({"talk.TextGrid": textgrid(TURNS | {"gap notes": words})})[-1] not in words
+
+
+def test_whisper_cpps_tokens_become_words_and_utterances(read):
+    def file(*segments):
+        items = [{"offsets": {"from": a, "to": b}, "text": text} for a, b, text in segments]
+        return {"talk.json": json.dumps({"transcription": items})}
+
+    tokens = [
+        (0, 0, ""),
+        (0, 300, " Un"),
+        (300, 700, "believ"),
+        (700, 900, "able"),
+        (900, 900, ","),
+        (900, 1400, " Jon"),
+    ]
+    assert read(file(*tokens, (3000, 3400, " Yes"), (3400, 3500, "."))) == [
+        (0, 1.4, "Unbelievable, Jon"),
+        (3, 3.5, "Yes."),
+    ]
+    assert [word for word, *_ in read.segments[0].alignment["word"]] == ["Unbelievable,", "Jon"]
+    lines = [(0, 2000, " It was quite unbeliev"), (2000, 4000, "able to us all."), (4000, 6000, " And so it was.")]
+    assert read(file(*lines)) == [(0, 4, "It was quite unbelievable to us all."), (4, 6, "And so it was.")]
 
 
 def test_tiers_of_words(read):

@@ -7,11 +7,12 @@ from typing import Any
 
 from khumbu.storage.json_stream import require_shallow
 from khumbu.timed_text.cues import Cue, Faulty
-from khumbu.timed_text.spoken import Words, as_utterances
+from khumbu.timed_text.spoken import Words, are_single_words, as_utterances
 from khumbu.timed_text.times import parse_seconds
 
 SILENCE = re.compile(r"|[<!]?sil>?|sp|pau|<(p:|eps|/?s)>|ignore_time_segment_in_scoring", re.I)
 _ALTERNATIVES, _VARIANT = re.compile(r"\{([^{}/]*)/([^{}]*)\}"), re.compile(r"(?<=\w)\(\d\)")
+_REST_OF_A_WORD = re.compile(r"[!-\u0dff\u1e00-\u2027]")  # of the scripts that put spaces between words
 _LISTS = ("segments", "transcription", "chunks", "fragments", "words", "result")
 
 
@@ -69,16 +70,31 @@ def json_cues(text: str, words: Words) -> list[Cue] | None:
     )
     if not (key := next((key for key in ("text", "lines", "word") if key in items[0]), None)):
         return None
-    cues = []
+    cues: list[Cue] = []
     for number, item in enumerate(items, 1):
         try:
             start, end = _times(number, item)
-            said, speaker = " ".join(item[key] if key == "lines" else [item[key]]).strip(), item.get("speaker")
+            said, speaker = " ".join(item[key] if key == "lines" else [item[key]]), item.get("speaker")
         except (LookupError, TypeError, ValueError, AttributeError):
             raise Faulty(number, "it has no start, end and text") from None
         cues.append(Cue(start, end, said, number, None if speaker is None else str(speaker)))
+    cues = [cue._replace(text=cue.text.strip()) for cue in (_in_whole_words(cues) if "offsets" in items[0] else cues)]
     words.are_shown = "end" not in items[0] and "duration" in items[0]  # as YouTube's captions are saved
-    return as_utterances(words.spoken(cues)) if key == "word" else words.spoken(cues)
+    cues = words.spoken(cues)
+    return as_utterances(cues) if key == "word" or are_single_words(cues) else cues
+
+
+def _in_whole_words(cues: list[Cue]) -> list[Cue]:
+    """Under --max-len, whisper.cpp ends a segment at any token. Only a word's first token starts with a space."""
+    if not any(cue.text.startswith(" ") for cue in cues):
+        return cues
+    joined = cues[:1]
+    for cue in cues[1:]:
+        if _REST_OF_A_WORD.match(cue.text) and (last := joined[-1]).text.strip():
+            joined[-1] = last._replace(end=cue.end, text=last.text + cue.text)
+        else:
+            joined.append(cue)
+    return joined
 
 
 def _times(number: int, item: dict[str, Any]) -> tuple[float, float | None]:

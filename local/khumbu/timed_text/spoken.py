@@ -17,7 +17,7 @@ _UNWORDED = re.compile(
     r"speak(s|ing)|sing(s|ing)|cutoff|exclude|bracketed|hesitation|unverständlich)\b|^[\s?_(]*[?_(][\s?_)]*$",
     re.I,
 )
-_SOUND = re.compile(
+SOUND = re.compile(
     r"\b(music|appla|laugh|chuckl|giggl|cough|sigh(s|ing)?\b|gasp|groan|grunt|sniff|sneez|sob(s|bing)|breath|inhal|exhal|"
     r"cheer(s|ing)|clears|whisper(s|ing)|shouting|screaming|ring(s|ing)\b|noise|silence|pause|smack|lip|click|"
     r"blank_audio|musi[kq]|música|rires|risas|lach(t|en)|музыка|смех|аплод)|笑|音[乐樂楽]|拍手|掌声",
@@ -48,6 +48,14 @@ def bare_letters(text: str) -> str:
 
 def _end(cue: Cue) -> float:
     return math.inf if cue.end is None else cue.end
+
+
+def mostly(answers: list[bool]) -> bool:
+    return sum(answers) >= 0.7 * len(answers)
+
+
+def are_single_words(cues: list[Cue]) -> bool:
+    return mostly([" " not in cue.text and _end(cue) - cue.start < 1 for cue in cues])
 
 
 def as_utterances(words: list[Cue]) -> list[Cue]:
@@ -84,7 +92,7 @@ class Words:
     def spoken(self, cues: list[Cue], has_tags: bool = False) -> list[Cue]:
         """Without what describes sounds. With `has_tags`, the format marks those as <tag> or {tag}."""
         found = [each[0] for cue in cues for each in _BRACKETS.finditer(cue.text)]
-        sounds, uses = Counter(each[0] for each in found if _SOUND.search(each)), Counter(each[0] for each in found)
+        sounds, uses = Counter(each[0] for each in found if SOUND.search(each)), Counter(each[0] for each in found)
         # A file may keep one kind of brackets for sounds, as all keep square ones.
         usual = {"[", "<", *(kind for kind in uses if 2 * sounds[kind] >= uses[kind])}
         result = []
@@ -113,7 +121,7 @@ class Words:
         is_tag = kind in "♪♫♬" or (has_tags and kind in "<{[" and " " not in inside)
         is_alone = len(found[0]) == len(found.string) and not inside.endswith(tuple(".!?"))
         is_usual = is_phrase and is_apart and (kind in usual or inside.isupper())
-        is_a_sound = _SOUND.search(inside) and (count <= 2 or (is_phrase and (kind == "[" or is_apart)))
+        is_a_sound = SOUND.search(inside) and (count <= 2 or (is_phrase and (kind == "[" or is_apart)))
         if is_tag or is_alone or is_usual or is_a_sound:
             self.omit(line, "descriptions of sounds", found[0])
             return " "

@@ -1,13 +1,14 @@
 """Praat's TextGrids, and which of their tiers hold speech."""
 
 import bisect
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from khumbu.timed_text.annotations import SILENCE
 from khumbu.timed_text.cues import Cue, Faulty
-from khumbu.timed_text.spoken import Words, as_utterances
+from khumbu.timed_text.spoken import SOUND, Words, are_single_words, as_utterances, mostly
 
 # In both of its text forms, Praat reads the strings and the free-standing numbers, and takes all else for comments.
 _TOKEN = re.compile(r'"((?:[^"]++|"")*+)"|!.*|([-+]?\d[^\s!]*)|[^\s="]+')
@@ -16,6 +17,7 @@ _OTHER_KINDS = re.compile(
     r"|gesture)s?(?![a-z])|^(ft|ge|mb|ps|ref|gls|nt)\w?@"
 )
 _ALSO_PEOPLE = ("Tone", "Mau", "Kan")
+_A_PERSON = re.compile(r"(?!.*(?i:label|type|tier|misc))[A-Z][\w .'-]*|(?i:s(p|pk|peaker)?[ _-]?(\d+|\b[a-z]))")
 _KINDS = r"(words?|ort(?:-mau|ho\w*)?|trn|tx|utt(?:erance)?s?|sentences?|phrases?|text|transcri\w*|speech)"
 _KIND = re.compile(rf"(?:^|[ _@-]+){_KINDS}$|^{_KINDS}@", re.I)  # the second as ELAN has it
 _BACKCHANNEL = re.compile(
@@ -87,16 +89,12 @@ def _omit(tier: _Tier, words: Words) -> None:
     )
 
 
-def _mostly(answers: list[bool]) -> bool:
-    return sum(answers) >= 0.7 * len(answers)
-
-
 def _has_words_of(tier: _Tier, host: _Tier) -> bool:
     def holds(over: Cue | None, word: str) -> bool:
         pattern = rf"(?<![a-z]){re.escape(word.casefold().strip('.,!?;:'))}(?![a-z])"
         return bool(over and re.search(pattern, over.text.casefold()))
 
-    return _mostly([holds(host.over(cue), cue.text) for cue in tier.cues[:50]])
+    return mostly([holds(host.over(cue), cue.text) for cue in tier.cues[:50]])
 
 
 def _labels_others(tier: _Tier, hosts: list[_Tier]) -> bool:
@@ -104,10 +102,10 @@ def _labels_others(tier: _Tier, hosts: list[_Tier]) -> bool:
     overs = [next(filter(None, (host.over(cue) for host in hosts)), None) for cue in tier.cues]
     if _KIND.search(tier.name) and tier.cues[0].speaker not in (None, *(host.cues[0].speaker for host in hosts)):
         return False
-    if _mostly([bool(_BACKCHANNEL.fullmatch(cue.text)) for cue in tier.cues]):
+    if mostly([bool(_BACKCHANNEL.fullmatch(cue.text)) for cue in tier.cues]):
         return False
-    is_prose = _mostly([" " in cue.text or cue.text[0] > "\u0e00" for cue in tier.cues])
-    if is_prose and _mostly(
+    is_prose = mostly([" " in cue.text or cue.text[0] > "\u0e00" for cue in tier.cues])
+    if is_prose and mostly(
         [over is not None and over[:2] == cue[:2] for cue, over in zip(tier.cues, overs, strict=True)]
     ):
         if not _KIND.search(hosts[0].name) and len({cue.text for cue in tier.cues}) > 0.7 * len(tier.cues):
@@ -117,8 +115,18 @@ def _labels_others(tier: _Tier, hosts: list[_Tier]) -> bool:
                 "End the name of the one that is spoken with `text`",
             )
         return True
-    is_marks = _mostly([cue.text.isascii() and len(cue.text) == 1 for cue in tier.cues])
-    return is_marks or (not is_prose and _mostly([over is not None for over in overs]))
+    is_marks = mostly([cue.text.isascii() and len(cue.text) == 1 for cue in tier.cues])
+    is_sounds = mostly([bool(SOUND.search(cue.text)) and cue.text.count(" ") < 2 for cue in tier.cues])
+    if is_marks or is_sounds or (not is_prose and mostly([over is not None for over in overs])):
+        return True
+    are_apart = all(b.start - (a.end or 0) > 0.05 for a, b in itertools.pairwise(tier.cues))
+    if not is_prose and are_apart and not _A_PERSON.fullmatch(tier.name):
+        raise Faulty(
+            tier.cues[0].line,
+            f"the tier {tier.name!r} has single words, which may be speech or labels. "
+            "End its name with `text` or with `notes`",
+        )
+    return False
 
 
 def textgrid_cues(text: str, words: Words) -> list[Cue]:
@@ -132,7 +140,7 @@ def textgrid_cues(text: str, words: Words) -> list[Cue]:
             words.omit(
                 tier.cues[0].line, "words that are in no segment", " ".join(each.text for each in timed.get(None, ()))
             )
-            for at, cue in enumerate(host.cues if _mostly([" " not in each.text for each in tier.cues]) else ()):
+            for at, cue in enumerate(host.cues if mostly([" " not in each.text for each in tier.cues]) else ()):
                 items = tuple(item for each in as_utterances(timed.get(cue, [])) for item in each.words)
                 host.cues[at] = cue._replace(words=items, speaker=cue.speaker or tier.cues[0].speaker)
         else:
@@ -142,10 +150,6 @@ def textgrid_cues(text: str, words: Words) -> list[Cue]:
         if spoken and _labels_others(tier, spoken):
             _omit(tier, words)
         else:
-            spoken.append(_Tier(tier.name, as_utterances(tier.cues)) if _is_of_words(tier) else tier)
+            is_of_words = "word" in tier.name.lower() or are_single_words(tier.cues)
+            spoken.append(_Tier(tier.name, as_utterances(tier.cues)) if is_of_words else tier)
     return [cue for tier in spoken for cue in tier.cues]
-
-
-def _is_of_words(tier: _Tier) -> bool:
-    brief = [" " not in cue.text and (cue.end or 0) - cue.start < 1 for cue in tier.cues]
-    return "word" in tier.name.lower() or _mostly(brief)
