@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Score each transcript against its audio with a CTC teacher, and rank them in exp/audit/ranked.tsv.
 
-It also flags silence, clipping, impossible speaking rates, and audio or speakers that a training set shares with a dev
-or test set. It needs stages 0 to 2, and drops nothing: stage 3 does that, given --exclude-ids or --max-audit-score.
+It also flags silence, clipping, impossible speaking rates, and speakers that a training set shares with a dev or test
+set. It needs stages 0 to 2, and drops nothing: stage 3 does that, given --exclude-ids or --max-audit-score.
 """
 
 from collections.abc import Iterator
@@ -11,22 +11,17 @@ from contextlib import suppress
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.audit.findings import SUSPECT_SCORE
 from khumbu.cli.main import run_stage
-from khumbu.deferred import on_first_use
+from khumbu.cuts.plan import cutting_task, sources_of
 from khumbu.digests import digest
-from khumbu.engine.inputs import for_digest
 from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import Task
 from khumbu.models.folder import model_source
 from khumbu.report import sections
-from khumbu.steps.cuts.plan import cutting_task, sources_of
-from khumbu.steps.shards import ShardedSet, Shards, tasks_of
-from khumbu.steps.teacher.base import PACKAGES, ChosenTeacher
-from khumbu.steps.text.profile import default_language, language_input, language_setting, sets_with_text
+from khumbu.table.shards import Computation, Shards, tasks_of
+from khumbu.table.table import Table
 from khumbu.teachers.choice import sources_in
-
-with on_first_use():
-    from khumbu.steps.audit.listening import audit_shard
-    from khumbu.steps.audit.ranking import list_scores, write_ranking
+from khumbu.teachers.stage import PACKAGES, ChosenTeacher
+from khumbu.text.profile import default_language, language_input, language_setting, sets_with_text
 
 
 @stage(name="audit", after="normalize", by_itself=True)
@@ -66,9 +61,9 @@ class Audit(Stage):
         ranking = self.task(
             "ranking",
             "ranking",
-            write_ranking,
+            "khumbu.audit.ranking:write_ranking",
             settings={"sets": list(ranked)} | self.pick("train_sets"),
-            inputs={"scores": digest([for_digest(self._join(each).inputs) for each in ranked.values()])},
+            inputs={"scores": digest([self._join(each).inputs for each in ranked.values()])},
             params={"shards": files, "table": self.table()},
         )
         yield Step([ranking], on_driver=True)
@@ -84,20 +79,24 @@ class Audit(Stage):
         return cutting_task(self, name, {"context_window": 0.0, "perturb_speed": False} | self.pick("shard_seconds"))
 
     def _shards(self, name: str) -> Shards:
-        cuts, default = ShardedSet(self, name, copies=False, made_by=self.info.name), default_language(self.settings)
+        cuts, default = Table(self, name, copies=False, made_by=self.info.name), default_language(self.settings)
         teacher = self._teacher.in_use() if sets_with_text(self, (name,)) else None
+        auditing = Computation("khumbu.audit.listening:audit_shard")
+        if teacher:
+            settings = teacher.settings | language_setting(default)
+            auditing = Computation(auditing.function, settings, teacher.inputs, teacher.transcribing())
         return Shards(
             self,
             cuts,
-            audit_shard,
-            teacher.settings | language_setting(default) if teacher else {},
-            inputs=teacher.inputs if teacher else {},
-            params=teacher.logits() if teacher else {},
-            of_shard=lambda n, _: ({"text": cuts.shards[n].text} | language_input(cuts.shards[n], default), {}),
+            auditing,
+            of_shard=lambda n, _: (
+                {"text": cuts.shards[n].text} | language_input(cuts.shards[n].language, default),
+                {},
+            ),
         )
 
     def _join(self, shards: Shards) -> Task:
-        return shards.join(list_scores, {}, sources_of(self, shards.cuts.name))
+        return shards.join("khumbu.audit.ranking:list_scores", {}, sources_of(self, shards.cuts.name))
 
     def _stands(self, name: str) -> bool:
         with suppress(NotReady):

@@ -10,19 +10,17 @@ from typing import Any
 
 from khumbu.cli.main import run_tool
 from khumbu.counts import hours
-from khumbu.deferred import on_first_use
 from khumbu.errors import UserError
 from khumbu.hubert_data.description import SEQUENCE
 from khumbu.hubert_data.folder import HubertDir
-from khumbu.recipe.tool import tool
+from khumbu.recipe.decorators import tool
 from khumbu.settings import values
-
-with on_first_use():
-    from khumbu.hubert_data.checking import Check
 
 
 @tool("label_dir", "labels", "label_rate", arguments="FOLDER")
 def check_hubert_data(command_line: Mapping[str, Any], folders: list[str]) -> None:
+    from khumbu.hubert_data.checking import Check
+
     faults: list[str] = []
     for folder in map(values.path, folders):
         label_dir = HubertDir(command_line.get("label_dir") or folder)

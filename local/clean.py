@@ -14,8 +14,8 @@ from khumbu.engine.locks import stage_lock
 from khumbu.errors import UserError
 from khumbu.maintenance.cleaning import Spare, remove_spare, spare_results
 from khumbu.recipe.configuring import locate
+from khumbu.recipe.decorators import tool
 from khumbu.recipe.running import stage_as_run, start_run
-from khumbu.recipe.tool import tool
 from khumbu.settings.files import settings_file
 
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from khumbu import option
+from khumbu import option, stages
 from khumbu.cli import preflight
 from khumbu.cli.main import run_tool
 from khumbu.errors import UserError
 from khumbu.features.loading import load_features
 from khumbu.manifests import Cut
 from khumbu.models.folder import short_name
+from khumbu.recipe.decorators import tool
 from khumbu.recipe.running import start_run
-from khumbu.recipe.tool import tool
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import replacing
 
@@ -25,14 +25,15 @@ def decode_codes(
     import soundfile  # not before khumbu has found its environment
 
     run = start_run(command_line)
-    if (codec := run.stage("codec")).codec != "auto" and not codec.kind.decoder:
+    if (codec := run.stage(stages.CODEC)).codec != "auto" and not codec.kind.decoder:
         raise UserError(f"{run.work.root} has {codec.codec} codes, which cannot be turned back into audio.")
     if output and len(names) > 1:
         raise UserError("--output names one file; give one cut with it.")
     found = _find(codec, names)
-    preflight.require_inputs(stage := run.stage("codec", tuple({set_name for set_name, _ in found})))
+    preflight.require_inputs(stage := run.stage(stages.CODEC, tuple({set_name for set_name, _ in found})))
     if not stage.verdict().done:  # so the codes may be another model's
         raise UserError(f"{stage.info} is out of date ({stage.verdict().reasons[0]}). Run it first.")
+    assert codec.kind.decoder
     decoder, rate = codec.kind.decoder(codec.model()[0]), codec.codes.sampling_rate
     for _, cut in found:
         path = output or Path(f"{short_name(cut.id.replace('/', '_'))}.wav")

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from khumbu import Output, Stage, Step, option, stage
+from khumbu import Output, Stage, Step, option, stage, stages
+from khumbu.asr.decoding_plan import DecodingPlan, lm_unit_of, results_task
+from khumbu.asr.run import TRAINED
 from khumbu.cli.main import run_stage
 from khumbu.engine.task import Task
 from khumbu.errors import UserError
 from khumbu.report import sections
 from khumbu.settings import values as v
-from khumbu.steps.shards import tasks_of
-from khumbu.steps.student.decoding_plan import DecodingPlan, lm_unit_of, results_task
-from khumbu.steps.student.run import TRAINED
+from khumbu.table.shards import tasks_of
 from khumbu.training.folder import checkpoint_name
 
 GREEDY, BEAM_SEARCH = _METHODS = "ctc_greedy", "ctc_beam_search"
@@ -79,7 +79,7 @@ class DecodeStudent(Stage):
         if not self._decoded:
             self.note("there is no dev or test set among the sets")
             return
-        student = self.earlier("train").student
+        student = self.earlier(stages.TRAIN).student
         checkpoint, folder = (yield from student.checkpoint(self)), student.folder
         plan = DecodingPlan(self, folder, checkpoint, self.scores(tag=folder.root.name))
         posteriors = {name: plan.posteriors(name) for name in self._tuned_on + self._decoded}

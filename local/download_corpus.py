@@ -8,22 +8,16 @@ The demo synthesises its corpus instead.
 from collections.abc import Iterator
 from pathlib import Path
 
-from khumbu import Stage, Step, option, stage
+from khumbu import Stage, Step, files, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.corpora.archives import OPENSLR
 from khumbu.corpora.corpus import POOL, Corpus
 from khumbu.corpora.demo import HELD_OUT_UTTERANCES
-from khumbu.deferred import on_first_use
+from khumbu.corpora.steps.getting import get_archive, survey_set, synthesize_set
+from khumbu.corpora.steps.listing import ListedShard
+from khumbu.corpora.steps.reader import FILES, code_input, corpus_of
 from khumbu.engine.task import SHARDS, Task
 from khumbu.settings import values as v
-from khumbu.steps import files
-from khumbu.steps.corpus.getting import get_archive, survey_set, synthesize_set
-from khumbu.steps.corpus.listing import ListedShard
-from khumbu.steps.corpus.reader import FILES, code_input, corpus_of
-
-with on_first_use():
-    from khumbu.corpora.download import check_url
-    from khumbu.steps.corpus.checksums import check_checksums, list_checksums
 
 
 @stage(0, "download")
@@ -49,6 +43,8 @@ class Download(Stage):
         return ("soundfile", "tqdm")
 
     def prepare(self) -> list[str]:
+        from khumbu.corpora.download import check_url
+
         for task, _ in () if self.corpus_dir else self.stale_tasks(Step(self._downloads(corpus_of(self.run)))):
             archive = task.params["archive"]
             if not any((self.downloads() / name).exists() for name in (archive.file, archive.folder)):
@@ -121,7 +117,7 @@ class Download(Stage):
             self.task(
                 f"{self.key(name)}/checksums",
                 name,
-                list_checksums,
+                "khumbu.corpora.steps.checksums:list_checksums",
                 inputs={FILES: corpus.state(name).times},
                 params={"set": name, "listing": self.work.interim(self.info.name, self.key(name)), "corpus": corpus},
             )
@@ -132,7 +128,7 @@ class Download(Stage):
             self.task(
                 f"{listing.group}/{SHARDS}/{shard.name}",
                 listing.label,
-                check_checksums,
+                "khumbu.corpora.steps.checksums:check_checksums",
                 inputs={"files": shard.audio},
                 params={"folder": str(corpus.folder), "listing": listing.params["listing"], "extent": shard.extent},
             )

@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.counts import Counts
+from khumbu.cuts.selecting import held_out_against_keep
 from khumbu.engine.stamps import NotReady
+from khumbu.exports import sharded
+from khumbu.exports.export import Export
+from khumbu.exports.hubert import LABEL_SETS, HubertExport
+from khumbu.exports.kaldi import KaldiExport
 from khumbu.settings import values as v
-from khumbu.steps.cuts.selecting import held_out_against_keep
-from khumbu.steps.exports import sharded
-from khumbu.steps.exports.export import Export
-from khumbu.steps.exports.hubert import LABEL_SETS, HubertExport
-from khumbu.steps.exports.kaldi import KaldiExport
 
 EXPORTS: dict[str, type[Export]] = {"kaldi": KaldiExport, "hubert": HubertExport} | {
     kind.name: kind for kind in sharded.KINDS

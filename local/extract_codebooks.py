@@ -6,28 +6,27 @@ The other manifests are copied beside them, so the folder is a complete --manife
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from khumbu import Output, Stage, Step, option, stage
-from khumbu.cli.main import run_stage
+from khumbu import ColumnStage, Computation, Output, Stage, Step, option, run_stage, stage, stages
 from khumbu.digests import digest, file_digest
 from khumbu.engine.cleanup import all_results
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Task
 from khumbu.report import sections
-from khumbu.steps.derived import ALL_SHUFFLED, pieces_step, unions_of, unions_step
-from khumbu.steps.index import StoredField
-from khumbu.steps.parts.reuse import PartResults
-from khumbu.steps.shards import ShardedSet, Shards, has_joined, join_stamp, join_task, order_settings, tasks_of
-from khumbu.steps.teacher.base import TeacherStage
-from khumbu.steps.teacher.folder import copy_other_manifests, join_indexes, withdraw_other_indexes
-from khumbu.steps.teacher.released import as_linked
-from khumbu.steps.teacher.sources import ComputedIndexes, ImportedIndexes, Indexes
-from khumbu.teachers.choice import INDEXES, numbered, quantizer_files
+from khumbu.table.columns import Column, numbered
+from khumbu.table.derived import ALL_SHUFFLED, unions_of
+from khumbu.table.parts import PartResults
+from khumbu.table.shards import Shards
+from khumbu.table.table import Table
+from khumbu.teachers.choice import INDEXES, quantizer_files
+from khumbu.teachers.folder import copy_other_manifests, withdraw_other_indexes
+from khumbu.teachers.sources import ComputedIndexes, ImportedIndexes
+from khumbu.teachers.stage import TeacherStage
 
 
 @stage(9, "codebooks")
-class ExtractCodebooks(TeacherStage):
+class ExtractCodebooks(TeacherStage, ColumnStage):
     """codebook indexes for every training cut"""
 
     reads = ("fbank", "quantizer")
@@ -50,6 +49,24 @@ class ExtractCodebooks(TeacherStage):
         "label_sets",
     )
     alike, feeds_trainers = ("teacher", "quantizer", "codebook_indexes"), True
+    is_for_icefall = True
+
+    def computation(self) -> Computation:
+        """A teacher's layer through its quantizer, or else another tool's files."""
+        return self.source.computation()
+
+    @property
+    def column_name(self) -> str:
+        return numbered(INDEXES, self.place or 0)
+
+    def columns(self, set_name: str) -> list[Column]:
+        return [each.shards(set_name).column(each.column_name) for each in self.each_teacher()]
+
+    def features_from(self) -> str:
+        return "fbank"
+
+    def join_settings(self) -> dict[str, Any]:
+        return self.origin
 
     @property
     def variant(self) -> str:
@@ -66,7 +83,7 @@ class ExtractCodebooks(TeacherStage):
     @property
     def origin(self) -> dict[str, Any]:
         """The settings that give all the indexes their meaning."""
-        origins = (each.source.indexes().origin for each in self.each_teacher())
+        origins = (each.source.origin() for each in self.each_teacher())
         return {numbered(name, place): value for place, own in enumerate(origins) for name, value in own.items()}
 
     @property
@@ -92,7 +109,7 @@ class ExtractCodebooks(TeacherStage):
         notices = super().prepare()
         for each in self.each_teacher():
             each.source.prepare()
-        self._part_results.check(self._indexed)
+        self.part_results.check(self._indexed)
         return notices
 
     def steps(self) -> Iterator[Step]:
@@ -101,11 +118,8 @@ class ExtractCodebooks(TeacherStage):
             return
         if self._indexed:
             for each in self.each_teacher():
-                yield each._part_results.step(self._indexed)
                 yield each.source.listing()
-                indexes = each.source.indexes()
-                sets = [each.shards(name, indexes) for name in self._indexed]
-                yield Step(tasks_of(sets), uses_model=not self.codebook_indexes, gigabytes=indexes.gigabytes)
+                yield from each.computing(self._indexed)
 
             group = {"variant": self.variant}
             clearing = self.task(
@@ -118,51 +132,24 @@ class ExtractCodebooks(TeacherStage):
             yield Step([clearing], on_driver=True)
         others = (f"{self.variant}/{self.key(n)}/manifest" for n in self.settings.all_sets if n not in self._covered)
         yield Step([], withdrawn=tuple(name for name in others if self.stamps.find(self.info.name, name)))
-        yield Step([as_linked(self, self._copies())], on_driver=True)
-        if self._indexed:
-            yield Step(joins := list(map(self._join, self._indexed)), on_driver=True)
-            yield unions_step(self, self.variant, self.manifest)
-            yield pieces_step(self, joins, self.manifest)
+        yield Step([self._copies()], on_driver=True)
+        yield from self.joining(self._indexed) if self._indexed else ()
 
         self.note(f"icefall's --manifest-dir is {self.manifest().parent}")
 
-    def shards(self, set_name: str, indexes: Indexes) -> Shards:
-        """Planned once, since the join asks again."""
-        if (key := ("indexes", self.place or 0, self.key(set_name))) not in self.run.memory:
-            self.run.memory[key] = self._shards(set_name, indexes)
-        shards: Shards = self.run.memory[key]
-        return shards
-
-    def stored(self, set_name: str) -> list[StoredField]:
-        """Each teacher's indexes, as a field of the cuts."""
-        fields = []
-        for place, each in enumerate(self.each_teacher()):
-            shards = each.shards(set_name, indexes := each.source.indexes())
-            fields.append(
-                StoredField(numbered(INDEXES, place), shards.files, shards.digest, "", indexes.frame_shift, False)
-            )
-        return fields
-
-    def _shards(self, set_name: str, indexes: Indexes) -> Shards:
-        return Shards(
-            self,
-            ShardedSet(self, set_name, copies=True),
-            indexes.function,
-            indexes.origin | indexes.settings,
-            variant=self._own_variant,
-            inputs=indexes.inputs,
-            params=indexes.params,
-            archives=self.archives(set_name, variant=self._own_variant),
-            reused=self._part_results.for_shards(set_name),
-        )
+    def plan_shards(self, cuts: Table) -> Shards:
+        variant, reused = self._own_variant, self.part_results.of_shard(cuts)
+        archives = self.archives(cuts.name, variant=variant)
+        return Shards(self, cuts, self.computation(), variant=variant, archives=archives, of_shard=reused)
 
     @property
-    def _part_results(self) -> PartResults:
-        return PartResults(self, numbered(INDEXES, self.place or 0))
+    def part_results(self) -> PartResults[Self]:
+        return PartResults(self, self.column_name)
 
     def has_results(self, set_name: str, any_variant: bool = False) -> bool:
         others = {name.partition("/")[0] for name in self.stamps.names(self.info.name, shards=False) if any_variant}
-        return set_name in self._covered and any(has_joined(self, set_name, each) for each in (self.variant, *others))
+        names = (self.join_name(set_name, each) for each in (self.variant, *others))
+        return set_name in self._covered and any(self.stamps.find(self.info.name, name) for name in names)
 
     def result_settings(self) -> dict[str, object]:
         if self.codebook_indexes:
@@ -171,29 +158,13 @@ class ExtractCodebooks(TeacherStage):
             return {"the quantizer": "one to be trained"}
         found: dict[str, object] = {}
         for place, each in enumerate(self.each_teacher()):
-            own = {"the teacher": each.chosen.in_use().inputs["teacher_files"]} | each.pick("embedding_layer")
+            own = {"the teacher": each.chosen.in_use().identity} | each.pick("embedding_layer")
             own["the quantizer"] = file_digest(ComputedIndexes(each).quantizer()[2])
             found |= {numbered(key, place): value for key, value in own.items()}
         return found
 
     def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp] | None:
-        return (
-            (self.manifest(set_name), join_stamp(self, set_name, self.variant)) if set_name in self._covered else None
-        )
-
-    def _join(self, name: str) -> Task:
-        fbank, fields = self.earlier("fbank"), self.stored(name)
-        inputs = {numbered("shards", place): field.digest for place, field in enumerate(fields)}
-        params = {"features": fbank.stored(fbank.shards(name)), "indexes": fields, "files": fields[0].files}
-        return join_task(
-            self,
-            f"{self.variant}/{self.key(name)}",
-            ShardedSet(self, name, copies=True),
-            join_indexes,
-            self.origin | order_settings(self, name),
-            inputs | {"fbank_cuts": join_stamp(fbank, name).digest},
-            params | {"manifest": self.manifest(name), "variant": self.variant},
-        )
+        return super().cuts_manifest(set_name) if set_name in self._covered else None
 
     @property
     def _indexed_unions(self) -> list[str]:
@@ -204,7 +175,7 @@ class ExtractCodebooks(TeacherStage):
 
         Nor does a copy replace the indexed cuts of a set that was once for training.
         """
-        indexed, fbank = (*self._covered, ALL_SHUFFLED, *self._indexed_unions), self.earlier("fbank").manifest
+        indexed, fbank = (*self._covered, ALL_SHUFFLED, *self._indexed_unions), self.earlier(stages.FBANK).manifest
         name, folder, sources = f"{self.variant}/links", self.manifest().parent, {}
         taken = {fbank(each).name for each in indexed}
         for writer, task, stamp in all_results(self.stamps, ("fbank", self.info.name)):
@@ -222,7 +193,6 @@ class ExtractCodebooks(TeacherStage):
             inputs={"fbank_cuts": digest({file: stamp.digest for file, stamp in sources.items()})},
             params={"names": list(sources), "uses": uses, "from": fbank().parent, "folder": folder},
             version=2,
-            news="their manifests are now copies, which stay as they are when stage 4's change",
         )
 
 

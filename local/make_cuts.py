@@ -8,8 +8,11 @@ recomputes nothing.
 from collections.abc import Iterator
 from pathlib import Path
 
-from khumbu import Stage, Step, option, stage
+from khumbu import Stage, Step, files, option, stage
 from khumbu.cli.main import run_stage
+from khumbu.corpora.steps.reader import corpus_of
+from khumbu.cuts.plan import cutting_task
+from khumbu.cuts.selecting import conditions_of, note_idle_conditions
 from khumbu.digests import file_digest
 from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import Task
@@ -17,11 +20,8 @@ from khumbu.errors import UserError
 from khumbu.report import sections
 from khumbu.scores.names import AUDIT, SCORES
 from khumbu.settings import values as v
-from khumbu.steps import files
-from khumbu.steps.corpus.reader import corpus_of
-from khumbu.steps.cuts.plan import cutting_task
-from khumbu.steps.cuts.selecting import conditions_of, note_idle_conditions, steps_in
-from khumbu.steps.shards import SELECT, SELECTED, order_settings
+from khumbu.table.per_cut import steps_in
+from khumbu.table.table import SELECT, SELECTED, order_settings
 
 
 @stage(3, "cuts")

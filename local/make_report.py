@@ -9,7 +9,7 @@ from typing import Any
 
 from khumbu.cli.main import run_tool
 from khumbu.cli.reporting import bring_report_up_to_date
-from khumbu.recipe.tool import tool
+from khumbu.recipe.decorators import tool
 
 
 @tool("work_dir", "recipe")

@@ -6,21 +6,14 @@ A text that changes keeps its original in custom.original_text.
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 
-from khumbu import Stage, Step, option, stage
+from khumbu import Stage, Step, files, option, stage
 from khumbu.cli.main import run_stage
-from khumbu.deferred import on_first_use
 from khumbu.engine.task import Task
 from khumbu.report import sections
 from khumbu.settings import values as v
-from khumbu.steps import files
-from khumbu.steps.text import released
-from khumbu.steps.text.profile import default_language, language_setting, takes_english_for_granted
-from khumbu.text.normalize import LANGUAGE_RULES, RULES, in_order
-
-with on_first_use():
-    from khumbu.steps.text.normalizing import normalize_set
+from khumbu.text.normalize import LANGUAGE_RULES, RULES
+from khumbu.text.profile import default_language, takes_english_for_granted, text_settings
 
 _TOKENS_NAMED = 5
 
@@ -59,25 +52,19 @@ class Normalize(Stage):
 
     def _task(self, name: str) -> Task:
         manifests = self.stamps.get("manifests", f"{self.key(name)}/manifests")
-        task = self.task(
+        has_language = not LANGUAGE_RULES.isdisjoint(self.text_rules)
+        return self.task(
             self.key(name),
             name,
-            normalize_set,
-            settings={"text_rules": in_order(self.text_rules)},
+            "khumbu.text.normalizing:normalize_set",
+            settings=text_settings(self.settings),
+            version=3 if {"numbers", "punctuation"} & set(self.text_rules) else 1 + has_language,  # as each has changed
             inputs={
                 "supervisions": manifests.outputs[self.work.relative(files.SUPERVISIONS(self.work, name))].checksum
             },
             params={"set": name, "taken": manifests.given, "assumes_english": takes_english_for_granted(self.settings)},
             seconds=manifests.given.seconds,
         )
-        has_language = not LANGUAGE_RULES.isdisjoint(self.text_rules)
-        settings = task.settings | (language_setting(default_language(self.settings)) if has_language else {})
-        # Only the rules that have changed have a later version.
-        version = 3 if {"numbers", "punctuation"} & set(self.text_rules) else 1 + has_language
-        today = task.replace(settings=settings, version=version)
-        found = released.as_released(self, today, partial(released.fault_of_text, self, name))
-        # The first version had no language among its settings.
-        return task if found.version == 1 and not self.stale_tasks(Step([task])) else found
 
 
 if __name__ == "__main__":

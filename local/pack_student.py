@@ -3,14 +3,10 @@
 
 from collections.abc import Iterator
 
-from khumbu import Output, Stage, Step, stage
+from khumbu import Output, Stage, Step, stage, stages
+from khumbu.asr.run import TRAINED
 from khumbu.cli.main import run_stage
-from khumbu.deferred import on_first_use
-from khumbu.steps.models import find_model
-from khumbu.steps.student.run import TRAINED
-
-with on_first_use():
-    from khumbu.steps.student.packing import pack
+from khumbu.models.records import find_model
 
 
 @stage(13, "pack")
@@ -28,13 +24,13 @@ class PackStudent(Stage):
         return ("torch", "onnx", "onnxruntime")
 
     def steps(self) -> Iterator[Step]:
-        student = self.earlier("train").student
+        student = self.earlier(stages.TRAIN).student
         name, folder = (yield from student.checkpoint(self)), student.folder
         checkpoint = find_model(self.work, str(folder.checkpoint(name)), "--checkpoint")
         task = self.task(
             tag := folder.root.name,
             tag,
-            pack,
+            "khumbu.asr.packing:pack",
             settings={"checkpoint": name},
             inputs={"checkpoint": checkpoint.identity},
             params={"folder": folder.root, "packed": self.packed(tag=tag)},

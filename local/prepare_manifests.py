@@ -8,20 +8,19 @@ The options from --corpus-format on are for a corpus of your own, where it canno
 
 from collections.abc import Iterator
 
-from khumbu import Stage, Step, option, stage
+from khumbu import Stage, Step, files, option, stage, stages
 from khumbu.cli.main import run_stage
+from khumbu.corpora.steps import released
+from khumbu.corpora.steps.plan import ManifestsPlan
+from khumbu.corpora.steps.reader import USUAL_SHARED_SECONDS, corpus_of
 from khumbu.engine.stage import Verdict
 from khumbu.engine.stamps import NEW, NotReady
+from khumbu.longform import plan as longform
 from khumbu.longform.transcribers import DEFAULT_TRANSCRIBER
 from khumbu.models.folder import model_source
 from khumbu.report import sections
 from khumbu.settings import values as v
-from khumbu.steps import files
-from khumbu.steps.corpus import released
-from khumbu.steps.corpus.plan import ManifestsPlan
-from khumbu.steps.corpus.reader import USUAL_SHARED_SECONDS, corpus_of
-from khumbu.steps.longform import plan as longform
-from khumbu.steps.text.profile import default_language
+from khumbu.text.profile import default_language
 
 _UPGRADE = "upgrade"  # without it, results that version 0.1.0 held to be done count as done
 
@@ -116,7 +115,7 @@ class Manifests(Stage):
 
     def steps(self) -> Iterator[Step]:
         plan = ManifestsPlan(self)
-        if not all(map(self.earlier("download").has_counted, plan.corpus.parts(self.sets))):
+        if not all(map(self.earlier(stages.DOWNLOAD).has_counted, plan.corpus.parts(self.sets))):
             raise NotReady(NEW)
         if not (self.part or self.run.options.force) and (step := released.step_as_released(self, plan.corpus)):
             yield step

@@ -12,11 +12,13 @@ from khumbu.cli.main import run_stage
 from khumbu.engine.stamps import Stamp
 from khumbu.errors import UserError
 from khumbu.settings import values as v
-from khumbu.steps.derived import derived_step
-from khumbu.steps.shards import tasks_of
-from khumbu.steps.text.phoneme_plan import PhonemePlan
-from khumbu.steps.text.profile import default_language, sets_with_text
-from khumbu.steps.text.vocabulary_plan import VocabularyPlan, vocabulary_size
+from khumbu.table.columns import Column
+from khumbu.table.derived import derived_step
+from khumbu.table.shards import tasks_of
+from khumbu.table.table import TableStage
+from khumbu.text.profile import default_language, sets_with_text, text_writer
+from khumbu.tokens.phoneme_plan import PhonemePlan
+from khumbu.tokens.vocabulary_plan import VocabularyPlan, vocabulary_size
 
 _PACKAGES = {
     "bpe": ("sentencepiece", "torch"),
@@ -37,7 +39,7 @@ _PACKAGES = {
 
 
 @stage(6, "tokens")
-class Tokens(Stage):
+class Tokens(TableStage):
     """BPE and character vocabularies; phonemes"""
 
     reads = ("normalize", "cuts", "codec")
@@ -90,10 +92,10 @@ class Tokens(Stage):
         return vocabulary_size(self)
 
     def needs(self) -> list[Stage]:
-        text = self.earlier("normalize", self.sets + self._vocabulary_sets)
+        text = self.earlier(text_writer(self), self.sets + self._vocabulary_sets)
         if "phonemes" not in self._asked:
             return [text]
-        with_codes = list(filter(PhonemePlan(self, self.manifest).has_codes, self.sets))
+        with_codes = list(filter(PhonemePlan(self).has_codes, self.sets))
         return [text, self.earlier("cuts"), *([self.earlier("codec", with_codes)] if with_codes else [])]
 
     def may_use(self) -> list[Stage]:
@@ -109,7 +111,7 @@ class Tokens(Stage):
         return []
 
     def steps(self) -> Iterator[Step]:
-        phonemes = PhonemePlan(self, self.manifest)
+        phonemes = PhonemePlan(self)
         spoken = phonemes.ready_sets(lambda why: self._leave_out("phonemes", why)) if "phonemes" in self._types else ()
         vocabularies, in_summary = VocabularyPlan(self, sets_with_text(self, self._vocabulary_sets)), not spoken
         for kind in (kind for kind in ("bpe", "char") if kind in self._types):
@@ -148,8 +150,13 @@ class Tokens(Stage):
         return (self.bpe_folder(), f"bpe_{self.size}") if kind == "bpe" else (self.char_folder(), "char")
 
     def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp] | None:
-        stamp = self.stamps.find(self.info.name, f"{self.key(set_name)}/manifest")
-        return (self.manifest(set_name), stamp) if stamp else None
+        return super().cuts_manifest(set_name) if self.has_results(set_name) else None
+
+    def columns(self, set_name: str) -> list[Column]:
+        return [PhonemePlan(self).shards(set_name).column("phonemes", "shared")]
+
+    def stands(self, set_name: str) -> bool:
+        return PhonemePlan(self).stands(set_name)
 
     def _leave_out(self, kind: str, why: str) -> None:
         if kind in self._asked and not self.run.options.only_sets:

@@ -11,11 +11,11 @@ from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.errors import UserError
 from khumbu.pretrain.options import EFFECTS
+from khumbu.pretrain.plan import PretrainingPlan
 from khumbu.pretrain.presets import PRESETS
 from khumbu.report import sections
 from khumbu.settings import values as v
-from khumbu.steps.pretraining.plan import PretrainingPlan
-from khumbu.steps.training.plan import describe_run, require_enough_jobs
+from khumbu.training.step import describe_run, require_enough_jobs
 
 _SAMPLES = v.integer(0, 10**12)
 

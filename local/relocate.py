@@ -11,6 +11,9 @@ from typing import Any
 from khumbu.cli import display, preflight
 from khumbu.cli.main import run_tool
 from khumbu.corpora.musan import Musan
+from khumbu.corpora.steps.reader import corpus_of
+from khumbu.corpora.steps.released import carry_times_over, released_stamp
+from khumbu.corpora.steps.sameness import require_same_corpus
 from khumbu.engine.cleanup import all_results
 from khumbu.engine.executors.base import Executor
 from khumbu.engine.executors.choice import Executors
@@ -22,19 +25,16 @@ from khumbu.engine.stamps import NotReady, Stamps
 from khumbu.engine.task import Step
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
+from khumbu.files import LISTING
 from khumbu.maintenance.relocation import moved, places_with_old_paths, repair_other_manifests
 from khumbu.models.folder import model_source
+from khumbu.models.records import record_folders
 from khumbu.recipe.configuring import configure
+from khumbu.recipe.decorators import tool
 from khumbu.recipe.running import stage_as_run, start_run
-from khumbu.recipe.tool import tool
 from khumbu.recipe.with_musan import musan_run, wants_musan
 from khumbu.settings import values
-from khumbu.steps.corpus.reader import corpus_of
-from khumbu.steps.corpus.released import carry_times_over, released_stamp
-from khumbu.steps.corpus.sameness import require_same_corpus
-from khumbu.steps.files import LISTING
-from khumbu.steps.models import record_folders
-from khumbu.steps.own.whole_sets import WholeSetStage
+from khumbu.table.whole_sets import WholeSetStage
 from khumbu.teachers.choice import as_one_value, sources_in
 
 _PLACES = """corpus_dir musan_dir fbank_dir teacher aligner transcriber codec_model quantizer codebook_indexes word_list
@@ -98,7 +98,7 @@ def _with_moved_settings(command_line: Mapping[str, Any]) -> dict[str, Any]:
         raise UserError(f"{before.work_dir} holds no results to repair. Is --work-dir right?")
     moves = dict.fromkeys(roots, str(before.work_dir))
     places = {
-        key: getattr(before.settings, key)
+        key: getattr(before.settings, each.key)
         for key, each in before.recipe.options.items()
         if each.parse in (values.path, model_source)
     }

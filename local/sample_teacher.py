@@ -4,27 +4,22 @@
 from collections.abc import Iterator
 from typing import Any
 
-from khumbu import Output, Stage, Step, option, stage
+from khumbu import Output, Stage, Step, option, stage, stages
 from khumbu.cli.main import run_stage
 from khumbu.counts import Amount
-from khumbu.deferred import on_first_use
 from khumbu.digests import digest
 from khumbu.engine.task import SHARDS
 from khumbu.errors import UserError
 from khumbu.report import sections
 from khumbu.settings import values as v
-from khumbu.steps.sample import DRAW, Sample, sample_task
-from khumbu.steps.shards import ShardedSet, Shards, choice, tasks_of, with_files
-from khumbu.steps.teacher.base import TeacherInUse, TeacherStage
-from khumbu.steps.text.profile import scoring_settings, sets_with_text
+from khumbu.table.calls import Call
+from khumbu.table.columns import ShardFiles
+from khumbu.table.sample import DRAW, Sample, sample_task
+from khumbu.table.shards import Computation, Shards, choice, tasks_of
+from khumbu.table.table import Table
 from khumbu.teachers.choice import teacher_sources
-
-with on_first_use():
-    from khumbu.steps.codec.round_trip import score_round_trip
-    from khumbu.steps.extraction import extract_shard
-    from khumbu.steps.teacher.embeddings import collect_embeddings
-    from khumbu.steps.teacher.scoring import refuse_teacher, score_set, transcribe_shard
-    from khumbu.teachers.targets import embeddings
+from khumbu.teachers.stage import TeacherInUse, TeacherStage
+from khumbu.text.profile import scoring_settings, sets_with_text
 
 
 @stage(7, "teacher")
@@ -95,7 +90,7 @@ class SampleTeacher(TeacherStage):
         return [self.earlier("codec")] if is_decoded else []
 
     def _round_trip_steps(self, teacher: TeacherInUse) -> Iterator[Step]:
-        codec, stamp = self.earlier("codec"), self.stamps.find("codec", "round_trip")
+        codec, stamp = self.earlier(stages.CODEC), self.stamps.find("codec", "round_trip")
         try:
             if not (stamp and codec.is_current() and (decoding := codec.round_trip())):
                 return
@@ -106,10 +101,10 @@ class SampleTeacher(TeacherStage):
         task = self.task(
             f"{self.teacher_name}/round_trip",
             "round trip",
-            score_round_trip,
+            "khumbu.codecs.round_trip:score_round_trip",
             settings=self._to_transcribe(teacher) | scoring,
             inputs=teacher.inputs | {"codec_cuts": stamp.digest},
-            params=teacher.logits() | {"folder": decoding.params["folder"], "scoring": scoring},
+            params=teacher.transcribing() | {"folder": decoding.params["folder"], "scoring": scoring},
         )
         yield Step([task], uses_model=True, gigabytes=teacher.gigabytes)
         if scores := self.stamps.of(task).facts.get("round_trip"):
@@ -124,32 +119,31 @@ class SampleTeacher(TeacherStage):
         return teacher.settings | ({"spoken_language": self.settings.language} if takes_it else {})
 
     def _scoring_steps(self, teacher: TeacherInUse, names: tuple[str, ...]) -> Iterator[Step]:
+        transcribing = Computation(
+            "khumbu.teachers.scoring:transcribe_shard",
+            self._to_transcribe(teacher) | {"teacher_precision": "float32"},  # as in published figures
+            teacher.inputs,
+            teacher.transcribing(precision="float32") | {"without_context": True},
+        )
         sets = [
-            Shards(
-                self,
-                ShardedSet(self, name, copies=False),
-                transcribe_shard,
-                self._to_transcribe(teacher) | {"teacher_precision": "float32"},  # as in published figures
-                variant=self.teacher_name,
-                inputs=teacher.inputs,
-                params=teacher.logits(precision="float32", without_context=True),
-            )
-            for name in names
+            Shards(self, Table(self, name, copies=False), transcribing, variant=self.teacher_name) for name in names
         ]
         yield Step(tasks_of(sets), uses_model=True, gigabytes=teacher.gigabytes)
         where = {"folder": self.scores(method=teacher.method), "method": teacher.method}
-        joins = [each.join(score_set, scoring_settings(self, [each.cuts.name]), params=where) for each in sets]
+        joins = [
+            each.join("khumbu.teachers.scoring:score_set", scoring_settings(self, [each.cuts.name]), params=where)
+            for each in sets
+        ]
         yield Step(joins, on_driver=True)
 
         for join in joins:
             self.note(self.label((facts := self.stamps.of(join).facts)["line"]))
-            # Version 0.1.0 stated no default limit, so a teacher that it went on with stays accepted.
-            limit = facts.get("default_limit", facts["wer"]) if self.max_teacher_wer is None else self.max_teacher_wer
+            limit = facts["default_limit"] if self.max_teacher_wer is None else self.max_teacher_wer
             if facts["wer"] > limit:
                 refusal = self.task(
                     f"{join.group}/accepted",
                     join.label,
-                    refuse_teacher,
+                    "khumbu.teachers.scoring:refuse_teacher",
                     settings={"max_teacher_wer": limit},
                     inputs={"teacher_wer": facts["line"]},
                     params={"wer": facts["wer"]} | where,
@@ -164,30 +158,30 @@ class SampleTeacher(TeacherStage):
 
         sample = Sample.of(self.stamps.of(drawing))
         settings, inputs = teacher.settings | self.pick("embedding_layer"), teacher.inputs | {DRAW: sample.draw}
+        call = Call.to("khumbu.teachers.targets:embeddings", teacher=teacher.call(layer=self.embedding_layer))
         shards = [
-            self.task(
+            Computation(call, settings, inputs).task(
+                self,
                 f"{group}/{SHARDS}/{shard.name}",
                 "embeddings",
-                extract_shard,
-                settings=settings,
-                inputs=inputs | {"audio": shard.audio},
-                params={"cuts": shard.cuts} | teacher.extraction(embeddings, layer=self.embedding_layer),
+                self.work.interim_folder(self.info.name) / group / SHARDS,
+                inputs={"audio": shard.audio},
+                params={"cuts": shard.cuts},
                 seconds=shard.amount.seconds,
                 choice=choice(self, settings, inputs),
             )
             for shard in sample.shards
         ]
-        shards = [with_files(self, task, self.work.interim_folder(self.info.name) / group / SHARDS) for task in shards]
         yield Step(shards, uses_model=True, gigabytes=teacher.gigabytes)
 
         collecting = self.task(
             f"{group}/embeddings",
             self.label("embeddings"),
-            collect_embeddings,
+            "khumbu.teachers.embeddings:collect_embeddings",
             settings=settings,
             inputs=inputs | {"shards": digest([self.stamps.of(task).outputs for task in shards])},
             params={
-                "files": [task.params["files"] for task in shards],
+                "files": [ShardFiles.of(self.stamps.of(task)) for task in shards],
                 "sources": [shard.cuts for shard in sample.shards],
                 "taken": sum((shard.amount for shard in sample.shards), Amount()),
                 "embeddings": self.sample_file(),

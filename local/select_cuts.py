@@ -6,26 +6,23 @@ No result of a cut is removed or computed again because it is dropped here, or t
 """
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.cuts.conditions import conditions_text
+from khumbu.cuts.selecting import Candidates, conditions_of, find_limits, note_idle_conditions, select_set
 from khumbu.digests import digest
-from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Task
 from khumbu.settings import values as v
-from khumbu.steps.cuts.selecting import Candidates, conditions_of, find_limits, note_idle_conditions, select_set
-from khumbu.steps.index import StoredField
-from khumbu.steps.shards import SELECT, SELECTED, ShardedSet, fields_input, join_stamp, join_task, order_settings
+from khumbu.table.columns import fields_input
+from khumbu.table.table import SELECT, SELECTED, Table, TableStage, order_settings
 
 
 @stage(name=SELECT, after="cuts")
-class SelectCuts(Stage):
+class SelectCuts(TableStage):
     """with --keep or --max-hours: choose among the training cuts"""
 
-    reads = ("cuts",)
-    extends = "cuts"
+    extends, variant = "cuts", SELECTED
     manifest = Output("data/selected/{prefix}_cuts_{set}.jsonl.gz")
 
     keep: str | None = option(
@@ -48,17 +45,8 @@ class SelectCuts(Stage):
         yield Step(joins := [self._join(name, limits) for name in self.sets], on_driver=True)
         note_idle_conditions(self, joins)
 
-    def cuts_manifest(self, set_name: str) -> tuple[Path, Stamp]:
-        return self.manifest(set_name), join_stamp(self, set_name, SELECTED)
-
-    def chain(self) -> list[str]:
-        return ["cuts"]
-
-    def stored(self, set_name: str) -> list[StoredField]:
-        return []
-
     def _limiting(self) -> Task:
-        sets = [ShardedSet(self, name, copies=False) for name in self.settings.train_sets]
+        sets = [Table(self, name, copies=False) for name in self.settings.train_sets]
         candidates, conditions = [Candidates(each.sources, each.fields()) for each in sets], conditions_of(self, True)
         return self.task(
             f"{self.key('')}/limits",
@@ -71,14 +59,14 @@ class SelectCuts(Stage):
         )
 
     def _join(self, name: str, limits: dict[str, object]) -> Task:
-        cuts, settings, conditions = ShardedSet(self, name, copies=True), order_settings(self, name), []
+        cuts, settings, conditions = Table(self, name, copies=True), order_settings(self, name), []
         if name in self.train_sets:
             conditions = conditions_of(self, of_measures=True)
             settings |= self.pick("max_hours", "max_hours_per_speaker") | {"keep": list(map(str, conditions))}
         limits = limits if name in self.train_sets else {}
         params = {"conditions": conditions, "limits": limits, "shards": [shard.name for shard in cuts.shards]}
         group, inputs = f"{SELECTED}/{self.key(name)}", {"training_cuts": digest(limits)}
-        return join_task(self, group, cuts, select_set, settings, inputs, params | {"manifest": self.manifest(name)})
+        return cuts.join(group, select_set, settings, inputs, params | {"manifest": self.manifest(name)})
 
 
 if __name__ == "__main__":

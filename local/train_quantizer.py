@@ -3,15 +3,11 @@
 
 from collections.abc import Iterator
 
-from khumbu import Output, Stage, Step, option, stage
+from khumbu import Output, Stage, Step, option, stage, stages
 from khumbu.cli.main import run_stage
-from khumbu.deferred import on_first_use
 from khumbu.report import sections
 from khumbu.settings import values as v
-from khumbu.steps.teacher.base import TeacherStage
-
-with on_first_use():
-    from khumbu.steps.teacher.quantizer import train_quantizer
+from khumbu.teachers.stage import TeacherStage
 
 DEFAULT_STEPS = {"khumbu": 20, "multi_quantization": 20_000}
 _NOTABLE_GAP = 0.02
@@ -57,13 +53,16 @@ class TrainQuantizer(TeacherStage):
     def _training_steps(self) -> Iterator[Step]:
         sample = self.stamps.get("teacher", f"{self.sample_group}/embeddings")
         steps = {"quantizer_steps": self.quantizer_steps or DEFAULT_STEPS[self.quantizer_trainer]}
-        files = {"embeddings": self.with_the_same_teacher("teacher").sample_file(), "quantizer": self.checkpoint_file()}
+        files = {
+            "embeddings": self.with_the_same_teacher(stages.TEACHER).sample_file(),
+            "quantizer": self.checkpoint_file(),
+        }
         task = self.lasting_task(
             self.task_name,
             self.label(f"{self.num_codebooks} x 256"),
-            train_quantizer,
+            "khumbu.quantizer.fitting:train_quantizer",
             settings=sample.settings | self.pick("num_codebooks", "quantizer_trainer", "seed") | steps,
-            # The draw and the teacher, not the file: see khumbu.steps.sample.
+            # The draw and the teacher, not the file: see khumbu.table.sample.
             inputs={name: value for name, value in sample.inputs.items() if name != "shards"},
             params=files | {"taken": sample.given},
         )

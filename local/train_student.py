@@ -7,19 +7,15 @@ An option without a default takes the preset's value.
 from collections.abc import Iterator
 from contextlib import suppress
 
-from khumbu import Output, Stage, Step, option, stage
+from khumbu import Output, Stage, Step, option, stage, stages
 from khumbu.asr.architecture import PRESETS
+from khumbu.asr.run import StudentRun
 from khumbu.cli.main import run_stage
-from khumbu.deferred import on_first_use
 from khumbu.engine.stamps import NotReady
 from khumbu.report import sections
 from khumbu.settings import values as v
-from khumbu.steps.student.run import StudentRun
-from khumbu.steps.training.plan import describe_run, require_enough_jobs, training_step
-from khumbu.steps.training.runs import require_same_settings
-
-with on_first_use():
-    from khumbu.asr.experiment import StudentExperiment
+from khumbu.training.runs import require_same_settings
+from khumbu.training.step import describe_run, require_enough_jobs, training_step
 
 
 @stage(11, "train")
@@ -92,11 +88,11 @@ class TrainStudent(Stage):
         if not self.train_sets:
             return []
         train, settings = self.settings.train_sets, self.settings
-        stages = [
+        needed = [
             self.earlier(self.student.source, train + settings.dev_sets),
             self.earlier("tokens", train, self.token_type),
         ]
-        return stages + ([self.earlier("codebooks", settings.all_sets)] if self.student.scale else [])
+        return needed + ([self.earlier("codebooks", settings.all_sets)] if self.student.scale else [])
 
     def may_use(self) -> list[Stage]:
         is_undecided = self.train_sets and self.codebook_loss_scale is None
@@ -128,10 +124,12 @@ class TrainStudent(Stage):
         examples = {role: task.params["examples"] for role, task in packing.items()}
         yield Step([student.start(examples["train"])], on_driver=True)
 
-        musan, identity = self.work.relative(self.earlier("fbank").musan_cuts()), student.data_identity()
+        musan, identity = self.work.relative(self.earlier(stages.FBANK).musan_cuts()), student.data_identity()
         data = {"examples": examples, "musan": musan, "identity": identity}
         seconds = self.stamps.of(packing["train"]).facts["seconds"]
-        step = training_step(self, student.folder, StudentExperiment, student.plan(), data, seconds)
+        step = training_step(
+            self, student.folder, "khumbu.asr.experiment:StudentExperiment", student.plan(), data, seconds
+        )
         has_epochs_left = bool(step.tasks[0].seconds)
         yield Step([student.noting(packing["train"])] if has_epochs_left else [], on_driver=True)
         yield step

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from khumbu import option
+from khumbu import option, stages
 from khumbu.asr.runtime import Recognizer
 from khumbu.audio.files import BadAudio
 from khumbu.audio.intake import Intake
@@ -19,7 +19,7 @@ from khumbu.engine.run import Run
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import UserError, explain_os_error
 from khumbu.recipe.configuring import configure
-from khumbu.recipe.tool import tool
+from khumbu.recipe.decorators import tool
 
 
 @tool("work_dir", "recipe", "tag", arguments="FILE")
@@ -47,7 +47,7 @@ def transcribe(
 def _packed_student(command_line: Mapping[str, Any]) -> Path:
     """That of the settings in force, or else the only one."""
     run = Run(configure(command_line))
-    student, place = run.stage("train", ()).student, run.stage("pack", ()).packed
+    student, place = run.stage(stages.TRAIN, ()).student, run.stage(stages.PACK, ()).packed
     packed = {each.root.name: folder for each in student.all_runs() if (folder := place(tag=each.root.name)).is_dir()}
     try:
         tag = student.folder.root.name

@@ -13,22 +13,20 @@ from typing import Any
 
 from khumbu import option
 from khumbu.cli.main import run_tool
-from khumbu.deferred import on_first_use
 from khumbu.engine.executors.machine import cores
 from khumbu.engine.locks import stage_lock
 from khumbu.engine.run import Run
 from khumbu.errors import UserError
 from khumbu.recipe.configuring import configure
-from khumbu.recipe.tool import tool
-
-with on_first_use():
-    from khumbu.maintenance.validation import changed_audio, faults_of, mark_for_redo
+from khumbu.recipe.decorators import tool
 
 
 @tool("work_dir", "recipe", "nj")
 def validate(
     command_line: Mapping[str, Any], redo: bool = option(False, "mark damaged results for run.sh to redo")
 ) -> None:
+    from khumbu.maintenance.validation import changed_audio, faults_of, mark_for_redo
+
     run = Run(configure(command_line))
     state, stamps = run.work, run.stamps
     files = bad = marked = 0

@@ -229,3 +229,8 @@ def resampled(cut: Cut, rate: int) -> Cut:
 def without_context(cut: Cut) -> Cut:
     """Words in a context window are not in the transcript."""
     return replace(cut, start=cut.start + cut.supervisions[0].start, duration=cut.supervisions[0].duration)
+
+
+def as_written(supervision: Supervision) -> Supervision:
+    """With the text as people wrote it, before stage 2's rules."""
+    return replace(supervision, text=(supervision.custom or {}).get("original_text", supervision.text))

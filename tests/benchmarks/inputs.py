@@ -12,7 +12,7 @@ import soxr
 import transformers
 
 from benchmarks.measuring import ROOT, run_sh, script, timed
-from khumbu.steps.teacher.quantizer import split_frames
+from khumbu.quantizer.fitting import split_frames
 from support import models
 
 TEACHER, LAYER = "facebook/wav2vec2-base-960h", 9

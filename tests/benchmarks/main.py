@@ -26,9 +26,9 @@ from khumbu.engine.executors.gpus import gpus
 from khumbu.features.fbank import Fbank
 from khumbu.hardware import worker_threads
 from khumbu.models.device import Device
+from khumbu.models.placement import fastest_precision
 from khumbu.quantizer.training import train_centres
 from khumbu.settings.common import RunOptions
-from khumbu.steps.devices import fastest_precision
 from khumbu.storage.lilcom_format import compress
 from khumbu.teachers.teacher import Teacher
 

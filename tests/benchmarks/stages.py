@@ -15,10 +15,10 @@ from benchmarks.measuring import in_turns, run_sh, script
 from benchmarks.table import Row, Side
 from khumbu.digests import file_digest
 from khumbu.manifests import Cut
+from khumbu.models.placement import fastest_precision
 from khumbu.quantizer.checkpoint import load_checkpoint
 from khumbu.quantizer.model import Quantizer
 from khumbu.settings.common import RunOptions
-from khumbu.steps.devices import fastest_precision
 from khumbu.storage import jsonl
 from support.driving import Recipe
 from support.references import assert_fbank_equals_lhotses

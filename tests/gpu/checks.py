@@ -12,7 +12,7 @@ from gpu.bench import TEACHERS, voice
 from khumbu.codecs.by_transformers import Dac
 from khumbu.codecs.encodec import Encodec
 from khumbu.codecs.mimi import Mimi
-from khumbu.cuts.table import CutTable
+from khumbu.cuts.lines import CutLines
 from khumbu.features.fbank import Fbank
 from khumbu.manifests import Cut, Supervision, mono_recording
 from khumbu.quantizer.checkpoint import save_checkpoint
@@ -20,9 +20,9 @@ from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.reference import encode_with_reference
 from khumbu.quantizer.training import train_centres
-from khumbu.steps.extraction import extract
-from khumbu.steps.index import Row
 from khumbu.storage import jsonl
+from khumbu.table.columns import Row
+from khumbu.table.runner import extract
 from khumbu.teachers.table import load_teacher
 from khumbu.teachers.teacher import Teacher
 from support import models
@@ -120,7 +120,7 @@ def cuts_on_disk(bench, count):
         soundfile.write(path := bench.folder / f"{number}.flac", clip, 16000)
         supervision = Supervision(str(number), str(number), 0, len(clip) / 16000, 0)
         recordings.append((mono_recording(str(number), str(path), 16000, len(clip)), [supervision]))
-    return jsonl.decode(jsonl.as_text(CutTable(recordings).at_speed(1).lines), Cut, bench.folder)
+    return jsonl.decode(jsonl.as_text(CutLines(recordings).at_speed(1).lines), Cut, bench.folder)
 
 
 def frames_of(cuts, extractor):

@@ -9,10 +9,10 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 from khumbu.codecs.encodec import Encodec
-from khumbu.features.extractor import Converted
 from khumbu.features.fbank import Fbank
 from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.training import train_centres
+from khumbu.table.extractor import Converted
 from khumbu.teachers.teacher import Teacher
 
 CLIPS_A_BATCH = 22  # 200 s, the default of --batch-duration

@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 from khumbu.audit.mismatch import IMPOSSIBLE, Speller, mismatch
-from khumbu.steps.cuts.exclusion import listed_ids
+from khumbu.cuts.exclusion import listed_ids
 from support import corpora
 from support.corpora import DEV, TRAIN
 from support.driving import rewritten

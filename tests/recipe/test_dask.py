@@ -143,5 +143,5 @@ def test_a_worker_of_another_version_is_refused(recipe, tmp_path, where):
 def test_the_pool_never_imports_dask(recipe):
     imports = recipe.attempt(*FBANK, env=environment(PYTHONPROFILEIMPORTTIME="1")).stderr
     imports += (recipe.work / "exp/log/fbank/worker.1.log").read_text()
-    assert "khumbu.engine.executors.pool" in imports and "khumbu.features.extractor" in imports
+    assert "khumbu.engine.executors.pool" in imports and "khumbu.table.extractor" in imports
     assert not re.search("dask|distributed|launchers.grid", imports)

@@ -11,10 +11,10 @@ from lhotse.recipes.gigaspeech import parse_utterance
 from khumbu.audio import clips, opus, skipping
 from khumbu.audio.packets import opus_samples
 from khumbu.cli.one_stage import run_one_stage
-from khumbu.cuts.table import CutTable
+from khumbu.cuts.lines import CutLines
 from khumbu.manifests import Cut, Supervision, mono_recording
-from khumbu.steps import publishing
 from khumbu.storage import jsonl
+from khumbu.table import derived
 from support import corpora
 from support.driving import Recipe, assert_same_arrays, warm_environment
 
@@ -171,7 +171,7 @@ def test_long_opus_is_skipped_through_and_a_cut_does_not_depend_on_the_others(
         (4.2, 1),
         *zip(rng.uniform(0, 29, 12), rng.uniform(0.1, 3, 12), strict=True),
     ]
-    table = CutTable([(recording, [Supervision(str(n), "a", *map(float, span), 0) for n, span in enumerate(spans)])])
+    table = CutLines([(recording, [Supervision(str(n), "a", *map(float, span), 0) for n, span in enumerate(spans)])])
     cuts = jsonl.decode(jsonl.as_text(table.at_speed(1).lines), Cut, path)
 
     def read(some):
@@ -196,7 +196,7 @@ def test_storage_choices_and_pieces(recipe, monkeypatch):
     for name, features in recipe.arrays("fbank", "XL").items():
         np.testing.assert_allclose(features, expected[name], atol=2**-5 + 1e-4)
 
-    monkeypatch.setattr(publishing, "CUTS_A_PIECE", 5)
+    monkeypatch.setattr(derived, "CUTS_A_PIECE", 5)
     run_one_stage("fbank", {"work_dir": recipe.work, "precomputed_features": False}, under_run_sh=False)
     pieces = [lhotse.load_manifest(path) for path in sorted(recipe.work.glob("data/fbank/gigaspeech_XL_split/*"))]
     assert [len(piece) for piece in pieces] == [5, 5, 5, 3]

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from khumbu.errors import UserError
-from khumbu.longform import stretches, whisper_recognizer
+from khumbu.longform import stretches, whisper_recognizer, work
+from khumbu.longform.models import SpeechModel
 from khumbu.models.device import Device
-from khumbu.steps.longform import work
-from khumbu.steps.longform.models import SpeechModel
 from khumbu.text.normalize import normalizer
 from support import corpora
 from support.driving import Recipe, rewritten, warm_environment

@@ -65,7 +65,7 @@ def test_touched_or_copied_audio_redoes_nothing_and_edited_audio_is_redone(clips
 
 def test_a_swapped_transcript_or_model_is_noticed(tmp_path):
     from khumbu.engine.work_dir import WorkDir
-    from khumbu.steps.models import fetch_model, find_model
+    from khumbu.models.records import fetch_model, find_model
     from support.in_process import prepare
 
     for number, name in enumerate("ab"):

@@ -28,7 +28,7 @@ LIBRARIES = """torch._dynamo torch.utils.tensorboard lhotse h5py scipy.signal ka
     langcodes PIL.Image"""
 LIGHT = """soundfile tqdm yaml pkgutil isal.isal_zlib regex langcodes khumbu.cli.main khumbu.cli.planner
     khumbu.cli.one_stage khumbu.engine.executors.pool khumbu.corpora.custom.catalogue khumbu.corpora.custom.recognition
-    khumbu.steps.corpus.describe khumbu.steps.corpus.division khumbu.steps.cuts.making khumbu.steps.text.normalizing"""
+    khumbu.corpora.steps.describe khumbu.corpora.steps.division khumbu.cuts.making khumbu.text.normalizing"""
 
 
 def import_the_library():

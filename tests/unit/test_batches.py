@@ -9,13 +9,14 @@ import torch
 
 from khumbu.audio import read_ahead
 from khumbu.audio.clips import clips
-from khumbu.cuts.table import CutTable
+from khumbu.cuts.lines import CutLines
 from khumbu.errors import UserError
 from khumbu.manifests import Cut, Supervision, mono_recording
 from khumbu.models.device import Device
-from khumbu.steps.extraction import Extractor, extract
-from khumbu.steps.index import Row
 from khumbu.storage import jsonl
+from khumbu.table.columns import Row
+from khumbu.table.extractor import Extractor
+from khumbu.table.runner import extract
 from support import corpora
 from support.driving import wait_for
 
@@ -29,7 +30,7 @@ def cuts(tmp_path_factory):
         corpora.write_audio(path, corpora.noise(16000 * (3 if number == 4 else 8), seed=number), 16000)
         spans = (0, 1), (0.5, 2 if number != 7 else 300 / 16000), (3, 5)
         supervisions = [Supervision(f"{number}-{start}", str(number), start, length, 0) for start, length in spans]
-        table = CutTable([(mono_recording(str(number), str(path), 16000, 8 * 16000), supervisions)])
+        table = CutLines([(mono_recording(str(number), str(path), 16000, 8 * 16000), supervisions)])
         found += jsonl.decode(jsonl.as_text(table.at_speed(1).lines + table.at_speed(1.1).lines), Cut, path)
     return found
 

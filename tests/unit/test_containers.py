@@ -16,7 +16,7 @@ from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.corpora.members import bytes_of
 from khumbu.corpora.options import Earlier, ReadingOptions
 from khumbu.errors import UserError
-from khumbu.formats.utterance import fields_of
+from khumbu.exports.utterance import fields_of
 
 
 def read(folder, **options):

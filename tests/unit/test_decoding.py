@@ -17,15 +17,15 @@ from flashlight.lib.text.dictionary import Dictionary
 from khumbu.asr import beam_search
 from khumbu.asr.beam_search import BeamSearch
 from khumbu.asr.runtime import greedy_words
+from khumbu.asr.scores import relative_change_interval
 from khumbu.asr.vocabulary import Vocabulary
 from khumbu.errors import UserError
 from khumbu.lm import files
 from khumbu.lm.kneser_ney import estimate
 from khumbu.lm.recombining import RecombiningLM
-from khumbu.steps.student.scores import relative_change_interval
-from khumbu.steps.text.vocabulary import train_bpe
 from khumbu.text.scoring import Score, characters, write_lines
 from khumbu.text.symbols import write_symbols
+from khumbu.tokens.bpe import train_bpe
 
 WIDE = {"beam_size": 100_000, "cutoff_top_n": 100}
 

@@ -7,6 +7,7 @@ import torch
 from msgspec.structs import replace
 
 from khumbu.errors import UserError
+from khumbu.exports.hubert_audio import spans
 from khumbu.features.mfcc import Mfcc
 from khumbu.hubert_data.checking import Check
 from khumbu.hubert_data.folder import HubertDir
@@ -17,7 +18,6 @@ from khumbu.pretrain.experiment import labels_at_frames, span_mask
 from khumbu.pretrain.options import DataOptions
 from khumbu.quantizer.kmeans import k_means, nearest
 from khumbu.recipe.configuring import read_command_line
-from khumbu.steps.exports.hubert_audio import spans
 from support import corpora, hubert
 
 NOWHERE = DataOptions(data="", labels=())

@@ -6,12 +6,12 @@ import pytest
 import sentencepiece
 
 from khumbu.errors import Unreadable
-from khumbu.steps.text.vocabulary import train_bpe
 from khumbu.text.identify import EnglishCheck
 from khumbu.text.languages import ENGLISH, UnknownLanguage, language_named, spoken_language
 from khumbu.text.normalize import normalizer
 from khumbu.text.scoring import characters, scoring_words
 from khumbu.text.tokenizer import Tokenizer
+from khumbu.tokens.bpe import train_bpe
 
 
 @pytest.mark.parametrize(

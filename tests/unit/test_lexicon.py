@@ -5,7 +5,7 @@ import random
 import sentencepiece
 import torch
 
-from khumbu.text.lexicon import disambiguated
+from khumbu.tokens.lexicon import disambiguated
 from support import corpora
 
 

@@ -5,7 +5,7 @@ import lhotse
 import pytest
 from lhotse.cut.set import deserialize_cut
 
-from khumbu.cuts.table import Context, CutTable
+from khumbu.cuts.lines import Context, CutLines
 from khumbu.manifests import Cut, Supervision, mono_recording, resampled
 from khumbu.storage import jsonl
 
@@ -15,7 +15,7 @@ def in_lhotse(cut):
 
 
 def cut_around(supervision, recording, factor=1, context=None):
-    (line,) = CutTable([(recording, [supervision])], context).at_speed(factor).lines
+    (line,) = CutLines([(recording, [supervision])], context).at_speed(factor).lines
     (cut,) = jsonl.decode(line, Cut, "the table")
     assert jsonl.encode(cut) == line
     return cut

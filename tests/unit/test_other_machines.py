@@ -12,10 +12,10 @@ from khumbu.engine.executors import gpus, machine
 from khumbu.engine.launchers import slurm, watch
 from khumbu.engine.launchers.scheduler import Phase, TaskState
 from khumbu.errors import UserError
+from khumbu.models.placement import fastest_precision
 from khumbu.recipe.configuring import read_command_line
 from khumbu.recipe.running import make_stage, start_run
 from khumbu.settings.common import RunOptions
-from khumbu.steps.devices import fastest_precision
 from support.driving import ROOT
 
 

@@ -11,10 +11,10 @@ from khumbu.errors import UserError
 from khumbu.models.device import Device
 from khumbu.quantizer.checkpoint import load_checkpoint, save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
+from khumbu.quantizer.fitting import split_frames
 from khumbu.quantizer.frames import FrameReservoir
 from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.training import require_frames, train_centres
-from khumbu.steps.teacher.quantizer import split_frames
 
 CPU = Device.cpu()
 

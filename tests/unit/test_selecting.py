@@ -7,9 +7,9 @@ import pytest
 from khumbu.cuts.conditions import parse_conditions
 from khumbu.cuts.sieve import Sieve
 from khumbu.cuts.subsets import limits_for
-from khumbu.cuts.weighting import weighted
 from khumbu.errors import UserError
 from khumbu.manifests import Cut, Supervision, mono_recording
+from khumbu.table.weighting import weighted
 
 
 def cut(name, seconds=5.0, speaker=None, text=None, **custom):

@@ -5,8 +5,8 @@ import pytest
 
 from khumbu.engine.sharding import into_shards
 from khumbu.manifests import Cut, Supervision, mono_recording
-from khumbu.steps.sample import spread_over_speakers
 from khumbu.storage import shuffle
+from khumbu.table.sample import spread_over_speakers
 
 LIMIT = 100
 

@@ -5,12 +5,12 @@ import pytest
 import sentencepiece
 
 from khumbu.errors import UserError
-from khumbu.steps.text.vocabulary import train_bpe
 from khumbu.text import gigaspeech
 from khumbu.text.espeak import LanguageSwitch
 from khumbu.text.normalize import RULES, normalizer
 from khumbu.text.scoring import Score, scoring_words, summary_lines
 from khumbu.text.tokenizer import Tokenizer, make_tokenizer
+from khumbu.tokens.bpe import train_bpe
 
 
 @pytest.mark.parametrize(

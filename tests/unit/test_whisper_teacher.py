@@ -5,10 +5,10 @@ import torch
 import transformers
 
 from khumbu.errors import Unavailable, UserError
-from khumbu.longform.transcribers import MORE_FILES
 from khumbu.models.device import Device
 from khumbu.models.hub import download
 from khumbu.teachers.choice import teacher_sources, teachers_of
+from khumbu.teachers.config import MORE_FILES
 from khumbu.teachers.table import load_teacher
 from support import corpora, models
 

@@ -23,7 +23,8 @@ from khumbu.errors import UserError
 from khumbu.features.loading import load_features, load_indexes, load_samples, supervised_frames
 from khumbu.manifests import Cut, TemporalArray
 from khumbu.storage import jsonl
-from khumbu.teachers.choice import INDEXES, numbered
+from khumbu.table.columns import numbered
+from khumbu.teachers.choice import INDEXES
 from khumbu.training.batching import Batcher
 from khumbu.training.folder import RunFolder
 from khumbu.training.plan import Batch, Session

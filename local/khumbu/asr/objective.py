@@ -7,7 +7,7 @@ from torch import nn
 
 from khumbu.asr.layers import valid_frames
 from khumbu.asr.model import DeepSpeech2
-from khumbu.teachers.choice import numbered
+from khumbu.table.columns import numbered
 from khumbu.training.plan import Batch, Total
 
 

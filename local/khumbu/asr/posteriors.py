@@ -11,8 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 from khumbu.arrays import Array, Floats
 from khumbu.asr import runtime
 from khumbu.asr.student import Student, computed_features
-from khumbu.features.extractor import Extractor
 from khumbu.models.device import Device
+from khumbu.table.extractor import Extractor
 from khumbu.training.folder import RunFolder
 
 _LEAST_LOG_PROB = -100.0

@@ -1,11 +1,13 @@
 """The samples of cuts, with each recording decoded once, in order, for all its cuts and speeds."""
 
+import io
 import itertools
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import numpy as np
+import soundfile
 
 from khumbu.arrays import Floats
 from khumbu.audio.files import BLOCK_SAMPLES, BadAudio, at_rate
@@ -24,15 +26,15 @@ class Clip(NamedTuple):
     blocks: Iterator[Floats]  # may raise BadAudio; spent once the next clip is asked for
 
 
-def clips(cuts: Iterable[Cut], rate: int) -> Generator[Clip]:
-    """Cuts as stage 3 wrote them, a recording's together, at the given rate. Their order may change."""
+def clips(cuts: Iterable[Cut], rate: int | None) -> Generator[Clip]:
+    """Cuts as stage 3 wrote them, a recording's together, at that rate or else their own. Their order may change."""
     for path, group in itertools.groupby(cuts, key=lambda cut: cut.recording.sources[0].source):
         with closing(_Reader(path)) as reader:
             for cut in sorted(group, key=_span):
-                length = resampled(cut, rate).num_samples
+                length = resampled(cut, wanted := rate or cut.sampling_rate).num_samples
                 blocks = reader.span(*_span(cut), keep=cut.duration <= LONGEST_HELD_SECONDS)
                 source_rate = cut.recording.sampling_rate * cut.speed  # so speed and rate change in one pass
-                yield Clip(cut, length, _exactly(length, at_rate(blocks, source_rate, rate)))
+                yield Clip(cut, length, _exactly(length, at_rate(blocks, source_rate, wanted)))
 
 
 def _span(cut: Cut) -> tuple[int, int]:
@@ -100,3 +102,18 @@ class _Reader:
         if self._file is not None:
             self._file.close()
         self._file, self._held, self._position = None, self._held[:0], 0
+
+
+_MORE_THAN_16_BITS = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE")
+
+
+def as_flac(cut: Cut, blocks: Iterable[Floats]) -> bytes:
+    """In 16 bits, unless its file has more."""
+    bits = 16
+    with suppress(soundfile.SoundFileError):  # decoding names the fault
+        bits = 24 if soundfile.info(cut.recording.sources[0].source).subtype in _MORE_THAN_16_BITS else 16
+    encoded, scale = io.BytesIO(), 2 ** (bits - 1)
+    with soundfile.SoundFile(encoded, "w", cut.sampling_rate, 1, f"PCM_{bits}", format="FLAC") as flac:
+        for block in blocks:
+            flac.write(np.clip(np.rint(block * scale), -scale, scale - 1).astype(np.int32) << 32 - bits)
+    return encoded.getvalue()

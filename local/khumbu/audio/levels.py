@@ -9,7 +9,7 @@ from khumbu.audio.files import BadAudio
 
 _INVERTED = -0.5  # the correlation of two channels, below which their average loses three quarters of the sound
 _LOSSY_OVERSHOOT = 2.0  # a codec rings past the peaks that it was given, and every player clips that
-_MOST_OVERSHOOT = 32.0  # 30 dB, as much as recorders that write floats allow
+MOST_OVERSHOOT = 32.0  # 30 dB, as much as recorders that write floats allow
 _INTEGER_SCALES = (2.0**15, 2.0**23, 2.0**31)
 _DITHER = 2.0**-14  # from -1 to +1 in 16 bits
 
@@ -65,7 +65,7 @@ class Levels:
     def _gain(self, is_lossy: bool) -> float:
         if self._peak <= (_LOSSY_OVERSHOOT if is_lossy else 1):
             return 1.0
-        if self._peak <= _MOST_OVERSHOOT:
+        if self._peak <= MOST_OVERSHOOT:
             return 1 / self._peak
         if self._past_one < self._sounding / 2 or self._peak > _INTEGER_SCALES[-1] * _LOSSY_OVERSHOOT:
             raise BadAudio(

@@ -27,7 +27,7 @@ class _Feed:
         self.seconds = sum(cut.duration for cut in cuts)
         self._items: queue.Queue[tuple[Cut, int] | Floats | Exception | None] = queue.Queue(_ITEMS_A_RECORDING)
 
-    def fill(self, rate: int) -> None:
+    def fill(self, rate: int | None) -> None:
         try:
             for cut, length, blocks in clips(self._cuts, rate):
                 self._put((cut, length))
@@ -68,7 +68,7 @@ class _Feed:
             yield item
 
 
-def clips_ahead(cuts: Iterable[Cut], rate: int, threads: int, seconds: float) -> Generator[Clip]:
+def clips_ahead(cuts: Iterable[Cut], rate: int | None, threads: int, seconds: float) -> Generator[Clip]:
     """What `clips` gives, with about `seconds` of audio decoded before it is asked for."""
     stop, feeds = threading.Event(), deque[_Feed]()
     # Recordings start in order, so the one that is waited for always has a thread.

@@ -1,1 +1,1 @@
-"""Finding wrong transcripts, bad audio, and overlap between the sets."""
+"""Finding wrong transcripts and bad audio."""

@@ -10,5 +10,4 @@ class Finding(msgspec.Struct, omit_defaults=True, gc=False):
     score: float | None = None
     heard: str = ""
     flags: list[str] = []
-    fingerprint: str = ""
     fault: str | None = None

@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from khumbu import places
-from khumbu.engine.work_dir import Output
 from khumbu.errors import UserError, did_you_mean
 from khumbu.recipe.configuring import PER_RUN, locate, whereabouts
+from khumbu.recipe.decorators import Tool
 from khumbu.recipe.finding import Catalogue, built_in, scripts_with
-from khumbu.recipe.tool import Tool
 from khumbu.settings.common import Settings
 from khumbu.settings.option import Option, options_of
 from khumbu.settings.values import show
@@ -40,7 +39,11 @@ def recipe_help(arguments: list[str]) -> str:
     lines += _listed("Options", (known[name] for name in _FIRST_NEEDED.split()))
     lines += _listed(
         "Of this recipe's own steps",
-        (each for name, each in catalogue.options.items() if name not in built_in().options),
+        (
+            each
+            for name, each in catalogue.options.items()
+            if each is not built_in().options.get(name) and name != "codec"
+        ),
     )
     return "\n".join(
         [*lines, "", "local/SCRIPT --help has a stage's own options, and run.sh --help all has every one."]
@@ -57,10 +60,10 @@ def stage_help(name: str, arguments: list[str]) -> str:
     about = stage.info.summary if stage.code else inspect.getdoc(sys.modules[stage.__module__])
     lines = [f"{usage}{f' {name}' if stage.code else ''} [options]", "", str(about)]
     lines += ["", f"Reads the results of: {', '.join(stage.reads)}"] if stage.reads else []
-    outputs = [each for kind in stage.__mro__ for each in vars(kind).values() if isinstance(each, Output)]
+    outputs = stage.outputs()
     lines += ["", "Writes:"] if outputs else []
     lines += [
-        f"  {each.template.replace('{name}', name if stage.code else '{name}')}"
+        f"  {each.template.replace('{name}', name if stage.code or stage.only_with else '{name}')}"
         + (f": {each.about}" if each.about else "")
         for each in outputs
     ]
@@ -110,6 +113,8 @@ def _groups(catalogue: Catalogue) -> Iterator[tuple[str, Any]]:
         yield f"{title[0].upper()}{title[1:]}, local/{Path(_file_of(stage)).name}", stage.options().values()
     for name, corpus in catalogue.corpora.items():
         yield f"The corpus {name}", getattr(corpus, "declared", {}).values()
+    for name, model in catalogue.models.items():
+        yield f"The {model.role} {name}", model.options().values()
 
 
 def _file_of(stage: type) -> str:

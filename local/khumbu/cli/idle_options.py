@@ -48,9 +48,8 @@ def notice_idle_options(run: Run, given: Collection[str], chosen: list[str]) -> 
     for stage in stages:
         borrowed = {name for other in stages for name in other.also_takes}
         for name, why in stage.idle_options().items() if stage.options().keys() & given else ():
-            notices += [f"{known[name].flag} does nothing in this run: {why}"] * (
-                name in given and name not in borrowed
-            )
+            if name in given and name not in borrowed:
+                notices.append(f"{known[name].flag} does nothing in this run: {why}")
     if "batch_duration" in given and set(chosen) <= {"train", "pretrain"}:
         flags = " or ".join("--max-duration" if name == "train" else "--pretrain-max-duration" for name in chosen)
         notices.append(f"--batch-duration does nothing in this run. For training, give {flags}")

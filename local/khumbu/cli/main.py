@@ -6,12 +6,10 @@ import signal
 import sys
 from collections.abc import Callable, Mapping
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from khumbu.code.folders import blamed
 from khumbu.code.reference import DECLARED
-from khumbu.deferred import on_first_use
-from khumbu.engine.stage import Stage
 from khumbu.errors import UserError, explain_os_error
 from khumbu.processes import end_with_parent, skip_last_collection
 from khumbu.recipe.configuring import PER_RUN, read_command_line
@@ -19,17 +17,20 @@ from khumbu.recipe.finding import built_in
 from khumbu.settings.command_line import parse_command_line
 from khumbu.startup import RUN_SH, wants_help
 
-with on_first_use():
-    from khumbu.cli.help import recipe_help, stage_help, tool_help
-    from khumbu.cli.one_stage import run_one_stage
-    from khumbu.cli.planner import stages_to_start
 
-
-def run_stage(stage: type[Stage] | None = None, renamed: Mapping[str, str] = {}) -> NoReturn:
+def run_stage(stage: Any = None, renamed: Mapping[str, str] = {}) -> NoReturn:
     """Without a stage, the first argument names one."""
+    from khumbu.cli.help import stage_help
+    from khumbu.cli.one_stage import run_one_stage
 
     def act(arguments: list[str]) -> None:
-        name = stage.info.name if stage else arguments.pop(0) if arguments and arguments[0][:1] != "-" else ""
+        name = (
+            getattr(stage, DECLARED).info.name
+            if stage
+            else arguments.pop(0)
+            if arguments and arguments[0][:1] != "-"
+            else ""
+        )
         if wants_help():
             _exit_with(stage_help(name, arguments))
         if under_run_sh := _is_under_run_sh():
@@ -42,6 +43,8 @@ def run_stage(stage: type[Stage] | None = None, renamed: Mapping[str, str] = {})
 
 
 def run_tool(function: Callable[..., None]) -> NoReturn:
+    from khumbu.cli.help import tool_help
+
     def act(arguments: list[str]) -> None:
         tool, words = getattr(function, DECLARED), list[str]()
         known = PER_RUN | built_in().options | tool.options
@@ -62,6 +65,8 @@ def run_tool(function: Callable[..., None]) -> NoReturn:
 
 def plan_run() -> NoReturn:
     """Under run.sh, the words for the stages to start, and for the report, go to file descriptor 3."""
+    from khumbu.cli.help import recipe_help
+    from khumbu.cli.planner import stages_to_start
 
     def act(arguments: list[str]) -> None:
         if wants_help():

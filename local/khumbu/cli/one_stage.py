@@ -12,7 +12,7 @@ from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.runner import StageRunner, lines_if_done
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import UserError, did_you_mean
-from khumbu.recipe.arranging import ASKED_FOR_BY
+from khumbu.recipe.arranging import asked_for_by
 from khumbu.recipe.configuring import PER_RUN
 from khumbu.recipe.running import chosen_stages, make_stage, start_run
 
@@ -21,8 +21,8 @@ def run_one_stage(name: str, command_line: Mapping[str, Any], under_run_sh: bool
     if "TORCHELASTIC_RUN_ID" in os.environ:
         raise UserError("khumbu starts torchrun itself; give it --world-size and --num-nodes.")
     run = start_run(command_line)
-    if name in ASKED_FOR_BY.keys() - run.recipe.stages.keys():
-        raise UserError(f"the stage {name} has nothing to do without {ASKED_FOR_BY[name]}.")
+    if name in run.recipe.declared.keys() - run.recipe.stages.keys():
+        raise UserError(f"the stage {name} has nothing to do without {asked_for_by(name, run.recipe.declared)}.")
     if name not in run.recipe.stages:
         raise UserError(
             f"first name a stage of the recipe, which has no {name!r}.{did_you_mean(name, run.recipe.stages)}"

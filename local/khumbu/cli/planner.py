@@ -9,15 +9,15 @@ from typing import Any
 from khumbu.cli import display, preflight
 from khumbu.cli.idle_options import notice_idle_options
 from khumbu.cli.recheck import recheck
+from khumbu.corpora.steps.reader import corpus_of
 from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.run import Run
 from khumbu.engine.runner import lines_if_done
 from khumbu.engine.stage import Stage
 from khumbu.errors import UserError
+from khumbu.models.records import record_folders
 from khumbu.recipe.running import chosen_stages, leading_number, make_stage, stage_as_run, start_run
 from khumbu.report.freshness import is_current
-from khumbu.steps.corpus.reader import corpus_of
-from khumbu.steps.models import record_folders
 
 
 def stages_to_start(command_line: Mapping[str, Any]) -> list[str]:

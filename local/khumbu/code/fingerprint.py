@@ -7,14 +7,16 @@ import ast
 import itertools
 import re
 import symtable
+import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from khumbu.code.folders import source_of
 from khumbu.digests import digest, file_digest, path_state
 
-DECORATORS = {"per_cut", "stage", "corpus"}
+DECORATORS = {"per_cut", "stage", "corpus", "codec", "teacher"}
 _EVERYTHING = "*"
 _DECORATED = re.compile(rf"^@(\w+\.)?({'|'.join(DECORATORS)})\b".encode(), re.M)
 _UNTRACEABLE = re.compile(r"\b(sys\.path|import_module|__import__|runpy|spec_from_file_location)\b")
@@ -149,11 +151,38 @@ def _state(path: Path) -> str:
     return file_digest(path) if path.is_file() and path.stat().st_size <= _MOST_BYTES_READ else path_state(path)
 
 
+class Fingerprint(NamedTuple):
+    code: str
+    imports: tuple[str, ...]  # the top-level names of all modules that are not the recipe's
+
+
+def _modules(node: ast.AST) -> Iterator[str]:
+    for each in ast.walk(node):
+        if isinstance(each, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in each.names)
+        elif isinstance(each, ast.ImportFrom) and each.module and not each.level:
+            yield each.module.partition(".")[0]
+
+
 @cache
-def fingerprint(path: Path, name: str, folder: Path) -> str:
+def versions_of(modules: tuple[str, ...]) -> str:
+    """Of the installed packages that provide them, but for khumbu."""
+    if not (outside := sorted({*modules} - sys.stdlib_module_names - {"khumbu"})):
+        return ""
+    from importlib import metadata
+
+    providers = cache(metadata.packages_distributions)  # slow, and needed only where the names differ
+    found = [each for name in outside for each in metadata.distributions(name=name)]
+    for name in set(outside) - {each.name.lower().replace("-", "_") for each in found}:
+        found += map(metadata.distribution, providers().get(name, ()))
+    return " ".join(sorted({f"{each.name}=={each.version.partition('+')[0]}" for each in found}))
+
+
+@cache
+def fingerprint(path: Path, name: str, folder: Path) -> Fingerprint:
     wanted, seen = [(path, name)], set[tuple[Path, str]]()
     used: dict[tuple[Path, int], str] = {}
-    named: set[Path] = set()
+    named, modules = set[Path](), set[str]()
     while wanted:
         file, name = item = wanted.pop()
         if item in seen:
@@ -165,6 +194,7 @@ def fingerprint(path: Path, name: str, folder: Path) -> str:
                 wanted += [(file, _EVERYTHING if each == "globals" else each) for each in _names(node)]
                 wanted += _imported(node, file, folder)
                 named.update(_inputs_named(node, folder))
+                modules.update(_modules(node))
     imports = sorted(text for text in used.values() if text.startswith(("import ", "from ")))
     others = (text for _, text in sorted(used.items(), key=lambda item: (item[0][0] != path, item[0])))
     found = [imports, [text for text in others if text not in imports]]
@@ -173,4 +203,4 @@ def fingerprint(path: Path, name: str, folder: Path) -> str:
         found.append([source_of(file).hex() for file in helpers if file != path])
     if named:
         found.append([_state(each) for each in sorted(named)])
-    return digest(found)
+    return Fingerprint(digest(found), tuple(sorted(each for each in modules if not any(folder.glob(f"{each}.py")))))

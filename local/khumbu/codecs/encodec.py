@@ -13,10 +13,10 @@ from khumbu.codecs.encodec_config import read_encodec_config
 from khumbu.codecs.layers import CausalConv, ResidualBlock, arithmetic_for, split_like, through
 from khumbu.codecs.weights import encodec_weights
 from khumbu.errors import UserError
-from khumbu.features.extractor import Extractor
 from khumbu.manifests import num_frames
 from khumbu.models.device import Device
 from khumbu.models.weights import Weights
+from khumbu.table.extractor import Extractor
 
 # The first levels have few weights and long signals, and gain from short pieces; the later ones lose.
 _WIDE_LEVELS = 2

@@ -10,16 +10,18 @@ import numpy as np
 
 from khumbu.arrays import Array, Floats, in_pieces
 from khumbu.codecs.encodec_config import EncodecConfig
-from khumbu.features.extractor import Extractor
+from khumbu.engine.job import Job
 from khumbu.features.fbank import Fbank
 from khumbu.hardware import worker_threads
 from khumbu.models.device import Device
+from khumbu.quantizer.frames import sampled_frames
 from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.training import require_frames, train_centres
 from khumbu.storage.fitted import read_centres, write_centres
+from khumbu.table.extractor import Extractor
 
 _MEL_BINS = 80
-_ALTERNATIONS = 3
+_ALTERNATIONS, _FITTED_FRAMES = 3, 60_000
 
 
 def log_mel() -> Fbank:
@@ -39,8 +41,11 @@ class MelVq(Extractor):
             yield self.quantizer.encode(frames).astype(np.int64)
 
 
-def fit(frames: Array, num_codebooks: int, seed: int, model: Path) -> None:
+def fit(job: Job) -> None:
+    frames = sampled_frames(job, log_mel(), _FITTED_FRAMES)
+    books, seed = job.settings["num_codebooks"], job.settings["seed"]
     require_frames(len(frames))
     with worker_threads() as threads:
-        centres, _ = train_centres(frames, num_codebooks, _ALTERNATIONS, seed, Device.cpu(), threads)
-    write_centres(model, centres)
+        centres, _ = train_centres(frames, books, _ALTERNATIONS, seed, Device.cpu(), threads)
+    write_centres(job.output(job.path("model")), centres)
+    job.facts["frames"] = len(frames)

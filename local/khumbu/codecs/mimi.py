@@ -13,10 +13,10 @@ from khumbu.arrays import Array, Floats, in_pieces
 from khumbu.codecs.arithmetic import Carry, Layer, Signal
 from khumbu.codecs.configs import MimiConfig, read_config
 from khumbu.codecs.layers import CausalConv, ResidualBlock, arithmetic_for, through
-from khumbu.features.extractor import Extractor
 from khumbu.models.device import Device
 from khumbu.models.products import Products
 from khumbu.models.weights import Weights
+from khumbu.table.extractor import Extractor
 
 # Frames that go through together: the first levels stay in the cache, and the later ones read their weights seldom.
 _AT_LEVELS, _ON_A_GPU = (3, 3, 24, 120), 750

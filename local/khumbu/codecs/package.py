@@ -16,9 +16,9 @@ from khumbu.arrays import Array, Floats
 from khumbu.codecs.encodec_config import EncodecConfig, read_encodec_config
 from khumbu.codecs.weights import encodec_weights, transformers_name
 from khumbu.errors import UserError
-from khumbu.features.extractor import Extractor
 from khumbu.manifests import num_frames
 from khumbu.models.device import Device
+from khumbu.table.extractor import Extractor
 
 _NEWER_NAMES = {"weight_g": "parametrizations.weight.original0", "weight_v": "parametrizations.weight.original1"}
 

@@ -6,23 +6,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from khumbu.code.reference import Function, Reference
 from khumbu.codecs.configs import DacConfig, MimiConfig, read_config
 from khumbu.codecs.encodec_config import EncodecConfig, read_encodec_config
-from khumbu.deferred import on_first_use
 from khumbu.errors import UserError
 from khumbu.models.folder import read_description
 
-with on_first_use():
-    from khumbu.codecs.by_transformers import Dac, Decoder
-    from khumbu.codecs.decoder import EncodecDecoder
-    from khumbu.codecs.encodec import Encodec
-    from khumbu.codecs.mel_vq import MelVq, fit, log_mel
-    from khumbu.codecs.mimi import Mimi
-    from khumbu.codecs.package import PackageEncodec
-    from khumbu.codecs.weights import encodec_weights
-
 if TYPE_CHECKING:
-    from khumbu.features.extractor import Extractor
+    from khumbu.table.extractor import Extractor
 
 USUAL_MODEL, USUAL_BANDWIDTH = "facebook/encodec_24khz", 6.0
 
@@ -34,18 +25,13 @@ class Codes(NamedTuple):
     size: int
 
 
-class Fitting(NamedTuple):
-    frames: Callable[[], "Extractor"]  # what it is fitted to
-    fit: Callable[..., None]
-
-
 class Codec(NamedTuple):
     codes: Callable[..., Codes]  # of a model, with its options
-    load: Callable[..., "Extractor"]  # takes the model, its options and a device
+    load: Function  # takes the model, its options and a device
     options: tuple[str, ...]  # that its codes depend on
     packages: tuple[str, ...]
     check: Callable[..., object] | None = None  # of a model that is downloaded
-    fitting: Fitting | None = None  # of one that is fitted to the corpus
+    fit: str = ""  # the task of one that is fitted to the corpus
     decoder: Callable[[Path], Any] | None = None
     caveat: str = ""
     usual_model: str = ""
@@ -58,6 +44,8 @@ def _encodec_codes(model: Path, bandwidth: float, codec_engine: str = "") -> Cod
 
 
 def _check_encodec(model: Path, bandwidth: float, codec_engine: str) -> None:
+    from khumbu.codecs.weights import encodec_weights
+
     _encodec_codes(model, bandwidth)
     if model.is_file():
         encodec_weights(model)
@@ -66,6 +54,9 @@ def _check_encodec(model: Path, bandwidth: float, codec_engine: str) -> None:
 
 
 def _load_encodec(model: Path, bandwidth: float, codec_engine: str, device: Any) -> "Extractor":
+    from khumbu.codecs.encodec import Encodec
+    from khumbu.codecs.package import PackageEncodec
+
     return (Encodec if codec_engine == "khumbu" else PackageEncodec)(model, bandwidth, device)
 
 
@@ -75,14 +66,21 @@ def _mel_vq_codes(model: Path, bandwidth: float) -> Codes:
     return Codes(like.sampling_rate, like.hop, like.num_codebooks(bandwidth), 256)
 
 
-def _of_transformers(name: str, kind: Any, load: Callable[..., "Extractor"], usual_model: str) -> Codec:
+def _decoder(name: str, model: Path, **more: str) -> Any:
+    return Reference.to(name)(model, **more)
+
+
+def _of_transformers(name: str, kind: Any, load: str, usual_model: str) -> Codec:
     def codes(model: Path, codec_codebooks: int) -> Codes:
         if codec_codebooks > (config := read_config(model, kind)).num_quantizers:
             raise UserError(f"--codec-codebooks {codec_codebooks}: this model has {config.num_quantizers}.")
         return Codes(config.sampling_rate, config.hop, codec_codebooks, config.codebook_size)
 
-    packages, decoder = ("safetensors", "torch", "transformers"), partial(Decoder, kind=name)
-    return Codec(codes, load, ("codec_codebooks",), packages, codes, None, decoder, "", usual_model, True)
+    packages, decoder = (
+        ("safetensors", "torch", "transformers"),
+        partial(_decoder, "khumbu.codecs.by_transformers:Decoder", kind=name),
+    )
+    return Codec(codes, load, ("codec_codebooks",), packages, codes, "", decoder, "", usual_model, True)
 
 
 def codec_of_model(source: str) -> str | None:
@@ -99,17 +97,17 @@ CODECS = {
         ("bandwidth", "codec_engine"),
         ("safetensors",),
         check=_check_encodec,
-        decoder=EncodecDecoder,
+        decoder=partial(_decoder, "khumbu.codecs.decoder:EncodecDecoder"),
         usual_model=USUAL_MODEL,
     ),
-    "mimi": _of_transformers("mimi", MimiConfig, Mimi, "kyutai/mimi"),
-    "dac": _of_transformers("dac", DacConfig, Dac, "descript/dac_24khz"),
+    "mimi": _of_transformers("mimi", MimiConfig, "khumbu.codecs.mimi:Mimi", "kyutai/mimi"),
+    "dac": _of_transformers("dac", DacConfig, "khumbu.codecs.by_transformers:Dac", "descript/dac_24khz"),
     "mel_vq": Codec(
         _mel_vq_codes,
-        MelVq,
+        "khumbu.codecs.mel_vq:MelVq",
         ("bandwidth",),
         ("scipy",),
-        fitting=Fitting(log_mel, fit),
+        fit="khumbu.codecs.mel_vq:fit",
         caveat="labels for pre-training, not EnCodec's, and not for synthesis",
     ),
 }

@@ -13,8 +13,7 @@ from khumbu.digests import digest
 from khumbu.errors import UserError, did_you_mean
 from khumbu.manifests import Cut
 from khumbu.storage import jsonl
-
-JOINT = "-"  # between a part's name, which has none, and its own name for a set, an utterance or a speaker
+from khumbu.table.parts import JOINT
 
 
 class CombinedCorpus(Corpus):

@@ -93,6 +93,7 @@ class Corpus(ABC):
     is_unsegmented: ClassVar[bool] = False  # its items are whole recordings, in which stage 1 finds the utterances
     is_synthesised: ClassVar[bool] = False  # stage 0 makes it, unless there is a --corpus-dir
     code: ClassVar[str] = ""  # the fingerprint of a user's reader
+    imports: ClassVar[tuple[str, ...]] = ()  # the packages that such a reader imports
     takes: ClassVar[tuple[str, ...]] = ()  # the options that it is given as its own
 
     def __init__(self, options: ReadingOptions, earlier: Earlier) -> None:

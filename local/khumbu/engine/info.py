@@ -1,6 +1,9 @@
 """A stage's name, and its place among the others."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+S = TypeVar("S")
 
 
 class StageInfo(NamedTuple):
@@ -19,3 +22,13 @@ class StageInfo(NamedTuple):
         if self.number is not None:
             return f"stage {self.number} ({self.name})"
         return f"the {self.name}" if self.by_itself else f"stage {self.name}"
+
+
+@dataclass(frozen=True)
+class StageName(Generic[S]):
+    """A name that tells a type checker its stage's class."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name

@@ -11,7 +11,6 @@ from pathlib import Path
 import msgspec
 
 from khumbu.digests import digest
-from khumbu.engine.inputs import for_digest
 from khumbu.engine.lease import remove
 from khumbu.engine.stamps import INTERRUPTED, VOID_VERSIONS, Stamp, Stamps, fault_in_outputs
 from khumbu.engine.task import Task, is_shard
@@ -33,9 +32,7 @@ class ResultCache:
         self._state, self._stamps, self._stage = state, stamps, stage
 
     def folder(self, name: str, made: Stamp | Task) -> Path:
-        return self._state.result_cache(self._stage) / digest(
-            [name, made.version, made.settings, for_digest(made.inputs)]
-        )
+        return self._state.result_cache(self._stage) / digest([name, made.version, made.settings, made.inputs])
 
     def put(self, name: str, choice: str) -> None:
         """Keep this task's result, if another choice than the present one made it and it is whole."""
@@ -67,8 +64,18 @@ class ResultCache:
         write_atomically(path, msgspec.json.encode(kept.stamp))
         remove(folder)
 
+    def entries(self) -> Iterator[tuple[Path, CachedResult]]:
+        folders = sorted(self._state.result_cache(self._stage).glob("*"))
+        return ((folder, kept) for folder in folders if (kept := _read(folder)))
+
+    def move(self, folder: Path, kept: CachedResult) -> None:
+        """Store an entry whose stamp has changed under its new key."""
+        write_atomically(folder / _ENTRY, msgspec.json.encode(kept))
+        if not (target := self.folder(kept.name, kept.stamp)).exists():
+            folder.rename(target)
+
     def __iter__(self) -> Iterator[CachedResult]:
-        return filter(None, map(_read, sorted(self._state.result_cache(self._stage).glob("*"))))
+        return (kept for _, kept in self.entries())
 
     def files_in_place(self) -> set[str]:
         return {file for kept in self if is_shard(kept.name) for file in kept.stamp.outputs}

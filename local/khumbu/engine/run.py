@@ -1,12 +1,17 @@
 """One invocation: its settings, its work directory, and what it has learnt of the stages."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from khumbu.engine.info import StageInfo
+from khumbu.engine.info import StageInfo, StageName
 from khumbu.engine.stamps import Stamps
 from khumbu.engine.work_dir import WorkDir
 from khumbu.settings.common import Settings
 from khumbu.settings.configuration import Configuration
+
+if TYPE_CHECKING:
+    from khumbu.engine.stage import Stage
+
+S = TypeVar("S")
 
 
 class Run:
@@ -26,8 +31,12 @@ class Run:
         only = self.options.only_sets
         return tuple(name for name in self.settings.all_sets if name in only or not only)
 
-    def stage(self, name: str, sets: tuple[str, ...] | None = None) -> Any:
-        return self.recipe.stages[name](self, self.sets if sets is None else sets)
+    @overload
+    def stage(self, name: StageName[S], sets: tuple[str, ...] | None = None) -> S: ...
+    @overload
+    def stage(self, name: str, sets: tuple[str, ...] | None = None) -> "Stage": ...
+    def stage(self, name: Any, sets: tuple[str, ...] | None = None) -> Any:
+        return self.recipe.stages[str(name)](self, self.sets if sets is None else sets)
 
     def all_stages(self) -> list[StageInfo]:
         """The recipe's, and then any others that have results here."""

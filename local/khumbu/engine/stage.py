@@ -1,24 +1,24 @@
 """What a stage is, and the check of whether it is done."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, overload
 
-from khumbu.code.reference import Reference
+from khumbu.code.reference import Function, Reference
 from khumbu.counts import Counts
 from khumbu.digests import digest, path_state
-from khumbu.engine.info import StageInfo
-from khumbu.engine.inputs import CODE
-from khumbu.engine.job import Job
+from khumbu.engine.info import StageInfo, StageName
+from khumbu.engine.inputs import code_inputs
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import NEW, NotReady, Stamp, Stamps
 from khumbu.engine.task import Step, Task, is_shard
-from khumbu.engine.work_dir import place_of
+from khumbu.engine.work_dir import Output, place_of
 from khumbu.settings.common import Settings
 from khumbu.settings.option import Option, options_of
 from khumbu.settings.values import show
 
+S = TypeVar("S")
 _Identity = tuple[str, str, tuple[str, ...], str, str]
 
 
@@ -57,12 +57,15 @@ class Stage:
     info: ClassVar[StageInfo]
     reads: ClassVar[tuple[str, ...]] = ()  # the stages whose results it may need
     extends: ClassVar[str] = ""  # a stage that it adds to, so that later readers of that need this one too
+    changes: ClassVar[str] = ""  # the column of that stage's results that it replaces
+    only_with: ClassVar[str] = ""  # an option without which the recipe lacks this stage
     also_takes: ClassVar[tuple[str, ...]] = ()  # other stages' options that bear on it
     sections: ClassVar[tuple[Any, ...]] = ()  # of the report
     pools_training_sets: ClassVar[bool] = False  # if so, running it for one training set runs it for all
     alike: ClassVar[tuple[str, ...]] = ()  # its options in which the sets that one trainer reads must not differ
     feeds_trainers: ClassVar[bool] = False  # from its folders in data/, which therefore never mix such settings
     code: ClassVar[str] = ""  # the fingerprint of a user's own
+    imports: ClassVar[tuple[str, ...]] = ()  # the packages that a user's own imports
 
     def __init__(self, run: Run, sets: tuple[str, ...], part: str = "") -> None:
         """With `part` it is only as much of the stage as some later one reads."""
@@ -122,11 +125,17 @@ class Stage:
     def options(cls) -> dict[str, Option]:
         return options_of(cls)
 
+    @classmethod
+    def outputs(cls) -> list[Output]:
+        members = {name: each for kind in cls.__mro__[::-1] for name, each in vars(kind).items()}
+        return [each for each in members.values() if isinstance(each, Output)]
+
     def value_of(self, option: Option) -> Any:
-        return getattr(self.settings, option.name)
+        return getattr(self.settings, option.key)
 
     def pick(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self.settings, name) for name in names}
+        own = self.options() if self.code else {}
+        return {name: getattr(self.settings, own[name].key if name in own else name) for name in names}
 
     def kinds_read(self) -> list[type["Stage"]]:
         """Its own class, and those of all the stages whose results it may rest on."""
@@ -149,14 +158,28 @@ class Stage:
         values = self.pick(*self.options(), *self.also_takes)
         return {name: path_state(each) if isinstance(each, Path) else show(each) for name, each in values.items()}
 
-    def earlier(self, name: str, sets: Iterable[str] | None = None, part: str = "") -> Any:
-        """Another stage, by default on the same sets."""
-        return self.run.recipe.stages[name](self.run, self.sets if sets is None else tuple(dict.fromkeys(sets)), part)
+    def own_inputs(self) -> dict[str, str]:
+        """The code of a user's stage, and the versions of the packages that it imports."""
+        return code_inputs(self.code, self.imports)
 
-    def extensions(self, name: str, sets: tuple[str, ...]) -> list[Any]:
+    @overload
+    def earlier(self, name: StageName[S], sets: Iterable[str] | None = None, part: str = "") -> S: ...
+    @overload
+    def earlier(self, name: str, sets: Iterable[str] | None = None, part: str = "") -> "Stage": ...
+    def earlier(self, name: Any, sets: Iterable[str] | None = None, part: str = "") -> Any:
+        """Another stage, by default on the same sets. `khumbu.stages` has typed names."""
+        kind = self.run.recipe.stages[str(name)]
+        return kind(self.run, self.sets if sets is None else tuple(dict.fromkeys(sets)), part)
+
+    def extensions(self, name: str, sets: tuple[str, ...]) -> list["Stage"]:
         """The stages before this one that extend that one."""
         before = list(self.run.recipe.stages.values())[: self.run.place(self.info.name)]
         return [each(self.run, sets) for each in before if each.extends == name]
+
+    def changers(self, *columns: str) -> list["Stage"]:
+        """The steps before this stage that change one of these columns of the cuts, or by default any."""
+        found = (each for each in self.extensions("cuts", self.sets) if each.changes)
+        return [each for each in found if each.changes in columns or not columns]
 
     def follows(self, name: str) -> bool:
         return self.run.place(name) < self.run.place(self.info.name)
@@ -165,18 +188,18 @@ class Stage:
         """Names a set's stamps. With the prefix in it, two prefixes keep their results apart."""
         return f"{self.work.prefix}_{set_name}"
 
-    def task(self, name: str, label: str, function: Callable[[Job], None] | Reference, **fields: Any) -> Task:
+    def task(self, name: str, label: str, function: Function, **fields: Any) -> Task:
         """Paths among its params become relative to the work directory, for `Job.path`."""
         params = fields.get("params", {}).items()
         fields["params"] = {key: self.work.relative(each) if isinstance(each, Path) else each for key, each in params}
-        fields["inputs"] = fields.get("inputs", {}) | ({CODE: self.code} if self.code else {})
+        fields["inputs"] = fields.get("inputs", {}) | self.own_inputs()
         if self.code and "settings" not in fields:
             fields["settings"] = self.own_settings()
         fields["form"] = {} if is_shard(name) else self.form
         stage, prefix = self.info.name, self.work.prefix
         return Task(stage=stage, name=name, prefix=prefix, label=label, function=Reference.to(function), **fields)
 
-    def lasting_task(self, name: str, label: str, function: Callable[[Job], None] | Reference, **fields: Any) -> Task:
+    def lasting_task(self, name: str, label: str, function: Function, **fields: Any) -> Task:
         """For a fit or a sample, which later results rest on: what it replaces is always cached."""
         return self.task(name, label, function, choice=digest([fields["settings"], fields["inputs"]]), **fields)
 
@@ -274,5 +297,6 @@ def settings_in_force(stages: list[Stage]) -> dict[str, str]:
         *run.recipe.corpus.takes,
         *(name for kind in kinds for name in (*kind.options(), *kind.also_takes)),
     }
-    values = ((name, getattr(run.settings, name)) for name in run.recipe.options if name in bearing)
+    options = run.recipe.options.items()
+    values = ((name, getattr(run.settings, each.key)) for name, each in options if {name, each.key} & bearing)
     return {name: show(value) for name, value in values if value is not None}

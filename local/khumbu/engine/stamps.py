@@ -9,13 +9,13 @@ import msgspec
 
 from khumbu.counts import Amount, Counts
 from khumbu.digests import digest, file_digest
-from khumbu.engine.inputs import from_format_1, what_changed
+from khumbu.engine.inputs import what_changed
 from khumbu.engine.task import SHARDS, Task
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
 from khumbu.settings.values import show
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 NEW = "not done yet"
 # A stamp with one of these versions matches no task, but keeps its facts: what was fitted outlives it.
 INTERRUPTED, DAMAGED = 0, -1
@@ -55,10 +55,7 @@ class Stamp(msgspec.Struct, kw_only=True):
     run: str = ""  # that made it
     choice: str = ""
     form: dict[str, str] = {}
-
-    def __post_init__(self) -> None:
-        if self.format == 1:
-            self.format, self.inputs = FORMAT_VERSION, from_format_1(self.inputs)
+    outdated: str = ""  # what an earlier release got wrong in it
 
     @property
     def digest(self) -> str:
@@ -83,13 +80,14 @@ class Stamps:
     def __init__(self, state: WorkDir) -> None:
         self._state = state
         self._read: dict[tuple[str, str], Stamp | None] = {}
+        self.upgraded: dict[tuple[str, str], Stamp] = {}  # in place of older ones that a run may not write over
 
     def path(self, stage: str, name: str) -> Path:
         return self._state.stamps(stage) / f"{name}.json"
 
     def find(self, stage: str, name: str) -> Stamp | None:
         if (stage, name) not in self._read:
-            self._read[stage, name] = _read_stamp(self.path(stage, name))
+            self._read[stage, name] = self.upgraded.get((stage, name)) or _read_stamp(self.path(stage, name))
         return self._read[stage, name]
 
     def get(self, stage: str, name: str) -> Stamp:
@@ -121,6 +119,8 @@ class Stamps:
         stamp = self.find(task.stage, task.name)
         if stamp is None:
             return NEW
+        if stamp.outdated:
+            return stamp.outdated
         if stamp.version in VOID_VERSIONS or (stamp.version != task.version and not task.news):
             return VOID_VERSIONS.get(stamp.version, "made by another version of this step")
         if changes := changed_settings(stamp, task):

@@ -7,7 +7,6 @@ import msgspec
 
 from khumbu.code.reference import Reference
 from khumbu.digests import digest
-from khumbu.engine.inputs import for_digest
 
 SHARDS = "shards"
 FOLLOW = "follow"  # a param that names a log, whose new lines the driver shows
@@ -50,7 +49,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def file_stem(self) -> str:
         """A name that changes with the result, so that a new result never overwrites one in use."""
-        return f"{self.name.rpartition('/')[2]}-{digest([self.settings, for_digest(self.inputs), self.version])[:8]}"
+        return f"{self.name.rpartition('/')[2]}-{digest([self.settings, self.inputs, self.version])[:8]}"
 
     def replace(self, **changes: Any) -> "Task":
         return msgspec.structs.replace(self, **changes)

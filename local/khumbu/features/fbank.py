@@ -7,14 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from khumbu.arrays import Array, Floats, in_pieces
-from khumbu.features.extractor import Extractor
-from khumbu.features.frames import HOP, SAMPLING_RATE
 from khumbu.manifests import num_frames
 from khumbu.models.device import Device
+from khumbu.table.extractor import Converted, Extractor
 
-_WINDOW_SECONDS = 0.025
-_PREEMPHASIS = np.float32(0.97)
-_LOW_HZ, _BELOW_NYQUIST_HZ = 20.0, 400.0
 _FLOOR = np.finfo(np.float32).eps
 _FRAMES_A_PIECE = 500
 
@@ -22,23 +18,25 @@ _FRAMES_A_PIECE = 500
 Energies = Callable[[list[Floats]], list[Floats]]
 
 
-class Fbank(Extractor):
+class MelEnergies(Extractor):
+    """Each frame less its mean, pre-emphasised and windowed; then its power spectrum, through the filters."""
+
     def __init__(
-        self, num_mel_bins: int = 80, sampling_rate: int = SAMPLING_RATE, hop: int = HOP, device: Device | None = None
+        self, rate: int, hop: int, preemphasis: float, window: Floats, filters: Floats, device: Device
     ) -> None:
-        self.sampling_rate, self._hop, self.device = sampling_rate, hop, device or Device.cpu()
-        self.min_samples = self._width = round(_WINDOW_SECONDS * sampling_rate)
-        window = (np.hanning(self._width) ** 0.85).astype(np.float32)  # Povey's
-        filters = _mel_filters(num_mel_bins, 1 << (self._width - 1).bit_length(), sampling_rate)
-        self._energies = (_compiled if self.device.tuned else _in_torch)(window, filters, hop, self.device)
-        self.batch_seconds = math.inf if self.device.is_gpu else 0
+        self.sampling_rate, self._hop, self.device = rate, hop, device
+        self.min_samples = self._width = len(window)
+        self._energies = (_compiled if device.tuned else _in_torch)(
+            np.float32(preemphasis), window, filters, hop, device
+        )
+        self.batch_seconds = math.inf if device.is_gpu else 0
 
     def stream(self, blocks: Iterable[Floats]) -> Iterator[Array]:
         for piece in in_pieces(self._mirrored(blocks), _FRAMES_A_PIECE * self._hop, self._width - self._hop):
-            yield _log(self._energies([piece])[0])
+            yield self._energies([piece])[0]
 
     def batch(self, waves: list[Floats]) -> list[Array]:
-        return list(map(_log, self._energies([np.concatenate(list(self._mirrored([wave]))) for wave in waves])))
+        return self._energies([np.concatenate(list(self._mirrored([wave]))) for wave in waves])
 
     def _mirrored(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
         """The samples, mirrored at both ends to fill exactly the frames that lhotse expects."""
@@ -55,25 +53,42 @@ class Fbank(Extractor):
         yield tail[::-1][: max(0, right)]
 
 
-def _log(energies: Floats) -> Floats:
+class Fbank(Converted):
+    """Stage 4's features, for models that compute their own."""
+
+    def __init__(
+        self, num_mel_bins: int = 80, sampling_rate: int = 16000, hop: int = 160, device: Device | None = None
+    ) -> None:
+        window = povey_window(round(0.025 * sampling_rate))
+        filters = mel_filters(num_mel_bins, 20, sampling_rate / 2 - 400, len(window), sampling_rate)
+        super().__init__(MelEnergies(sampling_rate, hop, 0.97, window, filters, device or Device.cpu()), floored_log)
+
+
+def povey_window(width: int) -> Floats:
+    window: Floats = (np.hanning(width) ** 0.85).astype(np.float32)
+    return window
+
+
+def floored_log(energies: Floats) -> Floats:
     logarithms: Floats = np.log(np.maximum(energies, _FLOOR, out=energies), out=energies)
     return logarithms
 
 
-def _mel_filters(bins: int, fft_size: int, sampling_rate: int) -> Floats:
-    """[bins, frequencies]: triangles that are straight on the mel scale."""
+def mel_filters(bins: int, low_hz: float, high_hz: float, width: int, sampling_rate: int) -> Floats:
+    """[bins, frequencies]: triangles that are straight on the mel scale, for frames of that width."""
+    fft_size = 1 << (width - 1).bit_length()
 
     def mel(hertz: Array) -> Array:
         return 1127 * np.log1p(hertz / 700)
 
-    low, high = mel(np.array([_LOW_HZ, sampling_rate / 2 - _BELOW_NYQUIST_HZ]))
+    low, high = mel(np.array([low_hz, high_hz]))
     centres, spacing = np.linspace(low, high, bins + 2, retstep=True)
     distance = np.abs(mel(np.fft.rfftfreq(fft_size, 1 / sampling_rate)) - centres[1:-1, None])
     filters: Floats = np.maximum(0, 1 - distance / spacing).astype(np.float32)
     return filters
 
 
-def _compiled(window: Floats, filters: Floats, hop: int, device: Device) -> Energies:
+def _compiled(preemphasis: np.float32, window: Floats, filters: Floats, hop: int, device: Device) -> Energies:
     from khumbu.kernels.spectra import mel_energies
 
     points = filters.shape[1] - 1  # of the complex FFT, which takes samples in pairs
@@ -86,14 +101,14 @@ def _compiled(window: Floats, filters: Floats, hop: int, device: Device) -> Ener
     def energies(samples: Floats) -> Floats:
         out = np.empty(((len(samples) - len(window)) // hop + 1, len(filters)), np.float32)
         mel_energies(
-            np.ascontiguousarray(samples, np.float32), hop, window, _PREEMPHASIS, order, turns, bands, filters, out
+            np.ascontiguousarray(samples, np.float32), hop, window, preemphasis, order, turns, bands, filters, out
         )
         return out
 
     return lambda stretches: list(map(energies, stretches))
 
 
-def _in_torch(window: Floats, filters: Floats, hop: int, device: Device) -> Energies:
+def _in_torch(preemphasis: np.float32, window: Floats, filters: Floats, hop: int, device: Device) -> Energies:
     import torch
 
     from khumbu.models.products import Products, in_tiles
@@ -104,7 +119,7 @@ def _in_torch(window: Floats, filters: Floats, hop: int, device: Device) -> Ener
 
     def of_frames(frames: torch.Tensor) -> torch.Tensor:
         frames = frames - frames.mean(1, keepdim=True)
-        frames = (frames[:, 1:] - float(_PREEMPHASIS) * frames[:, :-1]) * taper
+        frames = (frames[:, 1:] - float(preemphasis) * frames[:, :-1]) * taper
         spectra = torch.fft.rfft(frames, 2 * (len(weights) - 1))
         powers: torch.Tensor = spectra.real.square() + spectra.imag.square()
         return powers @ weights

@@ -7,8 +7,8 @@ import scipy.fft
 import scipy.ndimage
 
 from khumbu.arrays import Array, Floats
-from khumbu.features.extractor import Extractor
 from khumbu.features.fbank import Fbank
+from khumbu.table.extractor import Extractor
 
 _MEL_BINS, _CEPSTRA, _LIFTER = 23, 13, 22
 _SLOPE = np.arange(-2, 3) / 10

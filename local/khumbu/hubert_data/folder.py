@@ -40,3 +40,6 @@ class HubertDir:
         """Those that have a dictionary, with numbered ones in the order of their numbers."""
         names = (path.name[5:-4] for path in self.root.glob("dict.?*.txt"))
         return sorted(names, key=lambda name: (name.rstrip("0123456789"), len(name), name))
+
+
+FOLDER_TASK = "hubert/folder"  # stage 10's, which writes it

@@ -3,12 +3,8 @@
 import unicodedata
 from pathlib import Path
 
-from khumbu.deferred import on_first_use
 from khumbu.errors import UserError
 from khumbu.teachers.config import read_wav2vec2_config
-
-with on_first_use():
-    from khumbu.teachers.ctc import CtcVocabulary
 
 NONE = "none"
 _XLSR = {
@@ -39,6 +35,8 @@ def is_letter(character: str) -> bool:
 
 def letters_by_id(folder: Path, name: str) -> dict[int, str]:
     """Of the CTC head, in lower case. Any other token counts as a blank."""
+    from khumbu.teachers.ctc import CtcVocabulary
+
     config = read_wav2vec2_config(folder, name)
     if not (config.has_ctc_head and (folder / "vocab.json").is_file()):
         raise UserError(f"--aligner {name} has no CTC head with a vocab.json.")

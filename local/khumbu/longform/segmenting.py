@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from khumbu.corpora.corpus import Segment
+from khumbu.corpora.steps.long_recordings import GIVEN, NO_SPEECH, LeftOut, Outcome
 from khumbu.longform.cutting import LEAST_CONFIDENCE, POOR, Piece, choose
 from khumbu.longform.matching import Matcher, frames_of_words
-from khumbu.longform.outcome import GIVEN, NO_SPEECH, LeftOut, Outcome
 from khumbu.longform.pauses import Border, settle_borders
 from khumbu.longform.recognition import TICKS, Frames, Recognition, RecognizedWord
 from khumbu.longform.script import Script

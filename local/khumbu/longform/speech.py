@@ -10,6 +10,7 @@ from khumbu.longform.recognizer import samples_between
 SAMPLES_A_TICK = RATE // TICKS
 _OPTIONS = VadOptions(min_silence_duration_ms=100, speech_pad_ms=0, max_speech_duration_s=28)
 _BORDER_SECONDS, _QUIET_TICKS = 10, 30
+_OVER_THE_NOISE, _UNDER_THE_SPEECH = 10, 35  # dB
 
 Span = tuple[int, int]
 
@@ -17,6 +18,21 @@ Span = tuple[int, int]
 def speech_in(samples: Floats) -> list[Span]:
     found = get_speech_timestamps(samples, _OPTIONS) if len(samples) else []
     return [(each["start"] // SAMPLES_A_TICK, each["end"] // SAMPLES_A_TICK) for each in found]
+
+
+def spoken_span(samples: Floats) -> tuple[float, float] | None:
+    """In seconds. The detector misses weak sounds at a word's edge and short words, so loud frames nearby count too."""
+    if not (found := speech_in(samples)):
+        return None
+    levels = Recognition(levels_of(samples)).decibels
+    floor, loud = np.percentile(levels, [5, 95])
+    sounding = np.flatnonzero(levels > max(floor + _OVER_THE_NOISE, loud - _UNDER_THE_SPEECH))
+    first, last = found[0][0], found[-1][1]
+    for tick in sounding[::-1]:
+        first = int(tick) if 0 < first - tick <= _QUIET_TICKS else first
+    for tick in sounding + 1:
+        last = int(tick) if 0 < tick - last <= _QUIET_TICKS else last
+    return first / TICKS, last / TICKS
 
 
 def between_pauses(path: str, start: int, end: int | None) -> tuple[bytes, int, Floats]:

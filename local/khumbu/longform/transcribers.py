@@ -7,12 +7,10 @@ from pathlib import Path
 
 from khumbu.errors import UserError
 from khumbu.models.folder import read_description
+from khumbu.teachers.config import FILES_TO_TRANSCRIBE
 
 DEFAULT_TRANSCRIBER = "openai/whisper-large-v3-turbo"
 CUBLAS = "nvidia-cublas-cu12"
-MORE_FILES = ("generation_config.json", "tokenizer.json")
-FILES_TO_TRANSCRIBE = (*MORE_FILES, "preprocessor_config.json")
-IN_WHISPER = {"nb": "no", "jv": "jw", "fil": "tl"}  # where its codes of languages are not the standard's
 
 
 def require_whisper(folder: Path, name: str) -> None:

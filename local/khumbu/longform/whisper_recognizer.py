@@ -18,8 +18,9 @@ from khumbu.errors import UserError
 from khumbu.longform.aligners import is_letter
 from khumbu.longform.recognition import TICKS, Recognition, RecognizedWord
 from khumbu.longform.speech import SAMPLES_A_TICK, Span, between_pauses, speech_in
-from khumbu.longform.transcribers import IN_WHISPER, load_cublas
+from khumbu.longform.transcribers import load_cublas
 from khumbu.models.device import Device
+from khumbu.teachers.config import IN_WHISPER
 
 LOOP, UNSURE, NO_WORDS = "the transcriber ran in a loop", "the transcriber was unsure", "a voice, but no words"
 TOO_LONG = "the transcriber wrote without end"

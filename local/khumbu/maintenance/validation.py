@@ -11,19 +11,19 @@ from pathlib import Path
 import msgspec
 
 from khumbu.corpora.checked import contents_of
+from khumbu.corpora.steps.checking import checked_entries
+from khumbu.corpora.steps.listing import Part
 from khumbu.engine.result_cache import ResultCache
 from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Stamp, Stamps, Written
 from khumbu.engine.work_dir import WorkDir, is_manifest, is_table_of_rejects
 from khumbu.errors import UserError
 from khumbu.manifests import Cut, Recording, num_frames
-from khumbu.steps.corpus.checking import checked_entries
-from khumbu.steps.corpus.listing import Part
-from khumbu.steps.index import Row
-from khumbu.steps.own.whole_sets import FREE_FORM
 from khumbu.storage import jsonl
 from khumbu.storage.archives import stored_checksum
 from khumbu.storage.atomic import write_atomically
 from khumbu.storage.packs import Extent
+from khumbu.table.columns import Row
+from khumbu.table.whole_sets import FREE_FORM
 
 
 @dataclass(frozen=True)

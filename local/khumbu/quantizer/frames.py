@@ -1,8 +1,16 @@
 """The frames that a quantizer is fitted to: a bounded, seeded sample of a stream, less its outliers."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from khumbu.arrays import Array
+from khumbu.engine.job import Job
+from khumbu.manifests import Cut
+from khumbu.table.columns import Row
+from khumbu.table.extractor import Extractor
+from khumbu.table.runner import extract
+from khumbu.table.sample import Sample
 
 _USUAL_SHARE, _OUTLYING_ENERGY = 0.95, 10
 
@@ -43,3 +51,17 @@ def without_outliers(training: Array, held_out: Array) -> tuple[Array, Array]:
 def _energies(frames: Array) -> Array:
     energies: Array = np.einsum("fd,fd->f", frames, frames, dtype=np.float32)
     return energies
+
+
+def sampled_frames(job: Job, extractor: Extractor, capacity: int) -> Array:
+    """From the cuts of the task's sample."""
+    reservoir = FrameReservoir(capacity, job.settings["seed"])
+
+    def collect(cut: Cut, pieces: Iterable[Array]) -> Row:
+        for frames in pieces:
+            reservoir.add(frames)
+        return Row(cut.id)
+
+    for _ in extract(job.param("sample", Sample).cuts(job.work.root), extractor, collect, lambda seconds: None):
+        pass  # a faulty cut is rejected by its own shard
+    return reservoir.frames()

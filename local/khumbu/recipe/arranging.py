@@ -1,21 +1,62 @@
-"""The stages that a run has. Those for scores and selection are there only while a setting asks for them."""
+"""The stages that a run has, in their order. Some are there only while a setting asks for them.
+
+After stage 3 come the steps that change spans or audio, then those that change texts or speakers, then the measures.
+"""
 
 from typing import Any
 
 from khumbu.cuts.conditions import parse_conditions
+from khumbu.cuts.selecting import changed_fields, scores_in_conditions
 from khumbu.errors import UserError
+from khumbu.recipe.finding import with_earlier_ones
 from khumbu.scores.names import AUDIT
 from khumbu.settings.common import Settings
-from khumbu.steps.cuts.selecting import scores_in_conditions, steps_in
-from khumbu.steps.shards import SELECT
+from khumbu.table.per_cut import steps_in
+from khumbu.table.table import OF_THE_SOUND, SELECT
 
 _SCORES = "scores"
-ASKED_FOR_BY = {_SCORES: "--scores", SELECT: "--max-hours, --max-hours-per-speaker, or a measure in --keep"}
+_ASKED_FOR_BY = {_SCORES: "--scores", SELECT: "--max-hours, --max-hours-per-speaker, or a measure in --keep"}
+
+
+def asked_for_by(name: str, stages: dict[str, Any]) -> str:
+    """The options without which a run lacks that stage, if there are any."""
+    own = stages[name].only_with if name in stages else ""
+    return stages[name].options()[own].flag if own else _ASKED_FOR_BY.get(name, "")
+
+
+def _with_changes_first(stages: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    """khumbu's own steps follow a recipe's, so that silence and loudness are those of the audio that is used."""
+    given = {
+        name: getattr(settings, each.options()[each.only_with].key) for name, each in stages.items() if each.only_with
+    }
+    present = {
+        name: each
+        for name, each in stages.items()
+        if (value := given.get(name, True)) is not None and value is not False
+    }
+    for name, other in (
+        (name, other) for name, each in present.items() for other in each.reads if other not in present
+    ):
+        raise UserError(f"{name} follows {other}, which runs only with {asked_for_by(other, stages)}.")
+
+    def turn(name: str) -> int:
+        own = (present[each] for each in with_earlier_ones(name, present))
+        return max(
+            OF_THE_SOUND.index(each.changes) + 2 * (not each.code) if each.changes in OF_THE_SOUND else 4
+            for each in own
+        )
+
+    first = {each for name, stage in present.items() if stage.changes for each in with_earlier_ones(name, present)}
+    names = [name for name in present if name not in first]
+    names[names.index("cuts") + 1 : names.index("cuts") + 1] = sorted(
+        (name for name in present if name in first), key=turn
+    )
+    return {name: present[name] for name in names}
 
 
 def arranged(stages: dict[str, Any], settings: Settings) -> dict[str, Any]:
     """The selection follows just the measures that it needs, so that all others spare the cuts that it drops."""
-    stages, steps = dict(stages), steps_in(stages)
+    stages, steps = _with_changes_first(stages, settings), steps_in(stages)
     for name in {*settings.scores} & {*steps}:
         raise UserError(f"--scores {name}: the recipe has a step of that name. Rename it, or leave the score out.")
     scored = scores_in_conditions(settings.keep, stages)
@@ -25,19 +66,16 @@ def arranged(stages: dict[str, Any], settings: Settings) -> dict[str, Any]:
     if not (settings.scores or scored):
         del stages[_SCORES]
     needed = {_SCORES} if {*scored} - {AUDIT} else set()
-    for name in (each.root for each in parse_conditions(settings.keep) if each.root in steps):
-        needed |= _with_earlier_ones(name, stages)
-        if "fbank" in needed:
-            raise UserError(f"--keep: {name} needs fbank, and cuts are selected before that. Let it follow cuts.")
+    for name in (each.root for each in parse_conditions(settings.keep) if each.root in steps and each.root in stages):
+        needed |= with_earlier_ones(name, stages)
+        for features in (each for each in needed if not stages[each].extends):
+            raise UserError(f"--keep: {name} needs {features}, and cuts are selected before that. Let it follow cuts.")
     select = stages.pop(SELECT)
-    if not needed and (settings.max_hours, settings.max_hours_per_speaker) == (None, None):
+    is_of_changes = any(each.root in changed_fields(stages) for each in parse_conditions(settings.keep))
+    if not (needed or is_of_changes) and (settings.max_hours, settings.max_hours_per_speaker) == (None, None):
         return stages
+    needed |= {each for name, stage in stages.items() if stage.changes for each in with_earlier_ones(name, stages)}
     names = [name for name in stages if name not in needed]
     after = names.index("cuts") + 1
     names[after:after] = [*(name for name in stages if name in needed), SELECT]
     return {name: stages.get(name, select) for name in names}
-
-
-def _with_earlier_ones(name: str, stages: dict[str, Any]) -> set[str]:
-    earlier = (each for each in stages[name].reads if each != "cuts")
-    return {name}.union(*(_with_earlier_ones(each, stages) for each in earlier))

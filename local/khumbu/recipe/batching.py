@@ -17,9 +17,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from khumbu.engine.run import Run
 from khumbu.errors import UserError, did_you_mean
-from khumbu.formats.utterance import FBANK, PHONEMES
+from khumbu.exports.utterance import FBANK, PHONEMES
 from khumbu.recipe.loading import ShardedCuts, open_work_dir, sets_named, sharded_cuts
-from khumbu.steps.text.symbols import PHONEME_TABLE
+from khumbu.tokens.symbols import PHONEME_TABLE
 
 _AUDIO, _OF_THE_SUPERVISION = "audio", ("text", "speaker", "language", "gender")
 _CUTS_LOOKED_AT, _CUTS_A_BUCKET, _MOST_BUCKETS = 3000, 100, 30

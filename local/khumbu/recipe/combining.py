@@ -8,12 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from khumbu import stages
 from khumbu.corpora.combined import CombinedCorpus
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import UserError
 from khumbu.models.folder import short_name
 from khumbu.recipe.configuring import configure
+from khumbu.table.table import table_stages
 from khumbu.teachers.choice import as_one_value, teachers_of
 
 # From the first part that has run each stage, unless the user states them.
@@ -59,18 +61,18 @@ def _name_for(folder: Path, taken: dict[str, Run]) -> str:
 
 
 def _take_settings(run: Run) -> None:
-    values, stages, configuration = dict[str, Any](), list(run.recipe.default_stages), run.configuration
+    values, numbers, configuration = dict[str, Any](), list(run.recipe.default_stages), run.configuration
     for name, options in _TAKEN.items():
-        own = (part.stage(name) for part in run.parts.values())
+        own = table_stages(part.stage(name) for part in run.parts.values())
         if done := [each for each in own if any(map(each.has_results, each.sets))]:
             values |= {option: getattr(done[0].run.settings, option) for option in options.split()}
-            stages += [done[0].info.number] if len(done) == len(run.parts) else []
-        if done and name == "codebooks" and not done[0].codebook_indexes:
+            numbers += [done[0].info.number or 0] if len(done) == len(run.parts) else []
+        if done and name == "codebooks" and not done[0].settings.codebook_indexes:
             in_force = values | {key: getattr(run.settings, key) for key in values.keys() & configuration.stated}
-            values["quantizer"] = _quantizers_of(done[0], in_force)
+            values["quantizer"] = _quantizers_of(done[0].earlier(stages.CODEBOOKS), in_force)
     values["perturb_speed"] = any(part.settings.perturb_speed for part in run.parts.values())
     configuration.settings = run.settings.replace(**{n: v for n, v in values.items() if n not in configuration.stated})
-    run.recipe = configuration.recipe = dataclasses.replace(run.recipe, default_stages=tuple(stages))
+    run.recipe = configuration.recipe = dataclasses.replace(run.recipe, default_stages=tuple(numbers))
     if len({part.settings.text_rules for part in run.parts.values()}) > 1 and "text_rules" not in configuration.stated:
         configuration.notices.append("the parts have different --text-rules; rules given here apply to all of them")
 

@@ -9,7 +9,8 @@ from khumbu import places
 from khumbu.code.fingerprint import holds_a_step
 from khumbu.codecs.table import CODECS, codec_of_model
 from khumbu.errors import UserError, did_you_mean
-from khumbu.recipe.arranging import ASKED_FOR_BY, arranged
+from khumbu.files import DOWNLOADS
+from khumbu.recipe.arranging import arranged, asked_for_by
 from khumbu.recipe.finding import Catalogue, built_in, catalogue_of
 from khumbu.settings import values
 from khumbu.settings.command_line import parse_command_line
@@ -17,7 +18,6 @@ from khumbu.settings.common import RecipeKeys, RunOptions, Settings
 from khumbu.settings.configuration import Configuration, Recipe
 from khumbu.settings.files import Remembered, SettingsFile
 from khumbu.settings.option import Option, options_of
-from khumbu.steps.files import DOWNLOADS
 from khumbu.teachers.choice import require_layers_for
 
 PER_RUN, _RECIPE_KEYS = options_of(RunOptions), options_of(RecipeKeys)
@@ -90,7 +90,7 @@ def _has_moved(earlier: str, now: str) -> bool:
 
 def configure(command_line: Mapping[str, Any]) -> Configuration:
     name, folders, work_dir = location = locate(command_line)
-    stages, options, corpora = location.catalogue
+    declared, options, corpora, models = location.catalogue
     given = dict(command_line)
     if config := given.get("config"):
         given = SettingsFile(config).strictly(PER_RUN | options) | given
@@ -126,20 +126,36 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     chosen = _site_folders(corpus.prefix, work_dir, conf | remembered) | {"recipe": name} | _among(options, given)
     chosen["recipe"] = name
     in_force = conf | remembered | given | chosen
-    settings = Settings(**{key: each.default for key, each in options.items()} | _among(options, in_force))
-    stages = arranged(stages, settings)
+    settings = Settings(**{each.key: in_force.get(key, each.default) for key, each in options.items()})
+    stages = arranged(declared, settings)
+    own_options = frozenset(key for key, each in options.items() if each.key not in built_in().options)
+    for key in sorted(own_options & {*built_in().options}):
+        if key in remembered and key not in stored.own_options:
+            raise UserError(
+                f"{stored.path} has khumbu's {key}, and the recipe now has an option of that name. Rename it."
+            )
+        notices.append(f"{options[key].flag} is the recipe's own option; khumbu's is {options[f'khumbu_{key}'].flag}")
     for key in given.keys() & {"bandwidth", "codec_codebooks"} if settings.codec in CODECS else ():
-        notices += [f"{options[key].flag} does nothing for {settings.codec}"] * (
-            key not in CODECS[settings.codec].options
-        )
+        if key not in CODECS[settings.codec].options:
+            notices.append(f"{options[key].flag} does nothing for {settings.codec}")
     for key in in_force.keys() & {"stage", "stop_stage", "skip_stages"}:
-        in_force[key] = _numbered(in_force[key], stages, PER_RUN[key].flag)
-    defaults = _numbered(keys.default_stages, stages, "default_stages")
-    own_options = frozenset(options.keys() - built_in().options.keys())
+        in_force[key] = _numbered(in_force[key], stages, declared, PER_RUN[key].flag)
+    defaults = _numbered(keys.default_stages, stages, declared, "default_stages")
     return Configuration(
-        Recipe(Path(name).name, folders, stages, options, own_options, corpus, defaults, keys.self_sufficient),
+        Recipe(
+            Path(name).name,
+            folders,
+            stages,
+            options,
+            own_options,
+            corpus,
+            defaults,
+            keys.self_sufficient,
+            models,
+            declared,
+        ),
         settings,
-        RunOptions(**_among(PER_RUN, in_force)),
+        RunOptions(**{key: value for key, value in _among(PER_RUN, in_force).items() if key not in own_options}),
         work_dir,
         chosen,
         frozenset(in_force),
@@ -172,14 +188,14 @@ def _corpus(name: str | None, corpora: dict[str, Any]) -> Any:
     return corpora[name]
 
 
-def _numbered(given: Any, stages: dict[str, Any], where: str) -> Any:
+def _numbered(given: Any, stages: dict[str, Any], declared: dict[str, Any], where: str) -> Any:
     """A stage's name becomes its number, if it has one."""
     if isinstance(given, tuple):
-        return tuple(_numbered(each, stages, where) for each in given)
+        return tuple(_numbered(each, stages, declared, where) for each in given)
     if not isinstance(given, str):
         return given
-    if given in ASKED_FOR_BY.keys() - stages.keys():
-        raise UserError(f"{where}: there is a stage {given} only with {ASKED_FOR_BY[given]}.")
+    if given in declared.keys() - stages.keys():
+        raise UserError(f"{where}: there is a stage {given} only with {asked_for_by(given, declared)}.")
     if given not in (names := [name for name, stage in stages.items() if not stage.info.by_itself]):
         raise UserError(f"{where}: {given!r} is not a stage.{did_you_mean(given, names)}")
     return given if (number := stages[given].info.number) is None else number

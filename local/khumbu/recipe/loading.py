@@ -1,4 +1,4 @@
-"""`khumbu.load`: a set's cuts, with all that the stages have made of them."""
+"""Reading a work directory from a program: `khumbu.load` and `khumbu.teacher_indexes`."""
 
 import random
 from collections.abc import Iterator
@@ -12,20 +12,38 @@ import msgspec
 from lhotse.cut.set import deserialize_cut
 from lhotse.lazy import Dillable
 
-from khumbu.cuts.weighting import weighted
+from khumbu import stages
 from khumbu.engine.run import Run
 from khumbu.engine.stage import Stage
+from khumbu.engine.stamps import NotReady
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import Rejected, UserError, did_you_mean
-from khumbu.formats.utterance import FBANK, PHONEMES
+from khumbu.exports.shard_results import Gathered, ShardResults, makers_before, results_by_shard
+from khumbu.exports.utterance import FBANK, PHONEMES
 from khumbu.manifests import Cut, Features, StoredArray, TemporalArray, resampled
+from khumbu.models.device import Device
+from khumbu.recipe.configuring import configure
 from khumbu.recipe.running import start_run
 from khumbu.settings import values
-from khumbu.steps.exports.makers import MAKERS, has_made, is_current, results_by_shard
-from khumbu.steps.exports.shard_results import Gathered, ShardResults
-from khumbu.steps.parts.sets import weights_of
-from khumbu.steps.shards import ShardedSet
 from khumbu.storage import jsonl
+from khumbu.table.calls import Call
+from khumbu.table.extractor import Extractor
+from khumbu.table.parts import weights_of
+from khumbu.table.table import Table
+from khumbu.table.weighting import weighted
+from khumbu.teachers.sources import ComputedIndexes
+
+
+def teacher_indexes(work_dir: str | Path, device: str = "cpu") -> Extractor:
+    """A function from samples, at its `sampling_rate`, to the indexes that stage 9 gives in that work directory."""
+    stage = Run(configure({"work_dir": values.path(str(work_dir))})).stage(stages.CODEBOOKS, ())
+    try:
+        call = ComputedIndexes(stage).computation().function
+    except NotReady:
+        raise UserError(f"{work_dir} has no teacher and quantizer yet. Run stages 7 and 8 there first.") from None
+    assert isinstance(call, Call)
+    extractor: Extractor = call.make(Device.cpu() if device == "cpu" else Device(device))
+    return extractor
 
 
 @dataclass
@@ -93,11 +111,11 @@ def sets_named(run: Run, name: str) -> tuple[str, ...]:
 
 def _shards_of(run: Run, name: str) -> list[ShardResults]:
     stage: Stage = run.stage("export", (name,))
-    makers = {each: maker for each in MAKERS if has_made(maker := stage.earlier(each), name)}
+    makers = [maker for maker in makers_before(stage, (name,)) if maker.has_results(name, any_variant=True)]
     waiting = [each for each in (stage.earlier("cuts"), *stage.extensions("cuts", (name,))) if not each.is_current()]
-    for stale in (*waiting, *(maker for maker in makers.values() if not is_current(maker, name))):
+    for stale in (*waiting, *(maker for maker in makers if not maker.stands(name))):
         raise UserError(f"{stale.info} is not up to date for {name} in {run.work.root}. Run it first.")
-    return results_by_shard(ShardedSet(stage, name, copies=True), makers, None)[0]
+    return results_by_shard(Table(stage, name, copies=True), makers, None)[0]
 
 
 def sharded_cuts(run: Run, set_name: str) -> ShardedCuts:

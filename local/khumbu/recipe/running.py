@@ -4,24 +4,26 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from khumbu.corpora.steps.reader import corpus_of
+from khumbu.corpora.steps.sameness import is_in_a_new_place, require_same_corpus
 from khumbu.engine.run import Run
 from khumbu.engine.stage import Stage
 from khumbu.errors import UserError, did_you_mean
+from khumbu.migration import migrating
 from khumbu.recipe import with_musan
 from khumbu.recipe.combining import take_parts
 from khumbu.recipe.configuring import configure
-from khumbu.steps.corpus.reader import corpus_of
-from khumbu.steps.corpus.sameness import is_in_a_new_place, require_same_corpus
 
 
 def start_run(command_line: Mapping[str, Any]) -> Run:
     run = Run(configure(command_line))
     if run.settings.corpus_dir and run.work.root.is_relative_to(run.settings.corpus_dir.resolve()):
         raise UserError(f"--work-dir {run.work.root} is inside --corpus-dir, which is never written to.")
-    take_parts(run, start_run)
-    _settle_sets(run)
-    if is_in_a_new_place(run) and not run.options.replace_corpus:
-        require_same_corpus(run)
+    with migrating(run):
+        take_parts(run, start_run)
+        _settle_sets(run)
+        if is_in_a_new_place(run) and not run.options.replace_corpus:
+            require_same_corpus(run)
     if run.work.root.exists() and not (run.options.status or run.options.dry_run):
         corpus_of(run).remember()
     return run

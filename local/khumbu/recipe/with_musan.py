@@ -4,14 +4,15 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from khumbu import stages
 from khumbu.corpora.musan import PARTS, Musan
+from khumbu.corpora.steps.reader import corpus_of
 from khumbu.counts import Counts
 from khumbu.engine.run import Run
 from khumbu.engine.stage import Stage, Verdict
 from khumbu.engine.task import Step
 from khumbu.errors import Unavailable
 from khumbu.settings.common import Settings
-from khumbu.steps.corpus.reader import corpus_of
 
 STAGES = range(5)
 _SHARED = ("mirror", "seed", "num_mel_bins", "storage_type", "precomputed_features", "shard_seconds", "max_reject_rate")
@@ -28,8 +29,8 @@ def musan_run(run: Run) -> Run:
     """With the defaults for all but a few settings, and without the recipe's own stages."""
     numbered = {name: stage for name, stage in run.recipe.stages.items() if stage.info.number is not None}
     values = {
-        name: getattr(run.settings, name) if name in _SHARED else each.default
-        for name, each in run.recipe.options.items()
+        each.key: getattr(run.settings, each.key) if each.key in _SHARED else each.default
+        for each in run.recipe.options.values()
     }
     settings = Settings(**values | {"corpus_dir": run.settings.musan_dir, "test_sets": PARTS})
     recipe = dataclasses.replace(run.recipe, corpus=Musan, stages=numbered)
@@ -90,7 +91,11 @@ class WithMusan(Stage):
         if self._wanted and self.info.number:
             self.note(f"MUSAN: {counts}")
         elif self.info.number == STAGES[-1] and not wants_musan(self.settings) and not self.settings.fbank_dir:
-            stale = ", and the earlier ones are not kept up to date" if self.musan_cuts().exists() else ""
+            stale = (
+                ", and the earlier ones are not kept up to date"
+                if self.earlier(stages.FBANK).musan_cuts().exists()
+                else ""
+            )
             self.note(f"no MUSAN cuts are made{stale}; --musan-dir FOLDER takes a copy, --musan downloads one")
 
     def verdict(self) -> Verdict:

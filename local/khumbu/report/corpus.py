@@ -4,11 +4,12 @@ from typing import Any
 
 import msgspec
 
+from khumbu import stages
 from khumbu.audit.findings import SUSPECT_SCORE
 from khumbu.manifests import Cut
 from khumbu.report.plots import between, profile_plots
 from khumbu.report.view import Report
-from khumbu.steps.own.summary import Summary
+from khumbu.table.summary import Summary
 
 
 def corpus(report: Report) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def audit(report: Report) -> dict[str, Any]:
     for facts in report.facts("audit", "cases").values():
         cases = [case | {"audio": report.players(msgspec.convert(case["cut"], Cut))} for case in facts["cases"]]
         cards = [(f"{facts['suspects']:,}", "suspect transcripts")] if facts["scored"] else []
-        table = report.run.work.relative(report.run.stage("audit").table())
+        table = report.run.work.relative(report.run.stage(stages.AUDIT).table())
         return {"audit": facts | {"cases": cases}, "suspect_score": SUSPECT_SCORE, "table": table, "cards": cards}
     return {"audit": None}
 

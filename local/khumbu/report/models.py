@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from khumbu.features.usage import Usage
+from khumbu import stages
+from khumbu.asr.decoding_plan import all_scores
+from khumbu.codecs.round_trip import pairs_in
 from khumbu.quantizer.codebooks import CODEBOOK_SIZE
 from khumbu.report.plots import curves
 from khumbu.report.view import Report
-from khumbu.steps.codec.round_trip import pairs_in
-from khumbu.steps.student.decoding_plan import all_scores
+from khumbu.table.results import Usage
+from khumbu.table.table import table_stages
 
 _RUNS_SHOWN, _STUDENTS_ALIGNED, _EXAMPLES_SHOWN, _PLAYED_SECONDS = 6, 4, 3, 5
 _LOSSES, _ACCURACIES = (
@@ -34,22 +36,23 @@ def codebooks(report: Report) -> dict[str, Any]:
     content["cards"] = [(f"{facts['wer']:.2f}%", f"teacher's WER on {name}") for (_, name), facts in scores.items()][:1]
     content["cards"] += [(f"{facts['error']:.3f}", "quantizer's error") for facts in quantizers.values()]
     content["round_trip"] = [facts["round_trip"] for facts in report.facts("teacher", "round_trip").values()]
-    pairs = pairs_in(report.run.stage("codec").decoded()) if report.facts("codec", "decoded") else []
+    pairs = pairs_in(report.run.stage(stages.CODEC).decoded()) if report.facts("codec", "decoded") else []
     shortest = sorted(pairs, key=lambda pair: abs(pair[0].duration - _PLAYED_SECONDS))[:2]
     content["decoded"] = [(pair[0], list(map(report.players, pair))) for pair in shortest]
-    for name, view in report.views.items():
-        usage, stage = Usage(), report.run.stage(name)
-        for _, stamp in view.with_fact("usage") if hasattr(stage, "shown_as") else ():
+    codec = report.run.stage(stages.CODEC)
+    for stage in table_stages(map(report.run.stage, report.views)):
+        usage, name = Usage(), stage.info.name
+        for _, stamp in report.views[name].with_fact("usage"):
             usage.add(np.array(stamp.facts["usage"]))
         if usage.counts.size:
             shares = [counts[counts > 0] / counts.sum() for counts in usage.counts]
             rows = [(len(each), float(np.exp(-each @ np.log(each))), float(each.max())) for each in shares]
-            size = max(stage.codes.size if name == "codec" else CODEBOOK_SIZE, usage.counts.shape[1])
+            size = max(codec.codes.size if name == "codec" else CODEBOOK_SIZE, usage.counts.shape[1])
             content["usage"].append(
                 Codebooks(stage.shown_as.replace("the ", "The ", 1), size, int(usage.counts[0].sum()), rows)
             )
-            if name == "codec" and stage.kind.caveat:
-                content["notices"].append(("The audio tokens are", stage.codec, f"codes: {stage.kind.caveat}."))
+            if name == "codec" and codec.kind.caveat:
+                content["notices"].append(("The audio tokens are", codec.codec, f"codes: {codec.kind.caveat}."))
     return content
 
 

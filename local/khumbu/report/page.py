@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import jinja2
 
+from khumbu.code.reference import Reference
 from khumbu.counts import Amount, clock, hours, size_in_words
 from khumbu.engine.run import Run
 from khumbu.engine.stage import settings_in_force
@@ -27,7 +28,7 @@ def write_page(run: Run, stages: list[StageView], state: str) -> None:
         for each in stage.sections
         if name in views or each.is_always_shown
     )
-    sections = {section: section.content(report) for section in dict.fromkeys(asked)}
+    sections = {section: Reference.to(section.content)(report) for section in dict.fromkeys(asked)}
     counted = (views[name].counts for name in ("cuts", "normalize", "manifests", "download") if name in views)
     furthest = next(filter(None, counted), {})
     is_synthetic = run.recipe.corpus.is_synthesised and not run.settings.corpus_dir

@@ -8,8 +8,8 @@ from importlib import metadata
 from khumbu.codecs.table import CODECS
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import NotReady
+from khumbu.models.records import find_model
 from khumbu.settings.values import show
-from khumbu.steps.models import find_model
 from khumbu.teachers.choice import sources_in
 from khumbu.version import __version__
 

@@ -6,10 +6,10 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
-from khumbu.longform.outcome import GIVEN, NO_SPEECH
+from khumbu.corpora.steps.long_recordings import GIVEN, NO_SPEECH
+from khumbu.files import LEFT_OUT, RECORDINGS, SUPERVISIONS
 from khumbu.manifests import Cut, Recording, Supervision
 from khumbu.report.view import Report
-from khumbu.steps.files import LEFT_OUT, RECORDINGS, SUPERVISIONS
 from khumbu.storage import jsonl
 
 _DRAWN, _PLAYED, _COLUMNS, _SEGMENTS_READ = 100, 6, 500, 200_000

@@ -15,8 +15,8 @@ from khumbu.manifests import Cut
 from khumbu.report.media import SHOWN_SECONDS, picture
 from khumbu.report.stages import StageView
 from khumbu.report.view import Report
-from khumbu.steps.index import Row, rows_in
-from khumbu.steps.shards import ShardedSet
+from khumbu.table.columns import Row, ShardFiles, rows_in
+from khumbu.table.table import Table
 
 _SAMPLES, _MOST_PHONEMES, _LILCOM_CHUNKS = 3, 400, 4
 
@@ -34,9 +34,12 @@ class Sample:
 def samples(report: Report) -> dict[str, list[Sample]]:
     views, players = report.views, report.players
     stage = views["cuts"].stage
+    # The cuts are shown as the steps have changed them, if those are done.
+    if (last := report.run.stage("fbank")).changers() and not last.unfinished_upstream():
+        stage = last
     by_set = []
     for task, _ in views["cuts"].with_fact("shards"):
-        cuts = ShardedSet(stage, task.label, copies=False)
+        cuts = Table(stage, task.label, copies=False)
         shard = min(filter(cuts.bits, cuts.shards), key=lambda shard: rank(shard.name))
         chosen = sorted(
             cuts.source(shard).read(stage.work.root), key=lambda cut: (cut.duration > SHOWN_SECONDS, rank(cut.id))
@@ -47,7 +50,7 @@ def samples(report: Report) -> dict[str, list[Sample]]:
         filter(None, itertools.chain(*itertools.zip_longest(*by_set))), _SAMPLES
     ):
         found.append(sample := Sample(name, cut, players(cut)))
-        for view in (view for view in views.values() if hasattr(view.stage, "shown_as")):
+        for view in (view for view in views.values() if getattr(view.stage, "shown_as", "") and not view.stage.changes):
             with suppress(UserError, OSError, KeyError, ValueError):  # damage is for validate.py to name
                 _add(sample, view, f"{stage.key(name)}/shards/{shard_name}")
     return {"samples": found}
@@ -56,7 +59,7 @@ def samples(report: Report) -> dict[str, list[Sample]]:
 def _add(sample: Sample, view: StageView, shard: str) -> None:
     stage: Any = view.stage
     work, name = stage.work, stage.info.name
-    for files in (task.params["files"] for task, _ in view.done if f"/{shard}" in f"/{task.name}"):
+    for files in (ShardFiles.of(stamp) for task, stamp in view.done if f"/{shard}" in f"/{task.name}"):
         if row := rows_in(work.root, files).get(sample.cut.id):
             sample.phonemes = sample.phonemes or " ".join(row.tokens[:_MOST_PHONEMES])
             if row.value is not None:

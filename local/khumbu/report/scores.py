@@ -7,7 +7,7 @@ import msgspec
 from khumbu.report.plots import between
 from khumbu.report.view import Report
 from khumbu.scores.names import SCORES, WORSE_IF_HIGHER
-from khumbu.steps.scoring.spread import Spread
+from khumbu.scores.spread import Spread
 
 _PLAYED_SECONDS = 8
 

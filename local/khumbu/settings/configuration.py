@@ -19,6 +19,8 @@ class Recipe:
     corpus: Any  # the reader's class
     default_stages: tuple[int | str, ...] = ()
     self_sufficient: bool = False
+    models: dict[str, Any] = field(default_factory=dict)  # its own codecs and teachers
+    declared: dict[str, Any] = field(default_factory=dict)  # its stages, with those that no setting asks for
 
 
 @dataclass

@@ -34,6 +34,7 @@ class Option:
 
     def settle(self, name: str, annotation: Any, module: str) -> Self:
         self.name, self._annotation, self._module = name, annotation, module
+        self.key = name  # among the settings; it differs where khumbu and a recipe both have this name
         return self
 
     @cached_property

@@ -50,8 +50,3 @@ def teachers_of(teacher: str, layers: int | tuple[int, ...]) -> list[tuple[str, 
     if len(set(pairs)) < count:
         raise UserError("a teacher is given twice with the same --embedding-layer.")
     return pairs
-
-
-def numbered(name: str, place: int) -> str:
-    """The first teacher's has the plain name."""
-    return f"{name}_{place + 1}" if place else name

@@ -105,3 +105,8 @@ def read_whisper_config(folder: Path, name: str) -> TeacherConfig:
         raise UserError(f"{name} has a faulty config.json: {error}") from error
     sizes = own.d_model, own.encoder_layers, own.encoder_attention_heads
     return TeacherConfig("whisper", None, *sizes, conv_kernel=(1,), conv_stride=(320,))
+
+
+MORE_FILES = ("generation_config.json", "tokenizer.json")
+FILES_TO_TRANSCRIBE = (*MORE_FILES, "preprocessor_config.json")
+IN_WHISPER = {"nb": "no", "jv": "jw", "fil": "tl"}  # where its codes of languages are not the standard's

@@ -2,31 +2,31 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from khumbu.deferred import on_first_use
+from khumbu.code.reference import Reference
 from khumbu.errors import UserError
 from khumbu.models.device import Device
 from khumbu.models.folder import read_description
 from khumbu.teachers.config import TeacherConfig, read_mert_config, read_wav2vec2_config, read_whisper_config
+from khumbu.teachers.teacher import Teacher
 
-with on_first_use():
+if TYPE_CHECKING:
     from khumbu.teachers.teacher import Teacher
-    from khumbu.teachers.whisper import load_whisper
 
 
 class Kind(NamedTuple):
     title: str
     read_config: Callable[[Path, str], TeacherConfig]
-    load: Callable[[Path, int | None, str, Device], Any]
+    load: str  # names what takes the folder, a layer, the precision and a device
 
 
 TEACHERS = {
-    "wav2vec2": Kind("wav2vec2", read_wav2vec2_config, Teacher),
-    "hubert": Kind("HuBERT", read_wav2vec2_config, Teacher),
-    "wavlm": Kind("WavLM", read_wav2vec2_config, Teacher),
-    **dict.fromkeys(("music_hubert", "mert_model"), Kind("MERT", read_mert_config, Teacher)),
-    "whisper": Kind("Whisper", read_whisper_config, load_whisper),
+    "wav2vec2": Kind("wav2vec2", read_wav2vec2_config, "khumbu.teachers.teacher:Teacher"),
+    "hubert": Kind("HuBERT", read_wav2vec2_config, "khumbu.teachers.teacher:Teacher"),
+    "wavlm": Kind("WavLM", read_wav2vec2_config, "khumbu.teachers.teacher:Teacher"),
+    **dict.fromkeys(("music_hubert", "mert_model"), Kind("MERT", read_mert_config, "khumbu.teachers.teacher:Teacher")),
+    "whisper": Kind("Whisper", read_whisper_config, "khumbu.teachers.whisper:load_whisper"),
 }
 
 
@@ -46,5 +46,5 @@ def read_teacher_config(folder: Path, name: str) -> TeacherConfig:
 
 def load_teacher(folder: Path, layer: int | None, precision: str, device: Device) -> "Teacher":
     """With no layer, it gives what its `words` makes a transcript of."""
-    teacher: Teacher = _kind_of(folder, str(folder)).load(folder, layer, precision, device)
+    teacher: Teacher = Reference.to(_kind_of(folder, str(folder)).load)(folder, layer, precision, device)
     return teacher

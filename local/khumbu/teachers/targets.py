@@ -6,23 +6,21 @@ from pathlib import Path
 import numpy as np
 
 from khumbu.arrays import Array
-from khumbu.features.extractor import Converted, Extractor
 from khumbu.models.device import Device
 from khumbu.quantizer.checkpoint import load_checkpoint
 from khumbu.quantizer.model import Quantizer
-from khumbu.teachers.table import load_teacher
+from khumbu.table.extractor import Converted, Extractor
 
 _LARGEST_HALF = np.finfo(np.float16).max
 
 
-def embeddings(folder: Path, layer: int, precision: str, device: Device) -> Extractor:
+def embeddings(teacher: Extractor) -> Extractor:
     """In half precision, as icefall stores them."""
-    teacher = load_teacher(folder, layer, precision, device)
     return Converted(teacher, lambda frames: frames.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16))
 
 
-def indexes(folder: Path, layer: int, precision: str, quantizer: Path, search: str, device: Device) -> Extractor:
-    return Converted(load_teacher(folder, layer, precision, device), _search(quantizer, search, device))
+def indexes(teacher: Extractor, quantizer: Path, search: str, device: Device) -> Extractor:
+    return Converted(teacher, _search(quantizer, search, device))
 
 
 def _search(path: Path, kind: str, device: Device) -> Callable[[Array], Array]:

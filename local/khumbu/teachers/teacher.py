@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from khumbu.arrays import Array, Floats
-from khumbu.features.extractor import Extractor
 from khumbu.models.device import Device
 from khumbu.models.products import Products
 from khumbu.models.weights import Weights
+from khumbu.table.extractor import Extractor
 from khumbu.teachers.config import read_wav2vec2_config
 from khumbu.teachers.ctc import CtcVocabulary
 from khumbu.teachers.layers import Layers

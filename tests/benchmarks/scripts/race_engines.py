@@ -27,9 +27,9 @@ from khumbu.codecs.mimi import Mimi
 from khumbu.features.fbank import Fbank
 from khumbu.models.device import Device
 from khumbu.models.hub import model_path
+from khumbu.models.placement import fastest_precision
 from khumbu.quantizer.model import Quantizer
 from khumbu.settings.common import RunOptions
-from khumbu.steps.devices import fastest_precision
 from khumbu.teachers.table import load_teacher
 
 sys.modules["openvino_telemetry"] = None  # or it would report its use

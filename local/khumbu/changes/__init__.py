@@ -1,0 +1,1 @@
+"""Steps that change a cut's span, audio, text or speaker."""

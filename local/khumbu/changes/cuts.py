@@ -1,0 +1,116 @@
+"""A cut with a new span, audio, text or speaker. The cut that it was stays as it is."""
+
+import difflib
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from khumbu.errors import Rejected, UserError
+from khumbu.manifests import AlignmentItem, Cut, Recording, as_written, to_samples
+from khumbu.scores.names import AUDIT
+from khumbu.table.columns import ShardFiles
+from khumbu.table.held_out import ORIGIN, Origin
+from khumbu.table.layout import MIN_SECONDS, CutSource
+from khumbu.timed_text.spoken import bare_letters
+
+_SAME_SECONDS = 0.001
+
+
+class ChangedSet(msgspec.Struct):
+    name: str
+    sources: list[CutSource]
+    files: list[ShardFiles]  # with the step's rows
+
+
+def with_span(cut: Cut, start: float, end: float) -> Cut:
+    """It may reach past the cut, as far as the recording goes. Any context around the supervision stays context."""
+    rate, own = cut.sampling_rate, cut.supervisions[0]
+    first = max(0, to_samples(cut.start + start, rate))
+    last = min(cut.recording.num_samples, to_samples(cut.start + end, rate))
+    start, end = first / rate, last / rate
+    spoken_from = max(start, cut.start + own.start) if own.start > _SAME_SECONDS else start
+    has_context_after = cut.duration - own.start - own.duration > _SAME_SECONDS
+    spoken_to = min(end, cut.start + own.start + own.duration) if has_context_after else end
+    if spoken_to - spoken_from < MIN_SECONDS:
+        raise Rejected(f"its new span leaves it under {MIN_SECONDS * 1000:g} ms")
+    if (first, last - first) == (to_samples(cut.start, rate), cut.num_samples):
+        return cut
+    alignment = own.alignment and {
+        kind: [
+            (symbol, max(at, start), round(min(at + length, end) - max(at, start), 6), score)
+            for symbol, at, length, score in items
+            if at < end and at + length >= start
+        ]
+        for kind, items in own.alignment.items()
+    }
+    spoken = to_samples(spoken_from - start, rate) / rate, to_samples(spoken_to - spoken_from, rate) / rate
+    supervision = replace(own, start=spoken[0], duration=spoken[1], alignment=alignment)
+    return replace(cut, start=start, duration=(last - first) / rate, supervisions=[supervision])
+
+
+def with_audio(cut: Cut, recording: Recording, origin: Origin) -> Cut:
+    """Word times stay only if the length does."""
+    own, has_its_length = cut.supervisions[0], abs(recording.duration - cut.duration) <= _SAME_SECONDS
+    has_context = cut.duration - own.duration > _SAME_SECONDS
+    if has_context and not has_its_length:
+        raise UserError(f"{cut.id} has a --context-window, so its words cannot be found in audio of another length.")
+    alignment = own.alignment and {
+        kind: [(symbol, round(at - cut.start, 6), length, score) for symbol, at, length, score in items]
+        for kind, items in own.alignment.items()
+    }
+    supervision = replace(
+        own,
+        recording_id=recording.id,
+        duration=min(own.duration, recording.duration - own.start) if has_context else recording.duration,
+        alignment=alignment if has_its_length else None,
+        custom=(own.custom or {}) | {ORIGIN: origin},
+    )
+    return replace(cut, start=0.0, duration=recording.duration, recording=recording, supervisions=[supervision])
+
+
+def with_speaker(cut: Cut, speaker: str) -> Cut:
+    own = cut.supervisions[0]
+    return (
+        cut if (speaker or None) == own.speaker else replace(cut, supervisions=[replace(own, speaker=speaker or None)])
+    )
+
+
+def with_text(cut: Cut, text: str) -> Cut:
+    """As people write it. What was found of the earlier text goes: its spoken form, and the audit's score."""
+    if text == as_written(own := cut.supervisions[0]).text:
+        return cut
+    alignment = {"word": _realigned(words, text.split())} if (words := (own.alignment or {}).get("word")) else None
+    custom = _without(own.custom, "original_text", "normalized_text")
+    supervision = replace(own, text=text, custom=custom, alignment=alignment)
+    return replace(cut, supervisions=[supervision], custom=_without(cut.custom, AUDIT))
+
+
+def _without(custom: dict[str, Any] | None, *names: str) -> dict[str, Any] | None:
+    return {name: value for name, value in (custom or {}).items() if name not in names} or None
+
+
+def _realigned(items: list[AlignmentItem], words: list[str]) -> list[AlignmentItem]:
+    """A word that stays keeps its time. New words share, by their lengths, the time of those that they replace.
+
+    One that is only added shares that of the word before it.
+    """
+    old, new = ([bare_letters(each) for each in side] for side in ([item[0] for item in items], words))
+    groups: list[tuple[list[AlignmentItem], list[str]]] = [([], [])]
+    for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        if kind == "insert":
+            groups[-1][1].extend(words[c:d])
+        elif b - a == d - c:
+            groups += [([item], [word]) for item, word in zip(items[a:b], words[c:d], strict=True)]
+        elif kind == "replace":
+            groups.append((items[a:b], words[c:d]))
+    found: list[AlignmentItem] = []
+    for place, (timed, said) in enumerate(groups[1:]):
+        said = said if place else groups[0][1] + said
+        at, seconds = timed[0][1], timed[-1][1] + timed[-1][2] - timed[0][1]
+        for word in said:
+            length = seconds * len(word) / sum(map(len, said))
+            is_kept = len(timed) == len(said) == 1 and bare_letters(word) == bare_letters(timed[0][0])
+            found.append((word, round(at, 6), round(length, 6), timed[0][3] if is_kept else None))
+            at += length
+    return found

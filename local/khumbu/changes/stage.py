@@ -1,0 +1,79 @@
+"""The stage that `@per_cut(changes=...)` makes. Its shards compute new values, and its join writes the table anew."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from khumbu.changes.cuts import ChangedSet
+from khumbu.counts import hours
+from khumbu.digests import digest
+from khumbu.engine.stage import Stage
+from khumbu.engine.task import Step, Task
+from khumbu.engine.work_dir import Output
+from khumbu.manifests import Cut, as_written
+from khumbu.table.columns import Column
+from khumbu.table.per_cut import PerCutStage
+from khumbu.table.shards import Computation, Shards
+from khumbu.table.table import Table, order_settings
+from khumbu.text.profile import text_settings
+
+
+class ChangingStage(PerCutStage):
+    manifest = Output("data/{name}/{prefix}_cuts_{set}.jsonl.gz", "the cuts as it leaves them")
+    archives = Output("data/{name}/{prefix}_audio_{set}", "any audio that it has changed, as FLAC")
+
+    @property
+    def _held_out(self) -> tuple[str, ...]:
+        """The sets that a change may bring a training cut to share something with."""
+        is_checked = self.train_sets and self.changes in ("span", "speaker")
+        return (*self.settings.dev_sets, *self.settings.test_sets) if is_checked else ()
+
+    def needs(self) -> list[Stage]:
+        return [*super().needs(), self.earlier("cuts", self.sets + self._held_out)]
+
+    @classmethod
+    def as_read(cls, cut: Cut) -> Cut:
+        cut = super().as_read(cut)
+        return replace(cut, supervisions=list(map(as_written, cut.supervisions))) if cls.changes == "text" else cut
+
+    def computation(self) -> Computation:
+        plain = super().computation()
+        params = {"call": plain.function, "changes": self.changes}
+        return dataclasses.replace(
+            plain, function="khumbu.changes.values:change_shard", params=params, storage=("", "")
+        )
+
+    def steps(self) -> Iterator[Step]:
+        yield from self.computing(tuple(dict.fromkeys(self.sets + self._held_out)))
+        yield Step(list(map(self.join, self.sets)), on_driver=True)
+        for name in self.sets:
+            facts = self.join_stamp(name).facts
+            trimmed = f", which took {hours(facts['seconds_less'])} from them" if facts["seconds_less"] > 0.5 else ""
+            self.note(f"{name}: cuts with another {self.changes}: {facts['changed']:,}{trimmed}")
+            if facts.get("shares_speakers"):
+                self.note(f"most of {name} has speakers of dev or test, so those sets are not held out by speaker")
+
+    def columns(self, set_name: str) -> list[Column]:
+        return []
+
+    def join(self, set_name: str) -> Task:
+        shards, cuts = self.shards(set_name), Table(self, set_name, copies=True)
+        held_out = list(map(self.shards, self._held_out if set_name in self.train_sets else ()))
+        inputs = {"shards": shards.digest}
+        inputs |= {"held_out": digest([(each.cuts.digest, each.digest) for each in held_out])} if held_out else {}
+        params = {
+            "changes": self.changes,
+            "own": _changed_set(shards),
+            "held_out": list(map(_changed_set, held_out)),
+            "shards": cuts.shards,
+            "subsets": [[f"{bits:x}" for bits in each] for each in shards.subsets],
+            "taken": shards.cuts.amount,
+            "manifest": self.manifest(set_name),
+        }
+        settings = order_settings(self, set_name) | (text_settings(self.settings) if self.changes == "text" else {})
+        return cuts.join(shards.group, "khumbu.changes.rewriting:rewrite_set", settings, inputs, params)
+
+
+def _changed_set(shards: Shards) -> ChangedSet:
+    return ChangedSet(shards.cuts.name, shards.cuts.sources, shards.files)

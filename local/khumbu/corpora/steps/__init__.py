@@ -1,0 +1,1 @@
+"""The tasks of stages 0 and 1."""

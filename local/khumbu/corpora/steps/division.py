@@ -1,0 +1,117 @@
+"""Stage 1's step that gives each utterance its set, and leaves out what would be heard on both sides."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from khumbu.arrays import Array
+from khumbu.corpora.checked import Checked
+from khumbu.corpora.corpus import SETS, Division
+from khumbu.corpora.listed import Listed
+from khumbu.corpora.sets import copies
+from khumbu.corpora.sets.holding_out import TRAIN, Placement
+from khumbu.corpora.sets.recalling import first_placed, recall
+from khumbu.corpora.sets.utterances import UNPLACED, Utterances
+from khumbu.corpora.steps.checking import checked_entries
+from khumbu.corpora.steps.listing import Part
+from khumbu.corpora.steps.reader import MAKEUP, division_key
+from khumbu.corpora.steps.record import read_record, write_record
+from khumbu.corpora.steps.sides import write_sides
+from khumbu.engine.accounts import table_cell
+from khumbu.engine.job import Job
+from khumbu.errors import UserError
+from khumbu.files import ASSIGNED_SETS, COPIES, DIVISION_RECORD
+from khumbu.storage import jsonl
+
+
+def divide(job: Job) -> None:
+    """Writes a number for each utterance of each part: that of its set, or its complement if it is left out."""
+    parts, sizes = job.param("parts", list[Part]), [0]
+
+    def entries(part: Part) -> Iterator[tuple[Listed, Checked]]:
+        sizes.append(sizes[-1])
+        for entry, audio in checked_entries(job.work.root, part.listing, part.shards):
+            sizes[-1] += len(entry.segments)
+            yield entry, audio
+
+    found = Utterances.of((pair for part in parts for pair in entries(part)), job.settings.get("seed", 0))
+    names = [part.name for part in parts]
+    if job.task.params["division"]:
+        names, training = list(SETS), [TRAIN]
+        sets, same, left_out = _hold_out(job, job.param("division", Division), found)
+    else:
+        sets, same = np.repeat(np.arange(len(parts)), np.diff(sizes)), _same_audio(found.rows, found.prints)
+        is_training = np.isin(sets, training := [names.index(name) for name in job.settings["train_sets"]])
+        left_out = found.is_usable & is_training & np.isin(same, same[found.is_usable & ~is_training])
+
+    np.where(left_out, ~sets, sets).astype("<i2").tofile(job.output(ASSIGNED_SETS(job.work)))
+    if left_out.any():
+        _name_copies(job, parts, left_out, same, found.is_usable & ~left_out)
+    kept = np.bincount(sets[found.is_usable & ~left_out], minlength=len(names))
+    job.facts |= {"sets": dict(zip(names, kept.tolist(), strict=True)), "firsts": sizes[:-1]}
+    kept_sets = np.where(found.is_usable & ~left_out, sets, UNPLACED)
+    job.facts[MAKEUP] = {name: f"{found.rows['audio'][kept_sets == n].sum():x}" for n, name in enumerate(names)}
+    if job.task.params["searches"]:
+        write_sides(job, parts, kept_sets, found.rows["since"], names, training)
+
+
+def _name_copies(job: Job, parts: list[Part], left_out: Array, same: Array, is_kept: Array) -> None:
+    """Each with an utterance that it sounds like, so that the user can listen to both."""
+    twins = dict(zip(same[is_kept].tolist(), np.flatnonzero(is_kept).tolist(), strict=True))
+    pairs = [(row, twins.get(same[row])) for row in np.flatnonzero(left_out).tolist()]
+    wanted = {row for pair in pairs for row in pair}
+    entries = (entry for part in parts for entry in jsonl.read(job.work.root / part.listing, Listed))
+    segments = (segment for entry in entries for segment in entry.segments)
+    ids = {row: table_cell(segment.id) for row, segment in enumerate(segments) if row in wanted}
+    with job.output(COPIES(job.work)).open("w", encoding="utf-8", errors="backslashreplace") as table:
+        for row, twin in pairs:
+            table.write(f"{ids[row]}\t{'is like a removed utterance' if twin is None else f'is like {ids[twin]}'}\n")
+    job.facts["copies"] = len(pairs)
+
+
+def _same_audio(rows: Array, prints: Array) -> Array:
+    # Two utterances that merely have one id and one text are not copies.
+    stems = np.where(np.isin(rows["stem"], rows["stem"][rows["is_altered"]]), rows["stem"], 0)
+    return copies.classes(len(rows), copies.equal(rows["audio"]), copies.equal(stems), copies.alike(prints))
+
+
+def _hold_out(job: Job, division: Division, found: Utterances) -> tuple[Array, Array, Array]:
+    """Each utterance's set, the numbers of its copies, and whether it is left out as a copy from the other side."""
+    count, usable = len(found.rows), found.is_usable
+    _require_enough(job, division, int(usable.sum()))
+    unit = found.group(job.settings["seed"], division.by_utterance)
+    path = DIVISION_RECORD(job.work, key=division_key(job.settings))
+    past, past_prints = read_record(path)
+    is_gone = recall(found.rows, usable, past)
+    rows, prints = np.concatenate([found.rows, past[is_gone]]), np.concatenate([found.prints, past_prints[is_gone]])
+    is_present = np.r_[usable, np.zeros(len(rows) - count, bool)]
+    same, of_rows = _same_audio(rows, prints), found.places["recording"]
+    placement = Placement(rows, same, is_present, division.quotas)
+    recordings = found.recording_classes()[of_rows] + 1, found.recordings["file"][of_rows]
+    placement.place([] if unit == "speakers" else list(recordings))
+
+    # A model may have learnt from the training copy already, so it is the new one that must go.
+    is_known = np.isin(same, same[rows["set"] == TRAIN]) & ~np.isin(same, same[rows["set"] > TRAIN])
+    left_out = is_present & (rows["set"] == UNPLACED) & (placement.sets > TRAIN) & is_known
+    # A set of nothing else is not written, so they stay with their originals.
+    is_alone = left_out & ~np.isin(placement.sets, placement.sets[is_present & ~left_out])
+    placement.sets[is_alone], left_out = TRAIN, left_out & ~is_alone
+
+    rows["since"] = first_placed(rows, same, int(past["since"].max()) + 1 if len(past) else 0)
+    rows["set"], found.rows["since"] = placement.sets, rows["since"][:count]
+    remembered = (is_present & ~left_out) | (np.arange(len(rows)) >= count)
+    write_record(path, rows[remembered], prints[remembered])
+    sides = (placement.sets > TRAIN) & ~left_out, placement.sets == TRAIN, True
+    held, training, groups = (np.unique(rows["group"][is_present & side]) for side in sides)
+    split = len(np.intersect1d(held, training))
+    job.facts["held_out"] = [len(held) - split, split, len(groups), unit]
+    left_out |= is_present & (placement.sets == TRAIN) & np.isin(same, same[remembered & (placement.sets > TRAIN)])
+    return placement.sets[:count].clip(TRAIN), same[:count], left_out[:count]
+
+
+def _require_enough(job: Job, division: Division, count: int) -> None:
+    if division.by_utterance and count and sum(quota.size(count) for quota in division.quotas) >= count:
+        raise UserError(
+            f"the corpus has {count} usable utterances, which leaves none to train on. "
+            'Lower --dev-fraction and --test-fraction, or give --dev-sets "" and --test-sets "".'
+        )

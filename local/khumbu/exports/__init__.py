@@ -1,0 +1,1 @@
+"""Stage 10: the corpus as other tools read it."""

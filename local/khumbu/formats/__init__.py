@@ -1,1 +1,0 @@
-"""The formats that trainers and editors read. A writer fills a folder from some utterances."""

@@ -1,0 +1,102 @@
+"""What each recording needs, and the shards that workers take: stretches to hear, and recordings to segment."""
+
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from khumbu.corpora.corpus import Segment
+from khumbu.corpora.custom.transcript_files import MAX_TRANSCRIPT_BYTES
+from khumbu.corpora.steps.listing import Part
+from khumbu.digests import digest, file_digest
+from khumbu.engine.job import Job
+from khumbu.engine.sharding import into_shards
+from khumbu.errors import UserError
+from khumbu.longform.stretches import STRETCH_SECONDS, Stretch, stretches_of
+from khumbu.storage import jsonl, packs
+from khumbu.storage.text_files import TextFiles
+from khumbu.text.identify import language_of
+from khumbu.text.languages import UnknownLanguage, is_stated, language_named
+
+_SECONDS_SEGMENTED_TOGETHER = 3600
+
+
+class Need(msgspec.Struct, frozen=True, array_like=True, order=True):
+    has_text: bool
+    language: str  # its code, or empty if it is to be detected
+
+    def __str__(self) -> str:
+        return f"{'text' if self.has_text else 'speech'}_{self.language or 'any'}"
+
+
+class Recording(msgspec.Struct):
+    whole: Segment
+    seconds: float
+    need: Need
+    text_digest: str
+    stretches: list[Stretch]
+    heard_in: list[str] = []  # each one's shard
+
+
+class Shard(msgspec.Struct, array_like=True):
+    name: str
+    extent: packs.Extent
+    contents: str  # a digest
+    seconds: float
+    needs: list[Need]
+    heard_in: list[str] = []
+
+
+def survey_recordings(job: Job) -> None:
+    recordings = list(_recordings(job))
+    hearing, segmenting, homes = [], [], dict[tuple[Need, str], str]()
+    with job.output(job.path("pack")).open("wb") as pack:
+        for need in sorted({each.need for each in recordings}):
+            wanted = {stretch.key: stretch for each in recordings if each.need == need for stretch in each.stretches}
+            for name, own in into_shards(wanted.values(), lambda s: s.key, lambda s: s.seconds, STRETCH_SECONDS):
+                extent, name = packs.append(pack, jsonl.encode_all(own)), f"{need}-{name}"
+                hearing.append(Shard(name, extent, digest([s.key for s in own]), sum(s.seconds for s in own), [need]))
+                homes |= {(need, stretch.key): name for stretch in own}
+        for each in recordings:
+            each.heard_in = [homes[each.need, stretch.key] for stretch in each.stretches]
+        for name, group in into_shards(
+            recordings, lambda r: r.whole.id, lambda r: r.seconds, _SECONDS_SEGMENTED_TOGETHER
+        ):
+            contents = digest([(each.whole, each.text_digest, each.stretches[0].identity) for each in group])
+            needs, heard_in = (
+                sorted({each.need for each in group}),
+                sorted({n for each in group for n in each.heard_in}),
+            )
+            segmenting.append(Shard(name, packs.append(pack, jsonl.encode_all(group)), contents, 0.0, needs, heard_in))
+    job.facts |= {"hearing": hearing, "segmenting": segmenting}
+
+
+def _recordings(job: Job) -> Iterator[Recording]:
+    from khumbu.corpora.steps.checking import checked_entries
+
+    part, folder, texts = job.param("part", Part), job.param("folder", str), TextFiles(job.settings["text_encoding"])
+
+    @cache
+    def about(text_path: str) -> tuple[str, str]:
+        path = Path(os.path.join(folder, text_path))
+        return file_digest(path), job.settings["language"] or language_of(texts.text(path, MAX_TRANSCRIPT_BYTES))
+
+    for entry, audio in checked_entries(job.work.root, part.listing, part.shards):
+        for whole in (whole for whole in entry.segments if not (whole.fault or audio.fault)):
+            text_digest, language = about(whole.text_path) if whole.text_path else ("", job.settings["language"])
+            if whole.cues and not language:
+                language = language_of(" ".join(cue.text for cue in whole.cues))
+            whole.language = whole.language if is_stated(whole.language) else language
+            try:
+                need = Need(
+                    bool(whole.text_path or whole.cues), language_named(whole.language).code if whole.language else ""
+                )
+            except UnknownLanguage as error:
+                raise UserError(f"{entry.path}: {error}") from None
+            seconds = audio.num_samples / audio.sampling_rate
+            stretches = stretches_of(
+                audio.identity, audio.converted or entry.path or "", bool(audio.converted), seconds
+            )
+            yield Recording(whole, seconds, need, text_digest, stretches)

@@ -1,0 +1,110 @@
+"""What workers do: hear a shard of stretches, and segment a shard of recordings."""
+
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from khumbu.audio.files import BadAudio
+from khumbu.corpora.custom.transcript_files import MAX_TRANSCRIPT_BYTES
+from khumbu.corpora.steps.long_recordings import Outcome
+from khumbu.engine.job import Job
+from khumbu.errors import UserError
+from khumbu.longform.aligners import letters_by_id
+from khumbu.longform.matching import Matcher
+from khumbu.longform.models import SpeechModel
+from khumbu.longform.recognition import Recognition
+from khumbu.longform.recognizer import Recognizer
+from khumbu.longform.script import Alphabet, Script
+from khumbu.longform.segmenting import Segmenter
+from khumbu.longform.stretches import Stretch
+from khumbu.longform.survey import Recording
+from khumbu.longform.transcribers import CUBLAS
+from khumbu.models.device import Device
+from khumbu.models.placement import device_for
+from khumbu.storage import jsonl, packs
+from khumbu.storage.text_files import TextFiles
+from khumbu.text.languages import language_named
+from khumbu.timed_text.cues import Cue
+
+
+class _Result(msgspec.Struct, array_like=True):
+    key: str
+    heard: Recognition | str  # or what is wrong with the audio
+
+
+def recognize_shard(job: Job) -> None:
+    speech_model = job.param("model", SpeechModel)
+    recognizer = _recognizer(speech_model, device_for(job, "if there is one" if speech_model.name else "never"))
+    with jsonl.Writer(job.output(job.path("results"))) as results:
+        for stretch in packs.read(job.path("pack"), job.param("extent", tuple[int, int]), Stretch):
+            path = os.path.join(job.work.root if stretch.is_converted else job.param("folder", str), stretch.path)
+            try:
+                results.write(
+                    _Result(
+                        stretch.key, recognizer.recognize(path, stretch.start, stretch.end, job.settings["language"])
+                    )
+                )
+            except BadAudio as fault:
+                results.write(_Result(stretch.key, f"{os.path.basename(path)}: {fault}"))
+            job.advance(stretch.seconds)
+
+
+@lru_cache(maxsize=1)
+def _recognizer(speech_model: SpeechModel, device: Device) -> Recognizer:
+    if speech_model.kind == "ctc":
+        from khumbu.longform.ctc_recognizer import CtcRecognizer
+
+        return CtcRecognizer(Path(speech_model.folder), speech_model.precision, device)
+    from khumbu.longform.speech import SpeechDetector
+    from khumbu.longform.whisper_recognizer import WhisperRecognizer
+
+    try:
+        return WhisperRecognizer(Path(speech_model.folder), device) if speech_model.name else SpeechDetector()
+    except (RuntimeError, ValueError, OSError) as error:  # CTranslate2 has needs of its own
+        if not device.is_gpu:
+            raise
+        raise UserError(
+            f"the transcriber cannot use the GPU: {error}. If it lacks cuBLAS, run `pip install {CUBLAS}` in khumbu's "
+            "environment. Or give --device cpu, which transcribes on all cores."
+        ) from None
+
+
+def segment_shard(job: Job) -> None:
+    jsonl.write(job.output(job.path("results")), _outcomes(job))
+
+
+def _outcomes(job: Job) -> Iterator[Outcome]:
+    speech_models, files = job.param("models", dict[str, SpeechModel]), job.param("heard", dict[str, str])
+    texts = TextFiles(job.settings["text_encoding"])
+
+    @lru_cache(maxsize=1)
+    def results_of(shard: str) -> dict[str, Recognition | str]:
+        return {result.key: result.heard for result in jsonl.read(job.work.root / files[shard], _Result)}
+
+    @lru_cache(maxsize=1)  # a book's chapters come one after another
+    def matcher_of(text: str | tuple[Cue, ...], language: str, speech_model: SpeechModel) -> Matcher:
+        if isinstance(text, str):
+            text = (Cue(0, None, texts.text(Path(job.param("folder", str), text), MAX_TRANSCRIPT_BYTES)),)
+        letters = (
+            letters_by_id(Path(speech_model.folder), speech_model.name).values() if speech_model.kind == "ctc" else ()
+        )
+        return Matcher(Script(text, language_named(language), Alphabet("".join(letters))))
+
+    for recording in packs.read(job.path("pack"), job.param("extent", tuple[int, int]), Recording):
+        whole, speech_model = recording.whole, speech_models[str(recording.need)]
+        parts = [
+            results_of(shard)[each.key] for each, shard in zip(recording.stretches, recording.heard_in, strict=True)
+        ]
+        segmenter = Segmenter(whole, recording.seconds, job.settings["min_segment"], job.settings["max_segment"])
+        heard = Recognition.joined(part for part in parts if isinstance(part, Recognition))
+        if fault := next((part for part in parts if isinstance(part, str)), None):
+            yield Outcome(fault=fault)
+        elif text := whole.text_path if not whole.cues else tuple(whole.cues):
+            yield segmenter.with_text(
+                heard, matcher_of(text, whole.language, speech_model), whole.text_path or "its text"
+            )
+        else:
+            yield segmenter.transcribed(heard, speech_model.name or None)

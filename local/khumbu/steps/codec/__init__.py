@@ -1,1 +1,0 @@
-"""Stage 5's work beside the encoding itself."""

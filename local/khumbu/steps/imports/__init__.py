@@ -1,1 +1,0 @@
-"""Features and indexes that other tools made."""

@@ -1,1 +1,0 @@
-"""The tasks of a recipe's own steps."""

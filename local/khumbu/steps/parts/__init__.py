@@ -1,1 +1,0 @@
-"""What a combined corpus takes from the work directories that are its parts."""

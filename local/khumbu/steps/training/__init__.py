@@ -1,1 +1,0 @@
-"""Training as a step, for stages 11 and 14."""

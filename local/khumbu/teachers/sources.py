@@ -1,0 +1,101 @@
+"""Where stage 9's indexes come from: the teacher and a quantizer, or another tool's files."""
+
+from pathlib import Path
+from typing import Any
+
+from khumbu import stages
+from khumbu.corpora.cut_manifests import manifests_in
+from khumbu.engine.stage import Stage
+from khumbu.engine.task import Step, Task
+from khumbu.errors import UserError
+from khumbu.features.lookup import table_task
+from khumbu.models.records import fetch_model, find_model
+from khumbu.table.calls import Call
+from khumbu.table.shards import Computation
+from khumbu.teachers.stage import TeacherStage
+
+
+class ComputedIndexes:
+    def __init__(self, stage: TeacherStage) -> None:
+        self._stage, self._settings = stage, stage.settings
+
+    def prepare(self) -> None:
+        if self._settings.quantizer:
+            fetch_model(self._stage.work, str(self._settings.quantizer), "--quantizer", self._check_quantizer)
+
+    def listing(self) -> Step:
+        return Step([])
+
+    def origin(self) -> dict[str, Any]:
+        """The settings that give the indexes their meaning."""
+        return self._stage.chosen.in_use().settings | {"quantizer": self.quantizer()[0]}
+
+    def computation(self) -> Computation:
+        teacher, (_, search, file), layer = (
+            self._stage.chosen.in_use(),
+            self.quantizer(),
+            self._settings.embedding_layer,
+        )
+        return Computation(
+            Call.to(
+                "khumbu.teachers.targets:indexes", teacher=teacher.call(layer=layer), quantizer=file, search=search
+            ),
+            settings=self.origin() | {"embedding_layer": layer, "search": search},
+            inputs=teacher.inputs,
+            frames=teacher.config.hop / teacher.config.sampling_rate,
+            gigabytes=teacher.gigabytes,
+            is_codes=True,
+        )
+
+    def quantizer(self) -> tuple[str, str, Path]:
+        """Its id, the search that suits it, and its file."""
+        if self._settings.quantizer:
+            given = find_model(self._stage.work, str(self._settings.quantizer), "--quantizer")
+            return given.identity, "both", Path(given.folder)
+        trainer = self._stage.with_the_same_teacher(stages.QUANTIZER)
+        facts = self._stage.stamps.get("quantizer", trainer.task_name).facts
+        return facts["id"], facts["search"], trainer.checkpoint_file()
+
+    def _check_quantizer(self, path: Path) -> None:
+        from khumbu.quantizer.checkpoint import load_checkpoint
+
+        if not path.is_file():
+            raise UserError(f"--quantizer {path} is not a file.")
+        (books, _, width), teacher = load_checkpoint(path)[0].shape, self._stage.chosen.in_use().config
+        if width != teacher.hidden_size:
+            raise UserError(
+                f"--quantizer {path} is for embeddings of {width} values, and --teacher {self._settings.teacher} "
+                f"gives {teacher.hidden_size}. Name the teacher and the --embedding-layer that it was trained on."
+            )
+        _require_codebooks(self._stage, books, f"--quantizer {path}")
+
+
+class ImportedIndexes:
+    def __init__(self, stage: Stage, variant: str) -> None:
+        self._stage, self._variant, self._given = stage, variant, stage.settings.codebook_indexes
+
+    def prepare(self) -> None:
+        self._table()
+
+    def listing(self) -> Step:
+        return Step([self._table()], on_driver=True)
+
+    def origin(self) -> dict[str, Any]:
+        facts = self._stage.stamps.of(self._table()).facts
+        _require_codebooks(self._stage, facts["width"], f"--codebook-indexes {self._given}")
+        return {"indexes": facts["content"]}
+
+    def computation(self) -> Computation:
+        function, params = "khumbu.teachers.imported:copy_indexes", {"table": (table := self._table()).params["table"]}
+        frame_shift = self._stage.stamps.of(table).facts["frame_shift"]
+        return Computation(function, self.origin(), params=params, frames=frame_shift, takes_a_gpu="never")
+
+    def _table(self) -> Task:
+        manifests, given = manifests_in(self._given, "--codebook-indexes"), self._given
+        nearby = sorted(given.rglob("*.h5") if given.is_dir() else given.parent.glob("*.h5"))
+        return table_task(self._stage, self._variant, "indexes", "codebook_indexes", manifests, nearby)
+
+
+def _require_codebooks(stage: Stage, books: int, source: str) -> None:
+    if books != stage.settings.num_codebooks:
+        raise UserError(f"{source} has {books} codebooks; give --num-codebooks {books}.")
