@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from khumbu import Output, Stage, Step, option, stage
-from khumbu.audit.findings import SUSPECT_SCORE
+from khumbu.audit.ranking import SUSPECT_SCORE
 from khumbu.cli.main import run_stage
 from khumbu.cuts.plan import cutting_task, sources_of
 from khumbu.digests import digest

@@ -11,8 +11,7 @@ from typing import Any
 from khumbu.cli.main import run_tool
 from khumbu.counts import hours
 from khumbu.errors import UserError
-from khumbu.hubert_data.description import SEQUENCE
-from khumbu.hubert_data.folder import HubertDir
+from khumbu.hubert_data.folder import SEQUENCE, HubertDir
 from khumbu.recipe.decorators import tool
 from khumbu.settings import values
 

@@ -117,7 +117,7 @@ class Download(Stage):
             self.task(
                 f"{self.key(name)}/checksums",
                 name,
-                "khumbu.corpora.steps.checksums:list_checksums",
+                "khumbu.corpora.steps.getting:list_checksums",
                 inputs={FILES: corpus.state(name).times},
                 params={"set": name, "listing": self.work.interim(self.info.name, self.key(name)), "corpus": corpus},
             )
@@ -128,7 +128,7 @@ class Download(Stage):
             self.task(
                 f"{listing.group}/{SHARDS}/{shard.name}",
                 listing.label,
-                "khumbu.corpora.steps.checksums:check_checksums",
+                "khumbu.corpora.steps.getting:check_checksums",
                 inputs={"files": shard.audio},
                 params={"folder": str(corpus.folder), "listing": listing.params["listing"], "extent": shard.extent},
             )

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from khumbu.cli.main import run_tool
-from khumbu.cli.reporting import bring_report_up_to_date
+from khumbu.cli.one_stage import bring_report_up_to_date
 from khumbu.recipe.decorators import tool
 
 

@@ -11,9 +11,8 @@ from typing import Any
 from khumbu.cli import display, preflight
 from khumbu.cli.main import run_tool
 from khumbu.corpora.musan import Musan
-from khumbu.corpora.steps.reader import corpus_of
+from khumbu.corpora.steps.reader import corpus_of, require_same_corpus
 from khumbu.corpora.steps.released import carry_times_over, released_stamp
-from khumbu.corpora.steps.sameness import require_same_corpus
 from khumbu.engine.cleanup import all_results
 from khumbu.engine.executors.base import Executor
 from khumbu.engine.executors.choice import Executors

@@ -177,7 +177,7 @@ class SampleTeacher(TeacherStage):
         collecting = self.task(
             f"{group}/embeddings",
             self.label("embeddings"),
-            "khumbu.teachers.embeddings:collect_embeddings",
+            "khumbu.teachers.scoring:collect_embeddings",
             settings=settings,
             inputs=inputs | {"shards": digest([self.stamps.of(task).outputs for task in shards])},
             params={

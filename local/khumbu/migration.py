@@ -19,13 +19,12 @@ from khumbu import stages
 from khumbu.digests import digest
 from khumbu.engine.cleanup import all_results
 from khumbu.engine.info import StageInfo
-from khumbu.engine.inputs import CODE, code_inputs
 from khumbu.engine.locks import stage_lock
 from khumbu.engine.result_cache import ResultCache
 from khumbu.engine.run import Run
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import FORMAT_VERSION, NotReady, Stamp, Written
-from khumbu.engine.task import Task, is_shard
+from khumbu.engine.task import CODE, Task, code_inputs, is_shard
 from khumbu.errors import Unreadable, UserError
 from khumbu.files import NORMALIZED
 from khumbu.manifests import Recording, Supervision
@@ -37,8 +36,7 @@ from khumbu.text.identify import EnglishCheck, other_language_of
 from khumbu.text.languages import CHINESE, ENGLISH, Language, is_stated, language_named, language_or_unknown
 from khumbu.text.normalize import normalizer
 from khumbu.text.numbers import spell_for_phonemes
-from khumbu.text.particles import particle_readings
-from khumbu.text.pinyin import is_traditional, simplified
+from khumbu.text.pinyin import is_traditional, particle_readings, simplified
 from khumbu.text.profile import (
     PROFILE,
     TextProfile,

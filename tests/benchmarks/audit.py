@@ -8,8 +8,8 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.measuring import ROOT, run_sh, timed
-from khumbu.audit.findings import SUSPECT_SCORE
-from khumbu.text.gigaspeech import GARBAGE_TAG, strip_tags
+from khumbu.audit.ranking import SUSPECT_SCORE
+from khumbu.text.tags import GARBAGE_TAG, strip_tags
 
 _KINDS = "swapped", "last quarter cut", "three words changed"
 

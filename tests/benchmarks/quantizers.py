@@ -7,9 +7,8 @@ import numpy as np
 from benchmarks import limits
 from benchmarks.measuring import in_turns, run_sh, script
 from benchmarks.table import Row, Side
-from khumbu.quantizer.checkpoint import load_checkpoint
+from khumbu.quantizer.checkpoint import encode_with_reference, load_checkpoint
 from khumbu.quantizer.model import Quantizer
-from khumbu.quantizer.reference import encode_with_reference
 from khumbu.quantizer.training import frames_an_alternation
 from train_quantizer import DEFAULT_STEPS
 

@@ -15,10 +15,9 @@ from khumbu.codecs.mimi import Mimi
 from khumbu.cuts.lines import CutLines
 from khumbu.features.fbank import Fbank
 from khumbu.manifests import Cut, Supervision, mono_recording
-from khumbu.quantizer.checkpoint import save_checkpoint
+from khumbu.quantizer.checkpoint import encode_with_reference, save_checkpoint
 from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.model import Quantizer
-from khumbu.quantizer.reference import encode_with_reference
 from khumbu.quantizer.training import train_centres
 from khumbu.storage import jsonl
 from khumbu.table.columns import Row

@@ -10,12 +10,11 @@ import torch
 from gpu.bench import voice
 from khumbu.asr.architecture import PRESETS, Architecture
 from khumbu.asr.distillation import CodebookHead
+from khumbu.asr.experiment import StudentObjective
 from khumbu.asr.model import DeepSpeech2
-from khumbu.asr.objective import StudentObjective
 from khumbu.hubert_data.tables import FIRST_ID
 from khumbu.pretrain import presets
-from khumbu.pretrain.encoder import encoder_config, new_encoder
-from khumbu.pretrain.objective import MaskedPrediction
+from khumbu.pretrain.objective import MaskedPrediction, encoder_config, new_encoder
 from khumbu.training import checkpoints
 from khumbu.training.folder import RunFolder
 from khumbu.training.loop import Trainer

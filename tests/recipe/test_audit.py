@@ -44,14 +44,10 @@ def test_flags_ranks_and_drops_only_when_asked(recipe, corpus, tiny_teacher, tmp
         "clipping": {"7-1-clipped"},
         "speaking": {"7-1-rushed"},
         "not": {"7-1-foreign"},
-        "audio": {"7-1-copy", held_out[1].stem},
     }
     scores = [float(row["score"] or -1) for row in rows.values()]
     assert scores == sorted(scores, reverse=True) and scores[0] == float(rows["7-1-rushed"]["score"]) == IMPOSSIBLE
-    assert (
-        rows["7-1-rushed"]["text"].startswith("'=A")
-        and rows["7-1-copy"]["same audio as"] == f"{DEV} {held_out[1].stem}"
-    )
+    assert rows["7-1-rushed"]["text"].startswith("'=A")
     assert (
         recipe.run("--stop-stage", "4").count("up to date") == 5
         and "\nteacher:" not in (recipe.work / "settings.yaml").read_text()

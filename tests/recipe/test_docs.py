@@ -33,6 +33,7 @@ WITH_COMMANDS = (
             "longform",
             "exports",
             "shaping",
+            "changing-cuts",
             "tts",
             "pretraining",
             "own-steps",

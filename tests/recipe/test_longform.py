@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from khumbu.errors import UserError
-from khumbu.longform import stretches, whisper_recognizer, work
+from khumbu.longform import survey, whisper_recognizer, work
 from khumbu.longform.models import SpeechModel
 from khumbu.models.device import Device
 from khumbu.text.normalize import normalizer
@@ -131,7 +131,7 @@ def test_a_gpu_that_the_transcriber_cannot_use_stops_the_run(monkeypatch):
 def test_speech_is_cut_without_text_in_shards_that_resume(spoken_corpus, tmp_path):
     speech, silence = (
         corpora.speech(spoken_corpus, 16000, 40),
-        np.zeros(16000 * (stretches.STRETCH_SECONDS - 20), np.float32),
+        np.zeros(16000 * (survey.STRETCH_SECONDS - 20), np.float32),
     )
     corpora.write_audio(tmp_path / "talks/talk.flac", np.r_[silence, speech, silence])
     recipe = longform(tmp_path, "--transcriber", "none", "--max-segment", "6")

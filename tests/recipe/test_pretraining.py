@@ -10,7 +10,7 @@ import soxr
 import torch
 import transformers
 
-from khumbu.pretrain.encoder import encoder_config
+from khumbu.pretrain.objective import encoder_config
 from khumbu.pretrain.presets import PRESETS
 from khumbu.teachers.teacher import Teacher
 from khumbu.training import checkpoints

@@ -5,13 +5,20 @@ import textwrap
 
 from support.driving import ROOT, Recipe
 
-EXAMPLES = dict(
-    zip(
-        ("peak", "energy", "projection", "calls", "loud_cuts", "sizes"),
-        re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/own-steps.md").read_text(), re.M | re.S),
+_NAMES = {
+    "own-steps": "peak energy projection calls loud_cuts sizes",
+    "changing-cuts": "denoise respell",
+    "own-models": "spectrum mu_law bands relative_length",
+}
+EXAMPLES = {
+    name: code
+    for page, names in _NAMES.items()
+    for name, code in zip(
+        names.split(),
+        re.findall(r"^```python\n(.*?)^```", (ROOT / f"docs/{page}.md").read_text(), re.M | re.S),
         strict=True,
     )
-)
+}
 
 
 class OwnRecipe(Recipe):

@@ -4,9 +4,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from khumbu.asr.architecture import Architecture
+from khumbu.asr.experiment import StudentObjective
 from khumbu.asr.layers import BatchNorm
 from khumbu.asr.model import DeepSpeech2
-from khumbu.asr.objective import StudentObjective
 from khumbu.asr.vocabulary import least_frames
 
 BINS, TOKENS = 20, 8

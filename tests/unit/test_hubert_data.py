@@ -11,12 +11,11 @@ from khumbu.exports.hubert_audio import spans
 from khumbu.features.mfcc import Mfcc
 from khumbu.hubert_data.checking import Check
 from khumbu.hubert_data.folder import HubertDir
-from khumbu.pretrain.augmentation import augmented
 from khumbu.pretrain.cqt import cqt
-from khumbu.pretrain.dataset import HubertDataset
+from khumbu.pretrain.dataset import HubertDataset, augmented
 from khumbu.pretrain.experiment import labels_at_frames, span_mask
 from khumbu.pretrain.options import DataOptions
-from khumbu.quantizer.kmeans import k_means, nearest
+from khumbu.quantizer.codebooks import k_means, nearest
 from khumbu.recipe.configuring import read_command_line
 from support import corpora, hubert
 

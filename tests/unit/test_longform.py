@@ -11,16 +11,15 @@ import torch
 
 from khumbu.corpora.corpus import Segment
 from khumbu.kernels.trellis import GAP, OUTSIDE, cheapest_path
+from khumbu.longform.ctc_recognizer import windows_of
 from khumbu.longform.cutting import choose
 from khumbu.longform.matching import Matcher
 from khumbu.longform.pauses import Border, settle_borders
 from khumbu.longform.recognition import CHOICES, MOST_COST, Recognition, RecognizedWord, packed_costs
 from khumbu.longform.script import Alphabet, Script
 from khumbu.longform.segmenting import Segmenter
-from khumbu.longform.sounds import Sound
-from khumbu.longform.tokens import words_of
+from khumbu.longform.tokens import Sound, words_of
 from khumbu.longform.whisper_recognizer import _within_speech
-from khumbu.longform.windows import windows_of
 from khumbu.text.languages import language_named
 from khumbu.timed_text.cues import Cue
 

@@ -3,8 +3,7 @@
 import pytest
 import torch
 
-from khumbu.pretrain.encoder import encoder_config, new_encoder
-from khumbu.pretrain.objective import Transcription
+from khumbu.pretrain.objective import Transcription, encoder_config, new_encoder
 from khumbu.pretrain.presets import PRESETS
 
 

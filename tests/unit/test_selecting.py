@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from khumbu.cuts.conditions import parse_conditions
-from khumbu.cuts.sieve import Sieve
+from khumbu.cuts.conditions import Sieve, parse_conditions
 from khumbu.cuts.subsets import limits_for
 from khumbu.errors import UserError
 from khumbu.manifests import Cut, Supervision, mono_recording

@@ -10,10 +10,9 @@ import torch
 from khumbu.asr import augmentation, runtime
 from khumbu.asr.architecture import Architecture
 from khumbu.asr.distillation import NO_INDEX, CentresHead, CodebookHead, target_centres
-from khumbu.asr.experiment import aligned_indexes
+from khumbu.asr.experiment import StudentObjective, aligned_indexes
 from khumbu.asr.layers import NormalisedLayer
 from khumbu.asr.model import DeepSpeech2
-from khumbu.asr.objective import StudentObjective
 from khumbu.asr.onnx_graph import state_shape, to_onnx
 from khumbu.quantizer.model import Quantizer
 from support import corpora, students

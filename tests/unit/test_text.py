@@ -5,10 +5,10 @@ import pytest
 import sentencepiece
 
 from khumbu.errors import UserError
-from khumbu.text import gigaspeech
 from khumbu.text.espeak import LanguageSwitch
 from khumbu.text.normalize import RULES, normalizer
 from khumbu.text.scoring import Score, scoring_words, summary_lines
+from khumbu.text.tags import gigaspeech_words
 from khumbu.text.tokenizer import Tokenizer, make_tokenizer
 from khumbu.tokens.bpe import train_bpe
 
@@ -128,7 +128,7 @@ def test_score_files():
 
 def test_gigaspeechs_scoring_rules():
     score = Score()
-    score.add("u", gigaspeech.scoring_words("T-SHIRT <COMMA> UH YES"), gigaspeech.scoring_words("t shirt yes <UNK>"))
+    score.add("u", gigaspeech_words("T-SHIRT <COMMA> UH YES"), gigaspeech_words("t shirt yes <UNK>"))
     assert (score.errors, score.words) == (0, 3)
 
 

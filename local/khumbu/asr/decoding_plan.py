@@ -17,8 +17,7 @@ from khumbu.table.shards import Computation, Shards
 from khumbu.table.table import Table
 from khumbu.text.normalize import LANGUAGE_RULES, in_order
 from khumbu.text.profile import language_setting, main_language, profile_of, scoring_settings, sets_with_text
-from khumbu.training.folder import RunFolder
-from khumbu.training.record import read_record
+from khumbu.training.folder import RunFolder, read_record
 
 _ALPHAS, _BETAS = (0.5, 1.0, 1.5, 2.0, 3.0), (-5.0, -3.5, -2.0, -0.5, 1.0, 3.0)
 _UNTUNED = {"alpha": 2.5, "beta": 0.3}

@@ -1,12 +1,15 @@
 """The student with its data, as the training loop takes them."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import torch
+import torch.nn.functional as F
+from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
 from khumbu.arrays import Array
@@ -14,8 +17,8 @@ from khumbu.asr import augmentation, runtime
 from khumbu.asr.architecture import Architecture
 from khumbu.asr.distillation import NO_INDEX, CentresHead, CodebookHead
 from khumbu.asr.examples import Examples
-from khumbu.asr.layers import BatchNorm
-from khumbu.asr.objective import StudentObjective
+from khumbu.asr.layers import BatchNorm, valid_frames
+from khumbu.asr.model import DeepSpeech2
 from khumbu.asr.student import Student, computed_features
 from khumbu.asr.vocabulary import Vocabulary, least_frames
 from khumbu.audio.files import BadAudio
@@ -26,9 +29,39 @@ from khumbu.storage import jsonl
 from khumbu.table.columns import numbered
 from khumbu.teachers.choice import INDEXES
 from khumbu.training.batching import Batcher
-from khumbu.training.folder import RunFolder
-from khumbu.training.plan import Batch, Session
-from khumbu.training.record import read_record
+from khumbu.training.folder import RunFolder, read_record
+from khumbu.training.plan import Batch, Session, Total
+
+
+class StudentObjective(nn.Module):
+    def __init__(
+        self,
+        student: DeepSpeech2,
+        head: nn.Module | None = None,
+        layer: int = 0,
+        scale: float = 0,
+        other_heads: Sequence[nn.Module] = (),
+    ) -> None:
+        super().__init__()
+        self.student, self.codebook_head, self._layer, self._scale = student, head, layer, scale
+        self.other_heads = nn.ModuleList(other_heads)
+
+    def forward(self, batch: Batch) -> dict[str, Total]:
+        """The loss is summed over each utterance. One whose text cannot fit its frames counts for nothing."""
+        output = self.student(batch["features"], batch["lengths"])
+        fits = output.lengths >= batch["least_frames"]
+        log_probs, tokens = output.log_probs.transpose(0, 1), batch["tokens"]
+        losses = F.ctc_loss(log_probs, tokens, output.lengths, batch["token_counts"], 0, "none", zero_infinity=True)
+        ctc = Total(losses.sum(), int(fits.sum()))
+        if self.codebook_head is None or "indexes" not in batch:
+            return {"loss": ctc}
+        valid = valid_frames(output.lengths * fits, log_probs.shape[0])
+        hidden, heads = output.hidden[self._layer - 1][valid], enumerate([self.codebook_head, *self.other_heads])
+        own = {numbered("codebook", n): head(hidden, batch[numbered("indexes", n)][valid]) for n, head in heads}
+        # Their mean, so that one scale suits any number of teachers.
+        distilled = sum(each.sum for each in own.values()) / len(own)
+        return {"loss": Total(ctc.sum + self._scale * distilled, ctc.size), "ctc": ctc} | own
+
 
 _FRAME_SECONDS = runtime.HOP / runtime.RATE
 _TEACHERS_FIRST_CENTRE = 0.625  # in frames: its windows are a quarter longer than their hop

@@ -153,7 +153,7 @@ class StudentRun:
         return stage.task(
             name,
             role,
-            "khumbu.asr.choosing:pack_examples",
+            "khumbu.asr.examples:pack_examples",
             settings=settings,
             inputs={"cuts": digest([each.digest for each in sources.values()]), "vocabulary": stamp.digest},
             params={
@@ -184,7 +184,7 @@ class StudentRun:
         tag, inputs = self.folder.root.name, {"cuts": self._stage.stamps.of(packing).digest}
         params = {"folder": self.folder.root, "examples": packing.params["examples"], "sets": self._given.train_sets}
         return self._stage.task(
-            f"{tag}/audio", tag, "khumbu.asr.choosing:note_training_audio", inputs=inputs, params=params
+            f"{tag}/audio", tag, "khumbu.asr.examples:note_training_audio", inputs=inputs, params=params
         )
 
     def plan(self) -> Plan:

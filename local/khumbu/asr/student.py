@@ -9,8 +9,7 @@ from khumbu.arrays import Array
 from khumbu.asr import runtime
 from khumbu.asr.architecture import Architecture
 from khumbu.errors import UserError
-from khumbu.training.folder import RunFolder
-from khumbu.training.record import read_record
+from khumbu.training.folder import RunFolder, read_record
 
 if TYPE_CHECKING:
     from khumbu.asr.model import DeepSpeech2

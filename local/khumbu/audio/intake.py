@@ -13,11 +13,11 @@ import numpy as np
 import soundfile
 
 from khumbu.arrays import Floats
-from khumbu.audio import mp3, programs, wav
+from khumbu.audio import mp3, programs
 from khumbu.audio.files import BLOCK_SAMPLES, AudioFile, BadAudio, UnknownFormat, at_rate
 from khumbu.audio.layout import Layout, layout_of
 from khumbu.audio.levels import Silence
-from khumbu.audio.probe import NO_EXACT_LENGTH, Probe, probe
+from khumbu.audio.probe import NO_EXACT_LENGTH, Probe, open_ended_copy, probe, understated_size_at
 from khumbu.storage.archives import DeferringFile
 
 MAX_JOINED_FILES = 10_000
@@ -83,8 +83,8 @@ class Intake:
         if is_uneven:
             self._note("Opus files with uneven times", is_repair=True)
             return self._take_by_ffmpeg(path, "the times of its Opus pages are uneven")
-        if (size_at := wav.understated_size_at(path)) is not None:
-            wav.open_ended_copy(path, size_at, copy := self._scratch())
+        if (size_at := understated_size_at(path)) is not None:
+            open_ended_copy(path, size_at, copy := self._scratch())
             self._note(NO_EXACT_LENGTH)
             path = str(copy)
         _require_stated_samples(path)

@@ -7,16 +7,42 @@ import soxr
 
 from khumbu.arrays import Floats, in_pieces
 from khumbu.audio.clips import Clip
-from khumbu.audit.findings import Finding
-from khumbu.audit.signal import PIECE, RATE, Signal
+from khumbu.audit.ranking import Finding
 from khumbu.engine.job import Job
 from khumbu.manifests import Supervision
-from khumbu.scores.pace import letters_a_second
+from khumbu.scores.names import letters_a_second
+from khumbu.scores.signal import PIECE_SECONDS, SILENT_POWER, samples_at_peak
 from khumbu.table.calls import made_for
 from khumbu.table.extractor import CutFunction
 from khumbu.table.runner import write_rows
 from khumbu.text.languages import language_or_unknown
 from khumbu.text.profile import language_in
+
+RATE = 16000
+PIECE = PIECE_SECONDS * RATE
+_FRAME = RATE // 50
+_MOSTLY, _CLIPPED_SHARE = 0.9, 0.005
+
+
+class Signal:
+    """Takes a clip in pieces of `PIECE` samples."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._silent = self._at_peak = 0
+
+    def add(self, piece: Floats) -> None:
+        powers, starts = np.square(piece), np.arange(0, len(piece), _FRAME)
+        sizes = np.diff(starts, append=len(piece))
+        self._silent += int(sizes[np.add.reduceat(powers, starts) < SILENT_POWER * sizes].sum())
+        self._at_peak += samples_at_peak(piece)
+
+    @property
+    def flags(self) -> list[str]:
+        if self._silent > _MOSTLY * self._length:
+            return ["silence"]
+        return ["clipping"] if self._at_peak > _CLIPPED_SHARE * self._length else []
+
 
 LONGEST_SCORED_SECONDS = 120  # aligning takes memory in proportion to its square
 _LETTERS_A_SECOND = 2, 30

@@ -1,4 +1,4 @@
-"""The shards' findings as each set's scores, for stage 3, and as one ranked table. It is sorted on disk."""
+"""What the audit finds of each utterance, as each set's scores and as one ranked table, which is sorted on disk."""
 
 import sqlite3
 from collections import Counter
@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from khumbu.audit.findings import SUSPECT_SCORE, Finding
 from khumbu.counts import Amount
 from khumbu.engine.accounts import Accounts, table_cell
 from khumbu.engine.job import Job
@@ -17,6 +16,17 @@ from khumbu.storage import jsonl
 from khumbu.storage.database import database
 from khumbu.table.columns import ShardFiles
 from khumbu.table.layout import CutSource
+
+SUSPECT_SCORE = 6.0  # docs/audit.md has how it was set
+
+
+class Finding(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    score: float | None = None
+    heard: str = ""
+    flags: list[str] = []
+    fault: str | None = None
+
 
 _COLUMNS = ("id", "set", "score", "flags", "text", "heard", "audio", "start", "duration")
 _WORST_SHOWN, _SHOWN_CHARACTERS = 6, 600

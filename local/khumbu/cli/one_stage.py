@@ -1,20 +1,40 @@
-"""Running one stage: what each script in local/ does, under run.sh or alone."""
+"""Running one stage and then the report: what each script in local/ does, under run.sh or alone."""
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from khumbu.cli import display, preflight
 from khumbu.cli.idle_options import notice_idle_options
-from khumbu.cli.recheck import recheck
-from khumbu.cli.reporting import bring_report_up_to_date
+from khumbu.cli.preflight import recheck
 from khumbu.engine.recovery import recover_from_dead_runs
+from khumbu.engine.run import Run
 from khumbu.engine.runner import StageRunner, lines_if_done
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import UserError, did_you_mean
 from khumbu.recipe.arranging import asked_for_by
-from khumbu.recipe.configuring import PER_RUN
+from khumbu.recipe.configuring import PER_RUN, configure
 from khumbu.recipe.running import chosen_stages, make_stage, start_run
+from khumbu.report.freshness import is_current, state_of
+from khumbu.settings.files import settings_file
+
+
+def bring_report_up_to_date(command_line: Mapping[str, Any]) -> None:
+    """It is of the whole work directory, whichever stages and sets this run worked on."""
+    run = Run(configure(command_line))
+    if not settings_file(run.work.root).exists():
+        raise UserError(f"{run.work.root} holds no results to report on. Is --work-dir right?")
+    if not is_current(run):
+        from khumbu.report.page import write_page
+        from khumbu.report.stages import look_at, with_recount
+
+        before, run = state_of(run), start_run({"work_dir": run.work.root})
+        begun = (
+            name for name in run.recipe.stages if run.work.stamps(name).exists() or run.work.activity(name).exists()
+        )
+        write_page(run, with_recount([look_at(partial(make_stage, run, name), run.sets) for name in begun]), before)
+    print(f"report: {run.work.report}")
 
 
 def run_one_stage(name: str, command_line: Mapping[str, Any], under_run_sh: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from khumbu.cli import display, preflight
 from khumbu.cli.idle_options import notice_idle_options
-from khumbu.cli.recheck import recheck
+from khumbu.cli.preflight import recheck
 from khumbu.corpora.steps.reader import corpus_of
 from khumbu.engine.recovery import recover_from_dead_runs
 from khumbu.engine.run import Run

@@ -10,7 +10,7 @@ import torch
 from khumbu.arrays import Array, Floats
 from khumbu.codecs.configs import DacConfig, MimiConfig, read_config
 from khumbu.models.device import Device
-from khumbu.models.pretrained import pretrained
+from khumbu.models.weights import pretrained
 from khumbu.table.extractor import Extractor
 
 _DAC_FRAMES, _DAC_CONTEXT = 600, 24  # twice as far as its convolutions reach

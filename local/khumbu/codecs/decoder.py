@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from khumbu.arrays import Array, Floats
-from khumbu.codecs.encodec_config import read_encodec_config
+from khumbu.codecs.configs import read_encodec_config
 from khumbu.codecs.weights import encodec_weights
 
 _Layer = Callable[[Tensor], Tensor]  # over [channels, time]

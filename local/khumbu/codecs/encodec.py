@@ -9,7 +9,7 @@ import numpy as np
 
 from khumbu.arrays import Array, Floats, in_pieces
 from khumbu.codecs.arithmetic import Carry, Layer, LstmWeights, Signal
-from khumbu.codecs.encodec_config import read_encodec_config
+from khumbu.codecs.configs import read_encodec_config
 from khumbu.codecs.layers import CausalConv, ResidualBlock, arithmetic_for, split_like, through
 from khumbu.codecs.weights import encodec_weights
 from khumbu.errors import UserError

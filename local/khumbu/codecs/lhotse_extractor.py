@@ -9,8 +9,8 @@ import soxr
 from lhotse.features.base import FeatureExtractor, register_extractor
 
 from khumbu.arrays import Array
+from khumbu.codecs.configs import read_encodec_config
 from khumbu.codecs.encodec import Encodec
-from khumbu.codecs.encodec_config import read_encodec_config
 from khumbu.codecs.table import USUAL_BANDWIDTH, USUAL_MODEL
 from khumbu.manifests import to_samples
 from khumbu.models.device import Device

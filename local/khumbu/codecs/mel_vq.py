@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from khumbu.arrays import Array, Floats, in_pieces
-from khumbu.codecs.encodec_config import EncodecConfig
+from khumbu.codecs.configs import EncodecConfig
 from khumbu.engine.job import Job
 from khumbu.features.fbank import Fbank
 from khumbu.hardware import worker_threads

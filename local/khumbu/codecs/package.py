@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from khumbu.arrays import Array, Floats
-from khumbu.codecs.encodec_config import EncodecConfig, read_encodec_config
+from khumbu.codecs.configs import EncodecConfig, read_encodec_config
 from khumbu.codecs.weights import encodec_weights, transformers_name
 from khumbu.errors import UserError
 from khumbu.manifests import num_frames

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from khumbu.code.reference import Function, Reference
-from khumbu.codecs.configs import DacConfig, MimiConfig, read_config
-from khumbu.codecs.encodec_config import EncodecConfig, read_encodec_config
+from khumbu.codecs.configs import DacConfig, EncodecConfig, MimiConfig, read_config, read_encodec_config
 from khumbu.errors import UserError
 from khumbu.models.folder import read_description
 

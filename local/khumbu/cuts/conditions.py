@@ -1,14 +1,14 @@
-"""The conditions of --keep. They are parsed, and never evaluated as code."""
+"""The conditions of --keep, and holding cuts to them. They are parsed, and never evaluated as code."""
 
 import math
 import operator
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
-from khumbu.errors import UserError
+from khumbu.errors import UserError, did_you_mean
 from khumbu.manifests import Cut
 
 _MOST_CHARACTERS = 100_000
@@ -131,3 +131,31 @@ def fields_of(cut: Cut) -> set[str]:
     custom = (cut.supervisions[0].custom or {}) | (cut.custom or {})
     inner = (f"{name}.{key}" for name, value in custom.items() if isinstance(value, dict) for key in value)
     return {*_ALWAYS, *(name for name in _OF_THE_SUPERVISION if getattr(cut.supervisions[0], name)), *custom, *inner}
+
+
+class Sieve:
+    def __init__(self, conditions: Iterable[Condition]) -> None:
+        self._tests = [(each, getter(each.field), each.test(), f"not {each}") for each in conditions]
+        self._unmet, self._known = {each.field for each, *_ in self._tests}, set[str]()
+
+    def __bool__(self) -> bool:
+        return bool(self._tests)
+
+    def why_not(self, cut: Cut) -> str | None:
+        """The first condition that it fails. One without the field passes only != and !~."""
+        if self._unmet:
+            self._known |= fields_of(cut)
+            self._unmet -= self._known
+        for condition, get, holds, why in self._tests:
+            if (value := get(cut)) is None:
+                if not condition.is_negative:
+                    return f"no {condition.field}, for {condition}"
+            elif not holds(value):
+                return why
+        return None
+
+    def require_fields(self, set_name: str, others: Iterable[str] = ()) -> None:
+        """Once all cuts have been seen. `others` could be had."""
+        for field in sorted(self._unmet) if self._known else ():
+            hint = did_you_mean(field, {*self._known, *others} - {field})
+            raise UserError(f"--keep: no cut of {set_name} has a field {field}.{hint}")

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from khumbu.cuts.conditions import Condition
-from khumbu.cuts.sieve import Sieve
+from khumbu.cuts.conditions import Condition, Sieve
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.files import AUDIT_SCORES

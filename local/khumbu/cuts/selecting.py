@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 
 from khumbu.counts import Amount
-from khumbu.cuts.conditions import Condition, parse_conditions
-from khumbu.cuts.sieve import Sieve
+from khumbu.cuts.conditions import Condition, Sieve, parse_conditions
 from khumbu.cuts.subsets import Limits, limits_for
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job

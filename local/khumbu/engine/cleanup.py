@@ -1,21 +1,47 @@
 """Removing results that nothing points to any more. Only files that a stamp named are ever removed."""
 
 import re
-from collections.abc import Callable, Iterable
+import shutil
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from khumbu.engine.edits import keep_edits
 from khumbu.engine.lease import remove
 from khumbu.engine.result_cache import ResultCache
-from khumbu.engine.stamps import Stamp, Stamps
+from khumbu.engine.stamps import INTERRUPTED, Stamp, Stamps, Written
 from khumbu.engine.task import Task
-from khumbu.engine.work_dir import WorkDir, is_manifest
+from khumbu.engine.work_dir import WorkDir, is_manifest, is_table_of_rejects
 from khumbu.errors import UserError
 from khumbu.storage import jsonl
-from khumbu.storage.atomic import write_atomically
+from khumbu.storage.atomic import replacing, write_atomically
+
+_WHERE_IT_BELONGS = (
+    "A lasting change belongs in the corpus's own files, in --text-rules, or for leaving out, in --exclude-ids."
+)
+
+
+def may_be_edited(relative: str) -> bool:
+    """Manifests, tables and other text, as against arrays, models and audio."""
+    is_binary = relative.endswith((".lca", ".h5", ".ark", ".npy", ".npz", ".pt", ".model", ".onnx", ".flac", ".wav"))
+    return relative.startswith(("data/", "exp/")) and not is_binary and not is_table_of_rejects(relative)
+
+
+def keep_edits(state: WorkDir, stamp: Stamp) -> Iterator[str]:
+    """Copies aside each output that someone has corrected by hand, and gives a line for the user about it."""
+    for name in filter(may_be_edited, stamp.outputs if stamp.version != INTERRUPTED else ()):
+        path = state.root / name
+        if (
+            path.is_file()
+            and not path.is_symlink()
+            and (found := Written.of(path)).size
+            and found != stamp.outputs[name]
+        ):
+            if not (copy := state.edited(name, found.checksum)).exists():
+                with replacing(copy) as temporary:
+                    shutil.copyfile(path, temporary)
+            yield f"{name} is not as khumbu wrote it, and is kept as {copy}. {_WHERE_IT_BELONGS}"
 
 
 class _Retired(msgspec.Struct):

@@ -7,7 +7,7 @@ stamps and shards stay, so the next run on those sets writes them again.
 from collections.abc import Iterator
 from contextlib import suppress
 
-from khumbu.engine.edits import keep_edits
+from khumbu.engine.cleanup import keep_edits
 from khumbu.engine.lease import remove
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import Stamp

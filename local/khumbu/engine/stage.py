@@ -9,10 +9,9 @@ from khumbu.code.reference import Function, Reference
 from khumbu.counts import Counts
 from khumbu.digests import digest, path_state
 from khumbu.engine.info import StageInfo, StageName
-from khumbu.engine.inputs import code_inputs
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import NEW, NotReady, Stamp, Stamps
-from khumbu.engine.task import Step, Task, is_shard
+from khumbu.engine.task import Step, Task, code_inputs, is_shard
 from khumbu.engine.work_dir import Output, place_of
 from khumbu.settings.common import Settings
 from khumbu.settings.option import Option, options_of

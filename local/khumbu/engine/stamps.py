@@ -9,8 +9,7 @@ import msgspec
 
 from khumbu.counts import Amount, Counts
 from khumbu.digests import digest, file_digest
-from khumbu.engine.inputs import what_changed
-from khumbu.engine.task import SHARDS, Task
+from khumbu.engine.task import SHARDS, Task, what_changed
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
 from khumbu.settings.values import show

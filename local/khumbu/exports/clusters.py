@@ -6,8 +6,8 @@ import numpy as np
 
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
+from khumbu.quantizer.codebooks import k_means, nearest
 from khumbu.quantizer.frames import sampled_frames
-from khumbu.quantizer.kmeans import k_means, nearest
 from khumbu.storage.fitted import read_centres, write_centres
 from khumbu.table.calls import made_for
 from khumbu.table.extractor import Converted, Extractor

@@ -1,6 +1,12 @@
-"""What an export holds. Light enough for planning."""
+"""The columns and arrays that an export has, and the data card that describes them."""
+
+import re
+from typing import Any
 
 import msgspec
+import yaml
+
+from khumbu.counts import Amount, hours
 
 
 class Contents(msgspec.Struct):
@@ -18,3 +24,57 @@ class Contents(msgspec.Struct):
         for pair in other.columns.items():
             self.add_column(*pair)
         self.arrays, self.rates = self.arrays | other.arrays, sorted({*self.rates, *other.rates})
+
+
+FBANK, PHONEMES, WORDS = "fbank", "phonemes", "words"
+
+
+_DTYPES = {"str": "string", "bool": "bool", "int": "int64", "float": "float64"}
+
+
+def data_card(title: str, sets: dict[str, Amount], contents: Contents, notes: dict[str, str], form: str) -> str:
+    """`form` is parquet or webdataset."""
+    splits = {name: re.sub(r"\W", "_", name) for name in sets}
+    ending = "tar" if form == "webdataset" else form
+    files = [{"split": split, "path": f"{name}/*.{ending}"} for name, split in splits.items()]
+    described: dict[str, Any] = {"pretty_name": title, "configs": [{"config_name": "default", "data_files": files}]}
+    described |= {"dataset_info": {"features": _features_of_a_tar(contents)}} if form == "webdataset" else {}
+    head = yaml.safe_dump(described, sort_keys=False)
+    kinds = ({"audio": f"mono FLAC at {contents.rates[0]} Hz"} if contents.rates else {}) | contents.columns
+    kinds |= {name: f"{kind}, in {depth} dimensions" for name, (kind, depth) in contents.arrays.items()}
+    lines = [
+        f"---\n{head}---\n",
+        f"# {title}\n",
+        "Made with khumbu. The audio and the text keep their sources' licences.\n",
+    ]
+    lines += ["| Split | Utterances | Audio |\n|-|-|-|"]
+    lines += [f"| {splits[name]} | {each.utterances:,} | {hours(each.seconds)} |" for name, each in sets.items()]
+    lines += ["\n| Column | Holds | |\n|-|-|-|"]
+    lines += [f"| {_code(name)} | {kind} | {notes.get(name, '')} |" for name, kind in kinds.items()]
+    if selection := notes.get(""):
+        lines.append(f"\nThe training cuts were selected with {_code(selection)}.")
+    return "\n".join([*lines, ""])
+
+
+def _features_of_a_tar(contents: Contents) -> list[dict[str, Any]]:
+    """Without them, datasets takes the fields of a few samples of one split for those of all."""
+    word = [
+        {"name": "word", "dtype": "string"},
+        *({"name": n, "dtype": "float64"} for n in ("start", "end", "confidence")),
+    ]
+    types: dict[str, dict[str, Any]] = {"strings": {"list": "string"}, "words": {"list": word}}
+    types |= {kind: {"dtype": name} for kind, name in _DTYPES.items()}
+    features: list[dict[str, Any]] = [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
+    features += [{"name": "flac", "dtype": "audio"}] if contents.rates else []
+    features += [{"name": "txt", "dtype": "string"}] if "text" in contents.columns else []
+    features.append({"name": "json", "struct": [{"name": n} | types[kind] for n, kind in contents.columns.items()]})
+    for name, (kind, depth) in contents.arrays.items():
+        nested: Any = kind
+        for _ in range(depth):
+            nested = {"list": nested}
+        features.append({"name": f"{name}.npy"} | nested)
+    return features
+
+
+def _code(text: str) -> str:
+    return "`" + re.sub(r"[`|\s]", " ", text) + "`"

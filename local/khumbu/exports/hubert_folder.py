@@ -20,10 +20,9 @@ from khumbu.engine.job import Job
 from khumbu.errors import Dropped, Rejected, UserError
 from khumbu.exports.hubert_audio import Pieces, fits_a_row
 from khumbu.exports.labels import TEXT_LABELS, Family, Shard
-from khumbu.hubert_data.description import SEQUENCE, Description, LabelSet
-from khumbu.hubert_data.folder import HubertDir
+from khumbu.hubert_data.folder import SEQUENCE, Description, HubertDir, LabelSet
+from khumbu.hubert_data.labels import LabelWriter
 from khumbu.hubert_data.tables import SPECIAL_SYMBOLS
-from khumbu.hubert_data.writing import LabelWriter
 from khumbu.manifests import Cut
 from khumbu.storage import jsonl
 from khumbu.table.columns import Row, rows_of, with_fields

@@ -6,8 +6,7 @@ from khumbu import stages
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
-from khumbu.exports.export import Export
-from khumbu.exports.rate import rate_setting
+from khumbu.exports.export import Export, rate_setting
 from khumbu.table.shards import Computation, Shards, tasks_of
 from khumbu.table.table import Table
 

@@ -17,10 +17,9 @@ from khumbu.digests import Digest, file_digest, rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.errors import Dropped, Rejected
-from khumbu.exports.card import data_card
-from khumbu.exports.contents import Contents
+from khumbu.exports.contents import FBANK, Contents, data_card
 from khumbu.exports.shard_results import Gathered, ShardResults
-from khumbu.exports.utterance import FBANK, Frames, Utterance, kind_of
+from khumbu.exports.utterance import Frames, Utterance, kind_of
 from khumbu.features.loading import load_features
 from khumbu.manifests import Cut, Features, StoredArray
 from khumbu.storage import jsonl

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from khumbu.arrays import Array
-from khumbu.exports.contents import Contents
-from khumbu.exports.utterance import WORDS, Utterance, as_kind
+from khumbu.exports.contents import WORDS, Contents
+from khumbu.exports.utterance import Utterance, as_kind
 
 _ROWS_A_GROUP, _BYTES_A_GROUP = 100, 32 << 20
 _WORD = pa.struct({"word": pa.string(), "start": pa.float64(), "end": pa.float64(), "confidence": pa.float64()})

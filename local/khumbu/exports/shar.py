@@ -12,8 +12,8 @@ from lhotse.shar.writers.tar import TarWriter
 from msgspec.structs import replace
 
 from khumbu.arrays import Array
-from khumbu.exports.contents import Contents
-from khumbu.exports.utterance import FBANK, Frames, Utterance, fields_of
+from khumbu.exports.contents import FBANK, Contents
+from khumbu.exports.utterance import Frames, Utterance, fields_of
 from khumbu.features.stage import SAMPLING_RATE
 from khumbu.manifests import Cut, Features, Recording, Source, StoredArray, TemporalArray, num_frames, to_samples
 from khumbu.storage import jsonl

@@ -9,7 +9,7 @@ import msgspec
 from khumbu.digests import digest
 from khumbu.engine.stage import Stage
 from khumbu.errors import Rejected
-from khumbu.exports.utterance import PHONEMES
+from khumbu.exports.contents import PHONEMES
 from khumbu.manifests import Cut, Features, StoredArray, TemporalArray, resampled
 from khumbu.table.columns import Column, Reader, ShardFiles, fields_input, with_fields
 from khumbu.table.layout import CutSource

@@ -15,8 +15,7 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import SHARDS, Step, Task
 from khumbu.exports.contents import Contents
-from khumbu.exports.export import Export
-from khumbu.exports.rate import export_rate, rate_setting
+from khumbu.exports.export import Export, export_rate, rate_setting
 from khumbu.exports.shard_results import ShardResults, makers_before, results_by_shard
 from khumbu.models.folder import short_name
 from khumbu.settings.values import show
@@ -247,7 +246,7 @@ class ParquetExport(_WithACard):
 class NemoExport(ShardedExport):
     name, writer, version, news = (
         "nemo",
-        "khumbu.exports.nemo:write_nemo",
+        "khumbu.exports.timed:write_nemo",
         2,
         "the language is now under NeMo's key, lang",
     )

@@ -1,16 +1,31 @@
-"""Texts with their times in the original recordings, as CTM, TextGrid and SRT."""
+"""The exports that are text alone: NeMo's manifest, CTM, TextGrid and SRT."""
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import msgspec
 from praatio import textgrid
 
 from khumbu.digests import digest
-from khumbu.exports.contents import Contents
+from khumbu.exports.contents import WORDS, Contents
 from khumbu.exports.utterance import Utterance
 from khumbu.manifests import Cut, without_context
+from khumbu.text.languages import UNKNOWN, is_stated, language_or_unknown
+
+
+def write_nemo(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:
+    with (folder / "manifest.json").open("wb") as manifest:
+        for each in utterances:
+            cut, record = without_context(each.cut), each.record()
+            span = {"audio_filepath": cut.recording.sources[0].source, "offset": cut.start, "duration": cut.duration}
+            record.pop(WORDS, None)
+            if is_stated(language := record.pop("language", None)):
+                known = language_or_unknown(language, UNKNOWN)
+                record["lang"] = language if known == UNKNOWN else known.code
+            manifest.write(msgspec.json.encode(span | record | span) + b"\n")
+
 
 _Span = tuple[float, float, str]
 _LONGEST_NAME = 200  # in bytes

@@ -9,9 +9,9 @@ import msgspec
 
 from khumbu.arrays import Array
 from khumbu.corpora.fields import SPOKEN, plain_values
+from khumbu.exports.contents import PHONEMES, WORDS
 from khumbu.manifests import Cut
 
-FBANK, PHONEMES, WORDS = "fbank", "phonemes", "words"
 _ROOT = r"(?<![\w/.:])(?:file://)?(?:~?/|[A-Za-z]:[\\/]+|\\\\+)"
 # Only a value that is one path can have spaces in it.
 _FOLDERS = re.compile(

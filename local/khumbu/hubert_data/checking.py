@@ -11,8 +11,7 @@ import numpy as np
 from khumbu.arrays import Array
 from khumbu.digests import Digest, digest, file_digest
 from khumbu.errors import UserError
-from khumbu.hubert_data.description import SEQUENCE, LabelSet, read_description
-from khumbu.hubert_data.folder import HubertDir
+from khumbu.hubert_data.folder import SEQUENCE, HubertDir, LabelSet, read_description
 from khumbu.hubert_data.labels import Labels, MappedLabels, TextLabels, measured_rate, require_same_rows
 from khumbu.hubert_data.tables import Table, plain_lines, read_dictionary
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from khumbu.longform.pauses import Border
 from khumbu.longform.recognition import TICKS
-from khumbu.longform.sounds import Sound
-from khumbu.longform.tokens import ends_clause, ends_sentence
+from khumbu.longform.tokens import Sound, ends_clause, ends_sentence
 
 LEAST_CONFIDENCE, POOR = 0.45, "low confidence"
 _MOST_POOR_WORDS = 2  # in a row; more must not hide in the mean of a long segment

@@ -1,6 +1,7 @@
 """Finding a script's words in what a model heard. Either may hold much that the other lacks, in any order."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,13 +10,60 @@ from rapidfuzz.fuzz import partial_ratio
 
 from khumbu.arrays import Array, Floats
 from khumbu.kernels.trellis import GAP, OUTSIDE, cheapest_path
-from khumbu.longform.finding import TextIndex
 from khumbu.longform.recognition import BLANK, TICKS, TICKS_A_FRAME, Frames, Recognition
 from khumbu.longform.script import Alphabet, Script, code_points
-from khumbu.longform.sounds import Sound
-from khumbu.longform.tokens import ends_sentence
+from khumbu.longform.tokens import Sound, ends_sentence
 from khumbu.text.languages import Language
 from khumbu.timed_text.cues import Cue
+
+MOST_LETTERS = 4000  # that some speech is held against
+_SEED_BITS, _PLACE_BITS = 44, np.uint64(28)
+_LEAST_SEEDS, _MARGIN = 6, 150
+
+Span = tuple[int, int]
+
+
+class TextIndex:
+    def __init__(self, letters: Array) -> None:
+        shares = np.unique(letters, return_counts=True)[1] / max(1, len(letters))
+        self.bits = max(4.0, float(-(shares * np.log2(shares)).sum()))  # that a letter tells; more in Chinese
+        self._length, self._seed = len(letters), math.ceil(_SEED_BITS / self.bits)
+        self._keys = np.sort((hashes := self._hashes(letters)) | np.arange(len(hashes), dtype=np.uint64))
+
+    def _hashes(self, letters: Array) -> Array:
+        count = max(0, len(letters) - self._seed + 1)
+        hashes = np.zeros(count, np.uint64)
+        for step in range(self._seed):
+            hashes = (hashes + letters[step : step + count]) * np.uint64(0x9E3779B97F4A7C15)
+        return hashes >> _PLACE_BITS << _PLACE_BITS
+
+    def spans(self, heard: Array, expected: int) -> list[Span]:
+        """In order. Of a passage that the text has twice, it takes the one that follows `expected`."""
+        if self._length <= MOST_LETTERS:
+            return [(0, self._length)]
+        first, hashes = max(0, expected - _MARGIN), self._hashes(heard)
+        after = np.searchsorted(self._keys, hashes | np.uint64(first))
+        later, earlier = self._keys[after.clip(max=len(self._keys) - 1)] ^ hashes, self._keys[after - 1] ^ hashes
+        places = np.where(later >> _PLACE_BITS, earlier, later)
+        places = np.unique(places[places >> _PLACE_BITS == 0]).astype(int)
+        groups = sorted(np.split(places, np.flatnonzero(np.diff(places) > _MARGIN) + 1), key=len, reverse=True)
+        found, left = [(first, expected + len(heard) + _MARGIN)], MOST_LETTERS
+        for group in groups:
+            if len(group) < _LEAST_SEEDS or left <= 0:
+                break
+            found.append((max(0, group[0] - _MARGIN), min(group[-1], group[0] + MOST_LETTERS) + _MARGIN))
+            left -= found[-1][1] - found[-1][0]
+        return _merged(found, self._length)
+
+
+def _merged(spans: list[Span], length: int) -> list[Span]:
+    merged: list[Span] = []
+    for low, high in sorted(spans):
+        if merged and low <= merged[-1][1]:
+            low, high = merged[-1][0], max(merged.pop()[1], high)
+        merged.append((low, min(high, length)))
+    return merged
+
 
 NOT_IN_THE_TEXT = "sound that is not in the text"
 _LEAST_FRAMES, _MOST_FRAMES = 1500, 3000  # that are aligned at once

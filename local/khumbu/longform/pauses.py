@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from khumbu.arrays import Floats
-from khumbu.longform.sounds import Sound
+from khumbu.longform.tokens import Sound
 
 # In ticks.
 _LEAST_PAUSE, _SURE_PAUSE, _BRIEF_SOUND = 10, 20, 25  # a stop such as t is silent for less than the first

@@ -15,8 +15,16 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.task import SHARDS, Step, Task
 from khumbu.errors import UserError
 from khumbu.files import LEFT_OUT
-from khumbu.longform.aligners import DEFAULT_ALIGNERS, NONE
-from khumbu.longform.models import ALIGNER, TRANSCRIBER, SpeechModel, convert_transcriber, fetch, get_model
+from khumbu.longform.models import (
+    ALIGNER,
+    DEFAULT_ALIGNERS,
+    NONE,
+    TRANSCRIBER,
+    SpeechModel,
+    convert_transcriber,
+    fetch,
+    get_model,
+)
 from khumbu.longform.survey import Need, Shard, survey_recordings
 from khumbu.models.folder import short_name
 from khumbu.models.placement import fastest_precision

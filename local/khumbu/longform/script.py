@@ -11,7 +11,7 @@ from num2words import num2words
 from rapidfuzz.distance import Indel
 
 from khumbu.arrays import Array
-from khumbu.longform.aligners import is_letter
+from khumbu.longform.models import is_letter
 from khumbu.longform.tokens import bare, word_spans, words_of
 from khumbu.text.languages import Language
 from khumbu.text.normalize import clean_unicode, normalizer

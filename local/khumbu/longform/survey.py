@@ -14,11 +14,32 @@ from khumbu.digests import digest, file_digest
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
 from khumbu.errors import UserError
-from khumbu.longform.stretches import STRETCH_SECONDS, Stretch, stretches_of
 from khumbu.storage import jsonl, packs
 from khumbu.storage.text_files import TextFiles
 from khumbu.text.identify import language_of
 from khumbu.text.languages import UnknownLanguage, is_stated, language_named
+
+STRETCH_SECONDS = 300
+
+
+class Stretch(msgspec.Struct, array_like=True):
+    identity: str  # of the recording's samples
+    path: str
+    is_converted: bool  # if so the path starts at the work directory, and otherwise at the corpus
+    start: int
+    end: int | None  # None for the recording's
+    seconds: float
+
+    @property
+    def key(self) -> str:
+        return f"{self.identity}/{self.start}"
+
+
+def stretches_of(identity: str, path: str, is_converted: bool, seconds: float) -> list[Stretch]:
+    starts = [number * STRETCH_SECONDS for number in range(max(1, round(seconds / STRETCH_SECONDS)))]
+    spans = zip(starts, [*starts[1:], None], strict=True)
+    return [Stretch(identity, path, is_converted, start, end, (end or seconds) - start) for start, end in spans]
+
 
 _SECONDS_SEGMENTED_TOGETHER = 3600
 

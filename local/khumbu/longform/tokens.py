@@ -1,8 +1,31 @@
-"""A text's words as they are written, each with its marks."""
+"""The two sides that are matched: a text's words as they are written, and what is heard in a recording."""
 
+import math
 import re
+from dataclasses import dataclass
 
 from khumbu.text.scripts import UNSPACED, compiled
+
+
+@dataclass(slots=True)
+class Sound:
+    start: int
+    end: int
+    text: str = ""
+    fault: str = ""  # why it is no word to keep
+    spoken: str = ""  # if not as it is written
+    is_spaced: bool = True  # from the word before it
+    follows: bool = True  # whether it may be in one segment with that one
+    weight: int = 1
+    cost: float = 0.0  # in nats, over all of its weight
+    place: int = -1  # in the script
+    speaker: str | None = None
+    language: str | None = None
+
+    @property
+    def confidence(self) -> float:
+        return math.exp(-self.cost / self.weight)
+
 
 _OPENS = r"[\p{Ps}\p{Pi}¿¡\p{Sc}]"
 _WORD = (

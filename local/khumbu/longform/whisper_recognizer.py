@@ -15,7 +15,7 @@ from faster_whisper.transcribe import get_suppressed_tokens, merge_punctuations
 
 from khumbu.arrays import Array, Floats
 from khumbu.errors import UserError
-from khumbu.longform.aligners import is_letter
+from khumbu.longform.models import is_letter
 from khumbu.longform.recognition import TICKS, Recognition, RecognizedWord
 from khumbu.longform.speech import SAMPLES_A_TICK, Span, between_pauses, speech_in
 from khumbu.longform.transcribers import load_cublas

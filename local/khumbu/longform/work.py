@@ -12,15 +12,13 @@ from khumbu.corpora.custom.transcript_files import MAX_TRANSCRIPT_BYTES
 from khumbu.corpora.steps.long_recordings import Outcome
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
-from khumbu.longform.aligners import letters_by_id
 from khumbu.longform.matching import Matcher
-from khumbu.longform.models import SpeechModel
+from khumbu.longform.models import SpeechModel, letters_by_id
 from khumbu.longform.recognition import Recognition
 from khumbu.longform.recognizer import Recognizer
 from khumbu.longform.script import Alphabet, Script
 from khumbu.longform.segmenting import Segmenter
-from khumbu.longform.stretches import Stretch
-from khumbu.longform.survey import Recording
+from khumbu.longform.survey import Recording, Stretch
 from khumbu.longform.transcribers import CUBLAS
 from khumbu.models.device import Device
 from khumbu.models.placement import device_for

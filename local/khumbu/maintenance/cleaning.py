@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from khumbu.engine.cleanup import Cleanup, all_results
-from khumbu.engine.edits import may_be_edited
+from khumbu.engine.cleanup import Cleanup, all_results, may_be_edited
 from khumbu.engine.lease import remove
 from khumbu.engine.result_cache import CachedResult, ResultCache
 from khumbu.engine.run import Run

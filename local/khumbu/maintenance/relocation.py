@@ -6,8 +6,7 @@ from typing import Any
 
 import msgspec
 
-from khumbu.engine.cleanup import all_results
-from khumbu.engine.edits import keep_edits, may_be_edited
+from khumbu.engine.cleanup import all_results, keep_edits, may_be_edited
 from khumbu.engine.stamps import Stamps, Written
 from khumbu.engine.work_dir import WorkDir, is_manifest, place_of
 from khumbu.storage import jsonl

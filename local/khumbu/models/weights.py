@@ -1,8 +1,9 @@
-"""The weights of a transformers model folder or of one file, read without transformers and without running code."""
+"""The weights of a transformers model folder or of one file, read without running code."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -10,6 +11,17 @@ from safetensors import SafetensorError, safe_open
 from khumbu.arrays import Array, Floats
 from khumbu.errors import UserError
 from khumbu.models.folder import weight_files
+
+
+def pretrained(kind: str, folder: Path) -> Any:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    model, found = getattr(transformers, kind).from_pretrained(folder, dtype="float32", output_loading_info=True)
+    for name in sorted(found["missing_keys"]):  # it would go on with random ones
+        raise UserError(f"the weights in {folder} lack {name}, which its architecture calls for.")
+    return model.eval()
 
 
 class Weights:

@@ -1,4 +1,4 @@
-"""A split of a HuBERT folder as batches, with audio and labels aligned. Only what a crop needs is read."""
+"""A split of a HuBERT folder as batches, with their effects. Only what a crop needs is read."""
 
 import math
 from collections.abc import Sequence
@@ -12,13 +12,46 @@ import soxr
 from khumbu.arrays import Array, Floats
 from khumbu.audio.files import BadAudio
 from khumbu.errors import UserError
-from khumbu.hubert_data.description import SEQUENCE, read_description
-from khumbu.hubert_data.folder import HubertDir
+from khumbu.hubert_data.folder import SEQUENCE, HubertDir, read_description
 from khumbu.hubert_data.labels import Labels, MappedLabels, StoredLabels, TextLabels, measured_rate, require_same_rows
 from khumbu.hubert_data.tables import FIRST_ID, PAD, Table, read_dictionary
-from khumbu.pretrain.augmentation import augmented
 from khumbu.pretrain.cqt import cqt
 from khumbu.pretrain.options import RECEPTIVE_FIELD, DataOptions
+
+_NOISE_BELOW_DB = 10, 40
+
+
+def augmented(clean: Floats, lengths: Array, options: DataOptions, rng: np.random.Generator) -> Floats:
+    if not options.augmentation_effects:
+        return clean
+    audio = clean.copy()
+
+    def within(low: int, high: int) -> int:
+        return int(rng.integers(low, max(high, low + 1)))
+
+    def somewhere(clip: Floats, length: int) -> Floats:
+        return clip[rng.integers(len(clip) - length + 1) :][:length]
+
+    for row, length in enumerate(lengths):
+        clip = audio[row, :length]
+        for effect, probability in zip(options.augmentation_effects, options.augmentation_probs, strict=True):
+            if rng.random() >= probability:
+                continue
+            if effect == "polarity":
+                clip *= -1
+            elif effect == "mute":
+                somewhere(clip, min(within(*options.inbatch_noise_augment_len_range), length // 2))[:] = 0
+            elif effect == "gaussian_noise":
+                level = np.sqrt(np.square(clip).mean()) * 10 ** (-rng.uniform(*_NOISE_BELOW_DB) / 20)
+                clip += level * rng.standard_normal(length, np.float32)
+            elif len(clean) > 1:
+                for _ in range(within(*options.inbatch_noise_augment_number_range)):
+                    other = (row + within(1, len(clean))) % len(clean)
+                    span = min(within(*options.inbatch_noise_augment_len_range), length, lengths[other])
+                    noise = somewhere(clean[other, : lengths[other]], span)
+                    somewhere(clip, span)[:] += options.inbatch_noise_augment_volume * noise
+    return audio
+
 
 _RESAMPLING_MARGIN = 1024
 

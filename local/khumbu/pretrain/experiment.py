@@ -15,13 +15,11 @@ from khumbu.arrays import Array
 from khumbu.hubert_data.folder import HubertDir
 from khumbu.hubert_data.tables import PAD
 from khumbu.pretrain.dataset import HubertDataset
-from khumbu.pretrain.encoder import load_encoder, new_encoder
-from khumbu.pretrain.objective import MaskedPrediction, Transcription
+from khumbu.pretrain.objective import MaskedPrediction, Transcription, load_encoder, new_encoder
 from khumbu.pretrain.options import HOP, RECEPTIVE_FIELD, DataOptions
 from khumbu.training.batching import Batcher
-from khumbu.training.folder import RunFolder
+from khumbu.training.folder import RunFolder, read_record
 from khumbu.training.plan import Batch, Session
-from khumbu.training.record import read_record
 
 
 class Request(NamedTuple):

@@ -11,10 +11,9 @@ from khumbu.engine.job import Job
 from khumbu.hubert_data.folder import HubertDir
 from khumbu.hubert_data.tables import SPECIAL_SYMBOLS, read_dictionary
 from khumbu.models.folder import read_description
-from khumbu.pretrain.encoder import encoder_config
+from khumbu.pretrain.objective import encoder_config
 from khumbu.training import checkpoints
-from khumbu.training.folder import RunFolder
-from khumbu.training.record import read_record
+from khumbu.training.folder import RunFolder, read_record
 from khumbu.training.runs import record_to_keep, write_record
 
 

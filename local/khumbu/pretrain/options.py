@@ -7,8 +7,7 @@ import msgspec
 
 from khumbu.digests import rank
 from khumbu.errors import UserError, did_you_mean
-from khumbu.hubert_data.description import SEQUENCE
-from khumbu.hubert_data.folder import HubertDir
+from khumbu.hubert_data.folder import SEQUENCE, HubertDir
 
 EFFECTS = ("inbatch_noise_augment", "mute", "gaussian_noise", "polarity")
 HOP, RECEPTIVE_FIELD = 320, 400  # of the model's convolutions, in samples at any rate

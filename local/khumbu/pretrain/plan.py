@@ -14,8 +14,7 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError, did_you_mean
-from khumbu.hubert_data.description import SEQUENCE, Description
-from khumbu.hubert_data.folder import FOLDER_TASK, HubertDir
+from khumbu.hubert_data.folder import FOLDER_TASK, SEQUENCE, Description, HubertDir
 from khumbu.models.records import find_model
 from khumbu.pretrain.options import HOP, RECEPTIVE_FIELD, DataOptions
 from khumbu.pretrain.presets import with_preset

@@ -8,8 +8,7 @@ from khumbu.counts import Amount, Counts
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.hubert_data.checking import Check
-from khumbu.hubert_data.description import Description
-from khumbu.hubert_data.folder import HubertDir
+from khumbu.hubert_data.folder import Description, HubertDir
 from khumbu.pretrain.dataset import Rows
 from khumbu.pretrain.options import DataOptions
 

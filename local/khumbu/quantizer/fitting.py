@@ -11,11 +11,10 @@ from khumbu.digests import rank
 from khumbu.engine.job import Job
 from khumbu.hardware import worker_threads
 from khumbu.models.placement import device_for
-from khumbu.quantizer.checkpoint import save_checkpoint
+from khumbu.quantizer.checkpoint import encode_with_reference, save_checkpoint, train_with_reference
 from khumbu.quantizer.classifier import fit_classifier
 from khumbu.quantizer.frames import FrameReservoir, without_outliers
 from khumbu.quantizer.model import Quantizer
-from khumbu.quantizer.reference import encode_with_reference, train_with_reference
 from khumbu.quantizer.training import require_frames, train_centres
 
 MAX_TRAINING_FRAMES = 300_000

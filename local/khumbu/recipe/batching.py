@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from khumbu.engine.run import Run
 from khumbu.errors import UserError, did_you_mean
-from khumbu.exports.utterance import FBANK, PHONEMES
+from khumbu.exports.contents import FBANK, PHONEMES
 from khumbu.recipe.loading import ShardedCuts, open_work_dir, sets_named, sharded_cuts
 from khumbu.tokens.symbols import PHONEME_TABLE
 

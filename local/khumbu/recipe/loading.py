@@ -18,8 +18,8 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import Rejected, UserError, did_you_mean
+from khumbu.exports.contents import FBANK, PHONEMES
 from khumbu.exports.shard_results import Gathered, ShardResults, makers_before, results_by_shard
-from khumbu.exports.utterance import FBANK, PHONEMES
 from khumbu.manifests import Cut, Features, StoredArray, TemporalArray, resampled
 from khumbu.models.device import Device
 from khumbu.recipe.configuring import configure

@@ -4,8 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from khumbu.corpora.steps.reader import corpus_of
-from khumbu.corpora.steps.sameness import is_in_a_new_place, require_same_corpus
+from khumbu.corpora.steps.reader import corpus_of, is_in_a_new_place, require_same_corpus
 from khumbu.engine.run import Run
 from khumbu.engine.stage import Stage
 from khumbu.errors import UserError, did_you_mean

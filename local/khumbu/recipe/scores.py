@@ -4,7 +4,7 @@ from khumbu import per_cut
 from khumbu.arrays import Floats
 from khumbu.manifests import Cut
 from khumbu.scores import signal
-from khumbu.scores.pace import letters_a_second
+from khumbu.scores.names import letters_a_second
 
 
 @per_cut(rate=16000)

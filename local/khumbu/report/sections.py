@@ -15,7 +15,7 @@ class Section(NamedTuple):
 RECORDINGS = Section("recordings", "khumbu.report.recordings:recordings", is_of_the_data=True)
 CORPUS = Section("corpus", "khumbu.report.corpus:corpus", is_of_the_data=True)
 SAMPLES = Section("samples", "khumbu.report.samples:samples", is_of_the_data=True)
-SCORES = Section("scores", "khumbu.report.scores:scores", is_of_the_data=True)
+SCORES = Section("scores", "khumbu.report.corpus:scores", is_of_the_data=True)
 MEASURES = Section("measures", "khumbu.report.corpus:measures", is_of_the_data=True)
 UNSPELT = Section("unspelt", "khumbu.report.corpus:unspelt")
 AUDIT = Section("audit", "khumbu.report.corpus:audit", is_always_shown=True)

@@ -1,4 +1,11 @@
-"""The scores that there are. Light enough for planning."""
+"""The scores' names, and the one that needs no audio."""
+
+_FIRST_SYLLABIC = "\u3040"  # from kana on, a character is about three letters long
+
+
+def letters_a_second(text: str, seconds: float) -> float:
+    return sum(3 if letter >= _FIRST_SYLLABIC else 1 for letter in text if letter.isalnum()) / seconds
+
 
 AUDIT = "audit"
 # A stored result is known by its score's place here, so a new one comes last.

@@ -1,11 +1,13 @@
-"""The teacher's transcripts, and their scores."""
+"""Stage 7's tasks: the teacher's transcripts and their scores, and its sample of embeddings as one file."""
 
 from collections.abc import Iterable
+from contextlib import closing
 
 from khumbu.arrays import Array
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.manifests import Cut
+from khumbu.storage.archives import Hdf5Archive, load_dataset
 from khumbu.table.calls import made_for
 from khumbu.table.columns import Row
 from khumbu.table.joining import visit_all
@@ -13,6 +15,18 @@ from khumbu.table.runner import write_rows
 from khumbu.teachers.config import IN_WHISPER
 from khumbu.text.languages import ENGLISH, is_stated, language_or_unknown
 from khumbu.text.scoring import Score, score_file, summary_lines, words_by_rules, write_lines
+
+
+def collect_embeddings(job: Job) -> None:
+    job.facts["frames"] = 0
+
+    def copy(cut: Cut, row: Row) -> None:
+        job.facts["frames"] += archive.write(cut.id, [load_dataset(row.archive, row.key)]).shape[0]
+
+    with closing(Hdf5Archive(job.output(job.path("embeddings")))) as archive:
+        visit_all(job, job.task.group, copy)
+    job.uses.clear()  # they were copied, not pointed to
+
 
 MAX_WER = 50.0  # unless the user gives another
 

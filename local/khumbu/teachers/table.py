@@ -9,7 +9,6 @@ from khumbu.errors import UserError
 from khumbu.models.device import Device
 from khumbu.models.folder import read_description
 from khumbu.teachers.config import TeacherConfig, read_mert_config, read_wav2vec2_config, read_whisper_config
-from khumbu.teachers.teacher import Teacher
 
 if TYPE_CHECKING:
     from khumbu.teachers.teacher import Teacher

@@ -15,9 +15,8 @@ from torch import Tensor
 
 from khumbu.arrays import Array, Floats
 from khumbu.models.device import Device
-from khumbu.models.pretrained import pretrained
 from khumbu.models.products import Products
-from khumbu.models.weights import Weights
+from khumbu.models.weights import Weights, pretrained
 from khumbu.table.extractor import Extractor
 from khumbu.teachers.config import TeacherConfig, read_whisper_config
 from khumbu.teachers.layers import Layers

@@ -7,10 +7,9 @@ from functools import partial
 
 from khumbu.text import casing
 from khumbu.text.abbreviations import spell_abbreviations
-from khumbu.text.gigaspeech import strip_tags
 from khumbu.text.languages import ENGLISH, Language
 from khumbu.text.numbers import spell_numbers
-from khumbu.text.tags import TAG
+from khumbu.text.tags import TAG, strip_tags
 
 _QUOTES = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc", "'") | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')

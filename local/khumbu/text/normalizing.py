@@ -12,12 +12,12 @@ from khumbu.files import NORMALIZED, SUPERVISIONS
 from khumbu.manifests import Supervision
 from khumbu.storage import jsonl
 from khumbu.text.casing import has_own_case
-from khumbu.text.gigaspeech import GARBAGE_TAG, PUNCTUATION_TAG
 from khumbu.text.identify import EnglishCheck, not_english, other_language_of
 from khumbu.text.languages import ENGLISH, is_stated, language_named, language_or_unknown
 from khumbu.text.normalize import LANGUAGE_RULES, SPELLING_RULES, normalizer
 from khumbu.text.numbers import unspelt_tokens
 from khumbu.text.profile import PROFILE, TextProfile, language_in
+from khumbu.text.tags import GARBAGE_TAG, PUNCTUATION_TAG
 
 Drop = Callable[[float, str], None]  # takes the seconds, and why
 _UNSPELT_LISTED, _UNSPELT_REMEMBERED, _TOKEN_LENGTH = 30, 100_000, 40

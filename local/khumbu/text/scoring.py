@@ -9,10 +9,10 @@ from pathlib import Path
 
 import kaldialign
 
-from khumbu.text import gigaspeech
 from khumbu.text.languages import ENGLISH, Language, language_named, language_or_unknown
 from khumbu.text.normalize import normalizer
 from khumbu.text.scripts import UNSPACED, compiled, count_unspaced
+from khumbu.text.tags import gigaspeech_words
 
 _GAP = " "  # no word can be a space
 
@@ -39,7 +39,7 @@ def characters(words: list[str]) -> list[str]:
 def words_by_rules(scoring_rules: str, language: str = "en", **_: object) -> Callable[[str, str | None], list[str]]:
     """Takes a text and its utterance's language."""
     if scoring_rules == "gigaspeech":
-        return lambda text, _: gigaspeech.scoring_words(text)
+        return lambda text, _: gigaspeech_words(text)
     default = language_named(language)
     return lambda text, own: scoring_words(text, language_or_unknown(own, default))
 

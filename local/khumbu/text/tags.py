@@ -1,6 +1,23 @@
-"""Tags in a transcript, which are not words to be spelt or spoken."""
+"""Tags in a text, such as <unk>, and GigaSpeech's own."""
 
 import re
+
+GARBAGE_TAG = re.compile("<(?:SIL|MUSIC|NOISE|OTHER)>")
+PUNCTUATION_TAG = re.compile("<(?:COMMA|PERIOD|QUESTIONMARK|EXCLAMATIONPOINT)>")
+_NOT_SCORED = frozenset(
+    ("<UNK>", "UH", "UHH", "UM", "EH", "MM", "HM", "AH", "HUH", "HA", "ER", "OOF", "HEE", "ACH", "EEE", "EW")
+)
+
+
+def strip_tags(text: str) -> str:
+    return PUNCTUATION_TAG.sub(" ", text)
+
+
+def gigaspeech_words(text: str) -> list[str]:
+    """By that corpus's rules for scoring."""
+    words = GARBAGE_TAG.sub(" ", strip_tags(text.upper().replace("-", " "))).split()
+    return [word for word in words if word not in _NOT_SCORED]
+
 
 UNKNOWN_TAGS = ("<unk>", "<UNK>", "<Unk>")
 _SOUNDS = "noise|music|sil|silence|pause|laugh|laughter|laughs|cough|breath|sigh|applause|vocalized-noise|ns|nsn"

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from khumbu.storage.json_stream import require_shallow
-from khumbu.timed_text.cues import Cue, Faulty
+from khumbu.timed_text.cues import Cue, Faulty, parse_seconds
 from khumbu.timed_text.spoken import Words, are_single_words, as_utterances
-from khumbu.timed_text.times import parse_seconds
 
 SILENCE = re.compile(r"|[<!]?sil>?|sp|pau|<(p:|eps|/?s)>|ignore_time_segment_in_scoring", re.I)
 _ALTERNATIVES, _VARIANT = re.compile(r"\{([^{}/]*)/([^{}]*)\}"), re.compile(r"(?<=\w)\(\d\)")

@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from khumbu.timed_text.cues import Cue
-from khumbu.timed_text.times import parse_seconds
+from khumbu.timed_text.cues import Cue, parse_seconds
 
 if TYPE_CHECKING:
     from khumbu.audio.intake import Header

@@ -1,8 +1,11 @@
-"""The names of a run's files."""
+"""A training run's folder, and its record of the settings that may not change."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from khumbu.errors import UserError
 
@@ -64,3 +67,24 @@ def checkpoint_name(text: str) -> str:
 def runs_in(folder: Path) -> list[RunFolder]:
     """Those that have any weights."""
     return [RunFolder(root) for root in sorted({path.parent for path in folder.glob("*/*.pt")})]
+
+
+FORMAT_VERSION = 1
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format: int = FORMAT_VERSION
+    settings: dict[str, Any]
+    model: dict[str, Any]  # all that it takes to build the model again
+
+
+def read_record(folder: RunFolder) -> Record | None:
+    try:
+        record = msgspec.json.decode(folder.record.read_bytes(), type=Record)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except msgspec.DecodeError as error:
+        raise UserError(f"{folder.record} is damaged: {error}.") from None
+    if record.format > FORMAT_VERSION:
+        raise UserError(f"{folder.record} was written by a newer khumbu.")
+    return record

@@ -10,8 +10,7 @@ from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.settings.common import Settings
 from khumbu.settings.values import show
-from khumbu.training.folder import RunFolder
-from khumbu.training.record import Record, read_record
+from khumbu.training.folder import Record, RunFolder, read_record
 
 
 def seed_of_run(given: Settings) -> dict[str, int]:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from khumbu.corpora.corpus import POOL, Entry
+from khumbu.corpora.custom.reading import Unused
 from khumbu.corpora.custom.rows import Row, id_from_path
-from khumbu.corpora.custom.unused import Unused
 from khumbu.corpora.fields import Labels
 from khumbu.digests import digest
 from khumbu.errors import UserError

@@ -18,7 +18,7 @@ from khumbu.corpora.custom.records import Record, Records
 from khumbu.corpora.custom.rows import Row, recording_in
 from khumbu.corpora.fields import SPEED_COPIES, field_name, is_a_speed_copy, plain_values
 from khumbu.corpora.members import Member, bytes_of
-from khumbu.timed_text.times import parse_seconds
+from khumbu.timed_text.cues import parse_seconds
 
 KEY = "__key__"  # the cell with the id of a record that states none
 _TIMES, _CLIPS_OPENED = {"start", "end", "duration"}, 20

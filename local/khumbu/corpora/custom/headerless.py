@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from khumbu.corpora.custom.columns import Columns
 from khumbu.corpora.custom.set_names import is_plain_set_name
-from khumbu.timed_text.times import seconds_or_none
+from khumbu.timed_text.cues import seconds_or_none
 
 _LANGUAGE = re.compile(r"(zh|en|ja|jp|ko|kr|yue|de|fr|es|it|pt|ru|nl|pl|ar|hi|tr|vi|th)([-_][a-z]{2})?", re.IGNORECASE)
 _LABEL = re.compile(r"[\w.-]*[_/][\w./-]*|[A-Za-z]+-?\d[\w-]*")

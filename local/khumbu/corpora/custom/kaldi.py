@@ -8,7 +8,7 @@ from khumbu.corpora.custom.locating import Ambiguous
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.rows import Row, faulty
 from khumbu.errors import UserError
-from khumbu.timed_text.times import parse_seconds
+from khumbu.timed_text.cues import parse_seconds
 
 _CHANNELS = {"A": 0, "B": 1, "1": 0, "2": 1}  # of reco2file_and_channel
 Keyed = dict[str, tuple[str, str]]  # key -> the rest of its line, and its source

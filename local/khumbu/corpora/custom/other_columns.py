@@ -12,7 +12,7 @@ from khumbu.corpora.custom.locating import Ambiguous
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.set_names import is_plain_set_name, role_of
 from khumbu.errors import UserError
-from khumbu.timed_text.times import seconds_or_none
+from khumbu.timed_text.cues import seconds_or_none
 
 if TYPE_CHECKING:
     from khumbu.audio.intake import Header

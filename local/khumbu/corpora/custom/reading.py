@@ -1,7 +1,10 @@
-"""What the readers of all forms share while one corpus is read."""
+"""What all readers of a user's corpus share: its folder, its options, and the list of what is not used."""
 
 import functools
+import json
 import os
+import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,11 +12,42 @@ from typing import TYPE_CHECKING
 from khumbu.corpora.custom.channels import Channels
 from khumbu.corpora.custom.locating import Locator
 from khumbu.corpora.custom.set_names import SetNames
-from khumbu.corpora.custom.unused import Unused
-from khumbu.corpora.files import is_audio, walk
+from khumbu.corpora.files import is_audio, printable, walk
 from khumbu.corpora.options import ReadingOptions
 from khumbu.storage.text_files import TextFiles
 from khumbu.text.languages import language_named
+
+_SHOWN, _LONGEST_EXAMPLE = 3, 60
+
+
+class Unused:
+    def __init__(self) -> None:
+        self.files: dict[str, str] = {}  # those that are not audio and are not taken yet, each with why
+        self._lines = tempfile.SpooledTemporaryFile(1 << 20, "w+")  # noqa: SIM115
+        self._counts, self._examples = Counter[str](), dict[str, list[str]]()
+
+    def take(self, name: str) -> None:
+        self.files.pop(name, None)
+
+    def explain(self, name: str, why: str) -> None:
+        self.files |= {name: why} if name in self.files else {}
+
+    def add(self, source: str, why: str, text: str = "") -> None:
+        source, text = printable(source), printable(" ".join(text.split()))
+        self._lines.write(json.dumps([source, why, text]) + "\n")
+        self._counts[why] += 1
+        if self._counts[why] <= _SHOWN:
+            self._examples.setdefault(why, []).append(f"{source} {text[:_LONGEST_EXAMPLE]!r}" if text else source)
+
+    def notices(self) -> Iterator[str]:
+        for why, count in self._counts.items():
+            more = f" and {count - _SHOWN:,} more" if count > _SHOWN else ""
+            yield f"not used, {why}: {', '.join(self._examples[why])}{more}"
+
+    def __iter__(self) -> Iterator[tuple[str, str, str]]:
+        self._lines.seek(0)
+        return (tuple(json.loads(line)) for line in self._lines)
+
 
 if TYPE_CHECKING:
     from khumbu.audio.intake import Header

@@ -16,8 +16,8 @@ from khumbu.corpora.custom.rows import Row, faulty
 from khumbu.corpora.custom.set_names import as_set_name
 from khumbu.corpora.fields import OF_THE_TEXT, field_name, typed
 from khumbu.corpora.members import Member
+from khumbu.timed_text.cues import parse_seconds
 from khumbu.timed_text.lines import has_times
-from khumbu.timed_text.times import parse_seconds
 
 
 class Record(NamedTuple):

@@ -8,7 +8,7 @@ from functools import partial
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.tables import Sheet, Table
 from khumbu.storage import workbooks
-from khumbu.timed_text.times import seconds_or_none
+from khumbu.timed_text.cues import seconds_or_none
 
 
 def sheets_of(reading: Reading, name: str) -> Iterator[Table]:

@@ -9,8 +9,7 @@ from khumbu.corpora.checked import Checked
 from khumbu.corpora.corpus import SETS, Division
 from khumbu.corpora.listed import Listed
 from khumbu.corpora.sets import copies
-from khumbu.corpora.sets.holding_out import TRAIN, Placement
-from khumbu.corpora.sets.recalling import first_placed, recall
+from khumbu.corpora.sets.holding_out import TRAIN, Placement, first_placed, recall
 from khumbu.corpora.sets.utterances import UNPLACED, Utterances
 from khumbu.corpora.steps.checking import checked_entries
 from khumbu.corpora.steps.listing import Part

@@ -1,6 +1,8 @@
-"""A run's reader of its corpus."""
+"""A run's reader of its corpus, and the check that this is still the corpus that the work directory has."""
 
 import dataclasses
+import itertools
+import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -8,13 +10,17 @@ from typing import Any
 
 from khumbu.corpora.corpus import POOL, Corpus
 from khumbu.corpora.custom.set_names import ROLE_WORDS
+from khumbu.corpora.files import file_status
 from khumbu.corpora.icefall import IcefallManifests
+from khumbu.corpora.listed import ListedAudio
 from khumbu.corpora.options import Earlier, PartSet, ReadingOptions
 from khumbu.digests import digest
-from khumbu.engine.inputs import code_inputs
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import Stamps
-from khumbu.files import DOWNLOADS, OVERVIEW, SUPERVISIONS
+from khumbu.engine.task import code_inputs
+from khumbu.errors import UserError
+from khumbu.files import DOWNLOADS, LISTING, OVERVIEW, SUPERVISIONS, listings
+from khumbu.storage import jsonl
 from khumbu.table.columns import Column, rows_in
 from khumbu.table.parts import JOINT, require_finished
 from khumbu.table.table import Table, latest_cuts, table_stages
@@ -94,3 +100,45 @@ def _later_fields(part: Run, name: str) -> list[Column]:
 def _left_out(part: Run, name: str) -> set[str]:
     shards = (files for field in _later_fields(part, name) for files in field.files or ())
     return {row.id for files in shards for row in rows_in(part.work.root, files).values() if row.fault or row.dropped}
+
+
+_FILES_A_SET = 500
+
+
+def is_in_a_new_place(run: Run) -> bool:
+    if not (given := run.settings.corpus_dir):
+        return False
+    stamps = (run.stamps.find("manifests", f"{run.work.prefix}_{name}/manifests") for name in run.sets)
+    folders = {Path(stamp.facts["folder"]) for stamp in stamps if stamp}  # another --prefix may have had its turn
+    is_elsewhere = any(not folder.is_relative_to(given) and folder != given.parent for folder in folders)
+    if "corpus_dir" not in run.configuration.chosen and given.is_dir():  # conf.yaml's is not remembered
+        return is_elsewhere
+    return is_elsewhere or given != run.configuration.remembered.get("corpus_dir")
+
+
+def require_same_corpus(run: Run) -> None:
+    """It is the same if it has at least half of a sample of the files, by name and size."""
+    work, corpus = run.work, corpus_of(run)
+    has_any_sets = corpus.may_hold_copies or corpus.division()
+    found = [path for path in listings(work) if has_any_sets or path in (LISTING(work, name) for name in run.sets)]
+    items = (item for path in found for item in itertools.islice(jsonl.read(path, ListedAudio), _FILES_A_SET))
+    missing = {
+        (item.id, 0) if item.command else (os.path.basename(item.path or ""), item.size) for item in items if item.size
+    }
+    if not (count := len(missing)):
+        return
+    corpus.check_on_disk(run.sets)
+    sought = {name for name, _ in missing}
+    sets = tuple(corpus.sets_on_disk()) if corpus.may_hold_copies else run.sets  # those are all listed, chosen or not
+    for entry in (entry for part in corpus.parts(sets) for entry in corpus.entries(part)):
+        if entry.command:
+            missing.discard((entry.id, 0))
+        elif (name := os.path.basename(entry.path or "")) in sought:
+            status = file_status(os.path.join(corpus.folder, entry.path or ""))
+            missing.discard((name, status.st_size if status else None))
+        if 2 * len(missing) <= count:
+            return
+    raise UserError(
+        f"{run.settings.corpus_dir} does not hold the audio that {work.root} was made from. A work directory has one "
+        "corpus: give this one another --work-dir, or give --replace-corpus to let its results take the others' place."
+    )
