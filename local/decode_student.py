@@ -114,7 +114,7 @@ class DecodeStudent(Stage):
             self.note("in scripts without spaces, each character counts as a word")
         summaries = [plan.summary(name, results) for name in dict.fromkeys(name for name, _ in results)]
         yield Step([*summaries, results_task(self, self.results())], on_driver=True)
-        self.note(f"the files are in {self.work.relative(plan.files)}")
+        self.detail(f"the files are in {self.work.relative(plan.files)}")
 
 
 if __name__ == "__main__":

@@ -131,7 +131,9 @@ class ExportData(Stage):
                     (self.stamps.of(task).counts or Counts() for task in step.tasks if not task.is_shard), counts
                 )
             if place:  # the summary has the first one's accounts
-                self.note(f"{name}: {counts}")
+                (self.note if counts.rejected.utterances or counts.dropped.utterances else self.detail)(
+                    f"{name}: {counts}"
+                )
         if not self.part:
             yield from held_out_against_keep(self)
 

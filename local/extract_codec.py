@@ -81,6 +81,14 @@ class ExtractCodec(ColumnStage):
         fitted_on = self.settings.train_sets or self.settings.all_sets
         return [self.earlier("cuts", self.sets + (fitted_on if self.codec == "auto" or self.kind.fit else ()))]
 
+    def idle_options(self) -> dict[str, str]:
+        own = CODECS.get(self.codec)
+        names = {"bandwidth", "codec_codebooks", "codec_engine"} - {*own.options} if own else set()
+        return dict.fromkeys(names, f"it is not for {self.codec}")
+
+    def settings_used(self) -> dict[str, str]:
+        return {"codec_model": self._source_for(self.codec)} if self.codec in CODECS else {}
+
     def packages(self) -> tuple[str, ...]:
         return ("soundfile", "soxr", "h5py", "numba", *self.kind.packages)
 

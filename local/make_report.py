@@ -4,17 +4,19 @@
 run.sh and the stages' scripts do this as they end.
 """
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from khumbu.cli.main import run_tool
 from khumbu.cli.one_stage import bring_report_up_to_date
 from khumbu.recipe.decorators import tool
+from khumbu.startup import RUN_SH
 
 
 @tool("work_dir", "recipe")
 def make_report(command_line: Mapping[str, Any]) -> None:
-    bring_report_up_to_date(command_line)
+    bring_report_up_to_date(command_line, ends_a_run=RUN_SH in os.environ)
 
 
 if __name__ == "__main__":

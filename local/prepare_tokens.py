@@ -16,7 +16,7 @@ from khumbu.table.columns import Column
 from khumbu.table.derived import derived_step
 from khumbu.table.shards import tasks_of
 from khumbu.table.table import TableStage
-from khumbu.text.profile import default_language, sets_with_text, text_writer
+from khumbu.text.profile import default_language, profile_of, sets_with_text, text_writer
 from khumbu.tokens.phoneme_plan import PhonemePlan
 from khumbu.tokens.vocabulary_plan import VocabularyPlan, vocabulary_size
 
@@ -30,7 +30,6 @@ _PACKAGES = {
         "rjieba",
         "pymorphy3",
         "opencc",
-        "pyopenjtalk",
         "icu4py",
         "langcodes",
         "py3langid",
@@ -102,7 +101,12 @@ class Tokens(TableStage):
         return [self.earlier("codec")] if "phonemes" in self._types else []
 
     def packages(self) -> tuple[str, ...]:
-        return tuple(package for kind in self._types for package in _PACKAGES[kind])
+        spoken = profile_of(self, self.sets).spoken(default := default_language(self.settings)) | {default}
+        is_japanese = "phonemes" in self._types and any(each.code == "ja" for each in spoken)
+        return (
+            *(package for kind in self._types for package in _PACKAGES[kind]),
+            *(["pyopenjtalk"] if is_japanese else []),
+        )
 
     def prepare(self) -> list[str]:
         default_language(self.settings)

@@ -188,7 +188,7 @@ class SampleTeacher(TeacherStage):
             },
         )
         yield Step([collecting], on_driver=True)
-        self.note(f"{self.stamps.of(collecting).facts['frames']:,} frames are in {collecting.params['embeddings']}")
+        self.detail(f"{self.stamps.of(collecting).facts['frames']:,} frames are in {collecting.params['embeddings']}")
 
 
 if __name__ == "__main__":

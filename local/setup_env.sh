@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes .venv with the pinned packages, or with --dev also those for tests and checks.
+# Makes .venv with the pinned packages. Its arguments name extras, as in extras/; --dev gives all, and the tools for tests.
 # Where KHUMBU_PYTHON names an environment of the user's own, nothing is installed.
 set -euo pipefail
 # shellcheck source=path.sh
@@ -20,7 +20,14 @@ if [ "$KHUMBU_PYTHON" != "$venv/bin/python" ]; then
   exit 0
 fi
 
-lists=(requirements.txt requirements-cuda.txt)
+lists=(requirements.txt)
+for list in "$KHUMBU_ROOT"/extras/*.txt; do
+  name=$(basename "$list" .txt)
+  # One that is installed follows its pins from then on. cuBLAS comes with the transcriber, which needs it.
+  if [[ " $* " == *" ${name/cuda/longform} "* || ${1:-} == --dev || -e $venv/extras/$name.txt ]]; then
+    [ ! -f "$list" ] || lists+=("extras/$name.txt")
+  fi
+done
 [ "${1:-}" != --dev ] || lists+=(requirements-dev.txt requirements-references.txt)
 
 # A list's copy in .venv is made last, so an install that was cut short is taken up again.
@@ -42,10 +49,10 @@ require_wheels() {
 }
 
 for list in "${lists[@]}"; do
-  [ "$list" != requirements-cuda.txt ] || compgen -G "$venv/lib/python*/site-packages/nvidia" >/dev/null || continue
+  [ "$list" != extras/cuda.txt ] || compgen -G "$venv/lib/python*/site-packages/nvidia" >/dev/null || continue
   installed "$list" && continue
   require_wheels
-  mkdir -p "$venv"
+  mkdir -p "$venv/extras"
   exec 9>"$venv/setup.lock"
   if command -v flock >/dev/null && ! flock -n 9; then
     echo "khumbu: waiting for another run that is setting up $venv"
@@ -65,10 +72,11 @@ for list in "${lists[@]}"; do
     "$("$base" -c 'import sys; print(sys._base_executable)')" -m venv "$venv" ||
       fail "could not make $venv. On Debian and Ubuntu, install python3-venv."
   fi
-  echo "khumbu: installing $list, once; this takes a few minutes (log: $venv/setup.log)"
-  echo "khumbu: to use an environment of your own instead, set KHUMBU_PYTHON (see path.sh)"
+  echo "khumbu: installing $list into .venv, which is done once (log: $venv/setup.log)"
+  [ "$list" != requirements.txt ] ||
+    echo "khumbu: this takes a few minutes. To use an environment of your own instead, set KHUMBU_PYTHON (see path.sh)"
   alone=()
-  case $list in requirements-references.txt | requirements-cuda.txt) alone=(--no-deps) ;; esac
+  case $list in requirements-references.txt | extras/*) alone=(--no-deps) ;; esac
   if ! "$KHUMBU_PYTHON" -m pip install ${alone[@]+"${alone[@]}"} -r "$KHUMBU_ROOT/$list" >>"$venv/setup.log" 2>&1; then
     tail -n 15 "$venv/setup.log" >&2
     fail "installing $list failed. Rerun to try again."

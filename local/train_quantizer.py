@@ -69,13 +69,17 @@ class TrainQuantizer(TeacherStage):
         yield Step([task], uses_model=True, gigabytes=3)
 
         facts = self.stamps.of(task).facts
-        self.note(f"held-out relative error {facts['error']:.4f}, from {facts['frames']:,} training frames")
+        self.note(
+            f"its relative error on held-out frames is {facts['error']:.4f}; it was trained on {facts['frames']:,}"
+        )
         advice = "; take indexes from stage 9, or train for that search with --quantizer-trainer multi_quantization"
         gap = facts["reference_gap"]
-        self.note(
+        (self.note if gap > _NOTABLE_GAP else self.detail)(
             f"multi_quantization's own encode gets {gap:+.1%} error with it{(advice if gap > _NOTABLE_GAP else '')}"
         )
-        self.note(f"{facts['id']}, searched by {facts['search']}, is in {task.params['quantizer']}")
+        self.detail(
+            f"it is in {task.params['quantizer']}, has the id {facts['id']}, and uses the {facts['search']} search"
+        )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from khumbu.settings import values as v
 RATE = 16000
 
 
-@per_cut(rate=RATE, changes="span", only_with="trim_silence")
+@per_cut(rate=RATE, changes="span", only_with="trim_silence", needs="faster_whisper")
 def trim_silence(
     cut: Any,
     samples: Any,

@@ -20,10 +20,12 @@ def pytest_configure():
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """Under tests/long.sh a skip is a failure, so that its success means that all have run."""
+def pytest_runtest_makereport(item):
+    """Under tests/long.sh any skip is a failure. Under CI, so is one for want of real speech or of a model."""
     report = yield
-    if ONLY_LONG and report.skipped:
+    needs_data = item.get_closest_marker("hub") or "real_corpora" in item.fixturenames
+    is_promised = os.environ.get("KHUMBU_TEST_STRICT") and needs_data and not item.get_closest_marker("long")
+    if report.skipped and (ONLY_LONG or (is_promised and item.path.parent.name != "interop")):
         report.outcome, report.longrepr = "failed", f"not run: {report.longrepr[2]}"
     return report
 

@@ -66,11 +66,17 @@ class Counts(msgspec.Struct):
         if self.copies.utterances:
             text += f" + copies {self.copies}"
         text += f", rejected {self.rejected}"
-        return f"{text}, dropped {self.dropped}" if self.dropped.utterances else text
+        if self.dropped.utterances:
+            return f"{text}, dropped {self.dropped}"
+        return f"{text}, cut away {hours(self.dropped.seconds)}" if self.dropped.seconds >= 0.5 else text
 
 
 def hours(seconds: float) -> str:
-    return f"{seconds / 3600:,.{3 if seconds < 36_000 else 1}f} h"
+    """An amount of audio, in the unit that fits it."""
+    value, unit = (
+        (seconds, "s") if seconds < 99.5 else (seconds / 60, "min") if seconds < 5970 else (seconds / 3600, "h")
+    )
+    return f"{value:,.{1 if value < 9.95 or (unit == 'h' and value < 99.95) else 0}f} {unit}"
 
 
 def size_in_words(count: float) -> str:

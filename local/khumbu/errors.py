@@ -38,8 +38,9 @@ class Dropped(Rejected):
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that names the nearest known word or lists them."""
     choices = sorted(known)
-    if nearest := difflib.get_close_matches(word, choices, n=1):
-        return f" Did you mean {nearest[0]}?"
+    bare = {each.lstrip("-"): each for each in choices}  # dashes would make any two options look alike
+    if nearest := difflib.get_close_matches(word.lstrip("-"), bare, n=1, cutoff=0.7):
+        return f" Did you mean {bare[nearest[0]]}?"
     return f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= 16 else ""
 
 

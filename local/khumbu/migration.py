@@ -1,7 +1,7 @@
 """Bringing a work directory of an earlier release up to date, once, when it is opened.
 
-Only stamps change, and the links that 0.1.0 made. A run that may not write upgrades them in memory. The audio of a
-0.1.0 directory has to be read once more, which stage 1 does: see `corpora/steps/released.py`.
+Only stamps change, and stage 9's links. A run that may not write upgrades the stamps in memory. The audio of a 0.1.0
+directory has to be read once more, which stage 1 does: see `corpora/steps/released.py`.
 """
 
 import os

@@ -82,7 +82,7 @@ def test_help_lists_every_stage_and_option_without_installing(tmp_path):
         command = [clone / script, "--help", *words]
         return subprocess.check_output(command, text=True, env=variables | {"PATH": f"{bare}:/usr/bin:/bin"})
 
-    short, whole, (stages, options, _) = help_of("run.sh"), help_of("run.sh", "all"), built_in()
+    short, whole, (stages, options, *_) = help_of("run.sh"), help_of("run.sh", "all"), built_in()
     assert len(short.splitlines()) <= 48 and all(f" {name} " in short for name in stages if name != "audit")
     assert all(f"{option.flag} " in whole for option in (PER_RUN | options).values())
     own = help_of("local/compute_fbank.py")

@@ -147,5 +147,5 @@ def test_a_launcher_that_fails_or_does_nothing_is_an_error(recipe):
 
 def test_a_newer_stamp_is_not_guessed_at(recipe):
     (stamp,) = recipe.work.glob("state/stamps/cuts/*.json")
-    stamp.write_text(stamp.read_text().replace('"format":2', '"format":99'))
+    stamp.write_text(stamp.read_text().replace('"format":3', '"format":99'))
     assert "written by a newer khumbu" in recipe.fail(*FBANK)

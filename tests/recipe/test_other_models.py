@@ -45,7 +45,9 @@ def test_plain_lhotse_loads_mimis_last_frame_and_the_round_trip_is_scored(finish
     assert finished.cuts("codec", DEV)[0].features.type == "dac"
     name = next(iter(lengths))
     assert finished.script("decode_codes.py", name, "--output", tmp_path / "a.wav").returncode == 0
-    assert "--bandwidth does nothing for dac" in finished.run("--stage", "5", "--stop-stage", "5", "--bandwidth", "3")
+    assert "--bandwidth does nothing in this run: it is not for dac" in finished.run(
+        "--stage", "5", "--stop-stage", "5", "--bandwidth", "3"
+    )
     assert "codec=dac" in finished.run("--dry-run", "--codec-model", "someone/another_dac")
     (tmp_path / "dac").rename(tmp_path / "gone")
     assert "round trip is not scored: --codec-model" in finished.run("--stage", "7", "--stop-stage", "7")

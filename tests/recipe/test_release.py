@@ -12,8 +12,9 @@ import pytest
 import sentencepiece
 
 from support import release, tts_corpora
-from support.corpora import DEV, noise, table_corpus, write_audio
+from support.corpora import DEV, noise, speech, table_corpus, write_audio
 from support.driving import ANY_WER, ROOT, Recipe, assert_same_arrays, rewritten, warm_environment
+from support.own_steps import OwnRecipe
 from support.students import TINY
 
 RESULTS = "data/**/*", "exp/[!lr]*/**/*"
@@ -63,12 +64,16 @@ def test_all_stages_open_whole_and_a_training_goes_on(
         *(*TINY, "--num-epochs", "1", "--beam-size", "4", "--pretrain-preset", "demo", "--max-updates", "2"),
     )
     before, everything = results(recipe), recipe.snapshot()
+    linked = (link := recipe.manifest("vq_fbank_layer2_cb2", DEV)).read_bytes()
     assert recipe.run("--status").count(" up to date\n") == 15 and recipe.snapshot() == everything
     assert recipe.script("validate.py").returncode == 0
 
     # A run need not start at stage 1, and its teacher's WER of about 100% was accepted then.
     output = recipe.run("--stage", "9", "--stop-stage", "9")
     assert ("reading the audio, to redo only what differs" in output) == (which == "released")
+    assert rewritten(before, before := results(recipe)) == [str(link.relative_to(recipe.work))]
+    assert not link.is_symlink() and link.read_bytes() == linked
+    assert {recipe.stamp(path)["format"] for path in recipe.work.glob("state/stamps/**/*.json")} == {3}
     assert recipe.run("--stop-stage", "14").count(" up to date\n") == 15 and results(recipe) == before
     assert recipe.script("validate.py").returncode == 0
     assert "no results of other settings" in recipe.script("clean.py").stdout
@@ -225,3 +230,28 @@ def test_the_second_releases_division_follows_the_audio_from_its_first_run_here(
     write(reversed(range(30)))
     recipe.run(*TO_TOKENS)
     assert texts("dev") == dev and len(texts("train")) == 24
+
+
+def test_the_second_releases_own_steps_and_cached_results_are_not_computed_again(second, corpus, tmp_path):
+    own = OwnRecipe(tmp_path, corpus, "peak", "energy", "projection", "loud_cuts")
+    np.save(own.local.parent / "matrix.npy", np.ones((80, 3), np.float32))
+    own.checkout = second
+    for bins, floor in (("40", "-50"), ("80", "-60")):
+        skipped = ("--skip-stages", "projection loud_cuts") if bins == "40" else ()
+        own.run(
+            "--stop-stage", "4", *skipped, "--num-mel-bins", bins, "--floor", floor, "--scores", "snr speaking_rate"
+        )
+    own.checkout, before = ROOT, results(own)
+    assert "real time" not in own.run("--stop-stage", "4") and results(own) == before
+    own.run("--stop-stage", "4", "--skip-stages", "projection loud_cuts", "--num-mel-bins", "40", "--floor", "-50")
+    assert not [name for name in rewritten(before, results(own)) if name.endswith((".lca", ".h5"))]
+    assert "not computed again" in (own.work / "exp/log/peak_db/stage.log").read_text()
+
+
+def test_the_second_releases_long_recordings_are_not_heard_again(second, spoken_corpus, tmp_path):
+    write_audio(tmp_path / "c/talk.wav", speech(spoken_corpus, 16000, 30))
+    options = "--recipe", "longform", "--corpus-dir", tmp_path / "c", "--transcriber", "none", "--stop-stage", "1"
+    recipe = made_by(second, tmp_path / "work", *options)
+    count = len(recipe.records("manifests", "train", "supervisions"))
+    recipe.run("--stop-stage", "1", "--max-segment", "3", "--min-segment", "1")
+    assert len(recipe.records("manifests", "train", "supervisions")) > count

@@ -10,7 +10,9 @@ import pytest
 from support.driving import ROOT, environment
 
 pytestmark = [pytest.mark.long, pytest.mark.hub]
-DECLARED = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = [each for name, own in PROJECT["optional-dependencies"].items() if name != "all" for each in own]
+DECLARED = PROJECT["dependencies"] + EXTRAS
 # What the demo, which is in English and on one machine, leaves unused.
 BESIDE_THE_DEMO = """
 import khumbu

@@ -21,7 +21,9 @@ from khumbu.settings.option import Option, options_of
 from khumbu.settings.values import show
 
 _COLUMN, _WIDTH = 26, 100
-_FIRST_NEEDED = "recipe work_dir corpus_dir stage stop_stage skip_stages only_sets status dry_run force nj cmd dask"
+_FIRST_NEEDED = (
+    "recipe work_dir corpus_dir make stage stop_stage skip_stages only_sets status dry_run force nj cmd dask"
+)
 _NOTES = """\
 Defaults are in brackets; a recipe's conf.yaml may set others. Lists are quoted and
 space-separated. The work directory remembers all options but those for one run."""

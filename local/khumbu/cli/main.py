@@ -47,14 +47,15 @@ def run_tool(function: Callable[..., None]) -> NoReturn:
 
     def act(arguments: list[str]) -> None:
         tool, words = getattr(function, DECLARED), list[str]()
-        known = PER_RUN | built_in().options | tool.options
+        known, taken = PER_RUN | built_in().options | tool.options, (*tool.also_takes, *tool.options)
         if wants_help():
             _exit_with(tool_help(tool, known))
-        given = parse_command_line(arguments, known, words if tool.arguments else None, only_known=_is_under_run_sh())
+        if under_run_sh := _is_under_run_sh():  # which passes on all its options, the recipe's own among them
+            known = {name: known[name] for name in (*taken, "config")}
+        given = parse_command_line(arguments, known, words if tool.arguments else None, only_known=under_run_sh)
         if tool.arguments and not words:
             raise UserError(f"give at least one {tool.arguments}; --help says more.")
-        taken = (*tool.also_takes, *tool.options)
-        for other in () if _is_under_run_sh() else given.keys() - taken:
+        for other in () if under_run_sh else given.keys() - taken:
             flags = ", ".join(known[name].flag for name in taken)
             raise UserError(f"{known[other].flag} is not an option of this script; it takes {flags}.")
         own = {name: given.pop(name) for name in tool.options if name in given}

@@ -1,7 +1,9 @@
 """Running one stage and then the report: what each script in local/ does, under run.sh or alone."""
 
 import os
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +15,7 @@ from khumbu.engine.run import Run
 from khumbu.engine.runner import StageRunner, lines_if_done
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import UserError, did_you_mean
+from khumbu.extras import require_modules
 from khumbu.recipe.arranging import asked_for_by
 from khumbu.recipe.configuring import PER_RUN, configure
 from khumbu.recipe.running import chosen_stages, make_stage, start_run
@@ -20,7 +23,7 @@ from khumbu.report.freshness import is_current, state_of
 from khumbu.settings.files import settings_file
 
 
-def bring_report_up_to_date(command_line: Mapping[str, Any]) -> None:
+def bring_report_up_to_date(command_line: Mapping[str, Any], ends_a_run: bool = False) -> None:
     """It is of the whole work directory, whichever stages and sets this run worked on."""
     run = Run(configure(command_line))
     if not settings_file(run.work.root).exists():
@@ -31,10 +34,12 @@ def bring_report_up_to_date(command_line: Mapping[str, Any]) -> None:
 
         before, run = state_of(run), start_run({"work_dir": run.work.root})
         begun = (
-            name for name in run.recipe.stages if run.work.stamps(name).exists() or run.work.activity(name).exists()
+            name
+            for name in run.recipe.stages
+            if run.work.stamps(name).exists() or run.work.failure(name).exists() or run.work.activity(name).exists()
         )
         write_page(run, with_recount([look_at(partial(make_stage, run, name), run.sets) for name in begun]), before)
-    print(f"report: {run.work.report}")
+    display.print_ending(run, with_next=ends_a_run)
 
 
 def run_one_stage(name: str, command_line: Mapping[str, Any], under_run_sh: bool) -> None:
@@ -71,9 +76,16 @@ def run_one_stage(name: str, command_line: Mapping[str, Any], under_run_sh: bool
     if idle:
         print(*lines_if_done(stage), sep="\n")
     else:
+        require_modules(stage.packages())  # only now may the corpus have shown its languages
         try:
             StageRunner(stage, force).run(check_inputs=lambda: preflight.require_inputs(stage))
         except NotReady as waiting:
             raise UserError(f"{stage.info} cannot go on: {waiting}") from None
+        finally:
+            if (
+                isinstance(sys.exception(), UserError) and options.report and not under_run_sh
+            ):  # the report shows the failure
+                with suppress(UserError, OSError):
+                    bring_report_up_to_date({"work_dir": run.work.root})
     if options.report and not under_run_sh:
         bring_report_up_to_date({"work_dir": run.work.root})

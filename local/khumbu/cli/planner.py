@@ -30,7 +30,7 @@ def stages_to_start(command_line: Mapping[str, Any]) -> list[str]:
         return words
     if words or not is_current(run):
         return [*words, "report"]
-    print(f"report: {run.work.report}")
+    display.print_ending(run, with_next=True)
     return []
 
 
@@ -70,7 +70,7 @@ def _with_work_or_later(run: Run) -> list[str]:
 
 def _print_states(run: Run, stages: dict[str, Stage], forced: list[str]) -> None:
     working = _with_work(stages, forced)
-    display.print_settings(run, list(stages.values()))
+    display.print_settings(run, list(stages.values()), in_full=True)
     for name, stage in stages.items():
         after = [other for other in stage.upstream(optional=True) if other.info.name in working]
         display.print_state(stage, after or stage.unfinished_upstream(), name in forced, run.options.dry_run)

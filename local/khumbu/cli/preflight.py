@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import partial
-from importlib.util import find_spec
 
 from khumbu.cli import preflight
 from khumbu.engine.executors.choice import check_executors
@@ -12,6 +11,7 @@ from khumbu.engine.runner import StageRunner
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NEW
 from khumbu.errors import Unavailable, UserError
+from khumbu.extras import require_modules
 from khumbu.recipe.with_musan import WithMusan
 
 
@@ -95,8 +95,10 @@ def prepare(stages: list[Stage], may_leave_out: bool) -> tuple[list[Stage], list
     problems = [f"{_numbers(group)}: {why}" for why, group in unavailable.items()]
     if may_leave_out:
         notices, problems = notices + [f"leaving out {problem}" for problem in problems], []
-    if lacking := sorted({module for stage in ready for module in stage.packages() if not find_spec(module)}):
-        problems.append(f"this Python environment lacks {', '.join(lacking)}; requirements.txt lists what to install.")
+    try:
+        require_modules(module for stage in ready for module in stage.packages())
+    except UserError as error:
+        problems.append(str(error))
     if problems:
         raise UserError("nothing was run, because of what is missing:\n  " + "\n  ".join(problems))
     return ready, notices

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from khumbu.counts import clock, hours
+from khumbu.counts import hours
 from khumbu.engine.activity import Activity, Entry, write_activity
 from khumbu.engine.job import NOTICE
 from khumbu.engine.launchers.logs import last_lines
@@ -19,24 +19,25 @@ from khumbu.engine.task import FOLLOW, Step, Task
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
 
-_LINE_EVERY_SECONDS = 30.0
+_FIRST_LINE_SECONDS, _LONGEST_SILENCE_SECONDS, _MEASURED_SECONDS = 60.0, 600.0, 10.0
 
 
 class Progress:
+    """In hours of audio: a bar on a terminal, and elsewhere lines that come ever less often."""
+
     def __init__(self, title: str, total_seconds: float) -> None:
         self._title, self._total = title, total_seconds
         self._done, self._detail = 0.0, ""
-        self._started = self._last_line = time.monotonic()
+        self._pause, self._last_line = _FIRST_LINE_SECONDS, time.monotonic()
+        self._first: tuple[float, float] | None = None  # when the first audio was done, and how much
         self._bar: Any = None
         if total_seconds and sys.stderr.isatty():
             from tqdm import tqdm
 
-            figure = f".{3 if total_seconds < 36_000 else 1}f"
-            amounts = f"{{n:{figure}}}/{{total:{figure}}} h"
             self._bar = tqdm(
                 desc=title,
-                total=total_seconds / 3600,
-                bar_format="{desc} {percentage:3.0f}%|{bar}| " + amounts + "{postfix}, {remaining} left",
+                total=1,
+                bar_format="{desc} {percentage:3.0f}%|{bar}|{postfix}",
                 leave=False,
                 ncols=(os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1,
                 nrows=24,  # a terminal that states no size would get no bar
@@ -47,17 +48,29 @@ class Progress:
 
     def advance(self, seconds: float) -> None:
         self._done = max(0.0, min(self._total, self._done + seconds))
+        self._first = self._first or ((time.monotonic(), self._done) if self._done else None)
         if self._bar is not None:
-            self._bar.update(min(self._done / 3600, self._bar.total * (1 - 1e-9)) - self._bar.n)
-        elif self._done and (now := time.monotonic()) - self._last_line >= _LINE_EVERY_SECONDS:
-            self._last_line = now
-            left = (now - self._started) * (self._total - self._done) / self._done
-            self.say(f"{self._title}: {hours(self._done)} of {hours(self._total)}, {self._detail}, {clock(left)} left")
+            self._bar.set_postfix_str(self._state(), refresh=False)
+            self._bar.update(min(self._done / self._total, 1 - 1e-9) - self._bar.n)
+        elif self._done and self.is_due():
+            self.say(f"{self._title}: {self._state()}")
+
+    def _state(self) -> str:
+        """The time left counts from the first audio, since starting a worker and loading its model happen once."""
+        text, (began, then) = f"{hours(self._done)} of {hours(self._total)}, {self._detail}", self._first or (0, 0)
+        if not self._first or self._done <= then or (spent := time.monotonic() - began) < _MEASURED_SECONDS:
+            return text
+        return f"{text}, about {hours(spent * (self._total - self._done) / (self._done - then))} left"
+
+    def is_due(self, head_start: float = 0) -> bool:
+        """Whether it is time for another line. If so, the pause after it is twice as long."""
+        if time.monotonic() - self._last_line < self._pause - head_start:
+            return False
+        self._last_line, self._pause = time.monotonic(), min(2 * self._pause, _LONGEST_SILENCE_SECONDS)
+        return True
 
     def describe(self, detail: str) -> None:
         self._detail = detail
-        if self._bar is not None:
-            self._bar.set_postfix_str(detail, refresh=False)
         self.advance(0)
 
     def say(self, line: str) -> None:
@@ -180,7 +193,11 @@ class Ledger:
                 file.seek(shown)
                 for line in file.read().split(b"\n")[:-1]:
                     self._followed[log] += len(line) + 1
-                    self.say(line.decode(errors="replace"))
+                    # Quick epochs would fill the screen, so most of those go only to the log.
+                    if not line.startswith(b"epoch ") or self._progress.is_due(head_start=_FIRST_LINE_SECONDS / 2):
+                        self.say(line.decode(errors="replace"))
+                    else:
+                        self._record(f"{self._stage}: {line.decode(errors='replace')}")
 
     def close(self) -> None:
         self._show_followed()

@@ -20,10 +20,11 @@ from khumbu.engine.lease import Lease
 from khumbu.engine.ledger import Ledger
 from khumbu.engine.locks import stage_lock
 from khumbu.engine.mixing import remove_other_forms
-from khumbu.engine.stage import Stage, Verdict, explain
+from khumbu.engine.stage import Detail, Stage, Verdict, explain, settings_in_force
 from khumbu.engine.stamps import NEW, NotReady
 from khumbu.engine.task import Step, Task
 from khumbu.errors import DISK_FULL, UserError
+from khumbu.storage.atomic import write_atomically
 
 _NEARLY_FULL_BYTES = 4 << 20
 
@@ -49,7 +50,7 @@ class StageRunner:
         )
         self._executors = executors(Workplace(self._context, stage.work, stage.info.name, run.options))
         self._cleanup = Cleanup(stage.work, stage.stamps, stage.info.name, self._say)
-        self._effort = _Effort()
+        self._effort, self._has_begun = _Effort(), False
         self._redone: set[str] = set()  # labels whose redo has been explained
 
     def run(self, check_inputs: Callable[[], None]) -> None:
@@ -60,6 +61,10 @@ class StageRunner:
             is_explained = isinstance(error, UserError | OSError | NotReady) and not isinstance(error, OwnCodeError)
             with suppress(OSError):
                 self._record(f"failed: {error if is_explained else traceback.format_exc()}")
+                if self._has_begun:
+                    write_atomically(
+                        self._stage.work.failure(self._stage.info.name), str(error).encode(errors="replace")
+                    )
             raise
 
     def _run(self, check_inputs: Callable[[], None]) -> None:
@@ -74,6 +79,10 @@ class StageRunner:
             recovery.take_over(work, stage.info.name)
             stage.run.forget()
             check_inputs()
+            work.failure(stage.info.name).unlink(missing_ok=True)
+            self._has_begun = True
+            with suppress(OSError):  # a full disk is for the work itself to report
+                self._record("settings: " + " ".join(map("=".join, settings_in_force([stage]).items())))
             lease = Lease.grant(work, stage.info.name)
             stack.enter_context(lease.temporary_folder())
             stack.callback(self._executors.close)
@@ -178,7 +187,7 @@ class StageRunner:
     def _sum_up(self, verdict: Verdict, wall_seconds: float) -> None:
         stage, effort = self._stage, self._effort
         for line in stage.findings:
-            self._say(f"{stage.info.name}: {line}")
+            (self._record if isinstance(line, Detail) else self._say)(f"{stage.info.name}: {line}")
         if not effort.tasks:
             self._say(summary(stage, verdict, "up to date"))
             return
@@ -206,7 +215,8 @@ class StageRunner:
 
 def lines_if_done(stage: Stage) -> list[str]:
     verdict = stage.verdict()
-    return [*(f"{stage.info.name}: {line}" for line in verdict.findings), summary(stage, verdict, "up to date")]
+    lines = (f"{stage.info.name}: {line}" for line in verdict.findings if not isinstance(line, Detail))
+    return [*lines, summary(stage, verdict, "up to date")]
 
 
 def summary(stage: Stage, verdict: Verdict, outcome: str) -> str:

@@ -21,6 +21,10 @@ S = TypeVar("S")
 _Identity = tuple[str, str, tuple[str, ...], str, str]
 
 
+class Detail(str):
+    """A finding that a run does not print."""
+
+
 @dataclass
 class Verdict:
     """A stage's own state, taking the stages before it as they now stand."""
@@ -96,6 +100,10 @@ class Stage:
 
     def idle_options(self) -> dict[str, str]:
         """Those of its options that do nothing with these settings, each with the reason."""
+        return {}
+
+    def settings_used(self) -> dict[str, str]:
+        """Where it takes another value than an option has, as a codec takes its own usual model."""
         return {}
 
     def makeup_of_sets(self) -> dict[str, str]:
@@ -206,6 +214,10 @@ class Stage:
         """While planning: a line about the finished results, for the user and the report."""
         self.findings.append(finding)
 
+    def detail(self, finding: str) -> None:
+        """The same, but only for the stage's log and the report."""
+        self.findings.append(Detail(finding))
+
     # Whether it is done.
 
     def plan(self) -> Iterator[Step]:
@@ -296,6 +308,10 @@ def settings_in_force(stages: list[Stage]) -> dict[str, str]:
         *run.recipe.corpus.takes,
         *(name for kind in kinds for name in (*kind.options(), *kind.also_takes)),
     }
+    own = [stage.earlier(stage.info.name, run.sets) for stage in stages]
+    borrowed = {name for kind in kinds for name in kind.also_takes} | run.configuration.chosen.keys()
+    bearing -= {name for stage in own for name in stage.idle_options()} - borrowed
     options = run.recipe.options.items()
     values = ((name, getattr(run.settings, each.key)) for name, each in options if {name, each.key} & bearing)
-    return {name: show(value) for name, value in values if value is not None}
+    used = {name: text for stage in own for name, text in stage.settings_used().items()}
+    return {name: used.get(name, show(value)) for name, value in values if value is not None}

@@ -45,6 +45,10 @@ class WorkDir:
     def activity(self, stage: str) -> Path:
         return self.root / "state/activity" / f"{stage}.json"
 
+    def failure(self, stage: str) -> Path:
+        """Why its last run failed, if it did."""
+        return self.root / "state/activity" / f"{stage}.failure"
+
     def model_record(self, key: str) -> Path:
         return self.root / "state/models" / f"{key}.json"
 

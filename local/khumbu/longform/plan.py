@@ -29,6 +29,7 @@ from khumbu.longform.survey import Need, Shard, survey_recordings
 from khumbu.models.folder import short_name
 from khumbu.models.placement import fastest_precision
 from khumbu.models.records import find_model
+from khumbu.table.columns import ShardFiles
 
 PACKAGES = ("torch", "numba", "rapidfuzz", "faster_whisper", "py3langid", "num2words")
 _MODELS = "models"
@@ -78,7 +79,7 @@ class LongformPlan:
             msgspec.structs.replace(
                 part,
                 digest=digest([part.digest, *(self.stamps.of(task).digest for task in tasks)]),
-                outcomes=[task.params["results"] for task in tasks],
+                outcomes=[ShardFiles.of(self.stamps.of(task)).index for task in tasks],
             )
             for part, tasks in zip(parts, segmenting, strict=True)
         ]
@@ -133,6 +134,7 @@ class LongformPlan:
 
     def _getting(self, source: str, flag: str, **more: bool) -> Task:
         name, settings = f"{_MODELS}/{digest(source)[:12]}", {"model": source} | more
+        name += "-aligner" if flag == ALIGNER and source == self.settings.transcriber else ""
         return self._stage.task(name, flag.lstrip("-"), get_model, settings=settings, params={"flag": flag})
 
     def _shard_task(self, survey: Task, group: str, shard: Shard, function: Any, **fields: Any) -> Task:
@@ -175,7 +177,7 @@ class LongformPlan:
                 "posteriors": digest([results, [speech_models[need].name for need in shard.needs]]),
             },
             params={
-                "heard": {name: heard[name].params["results"] for name in shard.heard_in},
+                "heard": {name: ShardFiles.of(self.stamps.of(heard[name])).index for name in shard.heard_in},
                 "models": {str(need): speech_models[need] for need in shard.needs},
             },
         )

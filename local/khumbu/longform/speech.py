@@ -25,9 +25,9 @@ def spoken_span(samples: Floats) -> tuple[float, float] | None:
     if not (found := speech_in(samples)):
         return None
     levels = Recognition(levels_of(samples)).decibels
-    floor, loud = np.percentile(levels, [5, 95])
-    sounding = np.flatnonzero(levels > max(floor + _OVER_THE_NOISE, loud - _UNDER_THE_SPEECH))
     first, last = found[0][0], found[-1][1]
+    noise = np.median(around) if len(around := np.r_[levels[:first], levels[last:]]) > _QUIET_TICKS else -np.inf
+    sounding = np.flatnonzero(levels > max(noise + _OVER_THE_NOISE, np.percentile(levels, 95) - _UNDER_THE_SPEECH))
     for tick in sounding[::-1]:
         first = int(tick) if 0 < first - tick <= _QUIET_TICKS else first
     for tick in sounding + 1:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from khumbu import places
 from khumbu.code.fingerprint import holds_a_step
-from khumbu.codecs.table import CODECS, codec_of_model
+from khumbu.codecs.table import codec_of_model
 from khumbu.errors import UserError, did_you_mean
 from khumbu.files import DOWNLOADS
 from khumbu.recipe.arranging import arranged, asked_for_by
@@ -21,6 +21,14 @@ from khumbu.settings.option import Option, options_of
 from khumbu.teachers.choice import require_layers_for
 
 PER_RUN, _RECIPE_KEYS = options_of(RunOptions), options_of(RecipeKeys)
+# The results that --make names, beside exports, each with the stages that give it.
+MADE_BY = {
+    "fbank": ("fbank",),
+    "codes": ("codec",),
+    "phonemes": ("tokens",),
+    "indexes": ("codebooks",),
+    "student": ("train", "decode"),
+}
 _RECIPE = {"recipe": options_of(Settings)["recipe"]}
 _WHEREABOUTS = _RECIPE | {name: PER_RUN[name] for name in ("work_dir", "config")}
 
@@ -127,6 +135,7 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     chosen["recipe"] = name
     in_force = conf | remembered | given | chosen
     settings = Settings(**{each.key: in_force.get(key, each.default) for key, each in options.items()})
+    settings = _with_exports_to_make(settings, built_in().options["exports"])
     stages = arranged(declared, settings)
     own_options = frozenset(key for key, each in options.items() if each.key not in built_in().options)
     for key in sorted(own_options & {*built_in().options}):
@@ -135,9 +144,6 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
                 f"{stored.path} has khumbu's {key}, and the recipe now has an option of that name. Rename it."
             )
         notices.append(f"{options[key].flag} is the recipe's own option; khumbu's is {options[f'khumbu_{key}'].flag}")
-    for key in given.keys() & {"bandwidth", "codec_codebooks"} if settings.codec in CODECS else ():
-        if key not in CODECS[settings.codec].options:
-            notices.append(f"{options[key].flag} does nothing for {settings.codec}")
     for key in in_force.keys() & {"stage", "stop_stage", "skip_stages"}:
         in_force[key] = _numbered(in_force[key], stages, declared, PER_RUN[key].flag)
     defaults = _numbered(keys.default_stages, stages, declared, "default_stages")
@@ -161,7 +167,16 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
         frozenset(in_force),
         remembered,
         notices,
+        conf,
     )
+
+
+def _with_exports_to_make(settings: Settings, exports: Option) -> Settings:
+    known = exports.parse.item.by_word  # type: ignore[attr-defined]
+    for name in (name for name in settings.make if name not in MADE_BY and name not in known):
+        raise UserError(f"--make: khumbu makes no {name!r}.{did_you_mean(name, [*MADE_BY, *known])}")
+    asked = [name for name in settings.make if name in known]
+    return settings.replace(exports=tuple(dict.fromkeys((*(settings.exports or ()), *asked)))) if asked else settings
 
 
 def _codec_for(model: str, given: str | None, earlier: str | None) -> str:

@@ -35,6 +35,7 @@ def per_cut(
     copies: bool = True,
     gigabytes: float = 0.5,
     only_with: str = "",
+    needs: str | tuple[str, ...] = (),
     number: int | None = None,
     planner: type[PerCutStage] | None = None,
 ) -> Callable[[T], T]:
@@ -72,6 +73,7 @@ def per_cut(
             changes=changes,
             writes=writes,
             only_with=only_with,
+            needs_modules=_words(needs),
             rate=rate,
             frame_shift=frame_shift,
             speeds="all" if copies and not changes else "shared",

@@ -185,7 +185,11 @@ def _add_options(options: dict[str, Option], more: dict[str, Option]) -> None:
     """
     taken = built_in().options | options_of(RunOptions)
     for name, each in more.items():
-        if name in OPTIONS_OF_0_2 or hasattr(Settings, name) or name in ("help", "format_version"):
+        if (
+            name in OPTIONS_OF_0_2
+            or (hasattr(Settings, name) and name not in taken)
+            or name in ("help", "format_version")
+        ):
             raise UserError(f"khumbu has an option {each.flag}. Rename yours, or take its value with `*, {name}`.")
         each.key = f"{name} of the recipe" if name in taken else name
         if name in options and options[name] is taken.get(name):

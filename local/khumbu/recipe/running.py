@@ -11,7 +11,7 @@ from khumbu.errors import UserError, did_you_mean
 from khumbu.migration import migrating
 from khumbu.recipe import with_musan
 from khumbu.recipe.combining import take_parts
-from khumbu.recipe.configuring import configure
+from khumbu.recipe.configuring import MADE_BY, configure
 
 
 def start_run(command_line: Mapping[str, Any]) -> Run:
@@ -74,9 +74,17 @@ def leading_number(run: Run, name: str) -> int:
     return leading_number(run, info.after) if info.number is None else int(info.number)
 
 
+def _stages_to_make(run: Run) -> set[int | str]:
+    """Those that --make needs. An earlier result that they would carry is brought up to date too."""
+    wanted = [run.stage(name) for each in run.settings.make for name in MADE_BY.get(each, ("export",))]
+    used = [each for stage in wanted for each in stage.may_use() if any(run.stamps.names(each.info.name))]
+    needed = [each for stage in (*wanted, *used, run.stage("cuts")) for each in (stage, *stage.upstream())]
+    return {leading_number(run, each.info.name) for each in needed if not each.info.by_itself}
+
+
 def chosen_stages(run: Run) -> list[str]:
     """An added stage comes with the numbered one that it follows."""
-    options, defaults = run.options, run.recipe.default_stages
+    options = run.options
     numbers = {name: leading_number(run, name) for name, stage in run.recipe.stages.items() if not stage.info.by_itself}
 
     def place(stage: int | str, side: float) -> tuple[int, float]:
@@ -89,8 +97,11 @@ def chosen_stages(run: Run) -> list[str]:
     if high < max(low, (0, 0)):
         raise UserError(f"--stage {first} --stop-stage {last} is an empty range: it ends before it starts.")
     names = [name for name in numbers if low <= place(name, 0) <= high]
-    if last is None and defaults:
+    if "make" in run.configuration.chosen and run.settings.make:
+        made = _stages_to_make(run)
+        names = [name for name in names if numbers[name] in made]
+    elif last is None and (defaults := _stages_to_make(run) if run.settings.make else set(run.recipe.default_stages)):
         names = [name for name in names if {name, numbers[name]} & {*defaults, first if low[0] > 0 else 0}]
     if not (names := [name for name in names if not {name, numbers[name]} & set(options.skip_stages)]):
-        raise UserError("--skip-stages leaves no stage to run.")
+        raise UserError("--stage, --stop-stage, --skip-stages and --make leave no stage to run.")
     return names

@@ -96,7 +96,9 @@ class WithMusan(Stage):
                 if self.earlier(stages.FBANK).musan_cuts().exists()
                 else ""
             )
-            self.note(f"no MUSAN cuts are made{stale}; --musan-dir FOLDER takes a copy, --musan downloads one")
+            (self.detail if self.settings.musan is False and not stale else self.note)(
+                f"no MUSAN cuts are made{stale}; --musan-dir FOLDER takes a copy, --musan downloads one"
+            )
 
     def verdict(self) -> Verdict:
         verdict = super().verdict()

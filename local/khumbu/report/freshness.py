@@ -17,7 +17,12 @@ def state_of(run: Run) -> str:
     """Every stage ends with a stamp that is no shard's, or else leaves word of how far it got."""
     stages, stamps = run.recipe.stages, run.stamps
     files = [stamps.path(stage, name) for stage in stages for name in stamps.names(stage, shards=False)]
-    files += [*map(run.work.activity, stages), settings_file(run.work.root), *sorted(TEMPLATES.iterdir())]
+    files += [
+        *map(run.work.activity, stages),
+        *map(run.work.failure, stages),
+        settings_file(run.work.root),
+        *sorted(TEMPLATES.iterdir()),
+    ]
     states = [stage.code for stage in stages.values()]
     for file in (*files, *(folder / places.CONF for folder in run.recipe.folders)):
         with suppress(FileNotFoundError):

@@ -7,18 +7,28 @@ import numpy as np
 
 from khumbu import stages
 from khumbu.asr.decoding_plan import all_scores
-from khumbu.codecs.round_trip import pairs_in
 from khumbu.quantizer.codebooks import CODEBOOK_SIZE
 from khumbu.report.plots import curves
 from khumbu.report.view import Report
 from khumbu.table.results import Usage
 from khumbu.table.table import table_stages
 
-_RUNS_SHOWN, _STUDENTS_ALIGNED, _EXAMPLES_SHOWN, _PLAYED_SECONDS = 6, 4, 3, 5
-_LOSSES, _ACCURACIES = (
-    ("train_loss", "valid_loss", "train_ctc"),
-    ("train_accuracy", "valid_accuracy", "valid_commonest"),
-)
+_RUNS_SHOWN, _STUDENTS_ALIGNED, _EXAMPLES_SHOWN = 6, 4, 3
+# A student's total loss would dwarf its CTC loss, which is all that validation measures.
+_CURVES = {
+    "train": {
+        "CTC loss": {"train_ctc": "training", "valid_loss": "validation"},
+        "Loss on the teacher's indexes": {"train_codebook": "training"},
+    },
+    "pretrain": {
+        "Loss": {"train_loss": "training", "valid_loss": "validation"},
+        "Accuracy on masked frames": {
+            "train_accuracy": "training",
+            "valid_accuracy": "validation",
+            "valid_commonest": "always the commonest label",
+        },
+    },
+}
 
 
 class Codebooks(NamedTuple):
@@ -34,11 +44,7 @@ def codebooks(report: Report) -> dict[str, Any]:
     quantizers = report.facts("quantizer", "error")
     content: dict[str, Any] = {"usage": [], "teacher_scores": scores, "quantizers": quantizers, "notices": []}
     content["cards"] = [(f"{facts['wer']:.2f}%", f"teacher's WER on {name}") for (_, name), facts in scores.items()][:1]
-    content["cards"] += [(f"{facts['error']:.3f}", "quantizer's error") for facts in quantizers.values()]
     content["round_trip"] = [facts["round_trip"] for facts in report.facts("teacher", "round_trip").values()]
-    pairs = pairs_in(report.run.stage(stages.CODEC).decoded()) if report.facts("codec", "decoded") else []
-    shortest = sorted(pairs, key=lambda pair: abs(pair[0].duration - _PLAYED_SECONDS))[:2]
-    content["decoded"] = [(pair[0], list(map(report.players, pair))) for pair in shortest]
     codec = report.run.stage(stages.CODEC)
     for stage in table_stages(map(report.run.stage, report.views)):
         usage, name = Usage(), stage.info.name
@@ -58,24 +64,24 @@ def codebooks(report: Report) -> dict[str, Any]:
 
 def training(report: Report) -> dict[str, Any]:
     """Of the latest runs that have finished."""
-    plots, run = [], report.run
-    for stage in (stage for stage in map(run.stage, report.views) if hasattr(stage, "run_folder")):
-        kind = stage.info.name
+    runs, run = {}, report.run
+    for kind in (name for name in _CURVES if name in report.views):
         names = [name for name in run.stamps.names(kind) if name.endswith("/training")]
         for name in sorted(names, key=lambda name: run.stamps.path(kind, name).stat().st_mtime)[-_RUNS_SHOWN:]:
-            stamp, folder = run.stamps.find(kind, name), stage.run_folder(tag=name.removesuffix("/training"))
-            if stamp and folder.exists():
-                where = run.work.relative(folder).removeprefix("exp/")
-                plots += [curves(where, stamp.facts["history"], names) for names in (_LOSSES, _ACCURACIES)]
-    return {"curves": [plot for plot in plots if plot]}
+            folder = vars(run.recipe.stages[kind])["run_folder"](run.work, tag=name.removesuffix("/training"))
+            if (stamp := run.stamps.find(kind, name)) and folder.exists():
+                history = [{"train_ctc": epoch.get("train_loss")} | epoch for epoch in stamp.facts["history"]]
+                plots = (curves(title, history, lines) for title, lines in _CURVES[kind].items())
+                runs[run.work.relative(folder)] = [plot for plot in plots if plot]
+    return {"runs": runs}
 
 
 def students(report: Report) -> dict[str, Any]:
     """Each one's scores by set and way of decoding, and how each decoding aligns with a few utterances."""
     scores = all_scores((run := report.run).stage("decode", ()))
-    rows: dict[str, dict[tuple[str, str], dict[str, Any]]] = {}
+    rows: dict[str, list[dict[str, Any]]] = {}
     for score in scores:
-        rows.setdefault(score["tag"], {})[score["set"], score["method"]] = score
+        rows.setdefault(run.work.relative(run.stage(stages.TRAIN).run_folder(tag=score["tag"])), []).append(score)
     shown = max((score["set"] for score in scores), key=lambda name: name in run.settings.test_sets, default="")
     examples: dict[str, list[tuple[str, list[tuple[str, str]]]]] = {}
     for score in itertools.islice((score for score in scores if score["set"] == shown), _STUDENTS_ALIGNED):
@@ -83,5 +89,6 @@ def students(report: Report) -> dict[str, Any]:
             examples.setdefault(f"{shown} {utterance}", []).append((f"{score['tag']}, {score['method']}", pairs))
     telling = sorted(examples, key=lambda name: all(a == b for _, pairs in examples[name] for a, b in pairs))
     examples = {name: examples[name] for name in telling[:_EXAMPLES_SHOWN]}
-    columns = list(dict.fromkeys((score["set"], score["method"]) for score in scores))
-    return {"columns": columns, "rows": rows, "examples": examples}
+    best = min((score for score in scores if score["set"] == shown), key=lambda score: score["wer"], default=None)
+    cards = [(f"{best['wer']:.2f}%", f"best student's WER on {shown}")] if best else []
+    return {"rows": rows, "examples": examples, "cards": cards}

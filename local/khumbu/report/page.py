@@ -1,17 +1,20 @@
 """Filling the page's template. It escapes every value, and the page may neither run a script nor fetch anything."""
 
+import html
+import re
 import time
 from contextlib import suppress
 
 import jinja2
 
 from khumbu.code.reference import Reference
-from khumbu.counts import Amount, clock, hours, size_in_words
+from khumbu.counts import clock, hours, size_in_words
 from khumbu.engine.run import Run
 from khumbu.engine.stage import settings_in_force
 from khumbu.report import provenance
 from khumbu.report.freshness import TEMPLATES
 from khumbu.report.media import SHOWN_SECONDS, Players
+from khumbu.report.overview import overview
 from khumbu.report.stages import StageView, reject_reasons
 from khumbu.report.view import Report
 from khumbu.storage.atomic import write_atomically
@@ -29,8 +32,6 @@ def write_page(run: Run, stages: list[StageView], state: str) -> None:
         if name in views or each.is_always_shown
     )
     sections = {section: Reference.to(section.content)(report) for section in dict.fromkeys(asked)}
-    counted = (views[name].counts for name in ("cuts", "normalize", "manifests", "download") if name in views)
-    furthest = next(filter(None, counted), {})
     is_synthetic = run.recipe.corpus.is_synthesised and not run.settings.corpus_dir
     content = {
         "state": state,
@@ -40,7 +41,7 @@ def write_page(run: Run, stages: list[StageView], state: str) -> None:
         "settings": run.settings,
         "views": views,
         "sections": sections,
-        "total": sum((counts.kept for name, counts in furthest.items() if name in run.sets), Amount()),
+        "overview": overview(report),
         "synthetic": is_synthetic
         or any(each["profile"]["synthetic"] for each in report.facts("cuts", "profile").values()),
         "reasons": reject_reasons(run.work),
@@ -58,6 +59,11 @@ def write_page(run: Run, stages: list[StageView], state: str) -> None:
                 draft.unlink()
 
 
+def _headings(page: str) -> list[tuple[str, str]]:
+    """Users' text is escaped by then, so it cannot pass for one."""
+    return [(anchor, html.unescape(text).strip()) for anchor, text in re.findall(r'<h2 id="([^"]+)">([^<]+)', page)]
+
+
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
@@ -67,5 +73,6 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": "{:,.0f}".format, "hours": hours, "clock": clock, "size": size_in_words}
+    environment.filters["headings"] = _headings
     environment.globals["shown_seconds"] = SHOWN_SECONDS
     return environment.get_template("page.html")

@@ -57,15 +57,20 @@ def _seconds_at(edge: int) -> str:
     return f"{float(f'{SHORTEST_SECONDS * 2 ** (edge / BINS_AN_OCTAVE):.4g}'):g}"
 
 
-def curves(title: str, history: list[dict[str, float]], names: Sequence[str]) -> Plot | None:
+def curves(title: str, history: list[dict[str, Any]], names: dict[str, str]) -> Plot | None:
+    """`names` has a label for each figure to draw. Losses that fall a long way get a logarithmic scale."""
     epochs = range(len(history) - 1, -1, -math.ceil(len(history) / _MOST_POINTS))[::-1]
-    series = {name: [(n, value) for n in epochs if (value := history[n].get(name)) is not None] for name in names}
+    series = {
+        label: [(n, y) for n in epochs if (y := history[n].get(name)) is not None] for name, label in names.items()
+    }
     if not (values := [value for points in series.values() for _, value in points]):
         return None
     low, high, last = min(values), max(values), max(1, len(history) - 1)
-    lines = [
-        (name.replace("_", " "), [(n / last, (value - low) / ((high - low) or 1)) for n, value in points])
-        for name, points in series.items()
-        if points
-    ]
-    return Plot(title, (f"{low:.3g}", f"{high:.3g}"), [(0, "epoch 1"), (1, str(len(history)))], lines=lines)
+    is_log = "loss" in title.lower() and 0 < 5 * low < high
+
+    def height(value: float) -> float:
+        return math.log(value / low, high / low) if is_log else (value - low) / ((high - low) or 1)
+
+    lines = [(label, [(n / last, height(y)) for n, y in points]) for label, points in series.items() if points]
+    x_labels = [(0.0, "epoch 1"), (1.0, str(len(history)))]
+    return Plot(title + (", on a log scale" if is_log else ""), (f"{low:.3g}", f"{high:.3g}"), x_labels, lines=lines)

@@ -4,11 +4,13 @@ import itertools
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from khumbu import stages
 from khumbu.arrays import Array
+from khumbu.codecs.round_trip import pairs_in
 from khumbu.digests import rank
 from khumbu.errors import UserError
 from khumbu.manifests import Cut
@@ -21,14 +23,22 @@ from khumbu.table.table import Table
 _SAMPLES, _MOST_PHONEMES, _LILCOM_CHUNKS = 3, 400, 4
 
 
+class Picture(NamedTuple):
+    stage: str
+    caption: str
+    url: str
+    rows: tuple[str, str]  # what its top and its bottom row are
+
+
 @dataclass
 class Sample:
     set_name: str
     cut: Cut
     audio: str | None
+    decoded: str | None = None  # from its codes
     phonemes: str = ""
     values: dict[str, object] = field(default_factory=dict)  # by the recipe's own steps
-    pictures: list[tuple[str, str, str]] = field(default_factory=list)  # the stage, a caption and a URL
+    pictures: list[Picture] = field(default_factory=list)
 
 
 def samples(report: Report) -> dict[str, list[Sample]]:
@@ -45,15 +55,16 @@ def samples(report: Report) -> dict[str, list[Sample]]:
             cuts.source(shard).read(stage.work.root), key=lambda cut: (cut.duration > SHOWN_SECONDS, rank(cut.id))
         )
         by_set.append([(task.label, shard.name, cut) for cut in chosen[:_SAMPLES]])
-    found = []
+    pairs = pairs_in(report.run.stage(stages.CODEC).decoded()) if report.facts("codec", "decoded") else []
+    found, decoded = [], {cut.id: again for cut, again in pairs}
     for name, shard_name, cut in itertools.islice(
         filter(None, itertools.chain(*itertools.zip_longest(*by_set))), _SAMPLES
     ):
-        found.append(sample := Sample(name, cut, players(cut)))
+        found.append(sample := Sample(name, cut, players(cut), players(decoded[cut.id]) if cut.id in decoded else None))
         for view in (view for view in views.values() if getattr(view.stage, "shown_as", "") and not view.stage.changes):
             with suppress(UserError, OSError, KeyError, ValueError):  # damage is for validate.py to name
                 _add(sample, view, f"{stage.key(name)}/shards/{shard_name}")
-    return {"samples": found}
+    return {"samples": sorted(found, key=lambda sample: not sample.decoded)}
 
 
 def _add(sample: Sample, view: StageView, shard: str) -> None:
@@ -68,9 +79,9 @@ def _add(sample: Sample, view: StageView, shard: str) -> None:
                 frames = _first_frames(
                     Path(row.archive), row, round(row.shape[0] * SHOWN_SECONDS / sample.cut.duration)
                 )
-                sample.pictures.append(
-                    (name, f"{stage.shown_as}, {row.shape[0]:,} \u00d7 {row.shape[1]}", picture(frames))
-                )
+                width, caption = row.shape[1], f"{stage.shown_as}, {row.shape[0]:,} \u00d7 {row.shape[1]}"
+                rows = (f"bin {width}", "bin 1") if frames.dtype.kind == "f" else ("codebook 1", f"codebook {width}")
+                sample.pictures.append(Picture(name, caption, picture(frames), rows))
 
 
 def _first_frames(archive: Path, row: Row, count: int) -> Array:

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,6 +38,13 @@ class StageView:
             for task, stamp in self.done
             if stamp.counts
         }
+
+    @property
+    def failure(self) -> str:
+        """Why its last run failed, unless it is up to date now."""
+        with suppress(FileNotFoundError):
+            return self.stage.work.failure(self.stage.info.name).read_text("utf-8", "replace") if self.problems else ""
+        return ""
 
     @property
     def seconds(self) -> float:

@@ -35,6 +35,9 @@ class Settings(Values):
     train_sets: tuple[str, ...] = option((), "sets to train on", v.ListOf(v.name))
     dev_sets: tuple[str, ...] = option((), "sets to tune on", v.ListOf(v.name))
     test_sets: tuple[str, ...] = option((), "sets to test on", v.ListOf(v.name))
+    make: tuple[str, ...] = option(
+        (), "the results that you want, such as fbank, codes, phonemes, indexes, student or an export", v.ListOf(v.name)
+    )
     seed: int = option(0, "seeds every shuffle, sample and fit", v.integer(0))
     max_reject_rate: float = option(0.05, "a stage fails when it rejects more of a set's utterances", v.number(0, 1))
 

@@ -33,6 +33,15 @@ class Configuration:
     stated: frozenset[str]  # the names of all that are not left at their defaults
     remembered: dict[str, Any]  # before this run
     notices: list[str] = field(default_factory=list)
+    of_the_recipe: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def changed(self) -> set[str]:
+        """The settings that the user or `auto` has given another value than the recipe's."""
+        stated = (self.remembered | self.chosen).items()
+        return {
+            name for name, value in stated if value != self.of_the_recipe.get(name, self.recipe.options[name].default)
+        }
 
     def choose(self, **choices: Any) -> None:
         """Settle a setting that was left on auto."""

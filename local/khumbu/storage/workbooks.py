@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import msgspec
 
 from khumbu.errors import UserError
+from khumbu.extras import require_modules
 from khumbu.storage.number_formats import shown
 
 MAX_BYTES, MAX_CELLS = 2 << 30, 20_000_000  # unpacked, and in a sheet; a workbook is held in memory
@@ -55,6 +56,7 @@ def _require_few(cells: int, path: Path) -> None:
 
 
 def _xlsx(path: Path) -> Iterator[Sheet]:
+    require_modules(["openpyxl"])
     import openpyxl
     from openpyxl.utils import range_boundaries
     from openpyxl.utils.escape import unescape
@@ -83,6 +85,7 @@ def _xlsx(path: Path) -> Iterator[Sheet]:
 
 
 def _xls(path: Path) -> Iterator[Sheet]:
+    require_modules(["xlrd"])
     import xlrd
 
     book = xlrd.open_workbook(path, formatting_info=True, logfile=io.StringIO())

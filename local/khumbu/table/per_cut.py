@@ -39,6 +39,7 @@ class PerCutStage(FunctionStage, ColumnStage):
     frame_shift: ClassVar[float | None]
     writes: ClassVar[str] = ""
     gigabytes: ClassVar[float]
+    needs_modules: ClassVar[tuple[str, ...]]
     takes_samples: ClassVar[bool]
     reads_the_cut: ClassVar[bool]  # beyond what its audio settles
     read_fields: ClassVar[tuple[str, ...] | None]  # if it names those that it reads
@@ -48,7 +49,7 @@ class PerCutStage(FunctionStage, ColumnStage):
         return self.name
 
     def packages(self) -> tuple[str, ...]:
-        return ("soundfile", "soxr", "h5py", *(["lhotse"] if self.reads_the_cut else []))
+        return ("soundfile", "soxr", "h5py", *self.needs_modules, *(["lhotse"] if self.reads_the_cut else []))
 
     def needs(self) -> list[Stage]:
         fitted_on = [self.earlier("cuts", self.settings.train_sets)] if "fitted" in self.special else []

@@ -67,9 +67,8 @@ class LongRecordings:
             self.words[each.why] += each.words
             cells = entry.id, each.kind, f"{each.start:.10g}", f"{each.end:.10g}", each.why, each.text
             self._table.write("\t".join(map(table_cell, cells)) + "\n")
-        for seconds in lost.values():
-            self._accounts.counts.taken.add(seconds)
-            self._accounts.counts.dropped.add(seconds)
+        for amount in (self._accounts.counts.taken, self._accounts.counts.dropped):
+            amount.seconds += sum(lost.values())  # a silence is audio, but no utterance
         self.seconds.update(lost)
         return [*self._current.segments, *others]
 

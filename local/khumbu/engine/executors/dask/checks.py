@@ -11,6 +11,7 @@ from pathlib import Path
 
 from khumbu.engine.executors.dask.resources import LAUNCHERS, grid_resources, import_dask
 from khumbu.errors import UserError, did_you_mean
+from khumbu.extras import require_modules
 from khumbu.settings.common import RunOptions
 from khumbu.storage.text_files import TextFiles
 
@@ -23,8 +24,7 @@ _CONNECT_SECONDS = 10
 def check_dask(cluster: str, option_texts: Iterable[str], options: RunOptions) -> None:
     needed = ["distributed", *(["cryptography"] if cluster in OWN_CLUSTERS else [])]
     needed += ["dask_jobqueue"] if cluster in LAUNCHERS else []
-    if lacking := [module for module in needed if not find_spec(module)]:
-        raise UserError(f"--dask: this Python environment lacks {', '.join(lacking)}; see requirements.txt.")
+    require_modules(needed)
     import_dask()
     if cluster not in OWN_CLUSTERS:
         _require_listening(scheduler_address(cluster))
