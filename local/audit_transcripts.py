@@ -32,7 +32,9 @@ class Audit(Stage):
     table = Output("exp/audit/ranked.tsv", "every utterance, the worst first")
     sections = (sections.AUDIT,)
 
-    audit_teacher: str | None = option(None, "a CTC model; by default --teacher", model_source)
+    audit_teacher: str | None = option(
+        None, "the CTC model that checks the transcripts; by default --teacher", model_source
+    )
     also_takes = ("teacher_precision", "language", "shard_seconds")
 
     @property

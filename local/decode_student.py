@@ -29,20 +29,28 @@ class DecodeStudent(Stage):
     sections = (sections.STUDENTS,)
 
     checkpoint: str = option(
-        "averaged", "which of the student's to use: averaged, best, last or epoch-N", checkpoint_name
+        "averaged", "which of the student's checkpoints to use: averaged, best, last or epoch-N", checkpoint_name
     )
-    decoding_method: tuple[str, ...] = option(_METHODS, "one or both", v.ListOf(v.Choice(*_METHODS)))
-    lm: Path | None = option(None, "an ARPA or KenLM binary file; by default one is estimated")
-    lm_text: Path | None = option(None, "sentences to estimate it from; by default the training text")
-    lm_order: int = option(3, "of the estimated one", v.Choice(2, 3, 4, 5, 6))
+    decoding_method: tuple[str, ...] = option(
+        _METHODS, "how to decode; give one or both", v.ListOf(v.Choice(*_METHODS))
+    )
+    lm: Path | None = option(None, "a language model, as an ARPA or KenLM binary file; by default khumbu estimates one")
+    lm_text: Path | None = option(
+        None, "a file of sentences to estimate the language model from; by default the training text"
+    )
+    lm_order: int = option(3, "the order of the estimated language model", v.Choice(2, 3, 4, 5, 6))
     lm_unit: str | None = option(
-        None, "what the LM counts; by default words if the text has spaces; or none", v.Choice("word", "char", "none")
+        None,
+        "the units of the language model, or none for no model; by default words if the text has spaces",
+        v.Choice("word", "char", "none"),
     )
     alpha: float | None = option(None, "the LM's weight; by default tuned on the dev sets", v.number(0, 100))
-    beta: float | None = option(None, "the bonus for a word; by default tuned too", v.number(-100, 100))
-    beam_size: int = option(100, "hypotheses kept", v.integer(1, 100_000))
-    cutoff_prob: float = option(1.0, "a frame's likeliest tokens are tried, up to this sum", v.number(1e-6, 1))
-    cutoff_top_n: int = option(40, "and at most this many", v.integer(1, 1_000_000))
+    beta: float | None = option(None, "the bonus for each word; by default tuned on the dev sets", v.number(-100, 100))
+    beam_size: int = option(100, "the number of hypotheses that the search keeps", v.integer(1, 100_000))
+    cutoff_prob: float = option(
+        1.0, "in each frame, try the likeliest tokens until their probabilities add up to this", v.number(1e-6, 1)
+    )
+    cutoff_top_n: int = option(40, "in each frame, try at most this many tokens", v.integer(1, 1_000_000))
     also_takes = ("tag", "average_epochs", "language", "scoring_rules")
 
     @property

@@ -27,16 +27,22 @@ class Download(Stage):
     downloads = files.DOWNLOADS
 
     corpus_dir: Path | None = option(None, "a corpus already on disk; it is never written to")
-    mirror: str = option(OPENSLR, "the OpenSLR site, or another that holds the archives")
-    check_md5: bool = option(False, "check each file of a corpus that states its md5")
+    mirror: str = option(OPENSLR, "where to download from: the OpenSLR site, or another that has the same archives")
+    check_md5: bool = option(False, "check each file against the md5 that the corpus states for it")
     musan: bool | None = option(None, "prepare MUSAN; by default if it is on disk or the corpus is downloaded")
     musan_dir: Path | None = option(None, "a copy of MUSAN on disk")
-    demo_utterances: int = option(120, "the size of the demo's synthetic training set", v.integer(1, 100_000))
-    parts: str | None = option(None, "combined: the work directories to make one corpus of", v.paths)
-    weights: tuple[float, ...] = option(
-        (), "combined: how often each part's training cuts come in an epoch", v.Series(v.number(0.001, 1000))
+    demo_utterances: int = option(
+        120, "the number of utterances in the demo's synthetic training set", v.integer(1, 100_000)
     )
-    recompute: bool = option(False, "combined: compute again what a part has with other settings or models")
+    parts: str | None = option(None, "for --recipe combined: the work directories to combine into one corpus", v.paths)
+    weights: tuple[float, ...] = option(
+        (),
+        "for --recipe combined: how often each part's training cuts occur in an epoch",
+        v.Series(v.number(0.001, 1000)),
+    )
+    recompute: bool = option(
+        False, "for --recipe combined: compute a part's results again if it used other settings or models"
+    )
     also_takes = ("fbank_dir",)
 
     def packages(self) -> tuple[str, ...]:

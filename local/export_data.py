@@ -35,12 +35,12 @@ class ExportData(Stage):
     clusters = Output("exp/kmeans/{name}.npz")
 
     exports: tuple[str, ...] | None = option(
-        None, "what to make; by default kaldi, and hubert if it can", v.ListOf(v.Choice(*EXPORTS))
+        None, "which exports to write; by default kaldi, and hubert if its labels exist", v.ListOf(v.Choice(*EXPORTS))
     )
     export_shard_seconds: float = option(
-        7200.0, "audio in a shard of Shar, WebDataset or Parquet; at least one of stage 3's", v.number(0.01, 1e7)
+        7200.0, "the most seconds of audio in a shard of Shar, WebDataset or Parquet", v.number(0.01, 1e7)
     )
-    export_audio: bool = option(True, "false leaves the audio out of Shar, WebDataset and Parquet")
+    export_audio: bool = option(True, "put the audio into Shar, WebDataset and Parquet")
     kaldi_feats: bool = option(False, "also write feats.scp and its archives")
     label_sets: tuple[str, ...] = option(
         ("codec",),
@@ -49,15 +49,19 @@ class ExportData(Stage):
     )
     sample_rate: int | None = option(
         None,
-        "of all exported audio; by default the corpus's commonest, and for hubert 16000, or mert-95m's 24000",
+        "the rate of all exported audio; by default the corpus's commonest, or 16000 for hubert (24000 for mert-95m)",
         v.integer(8000, 192_000),
     )
-    export_window: int = option(30, "a cut of over twice these seconds becomes rows of them", v.integer(1, 3600))
+    export_window: int = option(
+        30, "for hubert: divide a cut of over twice this many seconds into rows of this length", v.integer(1, 3600)
+    )
     sharding_data: int = option(
-        -1, "write the training rows in this many shards, and train on one an epoch", v.integer(-1, 256)
+        -1,
+        "for hubert: write the training rows in this many shards, and train on one in each epoch",
+        v.integer(-1, 256),
     )
     kmeans_layer: int = option(0, "the layer of --teacher to cluster; 0 for MFCCs", v.integer(0, 1000))
-    num_clusters: int = option(100, "of k-means", v.integer(2, 20_000))
+    num_clusters: int = option(100, "the number of k-means clusters", v.integer(2, 20_000))
     also_takes = ("pretrain_preset",)
     alike, feeds_trainers = ("sample_rate", "export_audio", "kaldi_feats"), True
 

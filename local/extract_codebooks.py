@@ -55,6 +55,11 @@ class ExtractCodebooks(TeacherStage, ColumnStage):
         """A teacher's layer through its quantizer, or else another tool's files."""
         return self.source.computation()
 
+    def trials(self, folder: Path) -> list[tuple[ColumnStage, Computation]]:
+        return [
+            (each, ComputedIndexes(each).trial(folder)) for each in self.each_teacher() if not self.codebook_indexes
+        ]
+
     @property
     def column_name(self) -> str:
         return numbered(INDEXES, self.place or 0)
@@ -96,30 +101,30 @@ class ExtractCodebooks(TeacherStage, ColumnStage):
         return self.settings.train_sets + (self.settings.dev_sets if "teacher" in self.settings.label_sets else ())
 
     @property
-    def _indexed(self) -> tuple[str, ...]:
+    def computed_sets(self) -> tuple[str, ...]:
         return tuple(name for name in self.sets if name in self._covered)
 
     def needs(self) -> list[Stage]:
         if not self.settings.train_sets:
             return []
-        fitted_on = self.train_sets or (self.settings.train_sets if self._indexed else ())
+        fitted_on = self.train_sets or (self.settings.train_sets if self.computed_sets else ())
         return [self.earlier("fbank"), *([] if self.given_elsewhere else [self.earlier("quantizer", fitted_on)])]
 
     def prepare(self) -> list[str]:
         notices = super().prepare()
         for each in self.each_teacher():
             each.source.prepare()
-        self.part_results.check(self._indexed)
+        self.part_results.check(self.computed_sets)
         return notices
 
     def steps(self) -> Iterator[Step]:
         if not self.settings.train_sets:
             self.note("there is no training set")
             return
-        if self._indexed:
+        if self.computed_sets:
             for each in self.each_teacher():
                 yield each.source.listing()
-                yield from each.computing(self._indexed)
+                yield from each.computing(self.computed_sets)
 
             group = {"variant": self.variant}
             clearing = self.task(
@@ -133,7 +138,7 @@ class ExtractCodebooks(TeacherStage, ColumnStage):
         others = (f"{self.variant}/{self.key(n)}/manifest" for n in self.settings.all_sets if n not in self._covered)
         yield Step([], withdrawn=tuple(name for name in others if self.stamps.find(self.info.name, name)))
         yield Step([self._copies()], on_driver=True)
-        yield from self.joining(self._indexed) if self._indexed else ()
+        yield from self.joining(self.computed_sets) if self.computed_sets else ()
 
         self.note(f"icefall's --manifest-dir is {self.manifest().parent}")
 

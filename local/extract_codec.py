@@ -35,18 +35,26 @@ class ExtractCodec(ColumnStage):
     sections, speeds, column_name = (sections.CODEBOOKS,), "originals", "codes"
 
     codec: str = option(
-        "encodec", "auto takes that of --codec-model if it can be had, and else mel_vq", v.Choice(*CODECS, "auto")
+        "encodec",
+        "the codec; auto takes that of --codec-model if the model is available, and otherwise mel_vq",
+        v.Choice(*CODECS, "auto"),
     )
     codec_model: str = option(
-        USUAL_MODEL, "a hub name, a folder, or EnCodec's .th file; another codec takes its own usual one", model_source
+        USUAL_MODEL, "a hub name, a folder, or EnCodec's .th file; Mimi and DAC have their own defaults", model_source
     )
-    codec_codebooks: int = option(8, "of Mimi and DAC", v.integer(1, 64))
-    codec_engine: str = option("khumbu", "whose code runs EnCodec", v.Choice("khumbu", "encodec"))
+    codec_codebooks: int = option(8, "the number of codebooks, for Mimi and DAC", v.integer(1, 64))
+    codec_engine: str = option(
+        "khumbu", "whether khumbu's code or the encodec package runs EnCodec", v.Choice("khumbu", "encodec")
+    )
     bandwidth: float = option(
-        USUAL_BANDWIDTH, "EnCodec's kbps; 6 is 8 codebooks, for mel_vq too", v.Choice(1.5, 3.0, 6.0, 12.0, 24.0)
+        USUAL_BANDWIDTH,
+        "the bit rate of EnCodec or mel_vq, in kbit/s; 6 gives 8 codebooks",
+        v.Choice(1.5, 3.0, 6.0, 12.0, 24.0),
     )
     round_trip_seconds: float | None = option(
-        None, "of codes to decode for the report; by default 180, or 0 for EnCodec", v.number(0, 1e5)
+        None,
+        "seconds of codes to decode back into audio for the report; by default 180, or 0 for EnCodec",
+        v.number(0, 1e5),
     )
     also_takes = ("shuffle",)
     alike, feeds_trainers = ("codec", "codec_model", "codec_codebooks", "bandwidth"), True

@@ -36,13 +36,17 @@ class Cuts(Stage):
     shuffle: bool = option(False, "shuffle the training manifests")
     context_window: float = option(0.0, "extend shorter cuts to this many seconds of real audio", v.number(0, 3600))
     context_direction: str = option(
-        "center", "the side that context is taken from", v.Choice("left", "right", "center", "random")
+        "center", "the side on which --context-window adds audio", v.Choice("left", "right", "center", "random")
     )
-    exclude_ids: Path | None = option(None, "leave out the utterances that this file's lines start with")
+    exclude_ids: Path | None = option(
+        None, "a file that lists utterances to leave out, with an id at the start of each line"
+    )
     max_audit_score: float | None = option(
-        None, "leave out training utterances that the audit scored higher", v.number(0, 1e6)
+        None, "leave out training utterances whose audit score is higher than this", v.number(0, 1e6)
     )
-    shard_seconds: float = option(600.0, "the most audio in a shard, speed copies aside", v.number(0.01, 1e6))
+    shard_seconds: float = option(
+        600.0, "the most seconds of audio in a shard, not counting speed copies", v.number(0.01, 1e6)
+    )
     also_takes = ("keep",)
     alike = ("context_window",)
 

@@ -15,7 +15,9 @@ SILENT = -70  # LUFS
 def normalize_loudness(
     cut: Any,
     samples: Any,
-    normalize_loudness: float | None = option(None, "bring each cut to these LUFS, such as -23", v.number(-60, 0)),
+    normalize_loudness: float | None = option(
+        None, "bring each cut to this loudness in LUFS, such as -23", v.number(-60, 0)
+    ),
 ) -> Any:
     """with --normalize-loudness: one loudness for all cuts"""
     from khumbu.scores.signal import integrated_loudness

@@ -26,9 +26,12 @@ class Normalize(Stage):
     supervisions = files.NORMALIZED
     sections = (sections.UNSPELT,)
 
-    text_rules: tuple[str, ...] = option(("unicode", "quotes"), "the rules; empty for none", v.ListOf(v.Choice(*RULES)))
+    text_rules: tuple[str, ...] = option(
+        ("unicode", "quotes"), "the rules that normalise the text; empty for none", v.ListOf(v.Choice(*RULES))
+    )
     language: str | None = option(
-        None, "of utterances that name none, such as fr, pt-BR or German; by default English, or Chinese with pypinyin"
+        None,
+        "the language of utterances that state none, such as fr or pt-BR; by default English (Chinese with pypinyin)",
     )
     alike = ("text_rules", "language")
     also_takes = ("text_extractor",)

@@ -33,45 +33,67 @@ class Manifests(Stage):
     recordings, supervisions, converted, copies = files.RECORDINGS, files.SUPERVISIONS, files.CONVERTED, files.COPIES
     shared, left_out, not_used, sections = files.SHARED, files.LEFT_OUT, files.NOT_USED, (sections.RECORDINGS,)
 
-    dev_fraction: float = option(0.05, "of a corpus that names no sets, the share that becomes dev", v.number(0, 0.9))
-    test_fraction: float = option(0.05, "the same for test, where a TTS recipe makes one", v.number(0, 0.9))
+    dev_fraction: float = option(
+        0.05, "the share of the corpus that becomes dev, if the corpus names no sets", v.number(0, 0.9)
+    )
+    test_fraction: float = option(
+        0.05, "the share that becomes test, in the TTS recipes that make a test set", v.number(0, 0.9)
+    )
     max_shared_seconds: float = option(
         USUAL_SHARED_SECONDS,
-        "a training utterance of your own audio is dropped if it holds more of dev or test",
+        "drop a training utterance of your own corpus if it shares more audio than this with dev or test",
         v.number(0, 1e6),
     )
-    tier: str = option("premium", "WenetSpeech4TTS's lowest quality to take", v.Choice("premium", "standard", "basic"))
+    tier: str = option(
+        "premium", "the lowest quality of WenetSpeech4TTS to use", v.Choice("premium", "standard", "basic")
+    )
     text_encoding: str | None = option(None, "the encoding of files that are not UTF-8, such as cp1252", v.encoding)
     corpus_format: str | None = option(
         None,
-        "its form, if not the one recognised",
+        "which form of corpus to read; by default khumbu recognises it",
         v.Choice("kaldi", "lhotse", "table", "transcripts", "parquet", "webdataset", "audio"),
     )
     path_column: str | None = option(None, "the column or key with the audio's path, by name or number")
-    text_column: str | None = option(None, "the one with the text, or none")
-    speaker_column: str | None = option(None, "the one with the speaker")
-    start_column: str | None = option(None, "the one with a segment's start")
-    end_column: str | None = option(None, "the one with a segment's end")
-    set_column: str | None = option(None, "the one with the set, or none")
-    channel_column: str | None = option(None, "the one with the channel, or none")
-    first_channel: int | None = option(None, "the number that it gives the first channel", v.Choice(0, 1))
-    table_quotes: str | None = option(None, "whether quotes are a table's own, or its text's", v.Choice("csv", "text"))
-    transcript_times: bool | None = option(None, "whether transcripts' lines start with times")
-    transcript_ending: str | None = option(None, "where a recording has several files of text, the ending to read")
-    drop_unfit_cues: bool | None = option(None, "leave out timed text that cannot fit its time, instead of stopping")
-    sets_by_name: bool | None = option(None, "whether a folder or table such as my_test is a set")
+    text_column: str | None = option(None, "the column with the text, or none")
+    speaker_column: str | None = option(None, "the column with the speaker")
+    start_column: str | None = option(None, "the column with a segment's start")
+    end_column: str | None = option(None, "the column with a segment's end")
+    set_column: str | None = option(None, "the column with the set, such as train or dev; or none")
+    channel_column: str | None = option(None, "the column with the channel, or none")
+    first_channel: int | None = option(
+        None, "the number that the channel column gives the first channel", v.Choice(0, 1)
+    )
+    table_quotes: str | None = option(
+        None, "whether quotes in a table are CSV's quoting, or part of the text", v.Choice("csv", "text")
+    )
+    transcript_times: bool | None = option(None, "whether the numbers at the start of a transcript's lines are times")
+    transcript_ending: str | None = option(None, "which file of text to read if a recording has several, by its ending")
+    drop_unfit_cues: bool | None = option(
+        None, "leave out a subtitle that is too long for its time, instead of stopping"
+    )
+    sets_by_name: bool | None = option(
+        None, "whether a folder or table with a name such as my_test is a set of its own"
+    )
     allow_commands: bool = option(False, "run the commands in a Kaldi wav.scp")
     also_takes = ("corpus_dir", "fbank_dir", "language")
 
     aligner: str | None = option(
-        None, "longform: a CTC model to find text with, or none; by default the language's", model_source
+        None,
+        "for longform: the CTC model that aligns text with audio, or none; by default one for the language",
+        model_source,
     )
-    aligner_precision: str = option("auto", "as --teacher-precision", v.Choice("auto", "float32", "bfloat16", "int16"))
+    aligner_precision: str = option(
+        "auto",
+        "the aligner's precision, chosen as for --teacher-precision",
+        v.Choice("auto", "float32", "bfloat16", "int16"),
+    )
     transcriber: str = option(
-        DEFAULT_TRANSCRIBER, "longform: a Whisper model for audio without text, or none", model_source
+        DEFAULT_TRANSCRIBER,
+        "for longform: the Whisper model that transcribes audio without text, or none",
+        model_source,
     )
-    min_segment: float = option(2.0, "longform: the shortest segment, in seconds", v.number(0, 600))
-    max_segment: float = option(20.0, "longform: the longest", v.number(1, 600))
+    min_segment: float = option(2.0, "for longform: the shortest segment, in seconds", v.number(0, 600))
+    max_segment: float = option(20.0, "for longform: the longest segment, in seconds", v.number(1, 600))
 
     @property
     def _is_longform(self) -> bool:

@@ -50,16 +50,22 @@ class Tokens(TableStage):
     shown_as = "phonemes"
 
     token_types: tuple[str, ...] | None = option(
-        None, "what to make; by default all that have their inputs", v.ListOf(v.Choice(*_PACKAGES))
+        None, "which tokens to make; by default all that the corpus allows", v.ListOf(v.Choice(*_PACKAGES))
     )
     vocab_size: int | None = option(
-        None, "BPE pieces, if the text has as many; by default 500, or more for a large alphabet", v.integer(4, 10**6)
+        None, "the number of BPE pieces; by default 500, or more for a large alphabet", v.integer(4, 10**6)
     )
-    word_list: Path | None = option(None, "more words for the BPE lexicon: the first of each line")
+    word_list: Path | None = option(
+        None, "a file of more words for the BPE lexicon, with a word at the start of each line"
+    )
     text_extractor: str = option(
-        "espeak", "pypinyin gives Chinese as pinyin", v.Choice("espeak", "pypinyin", "pypinyin_initials_finals")
+        "espeak",
+        "what turns text into phonemes; the pypinyin ones give Chinese as pinyin",
+        v.Choice("espeak", "pypinyin", "pypinyin_initials_finals"),
     )
-    with_stress: bool | None = option(None, "keep the marks of stress; by default where they tell words apart")
+    with_stress: bool | None = option(
+        None, "keep the marks of stress; by default only in languages where stress distinguishes words"
+    )
     tie: bool = option(False, "espeak: write a phone of several letters with a tie")
     language_switch: str = option(
         "remove-flags",

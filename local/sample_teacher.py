@@ -36,18 +36,22 @@ class SampleTeacher(TeacherStage):
 
     teacher: str = option(
         "facebook/wav2vec2-base-960h",
-        "wav2vec2, HuBERT, WavLM or Whisper, by hub name or folder; or several",
+        "a wav2vec2, HuBERT, WavLM or Whisper model, by hub name or folder; or several in quotes",
         teacher_sources,
     )
     teacher_precision: str = option(
         "auto",
-        "auto keeps the work directory's, or else takes bfloat16 on a GPU or with AMX, and int16 on other x86",
+        "auto takes bfloat16 on a GPU or with AMX, and int16 on other x86 processors, and is then remembered",
         v.Choice("auto", "float32", "bfloat16", "int16"),
     )
     embedding_layer: Any = option(
-        9, "the teacher's layer, counted from 1; or one for each", v.one_or_more(v.integer(1, 1000))
+        9,
+        "the teacher's layer to use, counted from 1; with several teachers, one layer for each",
+        v.one_or_more(v.integer(1, 1000)),
     )
-    num_utts: int = option(1000, "utterances in the saved sample", v.integer(1))
+    num_utts: int = option(
+        1000, "the number of utterances whose embeddings are saved to train the quantizer", v.integer(1)
+    )
     scoring_rules: str = option("general", "how words are compared for a WER", v.Choice("general", "gigaspeech"))
     max_teacher_wer: float | None = option(
         None, "stop if the teacher's WER on a set is above this, in %; by default 50", v.number(0, 1000)

@@ -28,8 +28,14 @@ class SelectCuts(TableStage):
     keep: str | None = option(
         None, 'conditions on training cuts, such as "dnsmos>=3 duration<=20 speaker!=anna"', conditions_text
     )
-    max_hours: float | None = option(None, "a seeded subset of all training sets, speed copies aside", v.number(0, 1e9))
-    max_hours_per_speaker: float | None = option(None, "the same of each speaker, taken first", v.number(0, 1e9))
+    max_hours: float | None = option(
+        None,
+        "keep a random subset of the training sets with this many hours, not counting speed copies",
+        v.number(0, 1e9),
+    )
+    max_hours_per_speaker: float | None = option(
+        None, "keep at most this many training hours of each speaker; applied before --max-hours", v.number(0, 1e9)
+    )
     also_takes = ("shuffle",)
 
     @property

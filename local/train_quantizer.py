@@ -25,10 +25,12 @@ class TrainQuantizer(TeacherStage):
     sections = (sections.CODEBOOKS,)
     pools_training_sets = True
 
-    num_codebooks: int = option(8, "codebooks of 256 entries", v.Choice(1, 2, 4, 8, 16, 32))
-    quantizer_trainer: str = option("khumbu", "whose trainer to use", v.Choice(*DEFAULT_STEPS))
+    num_codebooks: int = option(8, "the number of codebooks, of 256 entries each", v.Choice(1, 2, 4, 8, 16, 32))
+    quantizer_trainer: str = option("khumbu", "whose code trains the quantizer", v.Choice(*DEFAULT_STEPS))
     quantizer_steps: int | None = option(
-        None, "khumbu's alternations (by default 20), or multi_quantization's batches (20000)", v.integer(2)
+        None,
+        "rounds of khumbu's trainer (by default 20), or batches of multi_quantization's (by default 20000)",
+        v.integer(2),
     )
     also_takes = ("teacher", "embedding_layer", "num_utts", "quantizer", "codebook_indexes")
 

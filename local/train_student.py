@@ -27,58 +27,82 @@ class TrainStudent(Stage):
     sections = (sections.TRAINING,)
     pools_training_sets = True
 
-    tag: str | None = option(None, "a run's folder; by default named after its settings", v.name)
-    training_seed: int | None = option(None, "in place of --seed, for another run on the same data", v.integer(0))
+    tag: str | None = option(
+        None, "the name of the training run's folder; by default it is made from the settings", v.name
+    )
+    training_seed: int | None = option(
+        None, "a seed for training alone, to repeat a run on the same data", v.integer(0)
+    )
     model_type: str = option("offline", "bidirectional, or streaming", v.Choice("offline", "online"))
-    preset: str = option("small", "its size, and how to train that", v.Choice(*PRESETS))
+    preset: str = option("small", "the model's size, and the training settings that suit it", v.Choice(*PRESETS))
     rnn_type: str | None = option(None, "the recurrent cell", v.Choice("rnn", "gru", "lstm"))
     rnn_size: int | None = option(None, "units in each direction", v.integer(1, 16384))
     num_rnn_layers: int | None = option(None, "recurrent layers", v.integer(1, 64))
-    token_type: str = option("char", "what it outputs", v.Choice("char", "bpe"))
-    features: str = option("fbank", "what it takes", v.Choice("fbank", "spectrogram"))
+    token_type: str = option("char", "whether the student writes characters or BPE pieces", v.Choice("char", "bpe"))
+    features: str = option("fbank", "the student's input features", v.Choice("fbank", "spectrogram"))
 
     codebook_loss_scale: float | None = option(
         None, "the weight of distillation; by default 0.1 once stage 9 has run, and otherwise 0", v.number(0, 1000)
     )
     distillation_layer: int | None = option(
-        None, "the layer that learns from the teacher, from 1; by default two thirds of the way up", v.integer(1, 64)
+        None,
+        "the student's layer that learns from the teacher, counted from 1; by default two thirds of the way up",
+        v.integer(1, 64),
     )
     distillation_target: str | None = option(
-        None, "what it predicts; by default centres, where stage 9 had a quantizer", v.Choice("centres", "indexes")
+        None,
+        "what that layer predicts; by default centres, if the quantizer is at hand",
+        v.Choice("centres", "indexes"),
     )
     joint_codebook_loss: bool = option(False, "predict each index from the earlier codebooks' too")
 
-    num_epochs: int | None = option(None, "epochs in all; more continue a run", v.integer(1, 100_000))
+    num_epochs: int | None = option(
+        None, "the total number of epochs; raise it to continue a finished run", v.integer(1, 100_000)
+    )
     lr: float | None = option(None, "Adam's learning rate", v.number(1e-9, 10))
     lr_schedule: str = option(
-        "decay", "after the warm-up: --lr-decay, or the inverse root of the step", v.Choice("decay", "warmup")
+        "decay",
+        "how the rate falls after warm-up: decay uses --lr-decay, and warmup the inverse square root of the step",
+        v.Choice("decay", "warmup"),
     )
     lr_decay: float | None = option(None, "the learning rate's factor for each epoch", v.number(1e-3, 1))
     warmup_steps: int | None = option(None, "updates over which the learning rate rises", v.integer(0))
     weight_decay: float | None = option(
-        None, "an L2 penalty in the presets base and published, and else AdamW's", v.number(0, 10)
+        None,
+        "the weight decay: an L2 penalty in the presets base and published, and AdamW's in the others",
+        v.number(0, 10),
     )
-    grad_clip: float | None = option(None, "the most norm of the gradient; 0 for no limit", v.number(0, 1e9))
-    accum_grad: int = option(1, "batches to an update", v.integer(1, 10_000))
+    grad_clip: float | None = option(None, "the largest allowed norm of the gradient; 0 for no limit", v.number(0, 1e9))
+    accum_grad: int = option(1, "the number of batches in one update", v.integer(1, 10_000))
     batch_size: int | None = option(None, "the most utterances in a process's batch", v.integer(1, 100_000))
-    max_duration: float | None = option(None, "the most seconds in it, padding included", v.number(0.1, 1e5))
-    max_utterance: float = option(60.0, "longer utterances are left out, in seconds", v.number(0.1, 1e4))
-    sortagrad: bool = option(True, "take the first epoch from the shortest to the longest")
-    shuffle_method: str = option(
-        "batch_shuffle", "batches of like lengths, or of any", v.Choice("batch_shuffle", "instance_shuffle")
+    max_duration: float | None = option(
+        None, "the most seconds of audio in a process's batch, padding included", v.number(0.1, 1e5)
     )
-    dropout: float | None = option(None, "after each recurrent layer", v.number(0, 0.9))
+    max_utterance: float = option(
+        60.0, "leave out utterances that are longer than this many seconds", v.number(0.1, 1e4)
+    )
+    sortagrad: bool = option(True, "in the first epoch, go from the shortest utterances to the longest")
+    shuffle_method: str = option(
+        "batch_shuffle",
+        "batch_shuffle keeps utterances of similar length together, and instance_shuffle does not",
+        v.Choice("batch_shuffle", "instance_shuffle"),
+    )
+    dropout: float | None = option(None, "the dropout after each recurrent layer", v.number(0, 0.9))
     spec_augment: bool = option(True, "mask bands and stretches of the features")
-    warp: float | None = option(None, "stretch time by up to this share, and frequency by half", v.number(0, 0.3))
+    warp: float | None = option(
+        None, "stretch time by up to this share, and frequency by up to half of it", v.number(0, 0.3)
+    )
     musan_prob: float = option(0.5, "the share of utterances mixed with MUSAN, if stage 4 has it", v.number(0, 1))
     freeze_norm: bool = option(False, "keep batch normalisation's statistics as they are")
-    average_epochs: int = option(5, "the last epochs that are kept, and averaged", v.integer(1, 1000))
+    average_epochs: int = option(5, "how many of the last epochs to keep and average", v.integer(1, 1000))
 
     precision: str = option(
-        "auto", "auto is mixed where the hardware has it", v.Choice("auto", "float32", "bfloat16", "float16")
+        "auto",
+        "the precision of training; auto uses mixed precision if the hardware supports it",
+        v.Choice("auto", "float32", "bfloat16", "float16"),
     )
     world_size: int = option(1, "processes on a node, each with a GPU if there are any", v.integer(1, 1024))
-    num_nodes: int = option(1, "jobs of that many processes", v.integer(1, 1024))
+    num_nodes: int = option(1, "the number of jobs, each with --world-size processes", v.integer(1, 1024))
 
     @property
     def student(self) -> StudentRun:

@@ -65,6 +65,10 @@ def run_one_stage(name: str, command_line: Mapping[str, Any], under_run_sh: bool
         recheck(run, [stage])
         if options.status or options.dry_run:
             display.print_state(stage, stage.unfinished_upstream(), force, options.dry_run)
+            if options.dry_run and (force or not stage.is_current()):
+                from khumbu.cli.estimates import print_estimates
+
+                print_estimates(run, [name])
             return
 
     preflight.require_inputs(stage)

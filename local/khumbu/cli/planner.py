@@ -70,7 +70,7 @@ def _with_work_or_later(run: Run) -> list[str]:
 
 def _print_states(run: Run, stages: dict[str, Stage], forced: list[str]) -> None:
     working = _with_work(stages, forced)
-    display.print_settings(run, list(stages.values()), in_full=True)
+    display.print_settings(run, list(stages.values()), in_full=run.options.status)
     for name, stage in stages.items():
         after = [other for other in stage.upstream(optional=True) if other.info.name in working]
         display.print_state(stage, after or stage.unfinished_upstream(), name in forced, run.options.dry_run)
@@ -83,6 +83,10 @@ def _print_states(run: Run, stages: dict[str, Stage], forced: list[str]) -> None
             print(f"{run.recipe.stages[name].info}: cannot be checked: {why}")
     for name in (name for name in has_run if name not in run.recipe.stages):
         print(f"stage {name}: not in the recipe now; its results are kept")
+    if run.options.dry_run:
+        from khumbu.cli.estimates import print_estimates
+
+        print_estimates(run, working)
 
 
 def _with_missing_inputs(run: Run, stages: dict[str, Stage]) -> dict[str, Stage]:

@@ -25,12 +25,16 @@ class FbankStage(PerCutStage):
     archives = Output("data/fbank/{prefix}_feats_{set}", "an archive of features for each shard")
     musan_cuts = Output("data/fbank/musan_cuts.jsonl.gz")
 
-    storage_type: str = option("lilcom_chunky", "how they are stored", v.Choice("lilcom_chunky", "lilcom_hdf5"))
-    precomputed_features: bool = option(True, "false writes cuts for on-the-fly extraction instead")
+    storage_type: str = option("lilcom_chunky", "how the features are stored", v.Choice("lilcom_chunky", "lilcom_hdf5"))
+    precomputed_features: bool = option(
+        True, "store the features; with false, write only cuts, for extraction during training"
+    )
     split_sets: tuple[str, ...] = option(
         (), "training sets whose manifests are also written in pieces", v.ListOf(v.name)
     )
-    fbank_dir: Path | None = option(None, "icefall's data/fbank, in place of this stage's own features")
+    fbank_dir: Path | None = option(
+        None, "take the features from this data/fbank folder of icefall, instead of computing them"
+    )
     also_takes = ("shuffle",)
     alike, feeds_trainers, is_for_icefall = ("num_mel_bins", "precomputed_features"), True, True
 
@@ -46,6 +50,10 @@ class FbankStage(PerCutStage):
         # Decoding, not the arithmetic, bounds this stage, so all the cores beat one worker on a GPU.
         settings, storage = self.pick(*self.declared, "storage_type"), STORAGES[self.storage_type]
         return Computation(self.call(), settings, frames=self._framing, storage=storage, takes_a_gpu="if asked")
+
+    @property
+    def computed_sets(self) -> tuple[str, ...]:
+        return self.sets if self.precomputed_features and not self._imported else ()
 
     def steps(self) -> Iterator[Step]:
         if self._imported:

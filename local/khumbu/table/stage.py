@@ -1,11 +1,15 @@
 """A stage that computes one column of the table. khumbu's own stages and a recipe's steps are all of this kind."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from khumbu.engine.info import StageName
+from khumbu.engine.result_cache import ResultCache
+from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import Step, Task
 from khumbu.engine.work_dir import Output
+from khumbu.table.calls import Call
 from khumbu.table.columns import Column, numbered
 from khumbu.table.derived import pieces_step, unions_step
 from khumbu.table.joining import join_columns
@@ -45,6 +49,25 @@ class ColumnStage(TableStage):
             yield unions_step(self, self.variant, self.manifest)
         if self.is_for_icefall:
             yield pieces_step(self, joins, self.manifest)
+
+    @property
+    def computed_sets(self) -> tuple[str, ...]:
+        return self.sets
+
+    def trials(self, folder: Path) -> list[tuple["ColumnStage", Computation]]:
+        """What --dry-run times on a few cuts, each with the part of the stage that it stands for."""
+        return [(self, computation)] if isinstance((computation := self.computation()).function, Call) else []
+
+    def seconds_to_compute(self) -> float:
+        """Of the audio whose results are neither in place nor cached."""
+        try:
+            tasks = tasks_of(map(self.shards, self.computed_sets))
+        except NotReady:  # its model is yet to be fitted, so every cut is new
+            return sum(Table(self, name, self.speeds == "all").amount.seconds for name in self.computed_sets)
+        if not self.run.options.force:
+            cache = ResultCache(self.work, self.stamps, self.info.name)
+            tasks = [task for task, _ in self.stale_tasks(Step(tasks)) if not cache.find(task)]
+        return sum(task.seconds for task in tasks)
 
     @property
     def part_results(self) -> PartResults[Self]:

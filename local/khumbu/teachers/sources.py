@@ -1,11 +1,13 @@
 """Where stage 9's indexes come from: the teacher and a quantizer, or another tool's files."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from khumbu import stages
 from khumbu.corpora.cut_manifests import manifests_in
 from khumbu.engine.stage import Stage
+from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.features.lookup import table_task
@@ -30,22 +32,33 @@ class ComputedIndexes:
         """The settings that give the indexes their meaning."""
         return self._stage.chosen.in_use().settings | {"quantizer": self.quantizer()[0]}
 
-    def computation(self) -> Computation:
-        teacher, (_, search, file), layer = (
-            self._stage.chosen.in_use(),
-            self.quantizer(),
-            self._settings.embedding_layer,
-        )
+    def computation(self, quantizer: tuple[str, str, Path] | None = None) -> Computation:
+        teacher, layer = self._stage.chosen.in_use(), self._settings.embedding_layer
+        identity, search, file = quantizer or self.quantizer()
         return Computation(
             Call.to(
                 "khumbu.teachers.targets:indexes", teacher=teacher.call(layer=layer), quantizer=file, search=search
             ),
-            settings=self.origin() | {"embedding_layer": layer, "search": search},
+            settings=teacher.settings | {"quantizer": identity, "embedding_layer": layer, "search": search},
             inputs=teacher.inputs,
             frames=teacher.config.hop / teacher.config.sampling_rate,
             gigabytes=teacher.gigabytes,
             is_codes=True,
         )
+
+    def trial(self, folder: Path) -> Computation:
+        """Before the quantizer is trained, one of random centres takes as long to search."""
+        with suppress(NotReady):
+            return self.computation()
+        import numpy as np
+
+        from khumbu.quantizer.checkpoint import save_checkpoint
+        from khumbu.quantizer.codebooks import CODEBOOK_SIZE, Classifier
+
+        shape = self._settings.num_codebooks, CODEBOOK_SIZE, self._stage.chosen.in_use().config.hidden_size
+        centres, file = np.random.default_rng(0).standard_normal(shape, np.float32), folder / f"{shape[2]}.pt"
+        rows = centres.reshape(-1, shape[2])
+        return self.computation((save_checkpoint(file, centres, Classifier(rows, rows[:, 0])), "beam", file))
 
     def quantizer(self) -> tuple[str, str, Path]:
         """Its id, the search that suits it, and its file."""

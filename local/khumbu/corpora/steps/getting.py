@@ -3,7 +3,6 @@
 import shutil
 
 from khumbu.corpora.archives import Archive
-from khumbu.corpora.download import checksum_of
 from khumbu.corpora.files import file_status
 from khumbu.corpora.steps.listing import BYTES_A_SHARD, ListedShard
 from khumbu.counts import Amount, Counts
@@ -29,6 +28,8 @@ def list_checksums(job: Job) -> None:
 def check_checksums(job: Job) -> None:
     folder = job.path("folder")
     files = packs.read(job.path("listing"), job.param("extent", tuple[int, int]), tuple[str, str, int, int])
+    from khumbu.corpora.download import checksum_of
+
     bad = [path for path, md5, size, _ in files if not size or checksum_of(folder / path) != md5.lower()]
     if bad:
         raise UserError(
