@@ -71,9 +71,7 @@ class TrainQuantizer(TeacherStage):
         yield Step([task], uses_model=True, gigabytes=3)
 
         facts = self.stamps.of(task).facts
-        self.note(
-            f"its relative error on held-out frames is {facts['error']:.4f}; it was trained on {facts['frames']:,}"
-        )
+        self.note(f"held-out relative error {facts['error']:.4f}, after training on {facts['frames']:,} frames")
         advice = "; take indexes from stage 9, or train for that search with --quantizer-trainer multi_quantization"
         gap = facts["reference_gap"]
         (self.note if gap > _NOTABLE_GAP else self.detail)(

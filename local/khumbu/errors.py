@@ -39,7 +39,9 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that names the nearest known word or lists them."""
     choices = sorted(known)
     bare = {each.lstrip("-"): each for each in choices}  # dashes would make any two options look alike
-    if nearest := difflib.get_close_matches(word.lstrip("-"), bare, n=1, cutoff=0.7):
+    word = word.lstrip("-")
+    swapped = [each for each in bare if sorted(each) == sorted(word)]  # which difflib underrates in a short word
+    if nearest := difflib.get_close_matches(word, bare, n=1, cutoff=0.7) or swapped:
         return f" Did you mean {bare[nearest[0]]}?"
     return f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= 16 else ""
 

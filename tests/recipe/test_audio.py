@@ -43,7 +43,7 @@ def test_bad_files_are_rejected_with_reasons(corpus):
     for (_, _, reason), word in zip(recipe.rejects(), ("empty", "truncated", "missing"), strict=True):
         assert word in reason
 
-    assert "in 10 (0.002 h), out 7 (0.002 h), rejected 3" in recipe.run("--stop-stage", "4", "--max-reject-rate", "0.3")
+    assert "in 10 (7.0 s), out 7 (7.0 s), rejected 3" in recipe.run("--stop-stage", "4", "--max-reject-rate", "0.3")
     assert len(recipe.cuts("fbank")) == 7
     assert "past --max-reject-rate 0.2" in recipe.fail("--stop-stage", "4", "--max-reject-rate", "0.2")
     for number in (2, 5, 7):

@@ -1,11 +1,14 @@
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+from khumbu import extras
+from khumbu.errors import UserError
 from khumbu.recipe.configuring import PER_RUN
 from khumbu.recipe.finding import built_in
 from support import corpora
@@ -147,7 +150,7 @@ def test_paths_and_text_stay_text_in_jobs_and_tables(tmp_path):
     assert not list(tmp_path.rglob("ran")) and not (ROOT / "ran").exists()
 
 
-def test_a_terminal_gets_a_bar_in_hours_and_a_log_does_not(recipe):
+def test_a_terminal_gets_a_bar_of_the_audio_and_a_log_does_not(recipe):
     assert "\r" not in recipe.run("--stop-stage", "4")
     main, terminal = pty.openpty()
     command = recipe.command("--stage", "4", "--stop-stage", "4", "--force")
@@ -160,4 +163,41 @@ def test_a_terminal_gets_a_bar_in_hours_and_a_log_does_not(recipe):
                 shown += chunk
         except OSError:  # how Linux says that the other end closed
             pass
-    assert process.wait() == 0 and b"%|" in shown and b" h, " in shown and b" left" in shown and b" shards, " in shown
+    assert process.wait() == 0 and b"%|" in shown and b" of 63 s, " in shown and b" shards, " in shown
+
+
+def stages_in(output):
+    return re.findall(r"^stage (\d+) ", output, re.MULTILINE)
+
+
+def test_make_runs_just_what_its_results_need_and_is_remembered(recipe):
+    assert "Did you mean parquet?" in recipe.fail("--make", "parqet")
+    output = recipe.run("--make", "nemo", "--seed", "3")
+    assert stages_in(output) == ["0", "1", "2", "3", "10"] and (recipe.work / "data/nemo").is_dir()
+    settings = next(line for line in output.splitlines() if line.startswith("settings: "))
+    assert "seed=3" in settings and "max_reject_rate" not in output and "teacher" not in output
+    before = recipe.snapshot()
+    assert stages_in(recipe.run()) == ["0", "1", "2", "3", "10"] and recipe.snapshot() == before
+    assert stages_in(recipe.run("--make", "fbank")) == ["0", "1", "2", "3", "4"]
+
+
+def test_a_dry_run_estimates_what_is_left_and_changes_nothing(recipe, tiny_teacher):
+    wanted = "--make", "indexes", "--teacher", tiny_teacher, "--embedding-layer", "2", "--num-codebooks", "2"
+    assert "need the cuts: run --stop-stage 3" in recipe.run(*wanted, "--dry-run")
+    recipe.run("--stop-stage", "3")
+    before, output = recipe.snapshot(), recipe.run(*wanted, "--dry-run")
+    assert recipe.snapshot() == before and re.search(r"stage 9 \(codebooks\): about .* for 46 s of audio", output)
+    kilobytes = re.search(r"stage 4 \(fbank\): about .* core and ([\d.]+) kB on the disk, for 63 s of audio", output)[1]
+    recipe.run("--stop-stage", "4")
+    stored = sum(path.stat().st_size for path in recipe.work.glob("data/fbank/*/*"))
+    assert 1e3 * float(kilobytes) == pytest.approx(stored, rel=0.15)
+    assert "about" not in recipe.run("--stop-stage", "4", "--dry-run")
+
+
+def test_a_missing_extra_is_named_with_its_command(monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: name != "distributed")
+    monkeypatch.setattr(sys, "prefix", "/an/environment/of/my/own")
+    with pytest.raises(
+        UserError, match=r"lacks the packages for Dask\. Install them with: .* pip install distributed "
+    ):
+        extras.require_modules(["numpy", "distributed"])

@@ -51,4 +51,5 @@ def test_the_torch_forms_in_small_batches_give_the_tuned_results(finished):
         after = finished.arrays(folder)
         ours, tuned = (np.concatenate([each[name] for name in arrays]) for each in (after, arrays))
         assert (ours == tuned).mean() >= 0.995, folder
-    assert "multi_quantization's own encode gets" in finished.run("--stage", "8", "--stop-stage", "8")
+    finished.run("--stage", "8", "--stop-stage", "8")
+    assert "multi_quantization's own encode gets" in (finished.work / "exp/log/quantizer/stage.log").read_text()

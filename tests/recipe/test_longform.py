@@ -14,6 +14,7 @@ from khumbu.longform.models import SpeechModel
 from khumbu.models.device import Device
 from khumbu.text.normalize import normalizer
 from support import corpora
+from support.browser import first_screen, opened
 from support.driving import Recipe, rewritten, warm_environment
 from support.long_recordings import MUSIC, at_16k, joined
 from support.timed_text import srt
@@ -80,8 +81,10 @@ def test_a_text_is_found_and_its_edits_hear_nothing_again(talk, tmp_path):
         (own,) = cut.supervisions
         assert len(own.alignment["word"]) == len(own.text.split()) and own.custom["text_source"] == "given"
         assert cut.load_features().shape == (cut.num_frames, 80)
-    page = (recipe.work / "exp/report/index.html").read_text()
-    assert 'class="timeline"' in page and "The least sure" in page and "model-labelled" not in page
+    with opened(recipe) as page:
+        shown = page.inner_text("body")
+        assert page.query_selector("svg.timeline") and "The least sure" in shown and "model-labelled" not in shown
+        assert f"came out, as {len(found)} utterances 0 rejected" in first_screen(page)
     assert recipe.script("validate.py").returncode == 0 and recipe.run().count(" up to date\n") == 5
 
     path.unlink()

@@ -40,7 +40,8 @@ def assert_mixes(recipe):
 
 
 def test_windows_features_and_mixing(recipe, musan):
-    assert "no MUSAN cuts are made" in recipe.run("--stop-stage", "4")
+    recipe.run("--stop-stage", "4")
+    assert "no MUSAN cuts are made" in (recipe.work / "exp/log/fbank/stage.log").read_text()
     output = recipe.run("--stop-stage", "4", "--musan-dir", musan)
     assert "cuts: MUSAN: utterances in 7 " in output and "no MUSAN" not in output
 

@@ -147,7 +147,8 @@ def test_status_covers_the_stages_beyond_the_recipes_own(clips, tmp_path):
     assert "stage 10 (export): out of date" in clips.run("--status")
     report = (clips.work / "exp/report/index.html").read_text()
     assert (
-        re.search(r"download.*?<td class=\"n\">\s*(\d+)", report[report.index('id="accounts"') :], re.DOTALL)[1] == "4"
+        re.search(r"download.*?<td class=\"n\"[^>]*>\s*(\d+)", report[report.index('id="accounts"') :], re.DOTALL)[1]
+        == "4"
     )
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from khumbu.codecs.mimi import Mimi
 from support import corpora, models
+from support.browser import opened
 from support.corpora import DEV, TRAIN
 from support.driving import Recipe, assert_same_arrays
 from support.students import TINY
@@ -19,7 +20,12 @@ def test_plain_lhotse_loads_mimis_last_frame_and_the_round_trip_is_scored(finish
         "--codec-model", mimi, "--codec-codebooks", "3", "--round-trip-seconds", "6", "--report", "true"
     )
     assert re.search(r"through mimi and back, the WER of \d cuts goes from [\d.]+% to", output)
-    assert "as it is, and from its codes" in (finished.work / "exp/report/index.html").read_text()
+    with opened(finished) as page:
+        card = page.locator("article", has_text="Decoded again from its mimi codes").first
+        assert "The recording" in card.inner_text() and card.locator("audio").count() == 2
+        page.wait_for_function("[...document.querySelectorAll('audio')].every(each => each.readyState > 0)")
+        original, decoded = card.locator("audio").evaluate_all("all => all.map(each => each.duration)")
+        assert decoded == pytest.approx(original, abs=0.2)
     lengths, tails = {name: round(24000 * cut["duration"]) for name, cut in finished.records("cuts", DEV).items()}, 0
     for cut in finished.cuts("codec", DEV):
         lhotse.validate(cut)

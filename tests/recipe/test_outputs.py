@@ -43,7 +43,7 @@ assert "khumbu" not in sys.modules
 
 
 def test_every_stage_ends_with_its_accounts(finished_once):
-    line = r"^stage (\d) \(\w+\): utterances in \d+ \(.* h\), out \d+ .* rejected 0; .*x real time"
+    line = r"^stage (\d) \(\w+\): utterances in \d+ \([\d.]+ (?:s|min)\), out \d+ .* rejected 0; .*x real time"
     assert re.findall(line, finished_once.output, re.MULTILINE) == list("0123456789")
     assert finished_once.output.startswith(f"khumbu: recipe mini_librispeech, work directory {finished_once.work}\n")
     assert not finished_once.rejects() and not finished_once.leftovers()

@@ -253,5 +253,5 @@ def test_the_second_releases_long_recordings_are_not_heard_again(second, spoken_
     options = "--recipe", "longform", "--corpus-dir", tmp_path / "c", "--transcriber", "none", "--stop-stage", "1"
     recipe = made_by(second, tmp_path / "work", *options)
     count = len(recipe.records("manifests", "train", "supervisions"))
-    recipe.run("--stop-stage", "1", "--max-segment", "3", "--min-segment", "1")
+    recipe.run("--stop-stage", "1", "--max-segment", "12", "--min-segment", "1")
     assert len(recipe.records("manifests", "train", "supervisions")) > count

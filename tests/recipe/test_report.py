@@ -1,37 +1,18 @@
 """exp/report/index.html, in a real browser."""
 
-import shutil
-from contextlib import contextmanager
+import re
+import subprocess
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from support import corpora
+from support.browser import first_screen, opened
 from support.corpora import TRAIN
 from support.driving import Recipe
 from support.students import TINY
 
 MARKUP = "<img src=x onerror=console.error(1)>"
-
-
-@contextmanager
-def opened(recipe):
-    """Alone in a folder, as if mailed. It must log nothing, and ask for nothing but itself."""
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("neither chromium nor google-chrome is installed")
-    mailed = shutil.copyfile(recipe.work / "exp/report/index.html", recipe.work.parent / "mailed.html")
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program)
-        # The page's own policy would hide a lapse in escaping.
-        page, heard, requests = browser.new_page(bypass_csp=True, offline=True), [], []
-        page.on("console", heard.append)
-        page.on("pageerror", heard.append)
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(mailed.as_uri())
-        yield page
-        browser.close()
-    assert not heard and [url for url in requests if not url.startswith("data:")] == [mailed.as_uri()]
 
 
 def test_a_whole_run_shows_plays_and_is_not_made_twice(finished, tiny_teacher):
@@ -46,6 +27,16 @@ def test_a_whole_run_shows_plays_and_is_not_made_twice(finished, tiny_teacher):
         sections = [each.get_attribute("id") for each in page.query_selector_all("h2")]
         assert " ".join(sections) == "corpus samples accounts rejects audit codebooks training students cost again"
         assert "Not up to date" not in text and "+ 40 speed copies" in text and "%WER" in text
+        top, results = first_screen(page), (finished.work / "exp/asr/RESULTS.md").read_text()
+        assert "The run succeeded" in top and "63 s of audio went in, as 28" in top and "63 s came out" in top
+        assert "0 rejected" in top and re.search(r"([\d.]+)% [^%]*WER", top)[1] in results
+        used = 1024 * int(subprocess.check_output(["du", "-sk", finished.work]).split()[0])
+        assert float(re.search(r"([\d.]+) MB on the disk", top)[1]) * 1e6 == pytest.approx(used, rel=0.1)
+        curve = page.locator("#training ~ div figure").first
+        assert all(word in curve.inner_text() for word in ("CTC", "train", "valid"))
+        assert curve.locator("polyline").count() == 2
+        assert page.inner_text("#students + h3") == "exp/asr/mine" and "%" in page.inner_text("#students ~ table")
+        assert page.inner_text("article .frames .x").split()[:2] == ["0.0", "s"] and page.inner_text("article .y")
         assert page.eval_on_selector_all("img", "all => all.map(each => each.naturalHeight)")[:3] == [80, 8, 2]
         page.wait_for_function("[...document.querySelectorAll('audio')].every(each => each.readyState > 0)")
         name = page.inner_text("article h3").split()[0]
@@ -54,7 +45,7 @@ def test_a_whole_run_shows_plays_and_is_not_made_twice(finished, tiny_teacher):
         )
         assert " ".join(finished.records("tokenized")[name]["custom"]["tokens"]) in page.inner_text("article")
         indexes = np.concatenate(list(finished.arrays("vq_fbank_layer2_cb2").values()))
-        assert f"{len(indexes):,} frames" in text and f"\n1\t{len(set(indexes[:, 1]))}\t" in text
+        assert f"{len(indexes):,} frames" in text and f"\n2\t{len(set(indexes[:, 1]))}\t" in text
         assert page.query_selector("polyline") and page.query_selector("article ins")
         assert f"--teacher {tiny_teacher}" in page.inner_text("pre") and "--skip-stages 10" in page.inner_text("pre")
     finished.run("--stage", "4", "--stop-stage", "4", "--num-mel-bins", "40", "--report")
@@ -80,9 +71,26 @@ def test_markup_stays_text_and_a_failed_stage_shows_its_rejects(tmp_path):
     assert "past --max-reject-rate" in recipe.fail("--stop-stage", "4", "--report")
     with opened(recipe) as page:
         text = page.inner_text("body")
-        assert (
-            "1-1-<i>lost" in text and f"manifests_librispeech_{TRAIN}.tsv" in text and "Not up to date: stage 1" in text
-        )
+        assert "1-1-<i>lost" in text and f"manifests_librispeech_{TRAIN}.tsv" in text
+        assert "The run failed in stage 1" in first_screen(page) and "The run succeeded" not in text
+
+
+def test_the_first_screen_has_a_failed_script_then_its_rejects_and_what_keep_drops(recipe, corpus):
+    recipe.run("--stop-stage", "3", "--report")
+    for path in sorted(corpus.glob(f"{TRAIN}/**/*.flac"))[:8]:
+        path.write_bytes(b"no audio")
+    assert recipe.script("prepare_manifests.py").returncode == 1
+    with opened(recipe) as page:
+        top = first_screen(page)
+        assert "The run failed in stage 1" in top and "--max-reject-rate" in top and "8 rejected" in top
+        assert "Nothing was rejected" not in page.inner_text("body")
+    recipe.run("--stop-stage", "3", "--max-reject-rate", "0.5", "--scores", "snr", "--keep", "id~-0001", "--report")
+    kept = len(recipe.records("cuts")) + len(recipe.records("cuts", corpora.DEV))
+    with opened(recipe) as page:
+        top = first_screen(page)
+        assert "The run succeeded" in top and f"came out, as {kept} utterances" in top
+        assert kept < 20 and f"8 rejected for a fault {20 - kept} dropped" in top
+        assert page.query_selector("#scores ~ div audio")
 
 
 def test_synthetic_speech_and_mel_vq_are_named_and_looking_changes_nothing(tmp_path):

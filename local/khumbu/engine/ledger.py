@@ -100,6 +100,7 @@ class Ledger:
         self._progress = Progress(self._stage, sum(task.seconds for task in stale))
         self._published: Activity | None = None
         self._next_publication = 0.0
+        self._unshown_epoch = ""
         self._may_have_notices = step.uses_model
         logs = (state.root / task.params[FOLLOW] for task in stale if FOLLOW in task.params)
         self._followed = {log: log.stat().st_size if log.exists() else 0 for log in logs}  # with the bytes shown
@@ -193,14 +194,18 @@ class Ledger:
                 file.seek(shown)
                 for line in file.read().split(b"\n")[:-1]:
                     self._followed[log] += len(line) + 1
-                    # Quick epochs would fill the screen, so most of those go only to the log.
-                    if not line.startswith(b"epoch ") or self._progress.is_due(head_start=_FIRST_LINE_SECONDS / 2):
-                        self.say(line.decode(errors="replace"))
+                    # Quick epochs would fill the screen, so most of those are shown only in the training's log.
+                    text, is_epoch = line.decode(errors="replace"), line.startswith(b"epoch ")
+                    if not is_epoch or self._progress.is_due(head_start=_FIRST_LINE_SECONDS / 2):
+                        self._unshown_epoch = "" if is_epoch else self._unshown_epoch
+                        self.say(text)
                     else:
-                        self._record(f"{self._stage}: {line.decode(errors='replace')}")
+                        self._unshown_epoch = text
 
     def close(self) -> None:
         self._show_followed()
+        if self._unshown_epoch:
+            self.say(self._unshown_epoch)
         if not self.complete:
             self.publish(at_once=True)
         self._progress.close()
