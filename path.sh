@@ -20,6 +20,11 @@ case :$PATH: in
 esac
 unset khumbu_path
 
+# So that your own programs can import khumbu from a checkout.
+if [ -d "$KHUMBU_ROOT/local/khumbu" ] && [[ :${PYTHONPATH:-}: != *:"$KHUMBU_ROOT/local":* ]]; then
+  export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$KHUMBU_ROOT/local
+fi
+
 # File names are UTF-8, whatever locale a grid node has.
 export PYTHONUTF8=1
 

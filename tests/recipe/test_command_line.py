@@ -201,3 +201,10 @@ def test_a_missing_extra_is_named_with_its_command(monkeypatch):
         UserError, match=r"lacks the packages for Dask\. Install them with: .* pip install distributed "
     ):
         extras.require_modules(["numpy", "distributed"])
+
+
+def test_a_users_program_imports_khumbu_after_path_sh(tmp_path):
+    variables = {name: value for name, value in environment().items() if name != "PYTHONPATH"}
+    command = f". {ROOT}/path.sh; $KHUMBU_PYTHON -c 'import khumbu; print(khumbu.__file__)'"
+    shown = subprocess.check_output(["bash", "-euc", command], cwd=tmp_path, env=variables, text=True)
+    assert shown.strip() == str(ROOT / "local/khumbu/__init__.py")

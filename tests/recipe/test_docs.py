@@ -1,6 +1,7 @@
 """The manual, as it is written."""
 
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -21,24 +22,12 @@ PAGES = [
     *sorted(ROOT.glob("egs/*/README.md")),
 ]
 # In the order of a reader, since later ones use the first one's work directory.
-WITH_COMMANDS = (
-    "README",
-    *(
-        f"docs/{name}"
-        for name in (
-            "student",
-            "running",
-            "audit",
-            "custom",
-            "longform",
-            "exports",
-            "shaping",
-            "changing-cuts",
-            "tts",
-            "pretraining",
-            "own-steps",
-        )
-    ),
+WITH_COMMANDS = tuple(
+    f"docs/{name}"
+    for name in (
+        *("tutorial-indexes", "tutorial-dataset", "tutorial-cluster", "student", "running", "audit", "custom"),
+        *("longform", "exports", "shaping", "changing-cuts", "tts", "pretraining", "own-steps"),
+    )
 )
 
 
@@ -55,7 +44,7 @@ def in_hub_cache(home, name, folder):
     (entry / "refs/main").write_text("0" * 40)
 
 
-def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec):
+def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec, monkeypatch, capsys):
     assert {page for page in PAGES if blocks(page, "sh")} == {ROOT / f"{name}.md" for name in WITH_COMMANDS}
     in_hub_cache(tmp_path, "facebook/encodec_24khz", tiny_encodec)
     teacher = models.save_teacher(tmp_path / "teacher", models.make_teacher(num_hidden_layers=9))
@@ -73,9 +62,15 @@ def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec):
     variables = warm_environment(HOME=str(tmp_path), HF_HUB_CACHE=str(tmp_path / "hub"))
     (tmp_path / "my_recipe/local").mkdir(parents=True)
     (tmp_path / "my_recipe/local/peak.py").write_text(EXAMPLES["peak"])
-    for block in (block for name in WITH_COMMANDS for block in blocks(ROOT / f"{name}.md", "sh")):
-        result = subprocess.run(["bash", "-exc", block], cwd=ROOT, env=variables, capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in WITH_COMMANDS:
+        for block in blocks(ROOT / f"{name}.md", "sh"):
+            result = subprocess.run(["bash", "-exc", block], cwd=ROOT, env=variables, capture_output=True, text=True)
+            assert result.returncode == 0, result.stdout + result.stderr
+        for place, block in enumerate(blocks(ROOT / f"{name}.md", "python") if "tutorial" in name else ()):
+            (program := tmp_path / f"{place}.py").write_text(block)
+            runpy.run_path(str(program))
+            assert " 80" in capsys.readouterr().out
     assert "named in --exclude-ids: 2" in (tmp_path / "work/exp/log/cuts/stage.log").read_text()
 
 

@@ -83,7 +83,7 @@ def test_the_first_screen_has_a_failed_script_then_its_rejects_and_what_keep_dro
     with opened(recipe) as page:
         top = first_screen(page)
         assert "The run failed in stage 1" in top and "--max-reject-rate" in top and "8 rejected" in top
-        assert "Nothing was rejected" not in page.inner_text("body")
+        assert "Nothing was rejected" not in page.inner_text("body") and "came out" not in top
     recipe.run("--stop-stage", "3", "--max-reject-rate", "0.5", "--scores", "snr", "--keep", "id~-0001", "--report")
     kept = len(recipe.records("cuts")) + len(recipe.records("cuts", corpora.DEV))
     with opened(recipe) as page:

@@ -96,7 +96,9 @@ class WithMusan(Stage):
                 if self.earlier(stages.FBANK).musan_cuts().exists()
                 else ""
             )
-            (self.detail if self.settings.musan is False and not stale else self.note)(
+            # Only a user who augments in other ways is likely to miss it.
+            is_missed = self.settings.musan is None and self.settings.perturb_speed
+            (self.note if is_missed or stale else self.detail)(
                 f"no MUSAN cuts are made{stale}; --musan-dir FOLDER takes a copy, --musan downloads one"
             )
 

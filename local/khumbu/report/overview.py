@@ -15,9 +15,10 @@ _DU_SECONDS = 3
 
 
 class Overview(NamedTuple):
+    rejected: int
+    is_whole: bool  # false while a stage that counts the utterances is not up to date, so that they would not add up
     taken: Amount
     given: Amount  # without speed copies
-    rejected: int
     dropped: int
     disk: int | None  # None where measuring it would hold the run up
 
@@ -28,18 +29,25 @@ def overview(report: Report) -> Overview:
     def total(name: str) -> Counts:
         return sum((counts for label, counts in views[name].counts.items() if label in run.sets), Counts())
 
+    def rejected_by(name: str) -> int:
+        """A stage that failed has no stamp to count them in."""
+        if views[name].failure:
+            return sum(table.read_bytes().count(b"\n") for table in _rejects_of(run.work, name))
+        return total(name).rejected.utterances
+
     # These hand each utterance on to the next. The others all take the same ones.
     chain = [name for name in views if name in ("manifests", "normalize", "cuts") or views[name].stage.changes]
-    chain = [name for name in chain if views[name].counts] or [name for name in views if name == "download"]
+    chain = [name for name in chain if views[name].counts or views[name].failure] or [
+        name for name in views if name == "download"
+    ]
     taken, given = (total(chain[0]).taken, total(chain[-1]).kept) if chain else (Amount(), Amount())
     if SELECT in views and not views[SELECT].problems:
         given = sum((Table(run.stage("fbank"), name, copies=False).amount for name in run.sets), Amount())
-    rejected = sum(total(name).rejected.utterances for name in chain)
+    rejected = sum(rejected_by(name) for name in chain)
     dropped = max(0, taken.utterances - given.utterances - rejected)
-    rejected += max((total(name).rejected.utterances for name in views if name not in chain), default=0)
-    failed = (name for name, view in views.items() if view.failure and not view.counts)
-    rejected += sum(table.read_bytes().count(b"\n") for name in failed for table in _rejects_of(run.work, name))
-    return Overview(taken, given, rejected, dropped, _disk_use(run.work.root))
+    rejected += max((rejected_by(name) for name in views if name not in chain), default=0)
+    is_whole = not any(views[name].problems for name in chain)
+    return Overview(rejected, is_whole, taken, given, dropped, _disk_use(run.work.root))
 
 
 def _rejects_of(work: WorkDir, stage: str) -> Iterator[Path]:

@@ -76,7 +76,7 @@ def look_at(stage_on: Callable[[tuple[str, ...]], Stage], sets: tuple[str, ...])
             {task.name: (task, stamp) for each in (view, *by_set.values()) for task, stamp in each.done}.values()
         )
         if 0 < len(behind := [name for name, each in by_set.items() if each.problems]) < len(sets):
-            view.problems.insert(0, f"It is done for all sets but {' '.join(behind)}.")
+            view.problems.insert(0, f"it is done for all sets but {' '.join(behind)}")
     return view
 
 

@@ -225,10 +225,12 @@ class ManifestsPlan:
             return list(self.sets)
         held, split, groups, unit = facts["held_out"]
         outcome = (
-            f"{held:,} of its {groups:,} {unit} are held out" if held + split else f"none of its {unit} can be held out"
+            f"so khumbu holds out {held:,} of its {groups:,} {unit}"
+            if held + split
+            else f"and none of its {unit} can be held out"
         )
         outcome += f", and {split:,} are on both sides, as they were before" if split else ""
-        self._stage.note(f"the corpus names no sets; {outcome}")
+        self._stage.note(f"the corpus names no sets, {outcome}")
         empty = [name for name in self.sets if name != "train" and not facts["sets"][name]]
         for name in empty if facts["sets"]["train"] else ():
             if f"{name}_sets" in self._stage.run.configuration.stated:
