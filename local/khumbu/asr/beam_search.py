@@ -51,7 +51,7 @@ class BeamSearch:
     def _use_words(self, vocabulary: Vocabulary, lm: Path) -> None:
         spellings = {word: found for word in words_of(lm) if (found := _spelt(word, vocabulary))}
         if not spellings:
-            raise UserError(f"the student's tokens can spell none of the words of {lm}.")
+            raise UserError(f"the student's tokens can spell none of the words of {lm}. Is it for another language?")
         self._words = [written for written, _ in spellings.values()]
         self._known = set(self._words)
         # With their spaces, no LM has these.

@@ -45,7 +45,9 @@ class StudentRun:
     def check_options(self) -> None:
         settings, layers = self._given, with_preset(vars(self._given))["num_rnn_layers"]
         if settings.token_types is not None and settings.token_type not in settings.token_types:
-            raise UserError(f"--token-type {settings.token_type} needs that among stage 6's --token-types.")
+            raise UserError(
+                f"--token-type {settings.token_type} needs those tokens. Add them to --token-types, and rerun stage 6."
+            )
         if (settings.distillation_layer or 0) > layers:
             raise UserError(
                 f"--distillation-layer {settings.distillation_layer}: the student has layers 1 to {layers}."

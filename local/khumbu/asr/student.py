@@ -24,7 +24,7 @@ class Student(msgspec.Struct):
     @staticmethod
     def of(folder: RunFolder) -> "Student":
         if not (record := read_record(folder)):
-            raise UserError(f"{folder.record} is missing.")
+            raise UserError(f"{folder.record} is missing. Name the folder of a training run.")
         return msgspec.convert(record.model, Student)
 
     def build(self, dropout: float = 0.0) -> "DeepSpeech2":

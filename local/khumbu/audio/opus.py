@@ -30,7 +30,9 @@ def _libopus() -> ctypes.CDLL:
 
     library = ctypes.CDLL(av.packet.__file__)  # its symbols include those of the libraries that it links
     if not hasattr(library, "opus_decode_float"):
-        raise UserError("reading Opus needs the libopus that comes with av's wheels, and this build of av has none.")
+        raise UserError(
+            "reading Opus needs the libopus that comes with av's wheels, and this build has none. Install av with pip."
+        )
     number, address = ctypes.c_int, ctypes.c_void_p
     library.opus_decode_float.argtypes = address, ctypes.c_char_p, number, address, number, number
     return library

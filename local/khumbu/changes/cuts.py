@@ -54,7 +54,7 @@ def with_audio(cut: Cut, recording: Recording, origin: Origin) -> Cut:
     own, has_its_length = cut.supervisions[0], abs(recording.duration - cut.duration) <= _SAME_SECONDS
     has_context = cut.duration - own.duration > _SAME_SECONDS
     if has_context and not has_its_length:
-        raise UserError(f"{cut.id} has a --context-window, so its words cannot be found in audio of another length.")
+        raise UserError(f"{cut.id} has a --context-window, so a step may not change the length of its audio.")
     alignment = own.alignment and {
         kind: [(symbol, round(at - cut.start, 6), length, score) for symbol, at, length, score in items]
         for kind, items in own.alignment.items()

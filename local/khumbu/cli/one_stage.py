@@ -49,9 +49,7 @@ def run_one_stage(name: str, command_line: Mapping[str, Any], under_run_sh: bool
     if name in run.recipe.declared.keys() - run.recipe.stages.keys():
         raise UserError(f"the stage {name} has nothing to do without {asked_for_by(name, run.recipe.declared)}.")
     if name not in run.recipe.stages:
-        raise UserError(
-            f"first name a stage of the recipe, which has no {name!r}.{did_you_mean(name, run.recipe.stages)}"
-        )
+        raise UserError(f"first name a stage; this recipe has no {name!r}.{did_you_mean(name, run.recipe.stages)}")
     options, stage = run.options, make_stage(run, name)
     # run.sh may add earlier stages that are missing; --force is not meant for those.
     force = options.force and (not under_run_sh or name in chosen_stages(run))

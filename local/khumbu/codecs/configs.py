@@ -50,7 +50,7 @@ def read_encodec_config(folder: Path) -> EncodecConfig:
     if fields.get("model_type") != "encodec":
         raise UserError(
             f"--codec-model: {folder} holds a model of type {fields.get('model_type')!r}, not EnCodec. "
-            "--codec names the others."
+            "For Mimi or DAC, give --codec."
         )
     for name, value in _REQUIRED.items():
         if fields.get(name, value) != value:

@@ -46,7 +46,9 @@ class PackageEncodec(Extractor):
                 module, _, last = (name := transformers_name(name)).rpartition(".")
                 stored = weights[name if name in weights else f"{module}.{_NEWER_NAMES.get(last, last)}"]
                 if self.config != EncodecConfig() or stored.size != math.prod(tensor.shape):
-                    raise UserError(f"--codec-engine encodec takes only the published model's sizes, unlike {model}.")
+                    raise UserError(
+                        f"--codec-engine encodec runs only a model of the published size, and {model} has another."
+                    )
                 tensor.copy_(torch.tensor(stored).reshape(tensor.shape))
         self._model.to(self.device.name).set_target_bandwidth(bandwidth)
 

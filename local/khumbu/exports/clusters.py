@@ -23,5 +23,5 @@ def cluster_labels(source: Extractor, centres: Path) -> Extractor:
 def fit_centres(job: Job) -> None:
     frames, count = sampled_frames(job, made_for(job), _TRAINING_FRAMES), job.settings["num_clusters"]
     if len(frames) < count:
-        raise UserError(f"--num-clusters {count}: the training audio has only {len(frames)} frames.")
+        raise UserError(f"--num-clusters {count}: the training audio has only {len(frames)} frames. Ask for fewer.")
     write_centres(job.output(job.path("model")), k_means(frames, count, job.settings["seed"]))

@@ -73,5 +73,5 @@ def read_description(folder: HubertDir) -> Description:
     except msgspec.DecodeError as error:
         raise UserError(f"{folder.description} is damaged ({error}); the folder can be used without it.") from None
     if description.format > FORMAT_VERSION:
-        raise UserError(f"{folder.description} was written by a newer khumbu.")
+        raise UserError(f"{folder.description} was written by a newer khumbu. Update this one.")
     return description

@@ -30,7 +30,7 @@ def estimate(sentences: Iterable[list[str]], order: int) -> Iterator[str]:
     words, text = _numbered(sentences)
     levels = _counted(text, len(words), words.index(START), order)
     if len(levels) < 2:
-        raise UserError("the text for the LM is empty.")
+        raise UserError("the text for the LM is empty. Give --lm-text a file of sentences, or give --lm-unit none.")
     probabilities, backoffs = [], []
     below = np.full(1, 1 / (len(words) - 1))  # every word but <s> can come next
     for grams, above in zip(levels, [*levels[1:], None], strict=True):

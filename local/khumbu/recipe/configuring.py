@@ -174,7 +174,7 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
 def _with_exports_to_make(settings: Settings, exports: Option) -> Settings:
     known = exports.parse.item.by_word  # type: ignore[attr-defined]
     for name in (name for name in settings.make if name not in MADE_BY and name not in known):
-        raise UserError(f"--make: khumbu makes no {name!r}.{did_you_mean(name, [*MADE_BY, *known])}")
+        raise UserError(f"--make: {name!r} is not a result that khumbu makes.{did_you_mean(name, [*MADE_BY, *known])}")
     asked = [name for name in settings.make if name in known]
     return settings.replace(exports=tuple(dict.fromkeys((*(settings.exports or ()), *asked)))) if asked else settings
 

@@ -25,6 +25,6 @@ def write_centres(path: Path, centres: Array) -> None:
 def read_centres(path: Path) -> Array:
     with np.load(path, allow_pickle=False) as stored:
         if stored["format"] > FORMAT_VERSION:
-            raise UserError(f"{path} was written by a newer khumbu.")
+            raise UserError(f"{path} was written by a newer khumbu. Update this one.")
         centres: Array = stored["centres"]
     return centres

@@ -42,7 +42,7 @@ def read_workbook(path: Path) -> list[Sheet]:
     except (UserError, OSError):
         raise
     except Exception as error:  # the libraries raise whatever a damaged file runs into
-        raise UserError(f"{path} is damaged, locked or no spreadsheet: {error}") from None
+        raise UserError(f"{path} is damaged, locked or not a spreadsheet: {error}") from None
     for sheet in sheets:
         for top, end, column in sheet.merged:
             for row in sheet.rows[top + 1 : end] if top < len(sheet.rows) and column < len(sheet.rows[top]) else ():

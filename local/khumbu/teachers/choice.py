@@ -46,7 +46,7 @@ def teachers_of(teacher: str, layers: int | tuple[int, ...]) -> list[tuple[str, 
     count = max(len(sources), len(numbers))
     pairs = list(zip(sources * (count // len(sources)), numbers * (count // len(numbers)), strict=True))
     if len(set(map(short_name, sources))) < len(set(sources)):
-        raise UserError("two of --teacher end in the same name, by which their results go. Link one under another.")
+        raise UserError("two teachers have the same name, and would share their results. Link one under another name.")
     if len(set(pairs)) < count:
         raise UserError("a teacher is given twice with the same --embedding-layer.")
     return pairs

@@ -57,7 +57,7 @@ def train_bpe(texts: list[str], vocab_size: int, alphabet: Iterable[str] = ()) -
     seen = alphabet_of(texts)
     unseen = set(alphabet) - seen
     if (needed := len(seen | unseen | {WORD_BOUNDARY}) + len(SPECIAL_TOKENS)) > vocab_size:
-        raise UserError(f"--vocab-size {vocab_size} cannot hold the text's characters; it takes {needed}.")
+        raise UserError(f"--vocab-size {vocab_size} cannot hold the text's characters; give at least {needed}.")
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=itertools.chain((UNKNOWN_TAG.sub(" ", text) for text in texts), sorted(unseen)),

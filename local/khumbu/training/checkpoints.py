@@ -35,7 +35,7 @@ def load(path: Path) -> dict[str, Any]:
     except Exception as error:  # torch raises many kinds for a damaged file
         raise UserError(f"{path} is damaged, or is not a checkpoint of khumbu's.") from error
     if version > FORMAT_VERSION:
-        raise UserError(f"{path} was written by a newer khumbu.")
+        raise UserError(f"{path} was written by a newer khumbu. Update this one.")
     return contents
 
 

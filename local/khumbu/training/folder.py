@@ -86,5 +86,5 @@ def read_record(folder: RunFolder) -> Record | None:
     except msgspec.DecodeError as error:
         raise UserError(f"{folder.record} is damaged: {error}.") from None
     if record.format > FORMAT_VERSION:
-        raise UserError(f"{folder.record} was written by a newer khumbu.")
+        raise UserError(f"{folder.record} was written by a newer khumbu. Update this one.")
     return record

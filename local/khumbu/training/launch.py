@@ -109,6 +109,6 @@ def _meeting_place(file: Path, node: int) -> list[str]:
     deadline = time.monotonic() + _MEETING_SECONDS
     while not (file.parent.is_dir() and file.name in os.listdir(file.parent)):  # listing refreshes NFS's view
         if time.monotonic() > deadline:
-            raise UserError("the first node of the training never started.")
+            raise UserError("the first node of the training never started. Can the grid run all --num-nodes at once?")
         time.sleep(0.2)
     return file.read_text().split()

@@ -215,7 +215,9 @@ class LhotseManifests:
         """The tar with that manifest's audio."""
         name = re.sub(r"cuts(\.[^/]*)?\.jsonl(\.gz)?$", r"recording\1.tar", cuts)
         if not name.endswith(".tar") or not (self._reading.folder / name).is_file():
-            raise UserError(f"{self._reading.folder / cuts} is of a Shar, and has no recording tar beside it.")
+            raise UserError(
+                f"{self._reading.folder / cuts} belongs to a Shar, but the tar with its recordings is not beside it."
+            )
         if not self._in_the_shar:
             self._reading.unused.take(name)
             audio = (pair for pair in tar_members(self._reading.folder / name) if is_audio(pair[0]))

@@ -122,7 +122,7 @@ class Table(Records):
         is_uniform = len(head) > 1 and len({len(cells) for _, cells in head}) == 1 and len(head[0][1]) > width
         if is_uniform and not any(cells[width].startswith(" ") and self._separator in ",;" for _, cells in head):
             raise UserError(
-                f"{self.path}: its rows have {len(head[0][1])} cells, and its header names {width}. Name all."
+                f"{self.path}: its rows have {len(head[0][1])} cells, and its header names {width}. Name them all."
             )
         for number, cells in itertools.chain(head, rows):
             if len(cells) > width and self.names[-1] == self.columns.get("text"):

@@ -140,5 +140,5 @@ def require_same_corpus(run: Run) -> None:
             return
     raise UserError(
         f"{run.settings.corpus_dir} does not hold the audio that {work.root} was made from. A work directory has one "
-        "corpus: give this one another --work-dir, or give --replace-corpus to let its results take the others' place."
+        "corpus: give this one another --work-dir, or give --replace-corpus to replace the results that are there."
     )
