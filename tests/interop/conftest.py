@@ -1,4 +1,4 @@
-"""Other projects' own code on our outputs. Each test skips unless variables name that project's checkout."""
+"""Other projects' own code on our outputs. Each test skips unless variables say where that project is."""
 
 import os
 from pathlib import Path
@@ -20,8 +20,14 @@ def icefall():
 
 @pytest.fixture(scope="session")
 def kaldi():
-    """A checkout's egs/wsj/s5, and the folder of its programs."""
-    return named("KHUMBU_TEST_KALDI") / "egs/wsj/s5", named("KHUMBU_TEST_KALDI_BIN")
+    """The folder of Kaldi's programs."""
+    return named("KHUMBU_TEST_KALDI_BIN")
+
+
+@pytest.fixture(scope="session")
+def kaldi_scripts():
+    """The egs/wsj/s5 of a checkout."""
+    return named("KHUMBU_TEST_KALDI") / "egs/wsj/s5"
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@ import re
 import subprocess
 
 import numpy as np
+import pytest
 
 from khumbu.text.scoring import Score, write_lines
 from support import corpora, tts_corpora
@@ -10,15 +11,19 @@ from support.corpora import DEV, TRAIN
 from support.driving import Recipe
 
 
-def run(kaldi, *command):
-    variables = os.environ | {"PATH": f"{os.environ['PATH']}:{kaldi[1]}"}
-    result = subprocess.run(command, cwd=kaldi[0], env=variables, capture_output=True, text=True)
+def run(kaldi, *command, cwd=None):
+    variables = os.environ | {"PATH": f"{os.environ['PATH']}:{kaldi}"}
+    result = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
 
-def validate(kaldi, folder, *options):
-    assert "Successfully validated" in run(kaldi, "utils/validate_data_dir.sh", *options, folder)
+@pytest.fixture
+def validate(kaldi, kaldi_scripts):
+    def check(folder, *options):
+        assert "Successfully validated" in run(kaldi, "utils/validate_data_dir.sh", *options, folder, cwd=kaldi_scripts)
+
+    return check
 
 
 def matrices(text):
@@ -26,10 +31,14 @@ def matrices(text):
     return {name: np.array([row.split() for row in body.splitlines()], np.float32) for name, body in found}
 
 
-def test_kaldi_validates_the_folders_and_reads_their_features_and_audio(kaldi, finished):
+def test_kaldi_validates_the_folders(validate, finished):
     finished.run("--stage", "10", "--kaldi-feats")
     for name in (TRAIN, DEV):
-        validate(kaldi, finished.work / "data/kaldi" / name)
+        validate(finished.work / "data/kaldi" / name)
+
+
+def test_kaldis_programs_read_the_features_and_the_audio(kaldi, finished):
+    finished.run("--stage", "10", "--kaldi-feats")
     folder, ours = finished.work / "data/kaldi" / TRAIN, finished.arrays("fbank")
     copied = matrices(run(kaldi, "copy-feats", f"scp:{folder}/feats.scp", "ark,t:-"))
     assert copied.keys() == ours.keys()
@@ -45,14 +54,14 @@ def test_kaldi_validates_the_folders_and_reads_their_features_and_audio(kaldi, f
         assert np.median(np.abs(matrix[:150] - 2 * np.log(32768) - ours[name][:150])) < 0.03, name
 
 
-def test_kaldi_validates_awkward_corpora(kaldi, tmp_path):
+def test_kaldi_validates_awkward_corpora(kaldi, validate, tmp_path):
     sets = "--train-sets", "train-clean-100", "--dev-sets", "", "--test-sets", ""
     libritts = Recipe(tmp_path / "a", "--recipe", "libritts", "--corpus-dir", tts_corpora.libritts(tmp_path), *sets)
     ljspeech = Recipe(tmp_path / "b", "--recipe", "ljspeech", "--corpus-dir", tts_corpora.ljspeech(tmp_path))
     for recipe in (corpora.awkward_recipe(tmp_path), libritts, ljspeech):
         recipe.run("--stop-stage", "10", "--skip-stages", "4 5 6 7 8 9")
         for folder in recipe.work.glob("data/kaldi/*"):
-            validate(kaldi, folder, "--no-feats")
+            validate(folder, "--no-feats")
             assert run(kaldi, "wav-to-duration", f"scp:{folder}/wav.scp", "ark,t:-")
 
 

@@ -494,3 +494,11 @@ def test_each_built_in_score_can_be_copied_into_a_recipe(tmp_path, spoken_corpus
     own.run(*TO_FBANK, "--scores", " ".join(names))
     fields = own.records("fbank", "train")["a"]["custom"]
     assert len(names) == 7 and [fields[f"my_{name}"] for name in names] == [fields[name] for name in names]
+
+
+@pytest.mark.parametrize(
+    "name", ["compute_fbank", "extract_codec", "extract_codebooks", "normalize_loudness", "trim_silence"]
+)
+def test_a_built_in_step_takes_only_public_names_from_the_framework(name):
+    modules = re.findall(r"^ *from khumbu\.(\w+)", (ROOT / f"local/{name}.py").read_text(), re.M)
+    assert modules and not {"engine", "table", "cli", "recipe", "code", "storage"} & set(modules)

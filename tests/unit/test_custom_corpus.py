@@ -196,7 +196,7 @@ def test_transcripts_beside_or_parallel_to_their_audio(corpus_of):
     ("name", "message"),
     [
         ("list.numbers", "Export it as CSV"),
-        ("list.xlsx", "no spreadsheet"),
+        ("list.xlsx", "not a spreadsheet"),
         ("list.parquet", "not a Parquet file"),
         ("wavs/a.eaf", "does not read"),
         ("wavs/a.srt", "no times"),

@@ -71,7 +71,7 @@ def test_only_the_held_out_spans_are_looked_for_and_silence_matches_nothing(tmp_
 
 def test_a_second_take_of_the_same_words_is_no_copy(tmp_path):
     """One speaker's prompts repeat whole phrases. Only those that were pasted from one take are alike in phase."""
-    paths = sorted(Path("/usr/share/asterisk/sounds/en").glob("vm-*.wav"))
+    paths = sorted(Path("/usr/share/asterisk/sounds/en_US_f_Allison").glob("vm-*.wav"))
     sketches = [sketch(at_16k(path)) for path in paths or pytest.skip("needs Asterisk's English prompts")]
     write_index(tmp_path, [(each, [(0, 100)]) for each in sketches])
     found = {(n, match.recording) for n, each in enumerate(sketches) for match in Index(tmp_path).search(each)}

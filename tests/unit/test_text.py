@@ -107,7 +107,7 @@ def test_bpe_has_icefalls_ids_and_as_many_pieces_as_the_text_allows():
     assert [pieces.id_to_piece(number) for number in range(3)] == ["<blk>", "<sos/eos>", "<unk>"]
     assert 15 < len(pieces) < 500 and pieces.unk_id() == 2
     assert [pieces.decode(pieces.encode(text)) for text in texts] == texts
-    with pytest.raises(UserError, match=r"--vocab-size 5 .* takes 16"):
+    with pytest.raises(UserError, match=r"--vocab-size 5 .* at least 16"):
         train_bpe(texts, 5)
 
 

@@ -175,7 +175,7 @@ class StudentRun:
             "vocabulary": self._vocabulary()[0],
             "examples": examples,
             "texts": [self._stage.work.relative(text_of(self._stage, name).path) for name in self._given.train_sets],
-            "quantizers": [self._stage.work.relative(ComputedIndexes(each).quantizer()[2]) for each in teachers],
+            "quantizers": [self._stage.work.relative(ComputedIndexes(each).quantizer().path) for each in teachers],
         }
         tag = self.folder.root.name
         return self._stage.task(

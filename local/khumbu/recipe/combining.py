@@ -83,5 +83,5 @@ def _quantizers_of(part: Any, wanted: dict[str, Any]) -> str | None:
     teachers = [(short_name(name), layer) for name, layer in teachers_of(wanted["teacher"], wanted["embedding_layer"])]
     if own.keys() >= set(teachers) and wanted["num_codebooks"] == part.settings.num_codebooks:
         with suppress(NotReady):  # which stage 9 explains
-            return as_one_value([str(own[each].quantizer()[2]) for each in teachers])
+            return as_one_value([str(own[each].quantizer().path) for each in teachers])
     return None

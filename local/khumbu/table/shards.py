@@ -80,9 +80,6 @@ def _is_for(stamp: Stamp | None, task: Task) -> bool:
     return stamp is not None and not changed_settings(stamp, task) and not changed_inputs(stamp, task)
 
 
-# By lhotse's names.
-
-
 # By lhotse's names: an archive's ending, and its writer.
 STORAGES = {
     "lilcom_chunky": (".lca", "khumbu.storage.archives:LilcomChunkyArchive"),

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from khumbu import stages
 from khumbu.corpora.cut_manifests import manifests_in
@@ -12,9 +12,14 @@ from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.features.lookup import table_task
 from khumbu.models.records import fetch_model, find_model
-from khumbu.table.calls import Call
 from khumbu.table.shards import Computation
 from khumbu.teachers.stage import TeacherStage
+
+
+class QuantizerFile(NamedTuple):
+    identity: str
+    search: str  # the one that suits its centres
+    path: Path
 
 
 class ComputedIndexes:
@@ -30,26 +35,12 @@ class ComputedIndexes:
 
     def origin(self) -> dict[str, Any]:
         """The settings that give the indexes their meaning."""
-        return self._stage.chosen.in_use().settings | {"quantizer": self.quantizer()[0]}
+        return self._stage.chosen.in_use().settings | {"quantizer": self.quantizer().identity}
 
-    def computation(self, quantizer: tuple[str, str, Path] | None = None) -> Computation:
-        teacher, layer = self._stage.chosen.in_use(), self._settings.embedding_layer
-        identity, search, file = quantizer or self.quantizer()
-        return Computation(
-            Call.to(
-                "khumbu.teachers.targets:indexes", teacher=teacher.call(layer=layer), quantizer=file, search=search
-            ),
-            settings=teacher.settings | {"quantizer": identity, "embedding_layer": layer, "search": search},
-            inputs=teacher.inputs,
-            frames=teacher.config.hop / teacher.config.sampling_rate,
-            gigabytes=teacher.gigabytes,
-            is_codes=True,
-        )
-
-    def trial(self, folder: Path) -> Computation:
+    def quantizer_for_a_trial(self, folder: Path) -> QuantizerFile:
         """Before the quantizer is trained, one of random centres takes as long to search."""
         with suppress(NotReady):
-            return self.computation()
+            return self.quantizer()
         import numpy as np
 
         from khumbu.quantizer.checkpoint import save_checkpoint
@@ -58,16 +49,15 @@ class ComputedIndexes:
         shape = self._settings.num_codebooks, CODEBOOK_SIZE, self._stage.chosen.in_use().config.hidden_size
         centres, file = np.random.default_rng(0).standard_normal(shape, np.float32), folder / f"{shape[2]}.pt"
         rows = centres.reshape(-1, shape[2])
-        return self.computation((save_checkpoint(file, centres, Classifier(rows, rows[:, 0])), "beam", file))
+        return QuantizerFile(save_checkpoint(file, centres, Classifier(rows, rows[:, 0])), "beam", file)
 
-    def quantizer(self) -> tuple[str, str, Path]:
-        """Its id, the search that suits it, and its file."""
+    def quantizer(self) -> QuantizerFile:
         if self._settings.quantizer:
             given = find_model(self._stage.work, str(self._settings.quantizer), "--quantizer")
-            return given.identity, "both", Path(given.folder)
+            return QuantizerFile(given.identity, "both", Path(given.folder))
         trainer = self._stage.with_the_same_teacher(stages.QUANTIZER)
         facts = self._stage.stamps.get("quantizer", trainer.task_name).facts
-        return facts["id"], facts["search"], trainer.checkpoint_file()
+        return QuantizerFile(facts["id"], facts["search"], trainer.checkpoint_file())
 
     def _check_quantizer(self, path: Path) -> None:
         from khumbu.quantizer.checkpoint import load_checkpoint
