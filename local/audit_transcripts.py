@@ -83,7 +83,7 @@ class Audit(Stage):
     def _shards(self, name: str) -> Shards:
         cuts, default = Table(self, name, copies=False, made_by=self.info.name), default_language(self.settings)
         teacher = self._teacher.in_use() if sets_with_text(self, (name,)) else None
-        auditing = Computation("khumbu.audit.listening:audit_shard")
+        auditing = Computation("khumbu.audit.checking:audit_shard")
         if teacher:
             settings = teacher.settings | language_setting(default)
             auditing = Computation(auditing.function, settings, teacher.inputs, teacher.transcribing())

@@ -70,15 +70,17 @@ class ScoreCuts(TableStage):
         """By the scores that they give. A condition takes a column of a score's name, if the corpus has one."""
         wanted = {*self.scores, *self._in_conditions} - ({*self._of_the_corpus(set_name)} - {*self.scores})
         cuts, groups = Table(self, set_name, copies=False), {}
-        for listens, steps in _STEPS.items():
+        for takes_samples, steps in _STEPS.items():
             calls = {step.lower(): Reference("khumbu.recipe.scores", step) for step in steps}
             if names := tuple(name for name in calls if name in wanted):
                 groups[names] = Shards(
                     self,
                     cuts,
-                    Computation("khumbu.scores.measuring:score_shard", params={"steps": calls, "listens": listens}),
-                    variant="audio" if listens else "text",
-                    of_shard=None if listens else lambda place, _: ({"text": cuts.shards[place].text}, {}),
+                    Computation(
+                        "khumbu.scores.measuring:score_shard", params={"steps": calls, "takes_samples": takes_samples}
+                    ),
+                    variant="audio" if takes_samples else "text",
+                    of_shard=None if takes_samples else lambda place, _: ({"text": cuts.shards[place].text}, {}),
                     layers=tuple(map(SCORES.index, names)),
                 )
         return groups

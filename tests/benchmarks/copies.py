@@ -9,7 +9,7 @@ import soundfile
 import soxr
 from scipy.signal import fftconvolve
 
-from khumbu.audio.fingerprint import listen
+from khumbu.audio.fingerprint import fingerprints_of
 from khumbu.corpora.sets import copies
 from khumbu.corpora.sets.stretches import Index, write_index
 
@@ -61,7 +61,7 @@ def finding_copies(inputs):
         prints, sketches = [], []
         for samples in clips:
             soundfile.write(folder / "clip.wav", samples, RATE, subtype="FLOAT")
-            found, sketch = listen(str(folder / "clip.wav"), [])
+            found, sketch = fingerprints_of(str(folder / "clip.wav"), [])
             prints.append(copies.as_row(found.whole))
             sketches.append(sketch)
         return np.frombuffer(b"".join(prints), copies.PRINT), sketches
@@ -118,7 +118,7 @@ def _index(folder, sketches):
 def _mistaken_among_takes(inputs, folder):
     """speechocean762's speakers read many of the same prompts. Each clip is searched for in all of them."""
     started = time.process_time()
-    sketches = [listen(str(path), [])[1] for path in sorted(inputs.corpora.glob("speechocean762/**/*.opus"))]
+    sketches = [fingerprints_of(str(path), [])[1] for path in sorted(inputs.corpora.glob("speechocean762/**/*.opus"))]
     seconds, reading = sum(len(each.signs) for each in sketches) * 64 / 4000, time.process_time() - started
     index, started = _index(folder, sketches), time.process_time()
     wrong = sum(each.recording != number for number, own in enumerate(sketches) for each in index.search(own))

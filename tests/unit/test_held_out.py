@@ -9,7 +9,7 @@ import pytest
 import soundfile
 import soxr
 
-from khumbu.audio.fingerprint import listen
+from khumbu.audio.fingerprint import fingerprints_of
 from khumbu.corpora.sets import copies
 from khumbu.errors import UserError
 from support import tts_corpora
@@ -226,7 +226,7 @@ def test_real_speech_is_told_from_its_copies(real_corpora, tmp_path):
         write_audio(tmp_path / f"{n}{name}", *alter(soundfile.read(paths[n])[0]))
         for n, (name, alter) in enumerate(kinds * 5)
     ]
-    rows = b"".join(copies.as_row(listen(str(path), [])[0].whole) for path in (*paths, *altered))
+    rows = b"".join(copies.as_row(fingerprints_of(str(path), [])[0].whole) for path in (*paths, *altered))
     prints = np.frombuffer(rows, copies.PRINT)
     found = copies.classes(len(prints), copies.alike(prints)).tolist()
     assert len(set(found[: len(paths)])) == len(paths) and found[len(paths) :] == found[: len(altered)]

@@ -54,7 +54,7 @@ _FILTERS = np.concatenate([_filters(1), _filters(_FASTER)], 1)
 _TAPER = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
 
 
-def listen(path: str, spans: list[tuple[float, float | None]]) -> tuple[Fingerprints, Sketch]:
+def fingerprints_of(path: str, spans: list[tuple[float, float | None]]) -> tuple[Fingerprints, Sketch]:
     """Of a damaged file, as much as can be decoded: the stage that needs the rest rejects it."""
     digest, sketcher = xxhash.xxh3_64(), Sketcher()
 

@@ -26,8 +26,8 @@ class Checked(msgspec.Struct, omit_defaults=True, gc=False):
     is_repaired: bool = False
     is_silent: bool = False
     fault: str | None = None
-    heard: Fingerprints | None = None
-    heard_spans: str = ""
+    fingerprints: Fingerprints | None = msgspec.field(default=None, name="heard")
+    spans_digest: str = msgspec.field(default="", name="heard_spans")  # of the spans that have fingerprints
     language: str | None = None  # that a video's track was chosen by
 
 

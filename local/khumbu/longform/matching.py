@@ -188,15 +188,15 @@ def _chunks(best: Array) -> Iterator[tuple[int, int]]:
     yield first, len(best)
 
 
-def frames_of_words(heard: Recognition, language: Language, alphabet: Alphabet) -> Frames:
+def frames_of_words(recognition: Recognition, language: Language, alphabet: Alphabet) -> Frames:
     """Whisper's words as if a CTC model had spelt them, each evenly over its time."""
-    words = [word for word in heard.words_in_time() if word.text or word.fault]
+    words = [word for word in recognition.words_in_time() if word.text or word.fault]
     script = Script([Cue(0, None, word.text.strip()) for word in words], language, alphabet)
     # Speech without words gets letters that no text has.
     spellings = ["\ufffd" * (3 + (word.end - word.start) // 10) if word.fault else "" for word in words]
     for cue, letters in zip(script.cue_of, script.spellings, strict=True):
         spellings[cue] += letters
-    best, free = np.zeros(-(-len(heard.levels) // TICKS_A_FRAME), np.uint32), 0
+    best, free = np.zeros(-(-len(recognition.levels) // TICKS_A_FRAME), np.uint32), 0
     for word, letters in zip(words, spellings, strict=True):
         wanted = np.linspace(word.start, max(word.start, word.end - TICKS_A_FRAME), len(letters)) // TICKS_A_FRAME
         for letter, frame in zip(map(ord, letters), wanted.astype(int).tolist(), strict=True):

@@ -71,8 +71,8 @@ class LongformPlan:
         yield Step([task for own in hearing for task in own.values()], uses_model=uses_model, gigabytes=gigabytes)
 
         segmenting = [
-            [self._segmenting(survey, shard, heard, speech_models) for shard in layout["segmenting"]]
-            for survey, layout, heard in zip(surveys, layouts, hearing, strict=True)
+            [self._segmenting(survey, shard, recognizing, speech_models) for shard in layout["segmenting"]]
+            for survey, layout, recognizing in zip(surveys, layouts, hearing, strict=True)
         ]
         yield Step([task for tasks in segmenting for task in tasks], gigabytes=1)
         return [
@@ -161,9 +161,9 @@ class LongformPlan:
         )
 
     def _segmenting(
-        self, survey: Task, shard: Shard, heard: dict[str, Task], speech_models: dict[Need, SpeechModel]
+        self, survey: Task, shard: Shard, recognizing: dict[str, Task], speech_models: dict[Need, SpeechModel]
     ) -> Task:
-        results = [self.stamps.of(heard[name]).digest for name in shard.heard_in]
+        results = [self.stamps.of(recognizing[name]).digest for name in shard.recognized_in]
         return self._shard_task(
             survey,
             "segments",
@@ -177,7 +177,9 @@ class LongformPlan:
                 "posteriors": digest([results, [speech_models[need].name for need in shard.needs]]),
             },
             params={
-                "heard": {name: ShardFiles.of(self.stamps.of(heard[name])).index for name in shard.heard_in},
+                "recognized": {
+                    name: ShardFiles.of(self.stamps.of(recognizing[name])).index for name in shard.recognized_in
+                },
                 "models": {str(need): speech_models[need] for need in shard.needs},
             },
         )

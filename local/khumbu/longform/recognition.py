@@ -76,9 +76,9 @@ class Frames:
         self.best: Array = letters[np.arange(len(letters)), costs.argmin(1)]
 
     @staticmethod
-    def of(heard: Recognition, folded: Callable[[str], str]) -> "Frames":
-        costs = np.frombuffer(heard.costs, np.uint8).reshape(-1, CHOICES) / np.float32(_COST_STEPS)
-        letters = np.frombuffer(heard.letters, np.uint32).reshape(-1, CHOICES)
+    def of(recognition: Recognition, folded: Callable[[str], str]) -> "Frames":
+        costs = np.frombuffer(recognition.costs, np.uint8).reshape(-1, CHOICES) / np.float32(_COST_STEPS)
+        letters = np.frombuffer(recognition.letters, np.uint32).reshape(-1, CHOICES)
         codes = np.arange(letters.max(initial=0) + 1, dtype=np.uint32)
         codes[_FIRST_HAN:] = [ord(folded(chr(code))) for code in codes[_FIRST_HAN:].tolist()]
         return Frames(codes[letters] if len(codes) > _FIRST_HAN else letters, costs)

@@ -30,20 +30,20 @@ class Segmenter(NamedTuple):
     least: float
     most: float
 
-    def with_text(self, heard: Recognition, matcher: Matcher, text_name: str) -> Outcome:
-        script, is_ctc = matcher.script, bool(heard.letters)
+    def with_text(self, recognition: Recognition, matcher: Matcher, text_name: str) -> Outcome:
+        script, is_ctc = matcher.script, bool(recognition.letters)
         sounds = matcher.sounds(
-            Frames.of(heard, script.alphabet.folded)
+            Frames.of(recognition, script.alphabet.folded)
             if is_ctc
-            else frames_of_words(heard, script.language, script.alphabet)
+            else frames_of_words(recognition, script.language, script.alphabet)
         )
         least = _ANOTHER_WORD if is_ctc else _ANOTHER_WORD_TO_WHISPER
         for sound in (sound for sound in sounds if not sound.fault and sound.confidence < least):
             # Where Whisper was unsure of itself, it is more likely to be wrong than the text.
-            near = (word for word in heard.words if word.start <= sound.end and word.end >= sound.start)
+            near = (word for word in recognition.words if word.start <= sound.end and word.end >= sound.start)
             if all(word.probability >= LEAST_CONFIDENCE for word in near):
                 sound.fault = CHANGED
-        borders = settle_borders(sounds, heard.decibels, is_ctc)
+        borders = settle_borders(sounds, recognition.decibels, is_ctc)
         pieces = choose(sounds, borders, self.least, self.most)
         matched = sum(sound.weight for sound in sounds if not sound.fault and sound.confidence >= LEAST_CONFIDENCE)
         kept = sum(sound.weight for piece in pieces for sound in sounds[piece.first : piece.end])
@@ -55,24 +55,27 @@ class Segmenter(NamedTuple):
         outcome.left_out += _text_left_out(script, sounds, pieces)
         return outcome
 
-    def transcribed(self, heard: Recognition, model: str | None) -> Outcome:
+    def transcribed(self, recognition: Recognition, model: str | None) -> Outcome:
         """With no model, the words are stretches of speech."""
-        words = heard.words_in_time() if model else [part for word in heard.words for part in self._parts(word, heard)]
+        words = (
+            recognition.words_in_time()
+            if model
+            else [part for word in recognition.words for part in self._parts(word, recognition)]
+        )
         sounds = list(map(_sound_of, words))
         for before, sound in itertools.pairwise(sounds):
             sound.follows = sound.language == before.language
-        borders: list[Border] = settle_borders(sounds, heard.decibels, are_marks=False)
+        borders: list[Border] = settle_borders(sounds, recognition.decibels, are_marks=False)
         return self._outcome(sounds, choose(sounds, borders, self.least, self.most), model)
 
-    def _parts(self, speech: RecognizedWord, heard: Recognition) -> list[RecognizedWord]:
+    def _parts(self, speech: RecognizedWord, recognition: Recognition) -> list[RecognizedWord]:
         """Speech that is too long is parted where it is quietest."""
         if (length := speech.end - speech.start) <= max(0.9 * self.most * TICKS, 4):
             return [speech]
         at = speech.start + length // 4
-        at += int(np.frombuffer(heard.levels, np.uint8)[at : speech.end - length // 4].argmin())
-        return self._parts(RecognizedWord("", speech.start, at), heard) + self._parts(
-            RecognizedWord("", at, speech.end), heard
-        )
+        at += int(np.frombuffer(recognition.levels, np.uint8)[at : speech.end - length // 4].argmin())
+        halves = RecognizedWord("", speech.start, at), RecognizedWord("", at, speech.end)
+        return [part for half in halves for part in self._parts(half, recognition)]
 
     def _outcome(self, sounds: list[Sound], pieces: list[Piece], source: str | None) -> Outcome:
         segments = [self._segment(sounds[piece.first : piece.end], piece, source) for piece in pieces]
@@ -135,14 +138,14 @@ def _audio_left_out(sounds: list[Sound], pieces: list[Piece], length: int) -> It
 
 
 def _text_left_out(script: Script, sounds: list[Sound], pieces: list[Piece]) -> Iterator[LeftOut]:
-    fates = np.zeros(len(script), np.int8)
-    fates[[sound.place for sound in sounds if sound.place >= 0]] = 1
-    fates[[sound.place for piece in pieces for sound in sounds[piece.first : piece.end]]] = 2
+    status = np.zeros(len(script), np.int8)  # of each word: 0 is not found, 1 is found, and 2 is in a segment
+    status[[sound.place for sound in sounds if sound.place >= 0]] = 1
+    status[[sound.place for piece in pieces for sound in sounds[piece.first : piece.end]]] = 2
     lines = np.searchsorted([each.start() for each in re.finditer("\n", script.text)], script.spans[:, 0]) + 1
     if len(script.cues) > 1:
         lines = script.cue_of + 1
-    for first, end in itertools.pairwise([0, *(np.flatnonzero(np.diff(fates)) + 1).tolist(), len(script)]):
-        if fates[first] < 2:
+    for first, end in itertools.pairwise([0, *(np.flatnonzero(np.diff(status)) + 1).tolist(), len(script)]):
+        if status[first] < 2:
             excerpt = " ".join(script.between(first, min(end, first + _EXCERPT)).split())[:_EXCERPT]
-            why = "text whose audio is left out" if fates[first] else NOT_HEARD
+            why = "text whose audio is left out" if status[first] else NOT_HEARD
             yield LeftOut("text", int(lines[first]), int(lines[end - 1]), why, excerpt, end - first)

@@ -58,7 +58,7 @@ class Recording(msgspec.Struct):
     need: Need
     text_digest: str
     stretches: list[Stretch]
-    heard_in: list[str] = []  # each one's shard
+    recognized_in: list[str] = msgspec.field(default_factory=list, name="heard_in")  # each one's shard
 
 
 class Shard(msgspec.Struct, array_like=True):
@@ -67,7 +67,7 @@ class Shard(msgspec.Struct, array_like=True):
     contents: str  # a digest
     seconds: float
     needs: list[Need]
-    heard_in: list[str] = []
+    recognized_in: list[str] = []
 
 
 def survey_recordings(job: Job) -> None:
@@ -81,16 +81,18 @@ def survey_recordings(job: Job) -> None:
                 hearing.append(Shard(name, extent, digest([s.key for s in own]), sum(s.seconds for s in own), [need]))
                 homes |= {(need, stretch.key): name for stretch in own}
         for each in recordings:
-            each.heard_in = [homes[each.need, stretch.key] for stretch in each.stretches]
+            each.recognized_in = [homes[each.need, stretch.key] for stretch in each.stretches]
         for name, group in into_shards(
             recordings, lambda r: r.whole.id, lambda r: r.seconds, _SECONDS_SEGMENTED_TOGETHER
         ):
             contents = digest([(each.whole, each.text_digest, each.stretches[0].identity) for each in group])
-            needs, heard_in = (
+            needs, recognized_in = (
                 sorted({each.need for each in group}),
-                sorted({n for each in group for n in each.heard_in}),
+                sorted({n for each in group for n in each.recognized_in}),
             )
-            segmenting.append(Shard(name, packs.append(pack, jsonl.encode_all(group)), contents, 0.0, needs, heard_in))
+            segmenting.append(
+                Shard(name, packs.append(pack, jsonl.encode_all(group)), contents, 0.0, needs, recognized_in)
+            )
     job.facts |= {"hearing": hearing, "segmenting": segmenting}
 
 

@@ -1,4 +1,4 @@
-"""What workers do: hear a shard of stretches, and segment a shard of recordings."""
+"""What workers do: recognise a shard of stretches, and segment a shard of recordings."""
 
 import os
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ from khumbu.timed_text.cues import Cue
 
 class _Result(msgspec.Struct, array_like=True):
     key: str
-    heard: Recognition | str  # or what is wrong with the audio
+    recognition: Recognition | str  # or what is wrong with the audio
 
 
 def recognize_shard(job: Job) -> None:
@@ -75,12 +75,12 @@ def segment_shard(job: Job) -> None:
 
 
 def _outcomes(job: Job) -> Iterator[Outcome]:
-    speech_models, files = job.param("models", dict[str, SpeechModel]), job.param("heard", dict[str, str])
+    speech_models, files = job.param("models", dict[str, SpeechModel]), job.param("recognized", dict[str, str])
     texts = TextFiles(job.settings["text_encoding"])
 
     @lru_cache(maxsize=1)
     def results_of(shard: str) -> dict[str, Recognition | str]:
-        return {result.key: result.heard for result in jsonl.read(job.work.root / files[shard], _Result)}
+        return {result.key: result.recognition for result in jsonl.read(job.work.root / files[shard], _Result)}
 
     @lru_cache(maxsize=1)  # a book's chapters come one after another
     def matcher_of(text: str | tuple[Cue, ...], language: str, speech_model: SpeechModel) -> Matcher:
@@ -94,15 +94,16 @@ def _outcomes(job: Job) -> Iterator[Outcome]:
     for recording in packs.read(job.path("pack"), job.param("extent", tuple[int, int]), Recording):
         whole, speech_model = recording.whole, speech_models[str(recording.need)]
         parts = [
-            results_of(shard)[each.key] for each, shard in zip(recording.stretches, recording.heard_in, strict=True)
+            results_of(shard)[each.key]
+            for each, shard in zip(recording.stretches, recording.recognized_in, strict=True)
         ]
         segmenter = Segmenter(whole, recording.seconds, job.settings["min_segment"], job.settings["max_segment"])
-        heard = Recognition.joined(part for part in parts if isinstance(part, Recognition))
+        recognition = Recognition.joined(part for part in parts if isinstance(part, Recognition))
         if fault := next((part for part in parts if isinstance(part, str)), None):
             yield Outcome(fault=fault)
         elif text := whole.text_path if not whole.cues else tuple(whole.cues):
             yield segmenter.with_text(
-                heard, matcher_of(text, whole.language, speech_model), whole.text_path or "its text"
+                recognition, matcher_of(text, whole.language, speech_model), whole.text_path or "its text"
             )
         else:
-            yield segmenter.transcribed(heard, speech_model.name or None)
+            yield segmenter.transcribed(recognition, speech_model.name or None)

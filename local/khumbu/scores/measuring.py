@@ -36,7 +36,7 @@ def score_shard(job: Job) -> None:
             cut.id, value={name: step.call(cut, *at(step.sampling_rate or cut.sampling_rate)) for name, step in steps}
         )
 
-    write_rows(job, CutFunction(row_of, "samples" if job.param("listens", bool) else "nothing"))
+    write_rows(job, CutFunction(row_of, "samples" if job.param("takes_samples", bool) else "nothing"))
 
 
 @cache

@@ -109,9 +109,9 @@ def _prefix(entry: Listed) -> str:
 
 
 def _columns(entry: Listed, audio: Checked, whereabouts: tuple[int, int, int], seed: int) -> tuple[bytes, ...]:
-    heard, length = audio.heard, audio.num_samples / (audio.sampling_rate or 1)
-    samples = "" if audio.fault or audio.is_silent else heard.samples if heard else audio.identity
-    whole = copies.as_row(heard.whole if heard else None)
+    found, length = audio.fingerprints, audio.num_samples / (audio.sampling_rate or 1)
+    samples = "" if audio.fault or audio.is_silent else found.samples if found else audio.identity
+    whole = copies.as_row(found.whole if found else None)
     of_samples = rank(samples) if samples else 0
     rows, prints, places, usable = [], [], [], []
     for place, segment in enumerate(entry.segments):
@@ -122,7 +122,7 @@ def _columns(entry: Listed, audio: Checked, whereabouts: tuple[int, int, int], s
         same = rank(f"{samples} {start:.2f} {end:.2f}") if is_usable and samples else 0
         keys = rank(segment.id), same, is_usable and of_samples, is_usable and rank(f"{stem} {segment.text}"), 0
         rows.append((*keys, stem != segment.id, UNPLACED, 0))
-        own = copies.as_row(heard.spans[place]) if heard and heard.spans else whole
+        own = copies.as_row(found.spans[place]) if found and found.spans else whole
         prints.append(own if is_usable else copies.as_row(None))
         # Kaldi gives an utterance without a speaker its own id for one.
         speaker = 0 if segment.speaker in (*_NO_SPEAKER, segment.id) else rank(str(segment.speaker), seed)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from khumbu.audio.files import BadAudio
-from khumbu.audio.fingerprint import listen
+from khumbu.audio.fingerprint import fingerprints_of
 from khumbu.audio.intake import Intake, is_loadable_by_name, is_silent
 from khumbu.audio.layout import contents_digest, layout_of
 from khumbu.audio.sketch import Sketch
@@ -81,12 +81,13 @@ def _check(job: Job, item: ListedAudio, earlier: Checked | None, sketches: _Sket
         return Checked(fault=f"{item.command or item.path}{f', {item.id}' if item.member else ''}: {fault}")
     checked.state = item.state
     if sketches and isinstance(item, Listed):
-        heard, spans = checked.heard, digest(item.spans)
-        if heard and heard.sketch and sketches.earlier and checked.heard_spans == spans:
-            sketch = Sketch.read(sketches.earlier, heard.sketch)
+        fingerprints, spans = checked.fingerprints, digest(item.spans)
+        if fingerprints and fingerprints.sketch and sketches.earlier and checked.spans_digest == spans:
+            sketch = Sketch.read(sketches.earlier, fingerprints.sketch)
         else:
-            heard, sketch = listen(path, item.spans)
-        checked.heard, checked.heard_spans, heard.sketch = heard, spans, sketch.write(sketches.new)
+            fingerprints, sketch = fingerprints_of(path, item.spans)
+        fingerprints.sketch = sketch.write(sketches.new)
+        checked.fingerprints, checked.spans_digest = fingerprints, spans
     job.advance(checked.num_samples / checked.sampling_rate)
     return checked
 

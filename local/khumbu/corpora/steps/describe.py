@@ -68,16 +68,18 @@ def write_manifests(job: Job) -> None:
 
 def _own_entries(job: Job, entries: Entries) -> Entries:
     """With only the segments that the division, if there is one, gives to this set."""
-    if not job.task.params["fates"]:
+    if not job.task.params["assigned"]:
         yield from entries
         return
-    first, own = job.param("fates", tuple[int, int])
-    fates = np.fromfile(ASSIGNED_SETS(job.work), "<i2")
+    first, own = job.param("assigned", tuple[int, int])
+    assigned = np.fromfile(ASSIGNED_SETS(job.work), "<i2")
     is_training = job.param("is_training", bool)
     why = "copies of audio in a dev or test set" if is_training else "new copies of audio that is in training"
     for entry, audio in entries:
-        paired = zip(entry.segments, fates[first : (first := first + len(entry.segments))].tolist(), strict=True)
-        entry.segments = [s if fate == own else replace(s, dropped=why) for s, fate in paired if fate in (own, ~own)]
+        paired = zip(entry.segments, assigned[first : (first := first + len(entry.segments))].tolist(), strict=True)
+        entry.segments = [
+            s if number == own else replace(s, dropped=why) for s, number in paired if number in (own, ~own)
+        ]
         if entry.segments:
             yield entry, audio
 

@@ -248,7 +248,7 @@ class ManifestsPlan:
 
     def _manifests(self, name: str, parts: list[Part], division: Task | None, overlaps: Task | None) -> Task:
         place = 0 if self.corpus.division() else [part.name for part in parts].index(name)
-        folder, fates = str(self.corpus.folder), None
+        folder, assigned = str(self.corpus.folder), None
         inputs = {
             "corpus": parts[place].digest,
             "paths": digest([folder, str(self.work.root)]),
@@ -256,7 +256,7 @@ class ManifestsPlan:
         if division:
             stamp = self.stamps.of(division)
             inputs["sets"] = stamp.digest
-            fates = stamp.facts["firsts"][place], list(stamp.facts["sets"]).index(name)
+            assigned = stamp.facts["firsts"][place], list(stamp.facts["sets"]).index(name)
         elif parts[place].name == POOL and name != "train":
             raise UserError(f'--{name}-fraction 0 leaves {name} empty. Raise it, or give --{name}-sets "".')
         return self._stage.task(
@@ -265,7 +265,7 @@ class ManifestsPlan:
             "khumbu.corpora.steps.describe:write_manifests",
             settings=self._stage.pick("max_shared_seconds") if overlaps else {},
             inputs=inputs | ({"overlaps": self.stamps.of(overlaps).digest} if overlaps else {}),
-            params={"set": name, "folder": folder, "part": parts[place], "fates": fates}
+            params={"set": name, "folder": folder, "part": parts[place], "assigned": assigned}
             | {"is_training": name in self.settings.train_sets, "has_fields": self.corpus.has_fields},
             version=_VERSION,
         )

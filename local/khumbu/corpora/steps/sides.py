@@ -34,17 +34,15 @@ def write_sides(job: Job, parts: list[Part], sets: Array, since: Array, names: l
         nonlocal row
         for entry, audio in checked_entries(job.work.root, part.listing, [shard]):
             own = slice(row, row := row + len(entry.segments))
-            if not (audio.heard and audio.heard.sketch):
+            if not ((found := audio.fingerprints) and found.sketch):
                 continue
-            length, samples = audio.num_samples / audio.sampling_rate, "" if audio.is_silent else audio.heard.samples
+            length, samples = audio.num_samples / audio.sampling_rate, "" if audio.is_silent else found.samples
             spans = [(each.start, min(each.end or length, length), each.id) for each in entry.segments]
             numbers, first = sets[own].tolist(), since[own].tolist()
             for number in sorted(number for number in set(numbers) if number >= 0):
                 places = [place for place, each in enumerate(numbers) if each == number]
                 utterances, earliest = [spans[place] for place in places], min(first[place] for place in places)
-                yield Side(
-                    names[number], entry.id, samples, earliest, utterances, sketches_of(shard[1]), audio.heard.sketch
-                )
+                yield Side(names[number], entry.id, samples, earliest, utterances, sketches_of(shard[1]), found.sketch)
 
     with job.output(SIDES(job.work)).open("wb") as pack:
         for part, shard in ((each, shard) for each in parts for shard in each.shards):
