@@ -36,11 +36,12 @@ def test_the_demos_student_learns_and_is_packed(tmp_path):
     demo = Recipe(tmp_path / "work")
     output = demo.run("--stage", "11", "--stop-stage", "13", "--token-types", "char")
     wer, words = re.search(r"\[test-ctc_greedy-averaged\] %WER ([\d.]+)% \[\d+ / (\d+),", output).groups()
-    assert float(wer) < 20 and int(words) >= 30 and "train: epoch 2 of" in output
+    assert float(wer) < 20 and int(words) >= 30 and "train: epoch 14 of 14" in output
     again = demo.run("--stage", "11", "--stop-stage", "13")
     assert re.search(r"stage 13 \(pack\): in exp/asr/\S+; up to date", again)
 
     (folder,) = demo.work.glob("exp/asr/offline-demo-char-*")
+    assert "epoch 2 of 14" in (folder / "train.log").read_text()
     said = dict(
         line.partition(" ")[::2]
         for line in (folder / "decode/text-test-ctc_greedy-averaged.txt").read_text().splitlines()
