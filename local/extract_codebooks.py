@@ -9,6 +9,7 @@ from pathlib import Path
 
 from khumbu import Call, ColumnStage, Computation, Output, Step, option, run_stage, stage
 from khumbu.report import sections
+from khumbu.settings import values as v
 from khumbu.teachers.choice import quantizer_files
 from khumbu.teachers.folder import IndexesStage
 from khumbu.teachers.sources import ComputedIndexes, ImportedIndexes, QuantizerFile
@@ -28,6 +29,11 @@ class ExtractCodebooks(IndexesStage):
         None, "a multi_quantization checkpoint for each teacher, in place of stages 7 and 8", quantizer_files
     )
     codebook_indexes: Path | None = option(None, "a manifest or a folder of cuts that already have indexes")
+    copy_indexes: str = option(
+        "compute",
+        "how speed copies get their indexes: from the teacher, or by stretching those of their originals",
+        v.Choice("compute", "stretch"),
+    )
     also_takes = (
         "teacher",
         "teacher_precision",
@@ -48,15 +54,18 @@ class ExtractCodebooks(IndexesStage):
         """The teacher runs as far as the layer, and the quantizer gives each frame an index in each codebook."""
         teacher, layer = self.chosen.in_use(), self.settings.embedding_layer
         identity, search, file = quantizer
+        settings = teacher.settings | {"quantizer": identity, "embedding_layer": layer, "search": search}
+        stretches = self.copy_indexes == "stretch" and self.settings.perturb_speed
         return Computation(
             Call.to(
                 "khumbu.teachers.targets:indexes", teacher=teacher.call(layer=layer), quantizer=file, search=search
             ),
-            settings=teacher.settings | {"quantizer": identity, "embedding_layer": layer, "search": search},
+            settings=settings | (self.pick("copy_indexes") if stretches else {}),
             inputs=teacher.inputs,
             frames=teacher.config.hop / teacher.config.sampling_rate,
             gigabytes=teacher.gigabytes,
             is_codes=True,
+            stretches_copies=stretches,
         )
 
     def steps(self) -> Iterator[Step]:

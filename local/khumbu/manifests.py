@@ -121,6 +121,11 @@ class Cut(_Record, kw_only=True, tag="MonoCut"):
         return math.prod(t.kwargs["factor"] for t in self.recording.transforms or () if t.name == "Speed")
 
     @property
+    def original_id(self) -> str:
+        """Of the cut that this is a speed copy of, or else its own."""
+        return self.id.removesuffix(f"_sp{self.speed}") if self.speed != 1 else self.id
+
+    @property
     def language(self) -> str | None:
         return self.supervisions[0].language if self.supervisions else None
 

@@ -40,6 +40,7 @@ ROWS = {
     "training": quantizers.training,
     "search": quantizers.search,
     "codebooks": stages.codebooks,
+    "stretched": stages.stretched,
     "workers": stages.workers,
 }
 CHECKS = {"learning": pretraining.learning, "loader": pretraining.loader, "audit": audit, "copies": finding_copies}

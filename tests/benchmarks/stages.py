@@ -13,6 +13,7 @@ from benchmarks import gigaspeech_scale, limits
 from benchmarks.inputs import LAYER, NO_HELD_OUT, TRAIN
 from benchmarks.measuring import in_turns, run_sh, script
 from benchmarks.table import Row, Side
+from khumbu.audio.clips import clips
 from khumbu.digests import file_digest
 from khumbu.manifests import Cut
 from khumbu.models.placement import fastest_precision
@@ -20,6 +21,7 @@ from khumbu.quantizer.checkpoint import load_checkpoint
 from khumbu.quantizer.model import Quantizer
 from khumbu.settings.common import RunOptions
 from khumbu.storage import jsonl
+from khumbu.teachers.teacher import Teacher
 from support.driving import Recipe
 from support.references import assert_fbank_equals_lhotses
 
@@ -189,6 +191,40 @@ def codebooks(inputs):
             f"error {error:.4f} against {their_error:.4f}",
             error <= 1.01 * their_error,
         )
+
+
+def stretched(inputs):
+    checkpoint, work = inputs.our_quantizer(), inputs.cut_librispeech(5, "--perturb-speed")
+    _ready_for_stage_9(inputs, work, checkpoint)
+    seconds, indexes = sum(_durations(manifest := Recipe(work).manifest("cuts"))), {}
+
+    def extract(way):
+        timing = _stage(inputs, work, 9, "--copy-indexes", way, "--force")
+        indexes[way] = Recipe(work).arrays(f"vq_fbank_layer{LAYER}_cb8")
+        return timing
+
+    timings = in_turns(*({way: partial(extract, way)} for way in ("stretch", "compute")))
+    teacher, quantizer = Teacher(inputs.teacher(), LAYER), Quantizer(load_checkpoint(checkpoint)[0])
+    copies = [cut for cut in jsonl.read(manifest, Cut) if cut.speed != 1][:20]
+    frames = {clip.cut.id: teacher(np.concatenate(list(clip.blocks))) for clip in clips(copies, 16000)}
+    errors = [
+        quantizer.relative_error(np.concatenate(list(frames.values())), np.concatenate([own[name] for name in frames]))
+        for own in (indexes["stretch"], indexes["compute"])
+    ]
+    sides = [Side.of(timings[way], seconds) for way in ("compute", "stretch")]
+    yield Row(
+        f"Stage 9 with stretched copies, 3 speeds, {seconds / 60:.0f} min",
+        "computed copies",
+        *sides,
+        *(2.4, 3),
+        sides[0].speed * (1 + 1 / 0.9 + 1 / 1.1),
+        f"the copies' error {errors[0]:.4f} against {errors[1]:.4f}",
+        all(
+            np.array_equal(own, indexes["compute"][name])
+            for name, own in indexes["stretch"].items()
+            if "_sp" not in name
+        ),
+    )
 
 
 def workers(inputs):

@@ -100,7 +100,7 @@ def write_shard(job: Job) -> None:
 def turn_of(cut: Cut) -> int:
     """An utterance's three speeds go to three shards, each of which has all speeds."""
     place = (1, *SPEEDS).index(cut.speed)
-    return (rank(cut.id.removesuffix(f"_sp{cut.speed}") if place else cut.id) + place) % TURNS
+    return (rank(cut.original_id) + place) % TURNS
 
 
 def link_folder(job: Job) -> None:

@@ -22,7 +22,7 @@ from khumbu.teachers.choice import as_one_value, teachers_of
 _TAKEN = {
     "fbank": "num_mel_bins storage_type context_window context_direction",
     "codec": "codec codec_model codec_engine bandwidth codec_codebooks",
-    "codebooks": "teacher teacher_precision embedding_layer num_codebooks",
+    "codebooks": "teacher teacher_precision embedding_layer num_codebooks copy_indexes",
 }
 
 

@@ -180,7 +180,7 @@ class Column(msgspec.Struct):
 
 
 def _row_of(rows: dict[str, Row], is_shared: bool, cut: Cut) -> Row:
-    row = rows[cut.id.removesuffix(f"_sp{cut.speed}") if is_shared and cut.speed != 1 else cut.id]
+    row = rows[cut.original_id if is_shared else cut.id]
     if row.fault:
         raise Rejected(row.fault)
     if row.dropped:

@@ -30,6 +30,7 @@ from khumbu.table.extractor import CutFunction, Extractor
 from khumbu.table.parts import reused_rows
 from khumbu.table.results import Results, Unfit
 from khumbu.table.shards import cuts_of
+from khumbu.table.stretching import Stretcher
 
 Store = Callable[[Cut, Any], Any]  # gives a cut's row, from its result; an array comes as an iterator of pieces
 Computes = Extractor | CutFunction
@@ -39,6 +40,9 @@ _DECODING_THREADS = 2, 6  # the least and the most, for one GPU
 def extract_shard(job: Job) -> None:
     cuts = [cut for cut in cuts_of(job) if cut.speed != 1 or not job.task.params.get("only_copies")]
     reused = reused_rows(job, cuts)
+    for cut in cuts if job.task.params.get("stretched") else ():
+        if cut.id not in reused:  # so its original's frames are needed here
+            reused.pop(cut.original_id, None)
     job.advance(sum(cut.duration for cut in cuts if cut.id in reused))
     cuts = [cut for cut in cuts if cut.id not in reused]
     if cuts:
@@ -85,7 +89,12 @@ def write_rows(
     cuts = cuts_of(job) if cuts is None else cuts
     cuts = list(map(without_context, cuts)) if job.task.params.get("without_context") else cuts
     with closing(Results(job)) as results:
-        rows = extract(cuts, step, store or results.store, job.advance, job.context.batch_duration, job.stage)
+        compute = partial(extract, advance=job.advance, batch_seconds=job.context.batch_duration, name=job.stage)
+        if (frame_shift := job.task.params.get("stretched")) and isinstance(step, Extractor):
+            stretcher = Stretcher(cuts, step, frame_shift, results.store)
+            rows = stretcher.with_copies(compute(stretcher.computed, step, stretcher.store), job.advance)
+        else:
+            rows = compute(cuts, step, store or results.store)
         try:
             jsonl.write(index_output(job), itertools.chain(earlier, rows))
         except Unfit as why:

@@ -102,15 +102,14 @@ class Computation:
     takes_a_gpu: TakesAGpu = "if there is one"
     gigabytes: float = 0.5
     is_codes: bool = False  # so the report shows how often each is used
+    stretches_copies: bool = False  # so speed copies take their originals' frames; `frames` must be the frame shift
 
     def task(self, stage: Stage, name: str, label: str, archives: Path | None, **more: Any) -> Task:
         """`more` has the task's other fields. Its files are named after what they hold."""
         function, params = self.function, dict[str, Any](takes_a_gpu=self.takes_a_gpu, archive=self.storage[1])
         if isinstance(function, Call):
-            function, params = (
-                "khumbu.table.runner:extract_shard",
-                params | {"call": function, "is_codes": self.is_codes},
-            )
+            params |= {"call": function, "is_codes": self.is_codes, "stretched": self.stretches_copies and self.frames}
+            function = "khumbu.table.runner:extract_shard"
         more |= {"inputs": self.inputs | more.get("inputs", {}), "params": params | self.params | more["params"]}
         task = stage.task(name, label, function, settings=self.settings, **more)
         index, stem = stage.work.interim(task.stage, f"{task.group}/{task.file_stem}"), task.file_stem

@@ -76,6 +76,11 @@ class IndexesStage(TeacherStage, ColumnStage):
         fitted_on = self.train_sets or (self.settings.train_sets if self.computed_sets else ())
         return [self.earlier("fbank"), *([] if self.given_elsewhere else [self.earlier("quantizer", fitted_on)])]
 
+    def idle_options(self) -> dict[str, str]:
+        if self.settings.codebook_indexes:
+            return {"copy_indexes": "--codebook-indexes gives the speed copies their indexes too"}
+        return {} if self.settings.perturb_speed else {"copy_indexes": "it needs --perturb-speed"}
+
     def prepare(self) -> list[str]:
         notices = super().prepare()
         for each in self.each_teacher():
@@ -114,7 +119,7 @@ class IndexesStage(TeacherStage, ColumnStage):
             return {"the quantizer": str(self.settings.codebook_indexes)}
         if self.run.parts and not self.settings.quantizer:
             return {"the quantizer": "one to be trained"}
-        found: dict[str, object] = {}
+        found: dict[str, object] = self.pick("copy_indexes")
         for place, each in enumerate(self.each_teacher()):
             own = {"the teacher": each.chosen.in_use().identity} | each.pick("embedding_layer")
             own["the quantizer"] = file_digest(ComputedIndexes(each).quantizer().path)
