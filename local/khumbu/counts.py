@@ -48,6 +48,13 @@ class Counts(msgspec.Struct):
             notes,
         )
 
+    def note(self, what: str, times: int = 1) -> None:
+        self.notes[what] = self.notes.get(what, 0) + times
+
+    def drop(self, seconds: float, why: str) -> None:
+        self.dropped.add(seconds)
+        self.note(f"dropped: {why}")
+
     @property
     def balanced(self) -> bool:
         given = self.kept + self.rejected + self.dropped

@@ -42,6 +42,7 @@ ROWS = {
     "codebooks": stages.codebooks,
     "stretched": stages.stretched,
     "workers": stages.workers,
+    "joining": stages.joining,
 }
 CHECKS = {"learning": pretraining.learning, "loader": pretraining.loader, "audit": audit, "copies": finding_copies}
 CHECKS |= longform.CHECKS | shaping.CHECKS | engines.CHECKS

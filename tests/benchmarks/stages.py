@@ -241,8 +241,19 @@ def workers(inputs):
         yield _workers_row(inputs, work, number, work / "data" / folder, rounds)
 
 
-def _workers_row(inputs, work, number, outputs, rounds):
-    seconds, written = sum(_durations(Recipe(work).manifest("cuts"))), []
+def joining(inputs):
+    """Without features, since computing those of 3,600 hours would take hours. Stage 4 is then only its join."""
+    corpus, work = inputs.fresh("generated"), inputs.fresh("work")
+    gigaspeech_scale.generate(corpus, round(1_000_000 * inputs.scale))
+    options = "--train-sets", "XL", *NO_HELD_OUT, "--precomputed-features", "false", "--split-sets", ""
+    run_sh(work, "--recipe", "gigaspeech", "--corpus-dir", corpus, *options, "--stop-stage", 3)
+    count = sum(1 for _ in jsonl.read_lines(Recipe(work).manifest("cuts", "XL")))
+    row = _workers_row(inputs, work, 4, work / "data/fbank", 1, "XL")
+    yield row._replace(work=f"Joining {count:,} shuffled cuts with 2 workers", must=1.7, aim=1.9)
+
+
+def _workers_row(inputs, work, number, outputs, rounds, set_name=TRAIN):
+    seconds, written = sum(_durations(Recipe(work).manifest("cuts", set_name))), []
 
     def run(count, first_core=0):
         timing = _stage(inputs, work, number, "--nj", count, "--force", cores=count, first_core=first_core)
@@ -253,5 +264,5 @@ def _workers_row(inputs, work, number, outputs, rounds):
     timings = in_turns({2: partial(run, 2)}, {1: lambda: run(1, next(either_core))}, rounds)
     sides = [Side.of(timings[count], seconds) for count in (1, 2)]
     name = f"Stage {number} with 2 workers, {seconds / 3600:.1f} h"
-    same = len(written[0]) > 2 and all(files == written[0] for files in written)
+    same = bool(written[0]) and all(files == written[0] for files in written)
     return Row(name, "1 worker", *sides, 1.8, 1.95, 2 * sides[0].speed, "identical files", same)

@@ -1,13 +1,21 @@
 """In = out + rejects: every utterance that a stage takes is kept, or named in a table with its reason."""
 
 from types import TracebackType
-from typing import Self
+from typing import Protocol, Self
 
 from khumbu.counts import Amount, Counts
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 
 _ESCAPES = {code: f"\\x{code:02x}" for code in range(32)} | {9: "\\t", 10: "\\n", 13: "\\r"}
+
+
+class Tally(Protocol):
+    """What is told the outcome of each utterance."""
+
+    def keep(self, seconds: float) -> None: ...
+    def reject(self, name: str, seconds: float, reason: str) -> None: ...
+    def drop(self, seconds: float, why: str) -> None: ...
 
 
 class Accounts:
@@ -30,11 +38,10 @@ class Accounts:
         self._table.write("\t".join(map(table_cell, (name, self._job.task.stage, reason))) + "\n")
 
     def drop(self, seconds: float, why: str) -> None:
-        self.counts.dropped.add(seconds)
-        self.note(f"dropped: {why}")
+        self.counts.drop(seconds, why)
 
     def note(self, what: str, times: int = 1) -> None:
-        self.counts.notes[what] = self.counts.notes.get(what, 0) + times
+        self.counts.note(what, times)
 
     def __enter__(self) -> Self:
         return self

@@ -102,21 +102,31 @@ class StageRunner:
             self._sum_up(verdict, time.monotonic() - started)
 
     def _run_step(self, step: Step, lease: Lease) -> None:
-        stage = self._stage
-        stale = [(task, "--force") for task in step.tasks] if self._force else stage.stale_tasks(step)
+        stage, stale = self._stage, self._stale(step)
         if step.gone:
             withdraw_everywhere(stage.work, stage.stamps, step.gone, self._say)
         self._say_why(step, stale)
-        self._cleanup.make_way([task for task, _ in stale])
-        if tasks := self._not_in_the_cache([task for task, _ in stale]):
-            with closing(Ledger(stage.work, self._context.run, step, tasks, self._record)) as ledger:
+        self._redo(step, [task for task, _ in stale], lease)
+
+    def _stale(self, step: Step) -> list[tuple[Task, str]]:
+        return [(task, "--force") for task in step.tasks] if self._force else self._stage.stale_tasks(step)
+
+    def _redo(self, step: Step, tasks: list[Task], lease: Lease) -> None:
+        self._cleanup.make_way(tasks)
+        earlier, tasks = list[Step](), self._not_in_the_cache(tasks)
+        if tasks and step.divide:
+            earlier, tasks = step.divide(tasks)
+        for each in earlier:
+            self._redo(each, [task for task, _ in self._stale(each)], lease)
+        if tasks:
+            with closing(Ledger(self._stage.work, self._context.run, step, tasks, self._record)) as ledger:
                 if executor := None if step.on_driver else self._executors.for_step(step):
                     self._run_on_workers(step, ledger, executor)
                 else:
                     self._run_on_driver(tasks, ledger, lease)
             self._take_stock(tasks, late_files.patience() if executor and executor.is_remote else 0)
         self._cleanup.discard_former_shards(step.tasks)
-        self._cleanup.discard(list(step.withdrawn))
+        self._cleanup.discard([*step.withdrawn, *(task.name for each in earlier for task in each.tasks)])
 
     def _not_in_the_cache(self, tasks: list[Task]) -> list[Task]:
         """The others are taken back from there."""

@@ -1,5 +1,6 @@
 """Units of work, and the names of their inputs. How messages say those is free to change, and redoes nothing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,3 +108,6 @@ class Step:
     gone: tuple[str, ...] = ()  # groups of tasks, such as a set's, whose manifests no stage may keep
     is_due: bool = False  # for what is gone, though no task is stale
     in_summary: bool = True  # false where another step already counts the same utterances
+    # Given the stale tasks, gives steps that do most of their work first, and the tasks as they then are to run.
+    # The results of those steps are removed afterwards, so only these tasks say whether the stage is done.
+    divide: Callable[[list[Task]], tuple[list["Step"], list[Task]]] | None = None

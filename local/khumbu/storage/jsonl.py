@@ -125,3 +125,10 @@ def write(path: Path, items: Iterable[object]) -> None:
     with Writer(path) as writer:
         for item in items:
             writer.write(item)
+
+
+def write_blocks(path: Path, blocks: Iterable[list[bytes]]) -> None:
+    """Lines that are already encoded, some at a time."""
+    with Writer(path) as writer:
+        for lines in blocks:
+            writer.write_text(as_text(lines))

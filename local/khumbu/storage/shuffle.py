@@ -3,9 +3,9 @@
 import itertools
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import msgspec
 
@@ -19,7 +19,7 @@ KeyedLines = tuple[list[str], list[bytes]]
 
 _HELD_BYTES = 24 << 20  # more would leave the cache, and be slower
 _LINES_A_BUCKET = 25_000
-_LEAST_LINES_A_PART = 32  # of a bucket at a spill; with many buckets, more than _HELD_BYTES is held
+_LEAST_LINES_A_PART = 32  # of a bucket in a round; with many buckets, more than _HELD_BYTES is held
 _LINES_A_BLOCK = 500
 # Quicker than joining lines and splitting them again.
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[bytes]).decode
@@ -31,42 +31,57 @@ def shuffled(batches: Iterable[KeyedLines], expected: int, seed: int, spill_dir:
     The order of two lines thus never depends on the others, and every stage gives the same one.
     `expected` is about how many lines there are.
     """
+    count = num_buckets(expected)
+    with tempfile.TemporaryFile(dir=spill_dir) as file:  # has no name, so not even a kill leaves it behind
+        yield from merged([(file, spill(batches, count, seed, file))], range(count), spill_dir)
+
+
+def num_buckets(expected: int) -> int:
+    """Each holds a range of ranks, and is sorted in memory."""
+    return expected // _LINES_A_BUCKET + 1
+
+
+def spill(batches: Iterable[KeyedLines], count: int, seed: int, file: IO[bytes]) -> "Array":
+    """Writes the lines in rounds, each divided among `count` buckets. Gives a row of file offsets for each round."""
     import numpy as np
 
-    count = expected // _LINES_A_BUCKET + 1
     borders = np.array([(bucket << 64) // count for bucket in range(1, count)], np.uint64)
-    spills = []  # for each, the file offsets of its buckets' parts
-    lines: list[bytes] = []
-    ranks, held = [np.zeros(0, np.uint64)], 0
+    rounds, ranks, lines, held = list["Array"](), list["Array"](), list[bytes](), 0
 
-    def by_bucket() -> Iterator[tuple["Array", list[bytes]]]:
-        joined = np.concatenate(ranks)
+    def write_round() -> None:
+        joined, offsets = np.concatenate(ranks), [file.tell()]
         order = joined.argsort(kind="stable")
         for part in np.split(order, joined[order].searchsorted(borders)):
-            yield joined[part], [lines[place] for place in part.tolist()]
+            for data in (joined[part].tobytes(), jsonl.compress(_encode([lines[place] for place in part.tolist()]))):
+                offsets.append(offsets[-1] + file.write(data))
+        rounds.append(np.array(offsets))
 
-    with tempfile.TemporaryFile(dir=spill_dir) as spill:  # has no name, so not even a kill leaves it behind
-        for keys, more in batches:
-            ranks.append(_ranks(keys, seed))
-            lines += more
-            held += sum(map(len, more))
-            if held > _HELD_BYTES and len(lines) >= _LEAST_LINES_A_PART * count:
-                offsets = [spill.tell()]
-                for part_ranks, part in by_bucket():
-                    for data in (part_ranks.tobytes(), jsonl.compress(_encode(part))):
-                        offsets.append(offsets[-1] + spill.write(data))
-                spills.append(np.array(offsets))
-                ranks, lines, held = [np.zeros(0, np.uint64)], [], 0
-        for bucket, (last_ranks, last_lines) in enumerate(by_bucket()):
-            found_ranks, found = [], []
-            for first, middle, end in (offsets[2 * bucket : 2 * bucket + 3].tolist() for offsets in spills):
-                spill.seek(first)
-                found_ranks.append(np.frombuffer(spill.read(middle - first), np.uint64))
-                found += _decode(jsonl.decompress(spill.read(end - middle), spill_dir))
-            found += last_lines
-            order = iter(np.concatenate([*found_ranks, last_ranks]).argsort(kind="stable").tolist())
-            while block := [found[place] for place in itertools.islice(order, _LINES_A_BLOCK)]:
-                yield block
+    for keys, more in batches:
+        ranks.append(_ranks(keys, seed))
+        lines += more
+        held += sum(map(len, more))
+        if held > _HELD_BYTES and len(lines) >= _LEAST_LINES_A_PART * count:
+            write_round()
+            ranks, lines, held = [], [], 0
+    if lines:
+        write_round()
+    return np.array(rounds, np.int64).reshape(-1, 2 * count + 1)
+
+
+def merged(spills: Sequence[tuple[IO[bytes], "Array"]], buckets: range, source: object) -> Iterator[list[bytes]]:
+    """The lines of these buckets, in order, from files that `spill` wrote and the offsets that it gave."""
+    import numpy as np
+
+    for bucket in buckets:
+        ranks, lines = [np.zeros(0, np.uint64)], []
+        for file, offsets in spills:
+            for first, middle, end in offsets[:, 2 * bucket : 2 * bucket + 3].tolist():
+                file.seek(first)
+                ranks.append(np.frombuffer(file.read(middle - first), np.uint64))
+                lines += _decode(jsonl.decompress(file.read(end - middle), source))
+        order = iter(np.concatenate(ranks).argsort(kind="stable").tolist())
+        while block := [lines[place] for place in itertools.islice(order, _LINES_A_BLOCK)]:
+            yield block
 
 
 def _ranks(keys: list[str], seed: int) -> "Array":

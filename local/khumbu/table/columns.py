@@ -138,7 +138,10 @@ class Column(msgspec.Struct):
 
     def of_shard(self, shard: int) -> "Column":
         """For a task on that shard alone, in which it is number 0."""
-        return replace(self, files=self.files and [self.files[shard]])
+        return self.of_shards(slice(shard, shard + 1))
+
+    def of_shards(self, shards: slice) -> "Column":
+        return replace(self, files=self.files and self.files[shards])
 
     @property
     def state(self) -> str:

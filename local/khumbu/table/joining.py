@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from khumbu.counts import Amount
-from khumbu.engine.accounts import Accounts
+from khumbu.engine.accounts import Accounts, Tally
 from khumbu.engine.job import Job
 from khumbu.errors import Dropped, Rejected
 from khumbu.manifests import Cut
@@ -22,13 +22,10 @@ _CUTS_A_BATCH = 500
 
 def write_cuts(job: Job, path: Path, batches: Iterable[KeyedLines], expected: int) -> None:
     """Shuffled if the task's settings say so. `expected` is about how many cuts there are."""
-    with jsonl.Writer(job.output(path)) as writer:
-        if job.settings.get("shuffle"):
-            blocks = shuffled(batches, expected, job.settings["seed"], path.parent)
-        else:
-            blocks = (lines for _, lines in batches)
-        for lines in blocks:
-            writer.write_text(jsonl.as_text(lines))
+    blocks: Iterator[list[bytes]] = (lines for _, lines in batches)
+    if job.settings.get("shuffle"):
+        blocks = shuffled(batches, expected, job.settings["seed"], path.parent)
+    jsonl.write_blocks(job.output(path), blocks)
 
 
 def in_batches(items: Iterable[T]) -> Iterator[list[T]]:
@@ -40,7 +37,7 @@ def keyed(cuts: Iterable[Cut]) -> Iterator[KeyedLines]:
     return (([cut.id for cut in batch], list(map(jsonl.encode, batch))) for batch in in_batches(cuts))
 
 
-def accounted(cuts: Iterable[Cut], accounts: Accounts, join: Callable[[Cut], T]) -> Iterator[T]:
+def accounted(cuts: Iterable[Cut], accounts: Tally, join: Callable[[Cut], T]) -> Iterator[T]:
     for cut in cuts:
         try:
             result = join(cut)
@@ -53,7 +50,7 @@ def accounted(cuts: Iterable[Cut], accounts: Accounts, join: Callable[[Cut], T])
             yield result
 
 
-def joined(job: Job, accounts: Accounts, visit: Callable[[Cut, Row], object] | None = None) -> Iterator[Cut]:
+def joined(job: Job, accounts: Tally, visit: Callable[[Cut, Row], object] | None = None) -> Iterator[Cut]:
     """The set's cuts with the task's `columns` and `fields`.
 
     `visit` is given each cut with its row of the task's own shards, and may raise Rejected or Dropped.
@@ -85,9 +82,18 @@ def visit_all(job: Job, table: str, visit: Callable[[Cut, Row], object]) -> None
 
 
 def join_columns(job: Job, visit: Callable[[Cut, Row], object] | None = None) -> None:
-    taken, variant = job.param("taken", Amount), job.task.params.get("variant")
-    with Accounts(job, f"{variant}_{job.task.label}" if variant else job.task.label, taken) as accounts:
-        write_cuts(job, job.path("manifest"), keyed(joined(job, accounts, visit)), taken.utterances)
+    with join_accounts(job) as accounts:
+        write_cuts(job, job.path("manifest"), keyed(joined(job, accounts, visit)), accounts.counts.taken.utterances)
+    note_usage(job)
+
+
+def join_accounts(job: Job) -> Accounts:
+    variant = job.task.params.get("variant")
+    return Accounts(job, f"{variant}_{job.task.label}" if variant else job.task.label, job.param("taken", Amount))
+
+
+def note_usage(job: Job) -> None:
+    """If the shards hold codes, the stamp says how often each is used."""
     counted = (job.work.root / part.usage for files in job.param("files", list[ShardFiles]) for part in files.parts)
     if paths := [path for path in counted if path.exists()]:
         from khumbu.table.results import summed

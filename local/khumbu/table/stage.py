@@ -14,6 +14,7 @@ from khumbu.table.columns import Column, numbered
 from khumbu.table.derived import pieces_step, unions_step
 from khumbu.table.joining import join_columns
 from khumbu.table.parts import PartResults
+from khumbu.table.sections import joins_step
 from khumbu.table.shards import Computation, Shards, tasks_of
 from khumbu.table.table import Table, TableStage, order_settings
 
@@ -44,7 +45,7 @@ class ColumnStage(TableStage):
         yield Step(tasks, uses_model=uses_model, gigabytes=computation.gigabytes)
 
     def joining(self, sets: tuple[str, ...]) -> Iterator[Step]:
-        yield Step(joins := list(map(self.join, sets)), on_driver=True)
+        yield joins_step(self, joins := list(map(self.join, sets)))
         if self.is_for_icefall or (self.run.parts and not self.extends):
             yield unions_step(self, self.variant, self.manifest)
         if self.is_for_icefall:

@@ -98,7 +98,7 @@ class LocalPool:
                     worker.give(waiting.popleft())
                     selector.register(worker.events, selectors.EVENT_READ, worker)
                 for key, _ in selector.select(timeout=0.5):
-                    if (again := self._hear(key.data, ledger)) is not None:
+                    if (again := self._follow(key.data, ledger)) is not None:
                         selector.unregister(key.fd)
                         free.append(key.data.number)
                         waiting.extendleft(again)
@@ -112,7 +112,7 @@ class LocalPool:
             self._workers[number] = _Worker(self._place, number)
         return self._workers[number]
 
-    def _hear(self, worker: _Worker, ledger: Ledger) -> list[Task] | None:
+    def _follow(self, worker: _Worker, ledger: Ledger) -> list[Task] | None:
         """None while the worker is busy; then what must be run again."""
         task = worker.task
         assert task
