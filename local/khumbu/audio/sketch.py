@@ -7,7 +7,6 @@ words, since only a copy is in phase with its original, whatever codec, noise or
 from typing import IO, NamedTuple
 
 import numpy as np
-import scipy.fft
 import xxhash
 
 from khumbu.arrays import Array, Floats
@@ -69,6 +68,8 @@ class Sketcher:
 
     def _sketch(self, samples: Floats) -> None:
         """Of all but the margins."""
+        import scipy.fft  # takes a third of a second, and a published corpus is never sketched
+
         frames = np.lib.stride_tricks.sliding_window_view(samples, _WINDOW)[::_HOP]
         spectra = scipy.fft.rfft(frames * _TAPER)[:, : _WINDOW // 4 + 1]
         sizes = np.abs(spectra[:, _LOW:_HIGH])
