@@ -56,6 +56,11 @@ class Manifests(Stage):
     path_column: str | None = option(None, "the column or key with the audio's path, by name or number")
     text_column: str | None = option(None, "the column with the text, or none")
     speaker_column: str | None = option(None, "the column with the speaker")
+    speaker_folder: int | None = option(
+        None,
+        "take speakers from the names of folders: 1 is the folder that holds the audio, and 2 the one above it",
+        v.integer(1, 32),
+    )
     start_column: str | None = option(None, "the column with a segment's start")
     end_column: str | None = option(None, "the column with a segment's end")
     set_column: str | None = option(None, "the column with the set, such as train or dev; or none")

@@ -11,7 +11,15 @@ from support.grids import Grid
 from support.warm import warm_python
 
 # Started first, so that no process is left alone with one at the end.
-SLOWEST = ("test_student", "test_docs", "test_release", "test_recipe_on_grids", "test_launchers", "test_own_steps")
+SLOWEST = (
+    "test_versions",
+    "test_student",
+    "test_docs",
+    "test_release",
+    "test_recipe_on_grids",
+    "test_launchers",
+    "test_own_steps",
+)
 ONLY_LONG = os.environ.get("KHUMBU_TEST_LONG") == "only"
 
 

@@ -35,14 +35,20 @@ class Dropped(Rejected):
     """A rule leaves the cut out. Such cuts are counted by this reason, outside the reject rate."""
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that this may be a mistyping of."""
+    bare = {each.lstrip("-"): each for each in sorted(known)}  # dashes would make any two options look alike
+    word = word.lstrip("-")
+    swapped = [each for each in bare if sorted(each) == sorted(word)]  # which difflib underrates in a short word
+    found = difflib.get_close_matches(word, bare, n=1, cutoff=0.7) or swapped
+    return bare[found[0]] if found else None
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that names the nearest known word or lists them."""
     choices = sorted(known)
-    bare = {each.lstrip("-"): each for each in choices}  # dashes would make any two options look alike
-    word = word.lstrip("-")
-    swapped = [each for each in bare if sorted(each) == sorted(word)]  # which difflib underrates in a short word
-    if nearest := difflib.get_close_matches(word, bare, n=1, cutoff=0.7) or swapped:
-        return f" Did you mean {bare[nearest[0]]}?"
+    if (found := nearest(word, choices)) is not None:
+        return f" Did you mean {found}?"
     return f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= 16 else ""
 
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from khumbu import extras
+from khumbu.cli import main
 from khumbu.errors import UserError
 from khumbu.recipe.configuring import PER_RUN
 from khumbu.recipe.finding import built_in
@@ -163,7 +164,7 @@ def test_a_terminal_gets_a_bar_of_the_audio_and_a_log_does_not(recipe):
                 shown += chunk
         except OSError:  # how Linux says that the other end closed
             pass
-    assert process.wait() == 0 and b"%|" in shown and b" of 63 s, " in shown and b" shards, " in shown
+    assert process.wait() == 0 and b"%|" in shown and b" of 63 s of audio, " in shown and b" shards, " in shown
 
 
 def stages_in(output):
@@ -208,3 +209,21 @@ def test_a_users_program_imports_khumbu_after_path_sh(tmp_path):
     command = f". {ROOT}/path.sh; $KHUMBU_PYTHON -c 'import khumbu; print(khumbu.__file__)'"
     shown = subprocess.check_output(["bash", "-euc", command], cwd=tmp_path, env=variables, text=True)
     assert shown.strip() == str(ROOT / "local/khumbu/__init__.py")
+
+
+def test_a_mistyped_work_directory_does_not_start_the_demo(recipe):
+    recipe.run("--stop-stage", "0")
+    mistyped = Recipe(recipe.work.with_name("wrok"))
+    assert f"Did you mean {recipe.work}? To start a new one, give --recipe." in mistyped.fail()
+    assert not mistyped.work.exists() and "recipe demo" in mistyped.run("--recipe", "demo", "--dry-run")
+    assert "recipe demo" in Recipe(recipe.work.with_name("unrelated")).run("--dry-run")
+
+
+def test_a_dry_run_installs_no_extra(monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setattr(extras, "_may_install", True)
+    monkeypatch.setattr(extras.sys, "prefix", str(ROOT / ".venv"))
+    monkeypatch.setattr(extras.subprocess, "run", lambda *_, **__: pytest.fail("it installed"))
+    main._read(["--dry-run"])
+    with pytest.raises(UserError, match=r"install nothing.*setup_env\.sh spreadsheets"):
+        extras.require_modules(["openpyxl"])

@@ -198,3 +198,21 @@ def test_converted_audio_stays_while_any_manifest_names_it(corpus):
     assert len([cut.load_audio() for cut in recipe.cuts("fbank", "train")]) == 4
     recipe.run()
     assert len(recipe.snapshot("data/audio/*/*")) == 4
+
+
+def test_folders_name_speakers_only_when_asked(tmp_path):
+    for number, name in enumerate(("anna/monday/1", "anna/friday/2", "ben/monday/3", "loose")):
+        write_audio(tmp_path / f"corpus/{name}.wav", noise(8000, number)).with_suffix(".txt").write_text(name)
+    recipe = custom_recipe(tmp_path / "corpus", "--max-reject-rate", "0.5")
+
+    def speakers(*options):
+        recipe.run("--stop-stage", "4", *options)
+        return sorted(cut.supervisions[0].speaker or "" for cut in recipe.cuts("fbank", "train"))
+
+    assert speakers() == [""] * 4
+    assert speakers("--speaker-folder", "1") == ["friday", "monday", "monday"]
+    archives = recipe.snapshot("data/**/*.lca")
+    assert speakers("--speaker-folder", "2") == ["anna", "anna", "ben"] and recipe.snapshot("data/**/*.lca") == archives
+    assert [reason for *_, reason in recipe.rejects()] == [
+        "loose.wav lies in no folder that --speaker-folder 2 could name"
+    ]

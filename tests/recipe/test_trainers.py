@@ -90,14 +90,15 @@ def test_a_clip_that_moves_to_test_leaves_the_vocabulary(own, by_way_of):
 
 
 def test_a_model_that_fell_short_is_fitted_again_when_the_text_supports_more(own):
-    pieces = int(re.search(r"the text supports (\d+) BPE pieces", own.run(*TO_BPE, "--vocab-size", "60"))[1])
+    pieces = int(re.search(r"the model has (\d+) BPE pieces", own.run(*TO_BPE, "--vocab-size", "60"))[1])
     (own.work.parent / "corpus/train/1.txt").write_text(
         " ".join(a + b + c for a in "abne" for b in "tower" for c in ["ez", "oh"] * 3)
     )
     output = own.run(*TO_BPE)
     tokens = (own.work / "data/lang_bpe_60/tokens.txt").read_text().splitlines()
     assert "the text now supports more pieces" in output and sum("#" not in each for each in tokens) > pieces
-    assert f"supports {pieces} " not in output and (own.work / "data/lang_bpe_60.1/L.pt").exists()
+    assert f"has {pieces} " not in output and (own.work / "data/lang_bpe_60.1/L.pt").exists()
+    assert "fitted again" in output and "fitted again" not in own.run(*TO_BPE)
 
 
 def test_a_fit_is_made_again_once_its_sample_is_held_out(own):

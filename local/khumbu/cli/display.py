@@ -55,6 +55,8 @@ def _next_command(run: Run) -> str:
         return f"to score the student and pack it, ./run.sh {work} --stage 12 --stop-stage 13"
     if "codebooks" in done:
         return f"to train a student on these indexes, ./run.sh {work} --make student"
+    if 9 in run.recipe.default_stages and not run.settings.make:
+        return f"for codebook indexes, ./run.sh {work} --make indexes"
     if done & {"fbank", "codec", "export"}:
         return f"to train on it in Python, khumbu.batches({str(run.work.root)!r}); see docs/loading.md"
     return f"for features and a dataset, ./run.sh {work} --make 'fbank parquet'"

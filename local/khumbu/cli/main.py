@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from khumbu.code.folders import blamed
 from khumbu.code.reference import DECLARED
 from khumbu.errors import UserError, explain_os_error
+from khumbu.extras import install_nothing
 from khumbu.processes import end_with_parent, skip_last_collection
 from khumbu.recipe.configuring import PER_RUN, read_command_line
 from khumbu.recipe.finding import built_in
@@ -35,9 +36,7 @@ def run_stage(stage: Any = None, renamed: Mapping[str, str] = {}) -> NoReturn:
             _exit_with(stage_help(name, arguments))
         if under_run_sh := _is_under_run_sh():
             end_with_parent(os.getppid())
-        run_one_stage(
-            name, {renamed.get(key, key): each for key, each in read_command_line(arguments).items()}, under_run_sh
-        )
+        run_one_stage(name, {renamed.get(key, key): each for key, each in _read(arguments).items()}, under_run_sh)
 
     _main(act)
 
@@ -72,13 +71,20 @@ def plan_run() -> NoReturn:
     def act(arguments: list[str]) -> None:
         if wants_help():
             _exit_with(recipe_help(arguments))
-        planned = " ".join(stages_to_start(read_command_line(arguments)))
+        planned = " ".join(stages_to_start(_read(arguments)))
         if RUN_SH in os.environ:
             os.write(3, planned.encode())
         else:
             print(f"to start: {planned or 'nothing'}")
 
     _main(act)
+
+
+def _read(arguments: list[str]) -> dict[str, Any]:
+    given = read_command_line(arguments)
+    if given.get("dry_run") or given.get("status"):
+        install_nothing()
+    return given
 
 
 def _is_under_run_sh() -> bool:

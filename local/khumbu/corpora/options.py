@@ -23,6 +23,7 @@ class ReadingOptions:
     path_column: str | None = None
     text_column: str | None = None
     speaker_column: str | None = None
+    speaker_folder: int | None = None
     start_column: str | None = None
     end_column: str | None = None
     set_column: str | None = None

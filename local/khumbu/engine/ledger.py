@@ -57,7 +57,8 @@ class Progress:
 
     def _state(self) -> str:
         """The time left counts from the first audio, since starting a worker and loading its model happen once."""
-        text, (began, then) = f"{hours(self._done)} of {hours(self._total)}, {self._detail}", self._first or (0, 0)
+        text = f"{hours(self._done)} of {hours(self._total)} of audio, {self._detail}"
+        began, then = self._first or (0, 0)
         if not self._first or self._done <= then or (spent := time.monotonic() - began) < _MEASURED_SECONDS:
             return text
         return f"{text}, about {hours(spent * (self._total - self._done) / (self._done - then))} left"
@@ -97,7 +98,9 @@ class Ledger:
         self._running: dict[str, Entry] = {}
         self._failed: dict[str, Entry] = {}
         self._losses: Counter[str] = Counter()
-        self._progress = Progress(self._stage, sum(task.seconds for task in stale))
+        labels = {task.label for task in stale}
+        title = f"{self._stage} {labels.pop()}" if len(labels) == 1 else self._stage
+        self._progress = Progress(title, sum(task.seconds for task in stale))
         self._published: Activity | None = None
         self._next_publication = 0.0
         self._unshown_epoch = ""

@@ -197,7 +197,8 @@ class StageRunner:
     def _sum_up(self, verdict: Verdict, wall_seconds: float) -> None:
         stage, effort = self._stage, self._effort
         for line in stage.findings:
-            (self._record if isinstance(line, Detail) else self._say)(f"{stage.info.name}: {line}")
+            is_quiet = isinstance(line, Detail) and line.run != self._context.run
+            (self._record if is_quiet else self._say)(f"{stage.info.name}: {line}")
         if not effort.tasks:
             self._say(summary(stage, verdict, "up to date"))
             return

@@ -22,7 +22,9 @@ _Identity = tuple[str, str, tuple[str, ...], str, str]
 
 
 class Detail(str):
-    """A finding that a run does not print."""
+    """A finding for the log and the report. Only the run that it names prints it."""
+
+    run = ""
 
 
 @dataclass
@@ -214,9 +216,10 @@ class Stage:
         """While planning: a line about the finished results, for the user and the report."""
         self.findings.append(finding)
 
-    def detail(self, finding: str) -> None:
-        """The same, but only for the stage's log and the report."""
-        self.findings.append(Detail(finding))
+    def detail(self, finding: str, news_of: Stamp | None = None) -> None:
+        """The same, but only for the stage's log and the report. The run that made `news_of` prints it too."""
+        self.findings.append(line := Detail(finding))
+        line.run = news_of.run if news_of else ""
 
     # Whether it is done.
 

@@ -14,15 +14,23 @@ CODE, PACKAGES = "code", "packages"  # a user's own, and what that imports
 
 _WORDS = {
     "audio": "the audio or its cuts",
+    "codebooks_cuts": "the indexes",
+    "codec_cuts": "the codes",
+    "corpus": "the corpus's files",
     "corpus_files": "the corpus's files",
     "corpus_folder": "the corpus's folder",
     "exclude_ids": "--exclude-ids",
+    "fbank_cuts": "the features",
     "fields": "the measures",
     "imported_features": "the features from elsewhere",
     "imported_files": "the files from elsewhere",
     "inodes": "the corpus's files",
     "paths": "the corpus's or the work directory's path",
+    "parts": "the manifests that it joins",
+    "sets": "the makeup of the sets",
+    "shards": "the computed results",
     "teacher_files": "the teacher's files",
+    "tokens_cuts": "the phonemes",
     "held_out": "dev or test",
     "overlaps": "the audio that the sets share",
     PACKAGES: "a package that it imports",
@@ -33,8 +41,10 @@ _WORDS = {
 
 
 def what_changed(names: list[str]) -> str:
-    words = dict.fromkeys(_WORDS.get(name, f"the {name.replace('_', ' ')}") for name in names)
-    return "its code was edited" if CODE in names else f"{', '.join(words)} changed"
+    *others, last = dict.fromkeys(_WORDS.get(name, f"the {name.replace('_', ' ')}") for name in names)
+    if CODE in names:
+        return "its code was edited"
+    return f"{', '.join(others)} and {last} changed" if others else f"{last} changed"
 
 
 def code_inputs(code: str, imports: tuple[str, ...]) -> dict[str, str]:

@@ -19,7 +19,7 @@ def model_path(source: str, flag: str, check: Callable[[Path], object]) -> Path:
 def download(
     name: str, revision: str | None, flag: str, check: Callable[[Path], object], more_files: tuple[str, ...] = ()
 ) -> Path:
-    from huggingface_hub import hf_hub_download, logging, snapshot_download
+    from huggingface_hub import constants, hf_hub_download, logging, snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
     logging.set_verbosity_error()
@@ -40,6 +40,8 @@ def download(
     # The revision is that of a file that came: a mirror may name a newer one than it holds.
     folder = get(hf_hub_download, revision, filename="config.json").parent
     check(get(snapshot_download, folder.name, allow_patterns=[*DESCRIPTION_FILES, *more_files]))
+    if not (constants.HF_HUB_OFFLINE or any(fnmatch.filter(os.listdir(folder), each) for each in WEIGHT_PATTERNS)):
+        print(f"fetching {name} from the Hugging Face hub, which is done once ...", file=sys.stderr, flush=True)
     for pattern in WEIGHT_PATTERNS:
         if fnmatch.filter(os.listdir(get(snapshot_download, folder.name, allow_patterns=[pattern])), pattern):
             return folder

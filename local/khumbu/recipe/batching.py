@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset
 
 from khumbu.engine.run import Run
-from khumbu.errors import UserError, did_you_mean
+from khumbu.errors import UserError, nearest
 from khumbu.exports.contents import FBANK, PHONEMES
 from khumbu.recipe.loading import ShardedCuts, open_work_dir, sets_named, sharded_cuts
 from khumbu.tokens.symbols import PHONEME_TABLE
@@ -101,9 +101,8 @@ def batches(
     first = list(itertools.islice(sharded, _CUTS_LOOKED_AT))
     known = sorted(set[str]().union(*map(_fields_of, first)))
     for name in (name for name in fields if name not in known):
-        raise UserError(
-            f"{set_name} in {work_dir} has no {name}; it has {', '.join(known)}.{did_you_mean(name, known)}"
-        )
+        hint = f" Did you mean {near}?" if (near := nearest(name, known)) else ""
+        raise UserError(f"{set_name} in {work_dir} has no {name}; it has {', '.join(known)}.{hint}")
     if lacking := [cut for cut in first if not _has(cut, fields)]:
         names = " or ".join(sorted(set(fields) - _fields_of(lacking[0])))
         warnings.warn(f"cuts without {names}, such as {lacking[0].id}, are in no batch", stacklevel=2)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from khumbu import places
 from khumbu.code.fingerprint import holds_a_step
 from khumbu.codecs.table import codec_of_model
-from khumbu.errors import UserError, did_you_mean
+from khumbu.errors import UserError, did_you_mean, nearest
 from khumbu.files import DOWNLOADS
 from khumbu.recipe.arranging import arranged, asked_for_by
 from khumbu.recipe.finding import Catalogue, built_in, catalogue_of
@@ -16,7 +16,7 @@ from khumbu.settings import values
 from khumbu.settings.command_line import parse_command_line
 from khumbu.settings.common import RecipeKeys, RunOptions, Settings
 from khumbu.settings.configuration import Configuration, Recipe
-from khumbu.settings.files import Remembered, SettingsFile
+from khumbu.settings.files import Remembered, SettingsFile, settings_file
 from khumbu.settings.option import Option, options_of
 from khumbu.teachers.choice import require_layers_for
 
@@ -67,6 +67,8 @@ def locate(command_line: Mapping[str, Any]) -> Location:
     earlier = Remembered(work_dir, _RECIPE).values(_RECIPE).get("recipe")
     if own and (stated := _builds_on(own)) and (name or stated) != stated:
         raise UserError(f"{own} belongs to the {stated} recipe. Lay out another folder for {name}.")
+    if not (own or name or work_dir.exists()):
+        _require_no_mistyping(work_dir)
     name = (own and _builds_on(own)) or name or earlier or _RECIPE["recipe"].default
     if earlier not in (None, name) and not _has_moved(earlier, name):
         raise UserError(f"{work_dir} belongs to the {earlier} recipe. Give {name} another --work-dir.")
@@ -75,6 +77,17 @@ def locate(command_line: Mapping[str, Any]) -> Location:
     is_a_copy = places.is_laid_out(folder) and "corpus" in conf.values(_RECIPE_KEYS)  # as `khumbu init` made it
     base = None if is_a_copy else _builds_on(folder)
     return Location(name, [recipe_folder(base), folder] if base else [folder], work_dir)
+
+
+def _require_no_mistyping(work_dir: Path) -> None:
+    """A new work directory gets the demo unless a recipe is named, and that would run for minutes."""
+    others = [path.parent.name for path in work_dir.parent.glob(f"*/{settings_file(work_dir).name}")]
+    if name := nearest(work_dir.name, others):
+        meant = work_dir.with_name(name)
+        if Remembered(meant, _RECIPE).values(_RECIPE).get("recipe") not in (None, _RECIPE["recipe"].default):
+            raise UserError(
+                f"there is no work directory {work_dir}. Did you mean {meant}? To start a new one, give --recipe."
+            )
 
 
 def recipe_folder(name: str) -> Path:

@@ -1,6 +1,7 @@
 """Reading a work directory from a program: `khumbu.load` and `khumbu.teacher_indexes`."""
 
 import random
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -106,7 +107,7 @@ def sets_named(run: Run, name: str) -> tuple[str, ...]:
     known = run.settings.all_sets
     if sets := (name,) if name in known else getattr(run.settings, f"{name}_sets", ()):
         return tuple(sets)
-    raise UserError(f"{run.work.root} has no set {name}; it has {', '.join(known)}.{did_you_mean(name, known)}")
+    raise UserError(f"{run.work.root} has no set {name}.{did_you_mean(name, known)}")
 
 
 def _shards_of(run: Run, name: str) -> list[ShardResults]:
@@ -114,7 +115,11 @@ def _shards_of(run: Run, name: str) -> list[ShardResults]:
     makers = [maker for maker in makers_before(stage, (name,)) if maker.has_results(name, any_variant=True)]
     waiting = [each for each in (stage.earlier("cuts"), *stage.extensions("cuts", (name,))) if not each.is_current()]
     for stale in (*waiting, *(maker for maker in makers if not maker.stands(name))):
-        raise UserError(f"{stale.info} is not up to date for {name} in {run.work.root}. Run it first.")
+        reasons = (reason for each in (*stale.unfinished_upstream(), stale) for reason in each.verdict().reasons)
+        raise UserError(
+            f"{stale.info} is not up to date for {name} ({next(reasons, 'an earlier stage has changed')}). "
+            f"First run: ./run.sh --work-dir {shlex.quote(str(run.work.root))} --stop-stage {stale.info.word}"
+        )
     return results_by_shard(Table(stage, name, copies=True), makers, None)[0]
 
 

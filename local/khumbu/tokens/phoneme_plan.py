@@ -60,7 +60,8 @@ class PhonemePlan:
             else:
                 ready.append(name)
         if bare := [name for name in ready if not self.has_codes(name)]:
-            note(f"audio tokens left out for {' '.join(bare)}: stage 5 (codec) has not been run")
+            say = self._stage.detail if self._settings.make else note  # with --make, the user has chosen the results
+            say(f"audio tokens left out for {' '.join(bare)}: stage 5 (codec) has not been run")
         return tuple(ready)
 
     def shards(self, name: str) -> Shards:

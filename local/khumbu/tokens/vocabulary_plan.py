@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +51,11 @@ class VocabularyPlan:
         )
 
     def describe(self, kind: str, task: Task) -> None:
-        facts, note = self._stage.stamps.of(task).facts, self._stage.note
+        stamp = self._stage.stamps.of(task)
+        facts, note, news = stamp.facts, self._stage.note, partial(self._stage.detail, news_of=stamp)
         if "pieces" in facts and (pieces := facts["pieces"]) != (size := task.settings["vocab_size"]):
-            note(
-                f"the text supports {pieces} BPE pieces, not {size}"
+            news(
+                f"the model has {pieces} BPE pieces, not {size}, because the text is short"
                 if pieces < size
                 else f"the BPE model has {pieces} pieces, not {size}, so as to hold every character"
             )
@@ -61,9 +63,9 @@ class VocabularyPlan:
             note("the BPE model was kept, though the text has changed; --force refits it")
         if earlier := facts.get("earlier_folder"):
             why = f", since {facts['refitted']}" if facts.get("refitted") else ""
-            note(f"the BPE model was fitted again{why}. Models that were trained with the earlier one need {earlier}")
+            news(f"the BPE model was fitted again{why}. Models that were trained with the earlier one need {earlier}")
         if facts.get("renumbered"):
-            note(f"the {kind} table was started afresh, so its ids differ from the earlier one's")
+            news(f"the {kind} table was started afresh, so its ids differ from the earlier one's")
 
     def _texts(self) -> dict[str, Text]:
         found = {}

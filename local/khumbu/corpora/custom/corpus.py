@@ -31,7 +31,7 @@ _SETTINGS = (
 # These enter a stamp only once they are given, so that the stamps of a version without them stay valid.
 _IF_GIVEN = (
     *("set_column", "channel_column", "first_channel", "table_quotes", "transcript_times", "sets_by_name"),
-    *("transcript_ending", "drop_unfit_cues"),
+    *("transcript_ending", "drop_unfit_cues", "speaker_folder"),
 )
 _FORMAT, _SOURCES_SHOWN = 3, 5
 
@@ -154,7 +154,20 @@ class CustomCorpus(Corpus):
             entry.channel = entry.channel and entry.channel - first_channel
             stated = language or entry.language or tagged_language(entry.segments[0].language or "")
             entry.language = stated if has_tracks(entry.path or "") else None
+            if self.options.speaker_folder and entry.path and not entry.command:
+                self._take_speaker_from_folder(entry, self.options.speaker_folder)
             yield entry
+
+    def _take_speaker_from_folder(self, entry: Entry, level: int) -> None:
+        """A speaker that the corpus states is kept."""
+        folders = os.path.normpath(entry.path or "").split(os.sep)[:-1]
+        for segment in (each for each in entry.segments if not each.speaker):
+            if level <= len(folders):
+                segment.speaker = folders[-level]
+            else:
+                segment.fault = (
+                    segment.fault or f"{entry.path} lies in no folder that --speaker-folder {level} could name"
+                )
 
     @cached_property
     def _files(self) -> FilesState:
