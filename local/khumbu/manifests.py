@@ -193,18 +193,18 @@ def alignment_at_speed(alignment: Alignment, rate: int, factor: float) -> Alignm
 def cut_at_speed(cut: Cut, recording: Recording, factor: float) -> Cut:
     """`recording` is the cut's own at that speed."""
     rate, suffix = recording.sampling_rate, f"_sp{factor}"
+    start, duration = seconds_at_speed(cut.start, rate, factor), seconds_at_speed(cut.duration, rate, factor)
     supervisions = [
         replace(
             each,
             id=each.id + suffix,
             recording_id=recording.id,
             start=each.start and seconds_at_speed(each.start, rate, factor),
-            duration=seconds_at_speed(each.duration, rate, factor),
+            duration=duration if each.duration == cut.duration else seconds_at_speed(each.duration, rate, factor),
             alignment=each.alignment and alignment_at_speed(each.alignment, rate, factor),
         )
         for each in cut.supervisions
     ]
-    start, duration = (seconds_at_speed(seconds, rate, factor) for seconds in (cut.start, cut.duration))
     return replace(
         cut, id=cut.id + suffix, start=start, duration=duration, supervisions=supervisions, recording=recording
     )

@@ -30,7 +30,7 @@ def sections_in(recipe):
     return [path for path in recipe.work.glob("state/**/sections/**/*") if path.is_file()]
 
 
-@pytest.mark.parametrize(("shuffle", "where"), [("false", ("--nj", "2")), ("true", ("--cmd", "run.pl"))])
+@pytest.mark.parametrize(("shuffle", "where"), [("false", ("--nj", "2")), ("true", ("--cmd", "run.pl", "--nj", "2"))])
 def test_manifests_rejects_and_accounts_equal_the_drivers(tmp_path, in_sections, shuffle, where):
     for number in range(7):
         samples = corpora.noise(16000, number) if number != 4 else np.zeros(16000)
@@ -42,6 +42,7 @@ def test_manifests_rejects_and_accounts_equal_the_drivers(tmp_path, in_sections,
     recipe = corpora.custom_recipe(tmp_path / "corpus", *options[:-2], *where)
 
     assert "3 of 21 utterances were rejected" in recipe.fail(*options[-2:], env=in_sections)
+    assert "--cmd" not in where or any(recipe.work.glob("exp/log/fbank/merge_buckets.2.log"))
     made = recipe.snapshot("state/stamps/fbank/*/sections/**/*")
     assert len(made) == (10 if shuffle == "true" else 5)
     recipe.run(*options[-2:], "--max-reject-rate", "0.5", env=in_sections)

@@ -13,9 +13,11 @@ import msgspec
 from khumbu.code.reference import Function, Reference
 from khumbu.counts import Counts
 from khumbu.engine.executors.choice import runs_on_this_machine
+from khumbu.engine.executors.machine import cores
 from khumbu.engine.job import Job
 from khumbu.engine.stage import Stage
 from khumbu.engine.task import SHARDS, Step, Task
+from khumbu.settings.common import RunOptions
 from khumbu.storage import jsonl, shuffle
 from khumbu.table.joining import join_accounts, join_columns, joined, keyed, note_usage
 
@@ -73,8 +75,14 @@ def _divide(stage: Stage, joins: list[Task]) -> tuple[list[Step], list[Task]]:
         params = {"joined": [task.name for task in own], "written": [task.params["lines"] for task in merges or own]}
         last.append(join.replace(function=Reference.to(concatenate), params=join.params | params))
         joining, merging, cuts = joining + own, merging + merges, cuts + expected
-    on_driver = cuts < _LEAST_CUTS_FOR_A_GRID and not runs_on_this_machine(stage.run.options, uses_model=False)
+    on_driver = not _is_worth_workers(stage.run.options, cuts)
     return [Step(tasks, on_driver, only_writes_paths=True) for tasks in (joining, merging)], last
+
+
+def _is_worth_workers(options: RunOptions, cuts: int) -> bool:
+    if runs_on_this_machine(options, uses_model=False):
+        return (options.nj or cores()) > 1
+    return cuts >= _LEAST_CUTS_FOR_A_GRID
 
 
 def _slices(length: int, count: int) -> list[slice]:
