@@ -1,7 +1,9 @@
 """The teacher's precision, and the forms that a GPU or another processor takes."""
 
 import numpy as np
+import pytest
 
+from khumbu import hardware
 from support.driving import environment, warm_environment
 
 INDEXES = "vq_fbank_layer2_cb2"
@@ -53,3 +55,12 @@ def test_the_torch_forms_in_small_batches_give_the_tuned_results(finished):
         assert (ours == tuned).mean() >= 0.995, folder
     finished.run("--stage", "8", "--stop-stage", "8")
     assert "multi_quantization's own encode gets" in (finished.work / "exp/log/quantizer/stage.log").read_text()
+
+
+@pytest.mark.skipif(not hardware.runs_tuned_code(), reason="the plain forms are in torch")
+def test_fbank_and_encodec_never_import_torch(recipe, tiny_encodec, tmp_path):
+    """It would cost each worker over a second and 180 MB."""
+    (tmp_path / "hooks/torch").mkdir(parents=True)
+    (tmp_path / "hooks/torch/__init__.py").write_text("raise SystemError('torch was imported')")
+    options = "--stop-stage", "5", "--codec-model", tiny_encodec, "--device", "cpu"
+    assert "stage 5 (codec): utterances" in recipe.run(*options, env=environment(PYTHONPATH=str(tmp_path / "hooks")))

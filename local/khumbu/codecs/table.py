@@ -53,10 +53,10 @@ def _check_encodec(model: Path, bandwidth: float, codec_engine: str) -> None:
 
 
 def _load_encodec(model: Path, bandwidth: float, codec_engine: str, device: Any) -> "Extractor":
-    from khumbu.codecs.encodec import Encodec
-    from khumbu.codecs.package import PackageEncodec
-
-    return (Encodec if codec_engine == "khumbu" else PackageEncodec)(model, bandwidth, device)
+    """Only the engine that is chosen is imported, since khumbu's own needs no torch."""
+    name = "khumbu.codecs.encodec:Encodec" if codec_engine == "khumbu" else "khumbu.codecs.package:PackageEncodec"
+    extractor: Extractor = Reference.to(name)(model, bandwidth, device)
+    return extractor
 
 
 def _mel_vq_codes(model: Path, bandwidth: float) -> Codes:
