@@ -232,7 +232,7 @@ def workers(inputs):
         return
     # Every worker loads the model, which for the teacher takes as long as a minute of audio. That must not decide.
     # Where loading is quick, short runs in more rounds cancel more of the host's drift.
-    rows = (4, 400, 4, "fbank"), (5, 30, 4, "codec"), (9, 60, 2, f"vq_fbank_layer{LAYER}_cb8")
+    rows = (4, 400, 4, "fbank"), (5, 30, 4, "codec"), (9, 60, 1, f"vq_fbank_layer{LAYER}_cb8")
     for number, minutes, rounds, folder in rows:
         options = ("--perturb-speed",) if number == 4 else (*_SMALL_SHARDS, "--codec-model", inputs.encodec())
         work = inputs.cut_librispeech(minutes, *options)
