@@ -12,7 +12,8 @@ from khumbu.report import sections
 from khumbu.settings import values as v
 from khumbu.teachers.choice import quantizer_files
 from khumbu.teachers.folder import IndexesStage
-from khumbu.teachers.sources import ComputedIndexes, ImportedIndexes, QuantizerFile
+from khumbu.teachers.sources import ImportedIndexes, QuantizerFile
+from khumbu.teachers.stage import TeacherInUse
 
 
 @stage(9, "codebooks")
@@ -47,13 +48,13 @@ class ExtractCodebooks(IndexesStage):
 
     def computation(self) -> Computation:
         """The teacher's indexes, or else a copy of another tool's."""
-        source = self.source
-        return source.computation() if isinstance(source, ImportedIndexes) else self.through(source.quantizer())
+        if isinstance(source := self.source, ImportedIndexes):
+            return source.computation()
+        return self.through(source.teacher(), source.quantizer())
 
-    def through(self, quantizer: QuantizerFile) -> Computation:
+    def through(self, teacher: TeacherInUse, quantizer: QuantizerFile) -> Computation:
         """The teacher runs as far as the layer, and the quantizer gives each frame an index in each codebook."""
-        teacher, layer = self.chosen.in_use(), self.settings.embedding_layer
-        identity, search, file = quantizer
+        layer, (identity, search, file) = self.settings.embedding_layer, quantizer
         settings = teacher.settings | {"quantizer": identity, "embedding_layer": layer, "search": search}
         stretches = self.copy_indexes == "stretch" and self.settings.perturb_speed
         return Computation(
@@ -74,7 +75,7 @@ class ExtractCodebooks(IndexesStage):
             return
         if self.computed_sets:
             for each in self.each_teacher():
-                yield each.source.listing()
+                yield from each.source.preliminaries()
                 yield from each.computing(self.computed_sets)
             yield self.clearing()
         yield from self.copying()
@@ -84,7 +85,9 @@ class ExtractCodebooks(IndexesStage):
 
     def trials(self, folder: Path) -> list[tuple[ColumnStage, Computation]]:
         teachers = [] if self.codebook_indexes else self.each_teacher()
-        return [(each, each.through(ComputedIndexes(each).quantizer_for_a_trial(folder))) for each in teachers]
+        return [
+            (each, each.through(each.chosen.in_use(), each.computed.quantizer_for_a_trial(folder))) for each in teachers
+        ]
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from khumbu.engine.stamps import NEW, NotReady
 from khumbu.longform import plan as longform
 from khumbu.longform.transcribers import DEFAULT_TRANSCRIBER
 from khumbu.models.folder import model_source
+from khumbu.models.placement import PRECISIONS
 from khumbu.report import sections
 from khumbu.settings import values as v
 from khumbu.text.profile import default_language
@@ -89,8 +90,8 @@ class Manifests(Stage):
     )
     aligner_precision: str = option(
         "auto",
-        "the aligner's precision, chosen as for --teacher-precision",
-        v.Choice("auto", "float32", "bfloat16", "int16"),
+        "the aligner's precision; auto takes bfloat16 on a GPU or with AMX, and otherwise int16",
+        v.Choice("auto", *PRECISIONS),
     )
     transcriber: str = option(
         DEFAULT_TRANSCRIBER,

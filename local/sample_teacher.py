@@ -17,7 +17,7 @@ from khumbu.table.columns import ShardFiles
 from khumbu.table.sample import DRAW, Sample, sample_task
 from khumbu.table.shards import Computation, Shards, choice, tasks_of
 from khumbu.table.table import Table
-from khumbu.teachers.choice import teacher_sources
+from khumbu.teachers.choice import precision_names, teacher_sources
 from khumbu.teachers.stage import TeacherInUse, TeacherStage
 from khumbu.text.profile import scoring_settings, sets_with_text
 
@@ -39,10 +39,11 @@ class SampleTeacher(TeacherStage):
         "a wav2vec2, HuBERT, WavLM or Whisper model, by hub name or folder; or several in quotes",
         teacher_sources,
     )
-    teacher_precision: str = option(
+    teacher_precision: Any = option(
         "auto",
-        "auto takes bfloat16 on a GPU or with AMX, and int16 on other x86 processors, and is then remembered",
-        v.Choice("auto", "float32", "bfloat16", "int16"),
+        "int8, bfloat16, int16 or float32; of several, stage 9 takes the fastest that passes its check; "
+        "auto names those that suit the hardware, and is then remembered",
+        precision_names,
     )
     embedding_layer: Any = option(
         9,

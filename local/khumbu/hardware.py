@@ -29,6 +29,11 @@ def cpu_has_bfloat16() -> bool:
     return "avx512bf16" in cpu_features()
 
 
+def cpu_has_vnni() -> bool:
+    """Only with AVX-512's VNNI does torch multiply int8 by oneDNN, and not in a plain loop."""
+    return "avx512vnni" in cpu_features()
+
+
 def cpu_has_amx() -> bool:
     """Only then are bfloat16's products faster than int16's."""
     return "amx-bf16" in cpu_features()

@@ -16,17 +16,19 @@ from khumbu.models.hub import model_path
 from khumbu.teachers.teacher import Teacher
 
 WORKS, LEAST_MIMI_OVER_TRANSFORMERS, NOISE = ("wav2vec2", "whisper", "mimi", "encodec", "fbank"), 1.6, 0.95
+LEAST_WAV2VEC2_OVER_PEERS = 1.2
 
 
 def engines(inputs):
     """It needs tests/benchmarks/requirements.txt."""
-    np.save(speech := inputs.fresh("speech") / "speech.npy", inputs.speech(12))
+    np.save(speech := inputs.fresh("speech") / "speech.npy", inputs.speech(12 * 21))
     print("| Work | khumbu | Peers that pass the check | Ratio to the best | Peers that fail it |\n|-|-|-|-|-|")
     holds = True
     for work in WORKS:
         found = script("race_engines", work, speech, inputs.encodec() if work == "encodec" else "", cores=1).report
-        ours, passing = found.pop("khumbu"), {name: each for name, each in found.items() if each["passes"]}
-        ratio = ours["speed"] / max(each["speed"] for each in passing.values())
+        own = {name: found.pop(name) for name in list(found) if name.startswith("khumbu")}
+        ours = max(own.values(), key=lambda each: (each["passes"], each["speed"]))
+        ratio = ours["speed"] / max(each["speed"] for each in found.values() if each["passes"])
         cells = (
             "; ".join(
                 f"{name} {each['speed']:,.1f}x ({each['error']:.1e})"
@@ -35,9 +37,9 @@ def engines(inputs):
             )
             for side in (True, False)
         )
-        own = f"{ours['speed']:,.1f}x ({ours['error']:.1e})"
-        print(f"| {work} | {own} | {next(cells)} | **{ratio:.2f}** | {next(cells)} |", flush=True)
-        holds &= ours["passes"] and ratio >= NOISE
+        shown = "; ".join(f"{name} {each['speed']:,.1f}x ({each['error']:.1e})" for name, each in own.items())
+        print(f"| {work} | {shown} | {next(cells)} | **{ratio:.2f}** | {next(cells)} |", flush=True)
+        holds &= ours["passes"] and ratio >= NOISE * (LEAST_WAV2VEC2_OVER_PEERS if work == "wav2vec2" else 1)
         if work == "mimi":
             holds &= ours["speed"] / found["transformers"]["speed"] >= NOISE * LEAST_MIMI_OVER_TRANSFORMERS
     return holds

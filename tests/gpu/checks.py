@@ -21,12 +21,16 @@ from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.training import train_centres
 from khumbu.storage import jsonl
 from khumbu.table.columns import Row
+from khumbu.table.layout import with_copies
 from khumbu.table.runner import extract
+from khumbu.table.stretching import Stretcher
+from khumbu.teachers.precision import MOST_RISE, rise_in_error
 from khumbu.teachers.table import load_teacher
 from khumbu.teachers.teacher import Teacher
 from support import models
 
-MOST_ERROR = {"float32": 1e-6, "bfloat16": 3e-3}  # as a share of the variance
+# As shares of the variance. A GPU takes float32 for int8.
+MOST_ERROR = {"float32": 1e-6, "int8": 1e-6, "bfloat16": 3e-3}
 
 
 def error(found, expected):
@@ -133,6 +137,38 @@ def frames_of(cuts, extractor):
     return np.concatenate(frames)
 
 
+def stretched_copies(bench):
+    """The teacher runs on the originals alone, and each copy has as many frames as the teacher would give it."""
+    originals = cuts_on_disk(bench, 4)
+    cuts, stored = with_copies(originals, []), {}
+    teacher = Teacher(bench.teacher("wav2vec2"), bench.layer("wav2vec2"), "float32", bench.device)
+
+    def store(cut, pieces):
+        stored[cut.id] = np.concatenate(list(pieces))
+        return Row(cut.id)
+
+    stretcher = Stretcher(cuts, teacher, 0.02, store)
+    rows = extract(stretcher.computed, teacher, stretcher.store, lambda seconds: None, 1e4)
+    assert stretcher.computed == originals and len(list(stretcher.with_copies(rows, lambda seconds: None))) == 12
+    for cut in cuts:
+        computed = frames_of([cut], teacher)
+        assert stored[cut.id].shape == computed.shape and (cut.speed != 1 or error(stored[cut.id], computed) < 1e-6)
+    return "the copies have the teacher's frame counts"
+
+
+def check_of_precision(bench):
+    folder, layer = bench.teacher("wav2vec2"), bench.layer("wav2vec2")
+    exact, rough = (
+        np.concatenate(Teacher(folder, layer, precision, bench.device).batch(bench.clips(16000)))
+        for precision in ("float32", "bfloat16")
+    )
+    centres = exact[np.random.default_rng(0).integers(len(exact), size=(2, 256))] / 2
+    search = Quantizer(centres, None, bench.device)
+    rise = rise_in_error(exact, lambda frames: search.decode(search.encode(frames)))
+    assert rise(rough) <= MOST_RISE < rise(exact[::-1])
+    return f"bfloat16 changes the indexes' error by {rise(rough):+.2%}"
+
+
 @contextmanager
 def little_memory(bench, extractor, cuts):
     """Room for the longest clips, and not for all. The CPU has no such limit, so there it is feigned."""
@@ -187,5 +223,7 @@ ALL = {
     **{f"teacher, {name}": partial(teacher, name=name) for name in (*TEACHERS, "Whisper")},
     "teacher, logits of 62 s": logits_of_a_long_clip,
     "quantizer: errors, with the CPU's": quantizer,
+    "stretched copies": stretched_copies,
+    "the check of a precision": check_of_precision,
     "out of memory": out_of_memory,
 }

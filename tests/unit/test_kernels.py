@@ -51,6 +51,32 @@ def test_rounded_products_keep_twelve_bits_at_any_scale_and_never_overflow():
 
 
 @tuned
+def test_int8_products_survive_huge_channels_and_are_the_same_with_and_without_vnni(monkeypatch):
+    """Without the hardware, torch multiplies int8 in a plain loop."""
+    from khumbu.kernels import rounded
+
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        rows, inputs, outputs = (int(rng.integers(2, most)) for most in (60, 8, 5))
+        inputs += 2
+        x = (rng.normal(1, 1, (rows, 64 * inputs)) * 10 ** rng.uniform(-6, 6, (rows, 1))).astype("f")
+        weights, bias = rng.normal(size=(64 * inputs, 32 * outputs)).astype("f"), np.zeros(32 * outputs, "f")
+        x[0], x[1:, 5] = 0, 100 * x[1:].std(1)
+        results = []
+        for has_vnni in (False, True):
+            monkeypatch.setattr(rounded, "cpu_has_vnni", lambda has_vnni=has_vnni: has_vnni)
+            results.append((matrix := rounded.RotatedMatrix(weights, bias))(x))
+            np.testing.assert_array_equal(matrix(x[-1:]), results[-1][-1:])
+        np.testing.assert_array_equal(*results)
+        steps = np.abs(x).max(1, keepdims=True) / 127 + 1e-30
+        plain, rotated = (
+            np.square((each - x @ weights) / steps)[1:].mean()
+            for each in (np.rint(x / steps) * steps @ weights, results[0])
+        )
+        assert rotated < plain / 5 and np.abs(results[0][0]).max() == 0
+
+
+@tuned
 @pytest.mark.parametrize(("width", "stride"), [(3, 1), (4, 2), (3, 2), (10, 5), (2, 2), (7, 1), (5, 2), (5, 3)])
 @pytest.mark.parametrize("channels", [(64, 48), (3, 5)])
 def test_convolutions_equal_torchs(width, stride, channels):

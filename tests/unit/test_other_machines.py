@@ -12,7 +12,7 @@ from khumbu.engine.executors import gpus, machine
 from khumbu.engine.launchers import slurm, watch
 from khumbu.engine.launchers.scheduler import Phase, TaskState
 from khumbu.errors import UserError
-from khumbu.models.placement import fastest_precision
+from khumbu.models.placement import fastest_precision, precisions_to_try
 from khumbu.recipe.configuring import read_command_line
 from khumbu.recipe.running import make_stage, start_run
 from khumbu.settings.common import RunOptions
@@ -73,23 +73,23 @@ def test_the_build_that_would_work(cuda, capability, advice):
 
 
 AVX2 = {"avx2", "fma", "f16c"}
-AMX = AVX2 | {"avx512bf16", "amx-bf16"}
+AMX = AVX2 | {"avx512bf16", "avx512vnni", "amx-bf16"}
 
 
 @pytest.mark.parametrize(
     ("features", "site", "options", "precision"),
     [
         (AVX2, {}, {}, "int16"),
-        (AVX2 | {"avx512bf16"}, {}, {}, "int16"),
-        (AMX, {}, {}, "bfloat16"),
+        (AVX2 | {"avx512bf16", "avx512vnni"}, {}, {}, "int8 int16"),
+        (AMX, {}, {}, "int8 bfloat16 int16"),
         ({"neon"}, {}, {}, "float32"),
-        (AMX, {"train_cmd": "run.pl"}, {}, "bfloat16"),
-        (AMX, {"train_cmd": "queue.pl --gpu 0 -q nogpu.q"}, {}, "int16"),
-        (AVX2, {"train_cmd": "queue.pl", "cuda_cmd": "queue.pl -q g.q"}, {}, "bfloat16"),
-        (AVX2, {"train_cmd": "queue.pl", "cuda_cmd": "queue.pl -q g.q"}, {"device": "cpu"}, "int16"),
-        (AVX2, {}, {"cmd": "slurm.pl --gpu 1"}, "bfloat16"),
-        (AVX2, {}, {"cmd": "slurm.pl", "device": "cuda"}, "bfloat16"),
-        (AVX2, {"dask_cluster": "slurm", "dask_cuda_options": "queue=a100"}, {}, "bfloat16"),
+        (AMX, {"train_cmd": "run.pl"}, {}, "int8 bfloat16 int16"),
+        (AMX, {"train_cmd": "queue.pl --gpu 0 -q nogpu.q"}, {}, "int8 int16"),
+        (AVX2, {"train_cmd": "queue.pl", "cuda_cmd": "queue.pl -q g.q"}, {}, "bfloat16 float32"),
+        (AVX2, {"train_cmd": "queue.pl", "cuda_cmd": "queue.pl -q g.q"}, {"device": "cpu"}, "int8 int16"),
+        (AVX2, {}, {"cmd": "slurm.pl --gpu 1"}, "bfloat16 float32"),
+        (AVX2, {}, {"cmd": "slurm.pl", "device": "cuda"}, "bfloat16 float32"),
+        (AVX2, {"dask_cluster": "slurm", "dask_cuda_options": "queue=a100"}, {}, "bfloat16 float32"),
     ],
 )
 def test_precision_is_chosen_for_where_the_work_runs(monkeypatch, features, site, options, precision):
@@ -97,7 +97,8 @@ def test_precision_is_chosen_for_where_the_work_runs(monkeypatch, features, site
     monkeypatch.setattr(gpus, "_has_driver", lambda: False)
     for name, value in site.items():
         monkeypatch.setenv(name, value)
-    assert fastest_precision(RunOptions(**options)) == precision
+    assert " ".join(precisions_to_try(RunOptions(**options))) == precision
+    assert fastest_precision(RunOptions(**options)) == precision.removeprefix("int8 ").split()[0]
 
 
 def test_a_remembered_precision_that_gpus_lack_stands_and_is_remarked_on(tmp_path, tiny_teacher):

@@ -134,7 +134,7 @@ def test_int16_is_far_closer_than_bfloat16(architecture, samples, tmp_path):
     assert 1e-11 < np.square(exact - fine).mean() < np.square(exact - rough).mean() / 50
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int16"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int16", "int8"])
 @pytest.mark.parametrize("device", [Device.cpu(), Device()], ids=["tuned", "torch"])
 def test_a_clip_is_the_same_in_any_batch(tiny_teacher, samples, precision, device):
     teacher = Teacher(tiny_teacher, 3, precision, device)

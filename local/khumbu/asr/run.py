@@ -18,7 +18,6 @@ from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.table.parts import weights_of, weights_setting
 from khumbu.table.table import Table, changes_chosen, latest_cuts
-from khumbu.teachers.sources import ComputedIndexes
 from khumbu.text.normalize import in_order
 from khumbu.text.profile import text_of
 from khumbu.tokens.vocabulary import FITTED
@@ -175,7 +174,7 @@ class StudentRun:
             "vocabulary": self._vocabulary()[0],
             "examples": examples,
             "texts": [self._stage.work.relative(text_of(self._stage, name).path) for name in self._given.train_sets],
-            "quantizers": [self._stage.work.relative(ComputedIndexes(each).quantizer().path) for each in teachers],
+            "quantizers": [self._stage.work.relative(each.computed.quantizer().path) for each in teachers],
         }
         tag = self.folder.root.name
         return self._stage.task(

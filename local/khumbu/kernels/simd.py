@@ -154,6 +154,21 @@ def as_floats(vector: Any) -> Any:
 
 
 @_operation
+def hadamard(vector: Any) -> Any:
+    """The Walsh-Hadamard transform, without its division by the root of the lanes."""
+    lanes = vector.lanes
+
+    def emit(b: Any, x: Any) -> Any:
+        for distance in (1 << power for power in range(lanes.bit_length() - 1)):
+            partners = b.shuffle_vector(x, x, _indexes(lane ^ distance for lane in range(lanes)))
+            signs = ir.Constant(x.type, [-1.0 if lane & distance else 1.0 for lane in range(lanes)])
+            x = _call(b, f"llvm.fma.v{lanes}f32", x.type, x, signs, partners)
+        return x
+
+    return vector, emit
+
+
+@_operation
 def from_half(bits: Any) -> Any:
     return types.float32, lambda b, x: b.fpext(b.bitcast(x, ir.HalfType()), ir.FloatType())
 

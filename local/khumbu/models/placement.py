@@ -11,6 +11,7 @@ from khumbu.errors import UserError
 from khumbu.models.device import Device, gpu
 from khumbu.settings.common import RunOptions
 
+PRECISIONS = ("int8", "bfloat16", "int16", "float32")  # from the least precise
 TakesAGpu = Literal["if there is one", "if asked", "never"]
 
 
@@ -28,8 +29,17 @@ def device_for(job: Job, takes_a_gpu: TakesAGpu = "if there is one") -> Device:
     return Device.cpu()
 
 
+def precisions_to_try(options: RunOptions) -> tuple[str, ...]:
+    """Those that may be the fastest where the teacher will run, with the most precise last."""
+    usual = fastest_precision(options)
+    if expects_gpus(options) or usual == "float32":
+        return tuple(dict.fromkeys((usual, "float32")))
+    may_have_vnni = hardware.cpu_has_vnni() or not runs_on_this_machine(options, uses_model=True)
+    return tuple(dict.fromkeys(("int8", usual, "int16"))) if may_have_vnni else (usual,)
+
+
 def fastest_precision(options: RunOptions) -> str:
-    """For the teacher, where it will run. Of unknown processors, int16 suits the most."""
+    """Of those that are precise enough without a check. Of unknown processors, int16 suits the most."""
     is_here = runs_on_this_machine(options, uses_model=True)
     if expects_gpus(options):
         return "float32" if is_here and not gpus().have_bfloat16 else "bfloat16"

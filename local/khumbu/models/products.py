@@ -57,9 +57,9 @@ class Products:
 
     def __init__(self, device: Device, precision: str = "float32") -> None:
         self.device = device
-        # int16 is float32 to within a ten-thousandth, so a device without its kernels takes that.
-        self._in_integers = precision == "int16" and device.tuned
-        self._rounded: torch.dtype = torch.float32 if precision == "int16" else getattr(torch, precision)
+        # A device without the integer kernels takes float32, which the integers stand in for.
+        self._precision, self._in_integers = precision, precision.startswith("int") and device.tuned
+        self._rounded: torch.dtype = torch.float32 if precision.startswith("int") else getattr(torch, precision)
         # torch's own emulation of bfloat16 is many times slower than rounding around a float32 product.
         self.dtype = self._rounded if precision == "bfloat16" and device.has_bfloat16 else torch.float32
         self.tile_rows = 4096 if device.is_gpu else 384
@@ -103,7 +103,7 @@ class Products:
         from khumbu.kernels.matrix import Matrix
         from khumbu.kernels.rounded import rounded_matrix
 
-        return (rounded_matrix if self._in_integers else Matrix)(weights, bias)
+        return rounded_matrix(weights, bias, self._precision) if self._in_integers else Matrix(weights, bias)
 
     def long_attention(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Over so many frames that it pays to round its products too."""

@@ -37,15 +37,19 @@ class FrameReservoir:
         return kept
 
 
-def without_outliers(training: Array, held_out: Array) -> tuple[Array, Array]:
-    """Drops the frames that have many times the energy of the usual ones.
+def outlying(frames: Array, sample: Array) -> Array:
+    """Which frames have many times the energy of the sample's usual ones.
 
     A pre-norm transformer parks attention on a few such frames. They would take the largest centres, and with them
     much of a student's loss.
     """
-    limit = _OUTLYING_ENERGY * np.quantile(energies := _energies(training), _USUAL_SHARE)
-    outlying = energies > limit
-    return training[~outlying] if outlying.any() else training, held_out[~(_energies(held_out) > limit)]
+    found: Array = _energies(frames) > _OUTLYING_ENERGY * np.quantile(_energies(sample), _USUAL_SHARE)
+    return found
+
+
+def without_outliers(training: Array, held_out: Array) -> tuple[Array, Array]:
+    are_outlying = outlying(training, training)
+    return training[~are_outlying] if are_outlying.any() else training, held_out[~outlying(held_out, training)]
 
 
 def _energies(frames: Array) -> Array:

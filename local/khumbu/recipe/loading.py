@@ -32,14 +32,14 @@ from khumbu.table.extractor import Extractor
 from khumbu.table.parts import weights_of
 from khumbu.table.table import Table
 from khumbu.table.weighting import weighted
-from khumbu.teachers.sources import ComputedIndexes
 
 
 def teacher_indexes(work_dir: str | Path, device: str = "cpu") -> Extractor:
     """A function from samples, at its `sampling_rate`, to the indexes that stage 9 gives in that work directory."""
     stage = Run(configure({"work_dir": values.path(str(work_dir))})).stage(stages.CODEBOOKS, ())
     try:
-        call = stage.through(ComputedIndexes(stage).quantizer()).function
+        teacher = stage.computed.teacher() if stage.computed.is_checked else stage.chosen.in_use()
+        call = stage.through(teacher, stage.computed.quantizer()).function
     except NotReady:
         raise UserError(f"{work_dir} has no teacher and quantizer yet. Run stages 7 and 8 there first.") from None
     assert isinstance(call, Call)

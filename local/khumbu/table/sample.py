@@ -171,7 +171,7 @@ def _first_turns(held: list[tuple[int, int, Cut]], count: int) -> list[tuple[int
 
 
 def fitting_steps(
-    stage: Stage, group: str, label: str, utterances: int, fitting: Computation, model: Path
+    stage: Stage, group: str, label: str, utterances: int, fitting: Computation, model: Path | None = None
 ) -> Generator[Step, None, str]:
     """Draws a sample of the training cuts and fits a model to it, which then stays. Gives that model's digest."""
     sets, earlier = (

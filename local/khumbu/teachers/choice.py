@@ -7,6 +7,8 @@ from typing import Any
 
 from khumbu.errors import UserError
 from khumbu.models.folder import model_source, short_name
+from khumbu.models.placement import PRECISIONS
+from khumbu.settings import values
 
 INDEXES = "codebook_indexes"
 
@@ -24,6 +26,17 @@ def as_one_value(sources: list[str]) -> str:
 
 def teacher_sources(text: str) -> str:
     return as_one_value([model_source(each) for each in sources_in(text)])
+
+
+def precision_names(text: str) -> object:
+    if text.lower() == "auto":
+        return "auto"
+    names = sorted(values.ListOf(values.Choice(*PRECISIONS))(text), key=PRECISIONS.index)
+    return tuple(names) if len(names) > 1 else values.Choice(*PRECISIONS)(text.strip(", ").split(" ")[0])
+
+
+def precisions_in(value: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value
 
 
 def quantizer_files(text: str) -> str:

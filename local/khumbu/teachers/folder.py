@@ -59,7 +59,11 @@ class IndexesStage(TeacherStage, ColumnStage):
 
     @property
     def source(self) -> ComputedIndexes | ImportedIndexes:
-        return ImportedIndexes(self, self.variant) if self.settings.codebook_indexes else ComputedIndexes(self)
+        return ImportedIndexes(self, self.variant) if self.settings.codebook_indexes else self.computed
+
+    @property
+    def computed(self) -> ComputedIndexes:
+        return ComputedIndexes(self, self.variant)
 
     @property
     def _covered(self) -> tuple[str, ...]:
@@ -122,7 +126,7 @@ class IndexesStage(TeacherStage, ColumnStage):
         found: dict[str, object] = self.pick("copy_indexes")
         for place, each in enumerate(self.each_teacher()):
             own = {"the teacher": each.chosen.in_use().identity} | each.pick("embedding_layer")
-            own["the quantizer"] = file_digest(ComputedIndexes(each).quantizer().path)
+            own["the quantizer"] = file_digest(each.computed.quantizer().path)
             found |= {numbered(key, place): value for key, value in own.items()}
         return found
 

@@ -1,5 +1,6 @@
 """Where stage 9's indexes come from: the teacher and a quantizer, or another tool's files."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +13,12 @@ from khumbu.engine.task import Step, Task
 from khumbu.errors import UserError
 from khumbu.features.lookup import table_task
 from khumbu.models.records import fetch_model, find_model
+from khumbu.table.columns import numbered
+from khumbu.table.sample import fitting_steps
 from khumbu.table.shards import Computation
-from khumbu.teachers.stage import TeacherStage
+from khumbu.teachers.stage import TeacherInUse, TeacherStage
+
+_CHECKED_UTTERANCES = 40
 
 
 class QuantizerFile(NamedTuple):
@@ -23,19 +28,54 @@ class QuantizerFile(NamedTuple):
 
 
 class ComputedIndexes:
-    def __init__(self, stage: TeacherStage) -> None:
-        self._stage, self._settings = stage, stage.settings
+    def __init__(self, stage: TeacherStage, variant: str) -> None:
+        self._stage, self._settings, self._variant = stage, stage.settings, variant
 
     def prepare(self) -> None:
         if self._settings.quantizer:
             fetch_model(self._stage.work, str(self._settings.quantizer), "--quantizer", self._check_quantizer)
 
-    def listing(self) -> Step:
-        return Step([])
+    def preliminaries(self) -> Iterator[Step]:
+        """The check of the precisions. int16 and float32 need none, nor does one that has made these indexes."""
+        stage, names = self._stage, self._stage.chosen.precisions
+        if not names[1:] and (names in ((), ("int16",), ("float32",)) or self._has_made_indexes()):
+            return
+        teacher, layer, quantizer = stage.chosen.in_use(), self._settings.embedding_layer, self.quantizer()
+        calls = {name: teacher.call(layer=layer, precision=name) for name in (*names, "float32")}
+        checking = Computation(
+            "khumbu.teachers.precision:check_precisions",
+            teacher.settings | stage.pick("embedding_layer", "teacher_precision", "seed"),
+            teacher.inputs | {"quantizer": quantizer.identity},
+            {"calls": calls, "names": names, "quantizer": quantizer.path, "search": quantizer.search},
+            gigabytes=2 * teacher.gigabytes,
+        )
+        yield from fitting_steps(stage, self._group, stage.label("precision"), _CHECKED_UTTERANCES, checking)
+        stamp = stage.stamps.get(stage.info.name, f"{self._group}/model")
+        stage.detail(stage.label(stamp.facts["finding"]), news_of=stamp)
+
+    @property
+    def _group(self) -> str:
+        return f"{self._variant}/precision_{self._stage.place or 0}"
+
+    @property
+    def is_checked(self) -> bool:
+        return bool(self._stage.stamps.find(self._stage.info.name, f"{self._group}/model"))
+
+    def _has_made_indexes(self) -> bool:
+        stamp = self._stage.stamps.find(self._stage.info.name, f"{self._variant}/cleared")
+        own = {numbered(name, self._stage.place or 0): value for name, value in self.origin().items()}
+        return stamp is not None and own.items() <= stamp.settings.items()
+
+    def teacher(self) -> TeacherInUse:
+        """In the precision that the check has chosen, where there was a choice."""
+        if not self._stage.chosen.precisions[1:]:
+            return self._stage.chosen.in_use()
+        stamp = self._stage.stamps.get(self._stage.info.name, f"{self._group}/model")
+        return self._stage.chosen.in_use(stamp.facts["precision"])
 
     def origin(self) -> dict[str, Any]:
         """The settings that give the indexes their meaning."""
-        return self._stage.chosen.in_use().settings | {"quantizer": self.quantizer().identity}
+        return self.teacher().settings | {"quantizer": self.quantizer().identity}
 
     def quantizer_for_a_trial(self, folder: Path) -> QuantizerFile:
         """Before the quantizer is trained, one of random centres takes as long to search."""
@@ -80,8 +120,8 @@ class ImportedIndexes:
     def prepare(self) -> None:
         self._table()
 
-    def listing(self) -> Step:
-        return Step([self._table()], on_driver=True)
+    def preliminaries(self) -> Iterator[Step]:
+        yield Step([self._table()], on_driver=True)
 
     def origin(self) -> dict[str, Any]:
         facts = self._stage.stamps.of(self._table()).facts

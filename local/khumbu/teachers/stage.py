@@ -13,11 +13,11 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import Unavailable, UserError
 from khumbu.models.folder import short_name
-from khumbu.models.placement import fastest_precision
+from khumbu.models.placement import precisions_to_try
 from khumbu.models.records import Model, fetch_model, find_model
 from khumbu.settings.common import Settings
 from khumbu.table.calls import Call, own_model
-from khumbu.teachers.choice import sources_in, teachers_of
+from khumbu.teachers.choice import precisions_in, sources_in, teachers_of
 from khumbu.teachers.config import FILES_TO_TRANSCRIBE, MORE_FILES, TeacherConfig
 from khumbu.teachers.table import load_teacher, read_teacher_config
 
@@ -96,20 +96,28 @@ class ChosenTeacher:
             raise Unavailable(error.why, f"Give {flag} FOLDER.") from None
         self._settle_precision()
 
-    def in_use(self) -> TeacherInUse:
+    @property
+    def precisions(self) -> tuple[str, ...]:
+        """Those that it may run in. A recipe's own teacher has none to choose from."""
+        if self._run.settings.teacher_precision == "auto" and not self._own:
+            raise NotReady("the teacher's precision has not been chosen yet")
+        return () if self._own else precisions_in(self._run.settings.teacher_precision)
+
+    def in_use(self, precision: str = "") -> TeacherInUse:
+        """By default in the fastest precision that is named, though in int8 only if no other is."""
         if own := self._own:
             layers, width = own.shape
             config = TeacherConfig(own.name, None, width, layers, conv_stride=(own.hop,), sampling_rate=own.rate)
             return TeacherInUse(self._with_the_layer(config), {"teacher": self.name}, own.identity, own.call)
-        model, precision = find_model(self._run.work, self._source, _FLAG), self._run.settings.teacher_precision
+        model = find_model(self._run.work, self._source, _FLAG)
         config = self._checked_config(Path(model.folder))
-        if precision == "auto":
-            raise NotReady("the teacher's precision has not been chosen yet")
+        precision = precision or next((each for each in self.precisions if each != "int8"), "int8")
         return TeacherInUse.of(model, config, {"teacher": self.name, "teacher_precision": precision})
 
     def _settle_precision(self) -> None:
         if self._run.settings.teacher_precision == "auto":
-            self._run.configuration.choose(teacher_precision=fastest_precision(self._run.options))
+            names = precisions_to_try(self._run.options)
+            self._run.configuration.choose(teacher_precision=names if names[1:] else names[0])
 
     def _checked_config(self, folder: Path) -> TeacherConfig:
         return self._with_the_layer(read_teacher_config(folder, f"--teacher {self._source}"))
@@ -191,6 +199,7 @@ class TeacherStage(Stage):
             return []
         for each in self.each_teacher():
             each.chosen.fetch()
-        is_slow = self.settings.teacher_precision == "int16" and expects_gpus(self.run.options)
-        advice = "GPUs run --teacher-precision int16 as float32. bfloat16 is faster, and redoes what int16 has made."
+        names = precisions_in(self.settings.teacher_precision)
+        is_slow = all(name.startswith("int") for name in names) and expects_gpus(self.run.options)
+        advice = f"GPUs run --teacher-precision {names[-1]} as float32. bfloat16 is faster, and redoes what is made."
         return [advice] if is_slow else []

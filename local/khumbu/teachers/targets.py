@@ -20,10 +20,10 @@ def embeddings(teacher: Extractor) -> Extractor:
 
 
 def indexes(teacher: Extractor, quantizer: Path, search: str, device: Device) -> Extractor:
-    return Converted(teacher, _search(quantizer, search, device))
+    return Converted(teacher, search_with(quantizer, search, device))
 
 
-def _search(path: Path, kind: str, device: Device) -> Callable[[Array], Array]:
+def search_with(path: Path, kind: str, device: Device) -> Callable[[Array], Array]:
     """A checkpoint does not tell which search its centres were trained with, so for one from elsewhere both run."""
     centres, classifier = load_checkpoint(path)
     by_beam, by_refinement = Quantizer(centres, None, device), Quantizer(centres, classifier, device)
