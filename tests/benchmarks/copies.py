@@ -12,6 +12,7 @@ from scipy.signal import fftconvolve
 from khumbu.audio.fingerprint import fingerprints_of
 from khumbu.corpora.sets import copies
 from khumbu.corpora.sets.stretches import Index, write_index
+from khumbu.storage.disk_table import DiskTable
 
 RATE = 16000
 _CHANCE = np.random.default_rng(0)
@@ -82,7 +83,8 @@ def finding_copies(inputs):
         for alter in ALTERATIONS.values():
             altered = list(map(alter, clips))
             prints, sketches = heard(map(within_other_speech, altered, range(len(clips))) if is_inside else altered)
-            first, second = copies.classes(2 * len(clips), copies.alike(np.r_[originals, prints])).reshape(2, -1)
+            links = copies.alike(DiskTable(copies.PRINT, [originals, prints]))
+            first, second = copies.classes(2 * len(clips), [links]).reshape(2, -1)
             is_found, wrong = first == second, wrong + len(first) - len(set(first))
             for number, matches in enumerate(list(index.search(sketch)) for sketch in sketches):
                 seconds = sum(each.end - each.start for each in matches if each.recording == number)

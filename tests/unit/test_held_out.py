@@ -12,6 +12,7 @@ import soxr
 from khumbu.audio.fingerprint import fingerprints_of
 from khumbu.corpora.sets import copies
 from khumbu.errors import UserError
+from khumbu.storage.disk_table import DiskTable
 from support import tts_corpora
 from support.corpora import noise, speech, write_audio
 from support.in_process import prepare
@@ -228,7 +229,7 @@ def test_real_speech_is_told_from_its_copies(real_corpora, tmp_path):
     ]
     rows = b"".join(copies.as_row(fingerprints_of(str(path), [])[0].whole) for path in (*paths, *altered))
     prints = np.frombuffer(rows, copies.PRINT)
-    found = copies.classes(len(prints), copies.alike(prints)).tolist()
+    found = copies.classes(len(prints), [copies.alike(DiskTable(copies.PRINT, [prints]))]).tolist()
     assert len(set(found[: len(paths)])) == len(paths) and found[len(paths) :] == found[: len(altered)]
 
 

@@ -54,6 +54,7 @@ def _with_work_or_later(run: Run) -> list[str]:
     ready, notices = preflight.prepare(pending, run.recipe.self_sufficient)
     run.configuration.remember()
     corpus_of(run).remember()  # now that there is a work directory
+    corpus_of(run).hand_over()
     record_folders(run.work)
     display.print_settings(run, list(stages.values()), notices)
 

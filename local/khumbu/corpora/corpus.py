@@ -136,6 +136,10 @@ class Corpus(ABC):
         """Keep what the next run need not find out again."""
         return
 
+    def hand_over(self) -> None:
+        """Keep what run.sh has read while planning, so that the scripts that it starts need not read it again."""
+        return
+
     def found_sets(self) -> dict[str, tuple[str, ...]]:
         """Values for train_sets, dev_sets and test_sets, where only the corpus itself can tell them."""
         return {}

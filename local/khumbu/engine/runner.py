@@ -14,6 +14,7 @@ from khumbu.engine import recovery
 from khumbu.engine.cleanup import Cleanup, withdraw_everywhere
 from khumbu.engine.executors.base import Executor, Workplace
 from khumbu.engine.executors.choice import Executors
+from khumbu.engine.executors.machine import cores
 from khumbu.engine.job import Context, Job
 from khumbu.engine.launchers import late_files
 from khumbu.engine.lease import Lease
@@ -25,6 +26,7 @@ from khumbu.engine.stamps import NEW, NotReady
 from khumbu.engine.task import Step, Task
 from khumbu.errors import DISK_FULL, UserError
 from khumbu.storage.atomic import write_atomically
+from khumbu.storage.background import spare_core
 
 _NEARLY_FULL_BYTES = 4 << 20
 
@@ -148,7 +150,8 @@ class StageRunner:
             ledger.started(task, log=None)
             ledger.publish(at_once=True)
             try:
-                Job(task, self._context, partial(ledger.advanced, task), lease).run()
+                with spare_core(self._stage.run.options.nj != 1 and cores() > 1):
+                    Job(task, self._context, partial(ledger.advanced, task), lease).run()
             except UserError as error:
                 ledger.note_failure(task, str(error))
                 raise

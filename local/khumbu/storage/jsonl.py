@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any, Self, TypeVar
@@ -10,12 +10,14 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from khumbu.errors import UserError
+from khumbu.storage.background import Background
 
 T = TypeVar("T")
 
 encode = msgspec.json.Encoder().encode
 encode_all = msgspec.json.Encoder().encode_lines
 _MEMBER_BYTES = 1 << 18
+_MEMBERS_WAITING = 64
 _GZIP = 31  # zlib's code for a gzip wrapper
 
 
@@ -92,7 +94,7 @@ def _damaged(source: object, cause: object) -> UserError:
 class Writer:
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb")
-        self._held = bytearray()
+        self._held, self._background = bytearray(), Background(_MEMBERS_WAITING)
 
     def write(self, item: object) -> None:
         self.write_text(encode(item) + b"\n")
@@ -108,15 +110,19 @@ class Writer:
         text = memoryview(lines)
         while len(self._held) + len(text) >= _MEMBER_BYTES:
             taken = _MEMBER_BYTES - len(self._held)
-            self._file.write(compress(self._held + text[:taken] if self._held else text[:taken]))
+            self._background.run(partial(self._write_member, self._held + text[:taken] if self._held else text[:taken]))
             self._held, text = bytearray(), text[taken:]
         self._held += text
+
+    def _write_member(self, text: bytearray | memoryview) -> None:
+        self._file.write(compress(text))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         with self._file:
+            self._background.close()
             if error is None and (self._held or not self._file.tell()):
                 self._file.write(compress(bytes(self._held)))
 

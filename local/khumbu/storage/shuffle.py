@@ -4,6 +4,8 @@ import itertools
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -11,6 +13,7 @@ import msgspec
 
 from khumbu.digests import rank
 from khumbu.storage import jsonl
+from khumbu.storage.background import Background
 
 if TYPE_CHECKING:
     from khumbu.arrays import Array
@@ -48,7 +51,7 @@ def spill(batches: Iterable[KeyedLines], count: int, seed: int, file: IO[bytes])
     borders = np.array([(bucket << 64) // count for bucket in range(1, count)], np.uint64)
     rounds, ranks, lines, held = list["Array"](), list["Array"](), list[bytes](), 0
 
-    def write_round() -> None:
+    def write_round(ranks: list["Array"], lines: list[bytes]) -> None:
         joined, offsets = np.concatenate(ranks), [file.tell()]
         order = joined.argsort(kind="stable")
         for part in np.split(order, joined[order].searchsorted(borders)):
@@ -56,15 +59,16 @@ def spill(batches: Iterable[KeyedLines], count: int, seed: int, file: IO[bytes])
                 offsets.append(offsets[-1] + file.write(data))
         rounds.append(np.array(offsets))
 
-    for keys, more in batches:
-        ranks.append(_ranks(keys, seed))
-        lines += more
-        held += sum(map(len, more))
-        if held > _HELD_BYTES and len(lines) >= _LEAST_LINES_A_PART * count:
-            write_round()
-            ranks, lines, held = [], [], 0
-    if lines:
-        write_round()
+    with closing(Background(1)) as background:
+        for keys, more in batches:
+            ranks.append(_ranks(keys, seed))
+            lines += more
+            held += sum(map(len, more))
+            if held > _HELD_BYTES and len(lines) >= _LEAST_LINES_A_PART * count:
+                background.run(partial(write_round, ranks, lines))
+                ranks, lines, held = [], [], 0
+        if lines:
+            background.run(partial(write_round, ranks, lines))
     return np.array(rounds, np.int64).reshape(-1, 2 * count + 1)
 
 

@@ -6,11 +6,14 @@ import unicodedata
 from typing import NamedTuple
 
 _MOST_SECONDS = 10**7
+_PLAIN = re.compile(r"[0-9]{1,7}(\.[0-9]{1,8})?")
 _MILLISECONDS = re.compile(r"(ms|msecs?|millis|milliseconds?)\W*$", re.IGNORECASE)
 
 
 def parse_seconds(text: str, header: str = "", decimal_comma: bool = False) -> float:
     """Seconds, or h:mm:ss.f. A header or a value that ends in ms gives milliseconds."""
+    if _PLAIN.fullmatch(text):
+        return round(float(text) / (1000 if _MILLISECONDS.search(header) else 1), 8)
     value = re.sub(r"\s*(m?s|secs?|seconds?)$", "", unicodedata.normalize("NFKC", text).strip().lower())
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", value) and not decimal_comma:
         raise ValueError(f"the time {text!r} could have a decimal comma or thousands; write it with a point")

@@ -33,6 +33,7 @@ _TWO_TIMES = re.compile(r"(?<![\w.:])\d+[.:]\d[\d.:eE+-]*[\"']?[ ,;|]{0,2}(\t+|[
 _MEASURED = re.compile(r"\d\.\d{2,} \d+\.\d{2,} \w")
 # The heads of WebVTT and of Whisper's table, the frequencies of Audacity's labels, and the tags of lyrics.
 _NO_SPEECH = re.compile(r"WEBVTT\b.*|start\s+end\s+text|\\\t.*|\[(ar|ti|al|by|re|ve|length):.*\]", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
 _OVERRUN_SECONDS = 0.5
 
 HeaderOf = Callable[[], "Header | None"]
@@ -49,6 +50,8 @@ class Unclear(Exception):
 
 def has_times(text: str) -> bool:
     """Of a table's cell, which has no room for them."""
+    if not _DIGIT.search(text):
+        return False
     found = re.match(r"(\d+\.\d+) (\d+\.\d+) \S", text)
     is_span = found and float(found[1]) < float(found[2])
     return bool(is_span or _STRAY_TIME.search(text) or any(form.match(text) for form in _CERTAIN_SPANS))

@@ -16,6 +16,8 @@ from khumbu.errors import UserError
 
 TRAIN = "train"
 _SCHEMA = """
+PRAGMA journal_mode = OFF;
+PRAGMA cache_size = -32000;
 CREATE TABLE recordings (set_name TEXT, id TEXT, audio TEXT, source TEXT, PRIMARY KEY (set_name, id));
 CREATE TABLE utterances (set_name TEXT, id TEXT, source TEXT, origin TEXT, PRIMARY KEY (set_name, id));
 CREATE TABLE rows (set_name TEXT, recording TEXT, start REAL, id TEXT, path TEXT, channel INT, origin TEXT, row BLOB);
@@ -29,6 +31,7 @@ class Catalogue:
     def __init__(self, rows: Iterable[Row]) -> None:
         self._db = sqlite3.connect("")  # a temporary file that has no name
         self._db.executescript(_SCHEMA)
+        self._named: tuple[object, str] = None, ""  # the last row's audio, and its recording's id
         labels = Labels()
         for row in rows:
             self._add(row)
@@ -40,7 +43,11 @@ class Catalogue:
     def _add(self, row: Row) -> None:
         set_name, segment = row.set or POOL, row.segment
         if row.path is not None:
-            self._name_recording(row, set_name)
+            if (audio := (set_name, row.path, row.channel, row.command, row.member, row.recording)) == self._named[0]:
+                row.recording = self._named[1]
+            else:
+                self._name_recording(row, set_name)
+                self._named = row.path and audio, row.recording
         if not segment.id:
             is_whole = not segment.start and segment.end is None
             span = "" if is_whole else f"-{round(segment.start * 1000):08d}-{round((segment.end or 0) * 1000):08d}"

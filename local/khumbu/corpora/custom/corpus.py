@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +18,9 @@ from khumbu.corpora.lengths import declared_seconds
 from khumbu.digests import digest
 from khumbu.errors import UserError
 from khumbu.manifests import Supervision
+from khumbu.startup import RUN_SH
 from khumbu.storage import jsonl
-from khumbu.storage.atomic import write_atomically
+from khumbu.storage.atomic import replacing, write_atomically
 from khumbu.text.languages import tagged_language
 
 if TYPE_CHECKING:
@@ -97,6 +99,20 @@ class CustomCorpus(Corpus):
         if self._overview != self._stored:
             write_atomically(self.earlier.overview, msgspec.json.encode(self._overview))
 
+    def hand_over(self) -> None:
+        shutil.rmtree(self._handed_over.parent, ignore_errors=True)
+        if "_read" in vars(self):
+            for name in self._overview.sizes:
+                with replacing(self._handed_over / f"set {name}") as temporary:
+                    jsonl.write(temporary, self._entries_as_read(name))
+            with replacing(self._handed_over / "not used") as temporary:
+                jsonl.write(temporary, self._read.reading.unused)
+
+    @property
+    def _handed_over(self) -> Path:
+        """It serves one run alone, since a user's reader may draw on more than the corpus's files."""
+        return self.earlier.overview.with_name("corpus_as_read") / digest([self.state(POOL), os.environ.get(RUN_SH)])
+
     def found_sets(self) -> dict[str, tuple[str, ...]]:
         return {role: tuple(name for name in self.sets_on_disk() if role_of(name) == role) for role in ROLE_WORDS}
 
@@ -125,6 +141,8 @@ class CustomCorpus(Corpus):
         return self._overview.notices
 
     def not_used(self) -> Iterator[tuple[str, str, str]]:
+        if (path := self._handed_over / "not used").exists():
+            return jsonl.read(path, tuple[str, str, str])
         return iter(self._read.reading.unused)
 
     def files(self, set_name: str) -> Iterator[File]:
@@ -149,6 +167,10 @@ class CustomCorpus(Corpus):
         yield from declared_seconds(iter(whole_files))
 
     def entries(self, set_name: str) -> Iterator[Entry]:
+        path = self._handed_over / f"set {set_name}"
+        return jsonl.read(path, Entry) if path.exists() else self._entries_as_read(set_name)
+
+    def _entries_as_read(self, set_name: str) -> Iterator[Entry]:
         first_channel, language = self._read.reading.channels.first, self._read.reading.language
         for entry in self._read.catalogue.entries(set_name):
             entry.channel = entry.channel and entry.channel - first_channel

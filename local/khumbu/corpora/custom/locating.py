@@ -4,13 +4,14 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from khumbu.corpora.custom.set_names import role_word
 from khumbu.corpora.files import is_audio, walk
 
 _USUAL_FOLDERS = ("clips", "wavs", "wav", "audio")
+_REMEMBERED = 4096
 _FOLDERS_ABOVE = 3  # Kaldi's and lhotse's paths start at the recipe, above data/train/
 
 
@@ -37,8 +38,10 @@ class Locator:
         self._folder, self._prefix = str(folder), os.path.join(folder, "")
         self._real, self._root = dict[str, str](), os.path.join(os.path.realpath(folder), "")
         self.awaited: set[str] = set()  # places outside the corpus where a missing file may yet turn up
+        # Many rows of a table name one recording.
+        self.find, self.without_links = lru_cache(_REMEMBERED)(self._find), lru_cache(_REMEMBERED)(self._without_links)
 
-    def find(self, written: str, table: str) -> str | None:
+    def _find(self, written: str, table: str) -> str | None:
         path = written.removeprefix("file://").replace("\\", "/")
         if is_absolute := bool(re.match(r"/|~/|[A-Za-z]:/|[${][\w{}]+/", path)):
             found = self._first_file([written, os.path.expanduser(path)])
@@ -71,7 +74,7 @@ class Locator:
         self.texts.add(found := found or self._relative(places[0]))
         return found
 
-    def without_links(self, path: str) -> str:
+    def _without_links(self, path: str) -> str:
         """So that a file has one name, though links to folders or within the corpus give it more."""
         if (folder := os.path.dirname(whole := os.path.join(self._folder, path))) not in self._real:
             self._real[folder] = os.path.realpath(folder)

@@ -43,6 +43,8 @@ class Splitter:
             return ((number, line.split(maxsplit=1)) for number, line in self._lines())
         if self._quotes == "text":
             return self._split()
+        if self._separator in "\t|" and not self._quotes and not any('"' in line for _, line in self._lines()):
+            return self._split()
         if self._separator in ",;" or self._quotes == "csv" or self._has_quoted_separators():
             return self._parsed()
         return self._unquoted(self._bare_quotes_are_csv())

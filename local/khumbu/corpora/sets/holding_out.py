@@ -1,28 +1,40 @@
 """Choosing what to hold out. Nothing that has a set ever gets another; only what is new is placed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from khumbu.arrays import Array
 from khumbu.corpora.corpus import Quota
 from khumbu.corpora.sets import copies
 from khumbu.corpora.sets.utterances import UNPLACED
+from khumbu.storage.disk_table import DiskTable
+
+_PARTS = 8  # keys are paired a part at a time, to bound the memory
 
 
-def recall(rows: Array, is_usable: Array, past: Array) -> Array:
+def recall(rows: DiskTable, is_usable: Array, past: DiskTable) -> Array:
     """Gives their sets back to the rows whose samples are as they were, and says which past rows are not among them.
 
     Names only decide between past rows with the same samples, and serve for those of which nothing else is known.
     """
-    is_gone, held_out_first = np.ones(len(past), bool), np.argsort(-past["set"], kind="stable")
-    keys = [(rows["audio"] ^ rows[name], past["audio"] ^ past[name]) for name in ("id", "group")]
-    keys = [keys[0], *((now * (rows["audio"] != 0), then) for now, then in (keys[1], (rows["audio"], past["audio"])))]
-    for now, then in (*keys, (rows["id"], past["id"] * (past["audio"] == 0))):
-        new = np.flatnonzero(is_usable & (rows["set"] == UNPLACED) & (now != 0))
-        old = held_out_first[is_gone[held_out_first]]
-        _, ours, theirs = np.intersect1d(_numbered(now[new]), _numbered(then[old]), return_indices=True)
-        for name in ("set", "since"):
-            rows[name][new[ours]] = past[name][old[theirs]]
-        is_gone[old[theirs]] = False
+
+    def keys() -> Iterator[tuple[Array, Array]]:
+        yield rows["audio"] ^ rows["id"], past["audio"] ^ past["id"]
+        yield (rows["audio"] ^ rows["group"]) * (rows["audio"] != 0), past["audio"] ^ past["group"]
+        yield rows["audio"], past["audio"]
+        yield rows["id"], past["id"] * (past["audio"] == 0)
+
+    is_gone = np.ones(len(past), bool)
+    for now, then in keys() if len(past) else ():
+        for part in range(_PARTS):
+            new = np.flatnonzero(is_usable & (rows["set"] == UNPLACED) & (now != 0) & (now % _PARTS == part))
+            old = np.flatnonzero(is_gone & (then % _PARTS == part))
+            old = old[np.argsort(-past["set"][old], kind="stable")]  # held-out ones first
+            _, ours, theirs = np.intersect1d(_numbered(now[new]), _numbered(then[old]), return_indices=True)
+            for name in ("set", "since"):
+                rows[name][new[ours]] = past[name][old[theirs]]
+            is_gone[old[theirs]] = False
     return is_gone
 
 
@@ -33,15 +45,23 @@ def _numbered(keys: Array) -> Array:
     return numbered
 
 
-def first_placed(rows: Array, same: Array, division: int) -> Array:
+def first_placed(rows: DiskTable, same: Array, division: int) -> Array:
     """The number of the division that first placed each row, or an earlier form of it. `same` numbers copies."""
     is_new = rows["set"] == UNPLACED
     known = since = np.where(is_new, division, rows["since"])
-    for keys in (same + 1, rows["recording"], rows["id"]):
-        labels, earliest = np.unique(keys, return_inverse=True)[1], np.full(len(rows), division)
+    for name in ("", "recording", "id") if is_new.any() and not is_new.all() else ():
+        keys = rows[name] if name else same + 1
+        labels, earliest = _labels(keys), np.full(len(rows), division, known.dtype)
         np.minimum.at(earliest, labels, known)
         since = np.where(is_new & (keys != 0), np.minimum(since, earliest[labels]), since)
     return since
+
+
+def _labels(keys: Array) -> Array:
+    """As np.unique's inverse, in half of its memory."""
+    keys, labels = keys[order := np.argsort(keys)], np.zeros(len(keys), np.int32)
+    labels[order[1:]] = np.cumsum(keys[1:] != keys[:-1], dtype=np.int32)
+    return labels
 
 
 TRAIN = 0
@@ -49,8 +69,7 @@ TRAIN = 0
 
 def sets_among(keys: Array, sets: Array) -> Array:
     """For each row, a bit for every set that a row with its key is in. A key of 0 is shared with none."""
-    _, labels = np.unique(keys, return_inverse=True)
-    masks = np.zeros(len(keys), np.int8)
+    labels, masks = _labels(keys), np.zeros(len(keys), np.int8)
     known = (sets != UNPLACED) & (keys != 0)
     np.bitwise_or.at(masks, labels[known], (1 << sets[known]).astype(np.int8))
     result: Array = masks[labels]
@@ -66,7 +85,7 @@ def _furthest(masks: Array) -> Array:
 class Placement:
     """`rows` are the corpus's utterances and then those that it once had. `same` numbers those that are copies."""
 
-    def __init__(self, rows: Array, same: Array, is_present: Array, quotas: tuple[Quota, ...]) -> None:
+    def __init__(self, rows: DiskTable, same: Array, is_present: Array, quotas: tuple[Quota, ...]) -> None:
         self._rows, self._same, self._is_present, self._quotas = rows, same + 1, is_present, quotas
         self.sets: Array = rows["set"].copy()
         self._total = int(is_present.sum())
@@ -86,7 +105,7 @@ class Placement:
         joining = (sets == UNPLACED) & (of_group != 0)
         sets[joining] = np.where(is_split, _furthest(hints).clip(TRAIN), _furthest(of_group))[joining]
 
-        new = np.flatnonzero((sets == UNPLACED) & self._is_present)
+        new = np.flatnonzero((sets == UNPLACED) & self._is_present).astype(np.int32)
         self._follow_copies(new, hints[new], self._units(new, [self._same, *recordings]))
         new = new[sets[new] == UNPLACED]
         for number, quota in enumerate(self._quotas, 1):
@@ -99,7 +118,7 @@ class Placement:
         sets[new] = TRAIN
 
     def _units(self, chosen: Array, keys: list[Array]) -> Array:
-        return copies.classes(len(chosen), *(copies.equal(each[chosen]) for each in (self._rows["group"], *keys)))
+        return copies.classes(len(chosen), (copies.equal(each[chosen]) for each in (self._rows["group"], *keys)))
 
     def _size(self, number: int) -> int:
         return int(np.count_nonzero((self.sets == number) & self._is_present))
@@ -127,7 +146,7 @@ class Placement:
         np.minimum.at(ranks, units, self._rows["group"][new])
         order, sizes = np.argsort(ranks)[:: -1 if quota.from_the_end else 1], np.bincount(units)
         left, chosen = self._size(TRAIN) + len(new), []
-        for unit, own in zip(order.tolist(), sizes[order].tolist(), strict=True):
+        for unit, own in zip(map(int, order), map(int, sizes[order]), strict=True):
             if size + 0.5 > wanted:
                 break
             if size + own / 2 <= wanted and own < left:

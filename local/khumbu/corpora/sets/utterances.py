@@ -1,10 +1,9 @@
-"""A corpus's utterances as columns of numbers, about 350 bytes each: all that decides their sets."""
+"""A corpus's utterances as columns of numbers, on disk: all that decides their sets."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from khumbu.corpora.checked import Checked
 from khumbu.corpora.listed import Listed
 from khumbu.corpora.sets import copies
 from khumbu.digests import rank
+from khumbu.storage.disk_table import DiskTable
 
 UNPLACED = -1
 # What is remembered of each. Keys are digests, and 0 is no key.
@@ -24,7 +24,7 @@ UTTERANCE = np.dtype(
         ("since", "<u4"),  # the number of the division that first placed it
     ]
 )
-_PLACE = np.dtype([("recording", "<i4"), ("folder", "<i4"), ("prefix", "<i4"), ("speaker", "<u8"), ("text", "<u8")])
+_PLACE = np.dtype([("recording", "<i4"), ("speaker", "<u8"), ("text", "<u8"), ("is_usable", "?")])
 _RECORDING = np.dtype([("id", "<u8"), ("samples", "<u8"), ("file", "<u8")])
 # How Kaldi, lhotse and their like name the copies that they alter.
 _ALTERATIONS = re.compile(
@@ -34,55 +34,48 @@ _NO_SPEAKER = (None, "", "N/A")
 _PART_OF_A_NAME = re.compile(r"[^\W\d_]*\d+|[^\W\d_]+")
 
 
-@dataclass
 class Utterances:
-    """A row for each segment, in the order of the listings."""
+    """A row for each segment, in the order of the listings. `entries` may be called more than once."""
 
-    rows: Array
-    prints: Array
-    places: Array
-    is_usable: Array
-    recordings: Array
-    recording_prints: Array
-    folders: list[str]
-    prefixes: list[str]  # of the files' names, with their parts as nested folders
-
-    @staticmethod
-    def of(entries: Iterable[tuple[Listed, Checked]], seed: int) -> "Utterances":
-        columns = [bytearray() for _ in range(6)]
-        folders, prefixes = dict[str, int](), dict[str, int]()
-        for number, (entry, audio) in enumerate(entries):
-            folder = folders.setdefault(os.path.dirname(entry.path or ""), len(folders))
-            place = number, folder, prefixes.setdefault(_prefix(entry), len(prefixes))
-            for column, more in zip(columns, _columns(entry, audio, place, seed), strict=True):
-                column += more
-        kinds = UTTERANCE, copies.PRINT, _PLACE, np.dtype(bool), _RECORDING, copies.PRINT
-        rows, prints, places, usable, *recordings = map(np.frombuffer, columns, kinds)
-        return Utterances(rows, prints, places, usable, recordings[0], recordings[1], list(folders), list(prefixes))
+    def __init__(self, entries: Callable[[], Iterable[tuple[Listed, Checked]]], seed: int) -> None:
+        tables = list(map(DiskTable, (UTTERANCE, copies.PRINT, _PLACE, _RECORDING, copies.PRINT)))
+        for number, (entry, audio) in enumerate(entries()):
+            for table, records in zip(tables, _columns(entry, audio, number, seed), strict=True):
+                table.append(records)
+        self.rows, self.prints, self.places, self.recordings, self._recording_prints = tables
+        self.is_usable, self._entries = self.places["is_usable"], entries
 
     def group(self, seed: int, by_utterance: bool) -> str:
         """Put together what must stay on one side, and give the name of such a group."""
         usable, speakers = self.is_usable, self.places["speaker"]
         keys, unit = self.recordings["id"][self.places["recording"]], "recordings"
-        if not by_utterance:
-            for kind, own in (("name prefixes", self._by_prefix(seed)), ("folders", self._by_folder(seed))):
-                if own[usable].any():
+        has_speakers = not by_utterance and len(np.unique(speakers[usable & (speakers != 0)])) > 1
+        if not by_utterance and not (has_speakers and speakers[usable].all()):
+            for kind, find in (("name prefixes", self._by_prefix), ("folders", self._by_folder)):
+                if (own := find(seed))[usable].any():
                     keys, unit = np.where(own, own, keys), kind
-            if len(np.unique(speakers[usable & (speakers != 0)])) > 1:
-                keys, unit = np.where(speakers, speakers, keys), "speakers"
+        if has_speakers:
+            keys, unit = np.where(speakers, speakers, keys), "speakers"
         self.rows["group"] = np.where(usable, keys, 0)
         return unit
 
+    def _named(self, name_of: Callable[[Listed], str]) -> tuple[list[str], Array]:
+        """The different names that the recordings have, and the number of each row's."""
+        names: dict[str, int] = {}
+        numbers = np.fromiter((names.setdefault(name_of(entry), len(names)) for entry, _ in self._entries()), np.int32)
+        return list(names), numbers[self.places["recording"]]
+
     def _by_folder(self, seed: int) -> Array:
-        return self._by_home(self.folders, self.places["folder"], seed)
+        return self._by_home(*self._named(lambda entry: os.path.dirname(entry.path or "")), seed)
 
     def _by_prefix(self, seed: int) -> Array:
         """As of p211_001.wav. A prefix whose files all say the same, like the 7 of 7_anna_1.wav, is passed over."""
-        keys = self._by_home(self.prefixes, self.places["prefix"], seed)
-        pairs = np.stack([keys, self.places["text"]], 1)[self.is_usable & (keys != 0) & (self.places["text"] != 0)]
-        prefixes, texts = (len(np.unique(column)) for column in pairs.T)
-        if texts > 1 and len(np.unique(pairs, axis=0)) == prefixes <= len(pairs) / 2:
-            return self._by_home([each.partition("/")[2] for each in self.prefixes], self.places["prefix"], seed)
+        names, of_rows = self._named(_prefix)
+        keys = self._by_home(names, of_rows, seed)
+        own, texts = keys[have := self.is_usable & (keys != 0) & (self.places["text"] != 0)], self.places["text"][have]
+        prefixes = len(np.unique(own))
+        if (texts != texts[:1]).any() and len(np.unique(own + texts)) == prefixes <= len(own) / 2:
+            return self._by_home([each.partition("/")[2] for each in names], of_rows, seed)
         return keys
 
     def _by_home(self, paths: list[str], of_rows: Array, seed: int) -> Array:
@@ -93,14 +86,15 @@ class Utterances:
         keys: Array = np.array([rank(f"{homes[p]}/", seed) if homes.get(p) else 0 for p in paths], np.uint64)[of_rows]
         return keys
 
-    def recording_classes(self) -> Array:
-        """A number for each recording, the same for its copies."""
-        links = copies.equal(self.recordings["samples"]), copies.alike(self.recording_prints)
-        return copies.classes(len(self.recordings), *links)
+    def recording_keys(self) -> list[Array]:
+        """For each row, one that the copies of its recording share, and one that the channels of its file share."""
+        links = copies.equal(self.recordings["samples"]), copies.alike(self._recording_prints)
+        of_rows = self.places["recording"]
+        return [copies.classes(len(self.recordings), links)[of_rows] + 1, self.recordings["file"][of_rows]]
 
 
 def _prefix(entry: Listed) -> str:
-    """All the parts of its name but the last. A row of a Parquet file that is named by its number has none."""
+    """All the parts of its name but the last, as nested folders. A Parquet file's numbered row has none."""
     if entry.member:
         name = "".join(each.id for each in entry.segments[:1] if each.id != entry.id)
     else:
@@ -108,12 +102,12 @@ def _prefix(entry: Listed) -> str:
     return "/".join(_PART_OF_A_NAME.findall(name)[:-1])
 
 
-def _columns(entry: Listed, audio: Checked, whereabouts: tuple[int, int, int], seed: int) -> tuple[bytes, ...]:
+def _columns(entry: Listed, audio: Checked, number: int, seed: int) -> tuple[bytes, ...]:
     found, length = audio.fingerprints, audio.num_samples / (audio.sampling_rate or 1)
     samples = "" if audio.fault or audio.is_silent else found.samples if found else audio.identity
     whole = copies.as_row(found.whole if found else None)
     of_samples = rank(samples) if samples else 0
-    rows, prints, places, usable = [], [], [], []
+    rows, prints, places = [], [], []
     for place, segment in enumerate(entry.segments):
         is_usable = not (audio.fault or segment.fault or segment.dropped or (audio.is_silent and segment.text))
         start, end = segment.start, length if segment.end is None else min(segment.end, length)
@@ -126,15 +120,13 @@ def _columns(entry: Listed, audio: Checked, whereabouts: tuple[int, int, int], s
         prints.append(own if is_usable else copies.as_row(None))
         # Kaldi gives an utterance without a speaker its own id for one.
         speaker = 0 if segment.speaker in (*_NO_SPEAKER, segment.id) else rank(str(segment.speaker), seed)
-        places.append((*whereabouts, speaker, rank(segment.text) if segment.text else 0))
-        usable.append(is_usable)
+        places.append((number, speaker, rank(segment.text) if segment.text else 0, is_usable))
     file = rank(os.path.splitext(entry.path)[0]) if entry.path and not (entry.command or entry.member) else 0
     recording = rank(entry.id, seed), of_samples, file
     return (
         np.array(rows, UTTERANCE).tobytes(),
         b"".join(prints),
         np.array(places, _PLACE).tobytes(),
-        bytes(usable),
         np.array(recording, _RECORDING).tobytes(),
         whole,
     )

@@ -21,25 +21,31 @@ from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.files import ASSIGNED_SETS, COPIES, DIVISION_RECORD
 from khumbu.storage import jsonl
+from khumbu.storage.disk_table import DiskTable
 
 
 def divide(job: Job) -> None:
     """Writes a number for each utterance of each part: that of its set, or its complement if it is left out."""
     parts, sizes = job.param("parts", list[Part]), [0]
 
-    def entries(part: Part) -> Iterator[tuple[Listed, Checked]]:
-        sizes.append(sizes[-1])
-        for entry, audio in checked_entries(job.work.root, part.listing, part.shards):
-            sizes[-1] += len(entry.segments)
-            yield entry, audio
+    def entries() -> Iterator[tuple[Listed, Checked]]:
+        del sizes[1:]
+        for part in parts:
+            sizes.append(sizes[-1])
+            for entry, audio in checked_entries(job.work.root, part.listing, part.shards):
+                sizes[-1] += len(entry.segments)
+                yield entry, audio
 
-    found = Utterances.of((pair for part in parts for pair in entries(part)), job.settings.get("seed", 0))
+    found = Utterances(entries, job.settings.get("seed", 0))
     names = [part.name for part in parts]
     if job.task.params["division"]:
         names, training = list(SETS), [TRAIN]
         sets, same, left_out = _hold_out(job, job.param("division", Division), found)
     else:
-        sets, same = np.repeat(np.arange(len(parts)), np.diff(sizes)), _same_audio(found.rows, found.prints)
+        sets, same = (
+            np.repeat(np.arange(len(parts), dtype=np.int16), np.diff(sizes)),
+            _same_audio(found.rows, found.prints),
+        )
         is_training = np.isin(sets, training := [names.index(name) for name in job.settings["train_sets"]])
         left_out = found.is_usable & is_training & np.isin(same, same[found.is_usable & ~is_training])
 
@@ -49,13 +55,15 @@ def divide(job: Job) -> None:
     kept = np.bincount(sets[found.is_usable & ~left_out], minlength=len(names))
     job.facts |= {"sets": dict(zip(names, kept.tolist(), strict=True)), "firsts": sizes[:-1]}
     kept_sets = np.where(found.is_usable & ~left_out, sets, UNPLACED)
-    job.facts[MAKEUP] = {name: f"{found.rows['audio'][kept_sets == n].sum():x}" for n, name in enumerate(names)}
+    audio = found.rows["audio"][: len(sets)]
+    job.facts[MAKEUP] = {name: f"{audio[kept_sets == n].sum():x}" for n, name in enumerate(names)}
     if job.task.params["searches"]:
         write_sides(job, parts, kept_sets, found.rows["since"], names, training)
 
 
 def _name_copies(job: Job, parts: list[Part], left_out: Array, same: Array, is_kept: Array) -> None:
     """Each with an utterance that it sounds like, so that the user can listen to both."""
+    is_kept = is_kept & np.isin(same, same[left_out])
     twins = dict(zip(same[is_kept].tolist(), np.flatnonzero(is_kept).tolist(), strict=True))
     pairs = [(row, twins.get(same[row])) for row in np.flatnonzero(left_out).tolist()]
     wanted = {row for pair in pairs for row in pair}
@@ -68,10 +76,15 @@ def _name_copies(job: Job, parts: list[Part], left_out: Array, same: Array, is_k
     job.facts["copies"] = len(pairs)
 
 
-def _same_audio(rows: Array, prints: Array) -> Array:
-    # Two utterances that merely have one id and one text are not copies.
-    stems = np.where(np.isin(rows["stem"], rows["stem"][rows["is_altered"]]), rows["stem"], 0)
-    return copies.classes(len(rows), copies.equal(rows["audio"]), copies.equal(stems), copies.alike(prints))
+def _same_audio(rows: DiskTable, prints: DiskTable) -> Array:
+    def links() -> Iterator[copies.Links]:
+        yield copies.equal(rows["audio"])
+        # Two utterances that merely have one id and one text are not copies.
+        if rows["is_altered"].any():
+            yield copies.equal(np.where(np.isin(rows["stem"], rows["stem"][rows["is_altered"]]), rows["stem"], 0))
+        yield copies.alike(prints)
+
+    return copies.classes(len(rows), links())
 
 
 def _hold_out(job: Job, division: Division, found: Utterances) -> tuple[Array, Array, Array]:
@@ -82,13 +95,12 @@ def _hold_out(job: Job, division: Division, found: Utterances) -> tuple[Array, A
     path = DIVISION_RECORD(job.work, key=division_key(job.settings))
     past, past_prints = read_record(path)
     is_gone = recall(found.rows, usable, past)
-    rows, prints = np.concatenate([found.rows, past[is_gone]]), np.concatenate([found.prints, past_prints[is_gone]])
+    (rows := found.rows).extend(past.chunks(is_gone))
+    (prints := found.prints).extend(past_prints.chunks(is_gone))
     is_present = np.r_[usable, np.zeros(len(rows) - count, bool)]
-    same, of_rows = _same_audio(rows, prints), found.places["recording"]
+    same = _same_audio(rows, prints)
     placement = Placement(rows, same, is_present, division.quotas)
-    recordings = found.recording_classes()[of_rows] + 1, found.recordings["file"][of_rows]
-    placement.place([] if unit == "speakers" else list(recordings))
-
+    placement.place([] if unit == "speakers" else found.recording_keys())
     # A model may have learnt from the training copy already, so it is the new one that must go.
     is_known = np.isin(same, same[rows["set"] == TRAIN]) & ~np.isin(same, same[rows["set"] > TRAIN])
     left_out = is_present & (rows["set"] == UNPLACED) & (placement.sets > TRAIN) & is_known
@@ -97,9 +109,9 @@ def _hold_out(job: Job, division: Division, found: Utterances) -> tuple[Array, A
     placement.sets[is_alone], left_out = TRAIN, left_out & ~is_alone
 
     rows["since"] = first_placed(rows, same, int(past["since"].max()) + 1 if len(past) else 0)
-    rows["set"], found.rows["since"] = placement.sets, rows["since"][:count]
-    remembered = (is_present & ~left_out) | (np.arange(len(rows)) >= count)
-    write_record(path, rows[remembered], prints[remembered])
+    rows["set"], remembered = placement.sets, is_present & ~left_out
+    remembered[count:] = True
+    write_record(path, rows, prints, remembered)
     sides = (placement.sets > TRAIN) & ~left_out, placement.sets == TRAIN, True
     held, training, groups = (np.unique(rows["group"][is_present & side]) for side in sides)
     split = len(np.intersect1d(held, training))

@@ -16,6 +16,7 @@ from khumbu.errors import UserError
 from khumbu.files import COPIES, LISTING, RECORDINGS, SHARED
 
 _VERSION = 2
+_MOST_INDEXED_ON_THE_DRIVER = 10 * 3600
 _LISTING_NEWS = "tables and timed text are now read with an account of every row and word"
 _SEARCH, _SEARCH_NEWS = "search", "training audio is now searched for stretches of dev and test"
 
@@ -114,7 +115,8 @@ class ManifestsPlan:
                     params=params,
                 )
             ],
-            on_driver=True,
+            # The index is sorted in place, which takes memory in proportion to the held-out hours.
+            on_driver=sum(shard.seconds for shard in held_out) < _MOST_INDEXED_ON_THE_DRIVER,
         )
         searches = [
             task(

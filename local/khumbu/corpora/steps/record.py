@@ -1,7 +1,9 @@
 """What a work directory remembers of a corpus that it divides: the set of every utterance, also of those now gone."""
 
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,22 +19,22 @@ from khumbu.errors import UserError
 from khumbu.files import DIVISION_RECORD, LISTING
 from khumbu.storage import jsonl
 from khumbu.storage.atomic import replacing
+from khumbu.storage.disk_table import DiskTable
 
 FORMAT_VERSION = 2
+_KINDS, _ROWS_A_READ = {"rows": UTTERANCE, "prints": PRINT}, 1 << 15
 
 
-def read_record(path: Path) -> tuple[Array, Array]:
+def read_record(path: Path) -> tuple[DiskTable, DiskTable]:
     """The rows, and their fingerprints."""
     try:
         with np.load(path) as stored:
             if stored["format"] > FORMAT_VERSION:
                 raise UserError(f"{path} was written by a newer khumbu. Update this one, or use another --work-dir.")
-            rows = np.zeros(len(earlier := stored["rows"]), UTTERANCE)
-            for name in earlier.dtype.names:  # format 1 has fewer
-                rows[name] = earlier[name]
-            return rows, stored["prints"]
+            rows, prints = (DiskTable(kind, _chunks(stored.zip, name, kind)) for name, kind in _KINDS.items())
+            return rows, prints
     except FileNotFoundError:
-        return np.zeros(0, UTTERANCE), np.zeros(0, PRINT)
+        return DiskTable(UTTERANCE), DiskTable(PRINT)
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
         raise UserError(
             f"{path}, which says what set each utterance is in, is damaged ({error}). "
@@ -40,9 +42,27 @@ def read_record(path: Path) -> tuple[Array, Array]:
         ) from None
 
 
-def write_record(path: Path, rows: Array, prints: Array) -> None:
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, format=FORMAT_VERSION, rows=rows, prints=prints)
+def _chunks(archive: zipfile.ZipFile, name: str, kind: np.dtype[Any]) -> Iterator[Array]:
+    with archive.open(f"{name}.npy") as file:
+        np.lib.format.read_magic(file)
+        stored = np.lib.format.read_array_header_1_0(file)[2]
+        while len(earlier := np.frombuffer(file.read(_ROWS_A_READ * stored.itemsize), stored)):
+            chunk = np.zeros(len(earlier), kind)
+            for field in stored.names or ():  # format 1 has fewer
+                chunk[field] = earlier[field]
+            yield chunk
+
+
+def write_record(path: Path, rows: DiskTable, prints: DiskTable, chosen: Array) -> None:
+    """As numpy's savez would, a chunk at a time."""
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        with archive.open("format.npy", "w") as file:
+            np.save(file, FORMAT_VERSION)
+        for name, table in zip(_KINDS, (rows, prints), strict=True):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                header = {"descr": table.dtype.descr, "fortran_order": False, "shape": (int(chosen.sum()),)}
+                np.lib.format.write_array_header_1_0(file, header)
+                file.writelines(chunk.tobytes() for chunk in table.chunks(chosen))
 
 
 def record_listed_sets(job: Job) -> None:
@@ -59,4 +79,5 @@ def record_listed_sets(job: Job) -> None:
         for entry in jsonl.read(LISTING(job.work, name), Listed)
         for segment in (entry.segments if entry.size or entry.command else ())
     )
-    write_record(path, rows := np.fromiter(listed, UTTERANCE), np.zeros(len(rows), PRINT))
+    rows = DiskTable(UTTERANCE, [np.fromiter(listed, UTTERANCE)])
+    write_record(path, rows, DiskTable(PRINT, [np.zeros(len(rows), PRINT)]), np.ones(len(rows), bool))
