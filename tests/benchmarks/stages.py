@@ -52,10 +52,9 @@ def manifests(inputs):
     run_sh(
         work, "--recipe", "gigaspeech", "--corpus-dir", corpus, "--train-sets", "XL", *NO_HELD_OUT, "--stop-stage", 0
     )
-    ours, name, peer = _beside_the_fastest(
-        partial(run_sh, work, "--stage", 1, "--stop-stage", 3, "--force", cores=1),
-        {"lhotse": partial(script, "lhotse_cuts", corpus, out, cores=1)},
-    )
+    stages = "--stage", 1, "--stop-stage", 3, "--force"
+    ours = {cores: partial(run_sh, work, *stages, cores=cores) for cores in (1, 2)}
+    timings = in_turns(ours, {"lhotse": partial(script, "lhotse_cuts", corpus, out, cores=1)})
 
     def summary(path):
         cuts = (msgspec.json.decode(line, type=Cut) for line in jsonl.read_lines(path))
@@ -64,16 +63,12 @@ def manifests(inputs):
     manifest = Recipe(work).manifest("cuts", "XL")
     mine = summary(manifest)
     seconds = sum(samples for *_, samples in mine.values()) / 16000
-    yield Row(
-        f"GigaSpeech JSON to {len(mine):,} shuffled cuts",
-        name,
-        Side.of(peer, seconds),
-        Side.of(ours, seconds),
-        *(15, 40),
-        seconds / limits.parsing_and_gzip_seconds(corpus / "GigaSpeech.json", manifest),
-        "same cuts",
-        mine == summary(out / "cuts.jsonl.gz"),
-    )
+    limit = seconds / limits.parsing_and_gzip_seconds(corpus / "GigaSpeech.json", manifest)
+    is_same = mine == summary(out / "cuts.jsonl.gz")
+    for cores, targets in ((1, (15, 25)), (2, (24, 45))):
+        work = f"GigaSpeech JSON to {len(mine):,} shuffled cuts" + (", on two cores" if cores > 1 else "")
+        sides = Side.of(timings["lhotse"], seconds), Side.of(timings[cores], seconds)
+        yield Row(work, "lhotse", *sides, *targets, cores * limit, "same cuts", is_same)
 
 
 def _fbank_row(inputs, name, work, set_name, targets, paths, check, rounds=1):
