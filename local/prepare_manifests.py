@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Stage 1: check every audio file, and write recordings and supervisions into data/manifests/.
 
-The corpus is listed, its files are checked in shards, and each utterance is given its set. In long recordings a model
-then finds the utterances.
+The corpus is listed, its files are checked in shards, and each utterance is given its set. With --speakers, its voices
+are found before that. In long recordings a model then finds the utterances.
 The options from --corpus-format on are for a corpus of your own, where it cannot be recognised without them.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from khumbu import Stage, Step, files, option, stage, stages
 from khumbu.cli.main import run_stage
@@ -21,6 +22,8 @@ from khumbu.models.folder import model_source
 from khumbu.models.placement import PRECISIONS
 from khumbu.report import sections
 from khumbu.settings import values as v
+from khumbu.speakers.models import DEFAULT_SPEAKER_MODEL, DEFAULT_TURNS_MODEL
+from khumbu.speakers.plan import SpeakersPlan
 from khumbu.text.profile import default_language
 
 _UPGRADE = "upgrade"  # without it, results that version 0.1.0 held to be done count as done
@@ -32,7 +35,8 @@ class Manifests(Stage):
 
     reads = ("download",)
     recordings, supervisions, converted, copies = files.RECORDINGS, files.SUPERVISIONS, files.CONVERTED, files.COPIES
-    shared, left_out, not_used, sections = files.SHARED, files.LEFT_OUT, files.NOT_USED, (sections.RECORDINGS,)
+    shared, left_out, not_used = files.SHARED, files.LEFT_OUT, files.NOT_USED
+    sections = (sections.RECORDINGS, sections.VOICES)
 
     dev_fraction: float = option(
         0.05, "the share of the corpus that becomes dev, if the corpus names no sets", v.number(0, 0.9)
@@ -101,6 +105,23 @@ class Manifests(Stage):
     min_segment: float = option(2.0, "for longform: the shortest segment, in seconds", v.number(0, 600))
     max_segment: float = option(20.0, "for longform: the longest segment, in seconds", v.number(1, 600))
 
+    speakers: str | None = option(
+        None,
+        "take speakers only as the corpus gives them; also cut long recordings at turns, as longform does by default; "
+        "or also find and name the voices",
+        v.Choice("given", "turns", "find"),
+    )
+    turns_model: str = option(
+        DEFAULT_TURNS_MODEL, "pyannote's segmentation model in ONNX, by hub name or file", model_source
+    )
+    speaker_model: str = option(
+        DEFAULT_SPEAKER_MODEL,
+        "an ONNX model with WeSpeaker's interface, by hub name or file; or Resemblyzer's pretrained.pt",
+        model_source,
+    )
+    num_speakers: int | None = option(None, "how many voices each long recording has, if you know", v.integer(1, 100))
+    known_speakers: Path | None = option(None, "a folder with a sample of each voice to name, such as anna.wav")
+
     @property
     def _is_longform(self) -> bool:
         return corpus_of(self.run).is_unsegmented
@@ -116,15 +137,23 @@ class Manifests(Stage):
         else:
             of_tables = names[names.index("corpus_format") : names.index("aligner")]
             idle |= dict.fromkeys((*of_tables, "max_shared_seconds"), "it is for a corpus of your own")
-        idle |= (
-            {} if self._is_longform else dict.fromkeys(names[names.index("aligner") :], "it is for --recipe longform")
-        )
+        if self.speakers != "find":
+            idle |= dict.fromkeys(("num_speakers", "known_speakers"), "it needs --speakers find")
+        if not self._is_longform:
+            of_longform = *names[names.index("aligner") : names.index("speakers")], "num_speakers"
+            idle |= dict.fromkeys(of_longform, "it is for --recipe longform")
+            idle |= {"speakers": "turns are for --recipe longform"} if self.speakers == "turns" else {}
+        if not SpeakersPlan(self).packages():
+            idle["turns_model"] = "it needs --speakers turns or find, or the score other_voice"
+        if self.speakers != "find":
+            idle["speaker_model"] = "it needs --speakers find, or a score of speakers"
         return idle | ({} if "tier" in corpus.reading_settings() else {"tier": "it is for --recipe wenetspeech4tts"})
 
     def makeup_of_sets(self) -> dict[str, str]:
         return ManifestsPlan(self).makeup_of_sets()
 
     def prepare(self) -> list[str]:
+        SpeakersPlan(self).prepare()
         if self._is_longform:
             default_language(self.settings)
             longform.LongformPlan(self).prepare()
@@ -138,6 +167,7 @@ class Manifests(Stage):
             "scipy",
             "numba",
             "xxhash",
+            *SpeakersPlan(self).packages(),
             *(longform.PACKAGES if self._is_longform else ()),
         )
 
@@ -157,12 +187,15 @@ class Manifests(Stage):
         yield Step([task for tasks in checks.values() for task in tasks])
 
         parts = [plan.checked(part, listings[part], checks[part]) for part in listings]
+        if (speakers := SpeakersPlan(self)).is_asked:
+            parts = yield from speakers.steps(parts)
         division = plan.division(parts) if plan.compares_sets else None
         yield Step([division] if division else [], on_driver=True)
         overlaps = (yield from plan.search(division)) if division and plan.searches else None
+        voices = (yield from plan.shared_voices(parts, division)) if division and speakers.finds else []
         if self._is_longform:
             parts = yield from longform.LongformPlan(self).steps(parts)
-        yield (writing := plan.writing(parts, division, overlaps))
+        yield (writing := plan.writing(parts, division, overlaps, voices))
         plan.note_shared_audio(writing)
         self.findings += longform.findings(self, writing)
 

@@ -27,6 +27,7 @@ SIDES = Output("state/interim/manifests/{prefix}_/sides.jsonl.gz", "each recordi
 HELD_OUT_INDEX = Output("state/interim/manifests/{prefix}_/held_out_index")
 OVERLAPS = Output("state/interim/manifests/{prefix}_/overlaps.jsonl.gz", "where the sets hear each other's audio")
 DIVISION_RECORD = Output("state/divisions/{prefix}-{key}.npz", "the set of every utterance that there has ever been")
+VOICE_RECORD = Output("state/voices/{prefix}-{key}.jsonl.gz", "the number of every voice that has been named")
 PACKED_CUTS = Output("state/interim/{stage}/{prefix}_{set}.jsonl.gz", "without speed copies, and readable by shard")
 CHANGED_TEXT = Output("state/interim/{stage}/{prefix}_{set}/supervisions.jsonl.gz", "as a step has left them")
 AUDIT_SCORES = Output("state/interim/audit/{prefix}_{set}/scores.jsonl.gz")

@@ -22,6 +22,15 @@ SETS = "train", "dev", "test"  # of a corpus that khumbu divides
 POOL = ""  # in place of a set's name: all of such a corpus
 
 
+class Voiced(msgspec.Struct, gc=False):
+    """Who is heard in a segment, as stage 1 has found."""
+
+    names: list[str | None]  # by the voices' numbers
+    seconds: list[float]  # for which each speaks
+    turns: tuple[str, int, int] | None = None  # of a long recording: the file that has them, and their extent in it
+    group: str = ""  # the same for long recordings that should be in one set
+
+
 class Segment(msgspec.Struct, omit_defaults=True, gc=False):
     """An utterance, as the corpus states it. With a `fault` it is rejected for that reason."""
 
@@ -39,6 +48,8 @@ class Segment(msgspec.Struct, omit_defaults=True, gc=False):
     # Of a long recording: the file with its text, or else its timed text.
     text_path: str | None = None
     cues: list[Cue] | None = None
+    turns: list[Cue] | None = None  # of a long recording, if the corpus says who speaks when
+    voiced: Voiced | None = None
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):

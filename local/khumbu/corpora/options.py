@@ -36,6 +36,7 @@ class ReadingOptions:
     sets_by_name: bool | None = None
     text_encoding: str | None = None
     language: str | None = None
+    speakers: str | None = None
     allow_commands: bool = False
     own: dict[str, Any] = field(default_factory=dict)  # of a user's reader
 

@@ -32,8 +32,16 @@ FBANK, PHONEMES, WORDS = "fbank", "phonemes", "words"
 _DTYPES = {"str": "string", "bool": "bool", "int": "int64", "float": "float64"}
 
 
-def data_card(title: str, sets: dict[str, Amount], contents: Contents, notes: dict[str, str], form: str) -> str:
-    """`form` is parquet or webdataset."""
+def data_card(
+    title: str,
+    sets: dict[str, Amount],
+    contents: Contents,
+    notes: dict[str, str],
+    form: str,
+    shapes: dict[str, tuple[int, float | None]],
+    speakers: dict[str, tuple[int, list[tuple[str, float]]]],
+) -> str:
+    """`form` is parquet or webdataset. An array has its width and frame shift, and a set its most heard speakers."""
     splits = {name: re.sub(r"\W", "_", name) for name in sets}
     ending = "tar" if form == "webdataset" else form
     files = [{"split": split, "path": f"{name}/*.{ending}"} for name, split in splits.items()]
@@ -41,7 +49,7 @@ def data_card(title: str, sets: dict[str, Amount], contents: Contents, notes: di
     described |= {"dataset_info": {"features": _features_of_a_tar(contents)}} if form == "webdataset" else {}
     head = yaml.safe_dump(described, sort_keys=False)
     kinds = ({"audio": f"mono FLAC at {contents.rates[0]} Hz"} if contents.rates else {}) | contents.columns
-    kinds |= {name: f"{kind}, in {depth} dimensions" for name, (kind, depth) in contents.arrays.items()}
+    kinds |= {name: _in_words(name, *each, *shapes[name]) for name, each in contents.arrays.items()}
     lines = [
         f"---\n{head}---\n",
         f"# {title}\n",
@@ -53,7 +61,19 @@ def data_card(title: str, sets: dict[str, Amount], contents: Contents, notes: di
     lines += [f"| {_code(name)} | {kind} | {notes.get(name, '')} |" for name, kind in kinds.items()]
     if selection := notes.get(""):
         lines.append(f"\nThe training cuts were selected with {_code(selection)}.")
+    if any(count for count, _ in speakers.values()):
+        lines.append("\n| Split | Speaker | Audio |\n|-|-|-|")
+    for name, (count, listed) in speakers.items():
+        lines += [f"| {splits[name]} | {_code(speaker)} | {hours(seconds)} |" for speaker, seconds in listed]
+        lines += [f"| {splits[name]} | {count - len(listed):,} others | |"] if count > len(listed) else []
     return "\n".join([*lines, ""])
+
+
+def _in_words(name: str, kind: str, depth: int, width: int, frame_shift: float | None) -> str:
+    rate = f", at {1 / frame_shift:.4g} frames a second" if frame_shift else ""
+    if depth == 2 and frame_shift:
+        return f"{kind}, {width} {'codebooks' if name.startswith(('codes', 'codebook_')) else 'values a frame'}{rate}"
+    return f"{kind}, in {depth} dimensions{rate}" if depth > 1 else f"{kind}, a list{rate}"
 
 
 def _features_of_a_tar(contents: Contents) -> list[dict[str, Any]]:

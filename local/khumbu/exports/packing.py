@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.errors import Dropped, Rejected
 from khumbu.exports.contents import FBANK, Contents, data_card
-from khumbu.exports.shard_results import Gathered, ShardResults
+from khumbu.exports.shard_results import Gathered, ShardResults, Stored
 from khumbu.exports.utterance import Frames, Utterance, kind_of
 from khumbu.features.loading import load_features
 from khumbu.manifests import Cut, Features, StoredArray
@@ -27,9 +28,12 @@ from khumbu.storage.archives import load_dataset
 from khumbu.table.columns import Row, ShardFiles, index_output
 from khumbu.table.layout import SPEEDS, TURNS
 
+_SPEAKERS_LISTED = 50
+
 
 def survey_set(job: Job) -> None:
     contents, digests, rates = Contents(), [], set[int]()
+    speakers, shapes = Counter[str](), dict[str, tuple[int, float | None]]()
     for shard in job.param("shards", list[ShardResults]):
         gather, seen = shard.gatherer(job, job.settings.get("sample_rate")), Digest()
         seen.add([file_digest(job.work.root / part.index) for files in shard.of_arrays() for part in files.parts])
@@ -47,15 +51,25 @@ def survey_set(job: Job) -> None:
                 own = gather(cut)
                 seen.add([cut.supervisions, record := Utterance(own.cut, own.phonemes).record()])
                 rates.add(own.cut.sampling_rate)
+                if (speaker := record.get("speaker")) and cut.speed == 1 and speaker != "N/A":
+                    speakers[speaker] += cut.duration  # type: ignore[assignment]
                 for name, value in record.items():
                     contents.add_column(name, kind_of(name, value))
                 for name in own.arrays.keys() - contents.arrays.keys():
                     array = np.zeros((1, 1), np.float32) if name == FBANK else _loaded(own, name).array
                     contents.arrays[name] = array.dtype.name, array.ndim
+                    shapes[name] = _width_and_shift(own.arrays[name])
         digests.append(seen.hex())
     contents.arrays, contents.rates = dict(sorted(contents.arrays.items())), sorted(rates)
-    job.facts |= {"contents": contents, "shards": digests}
+    job.facts |= {"contents": contents, "shards": digests, "arrays": shapes}
+    job.facts["speakers"] = [len(speakers), speakers.most_common(_SPEAKERS_LISTED)]
     job.uses.clear()  # they were read, not pointed to
+
+
+def _width_and_shift(stored: Stored) -> tuple[int, float | None]:
+    if isinstance(stored, StoredArray):
+        return stored.shape[-1], None
+    return stored.num_features if isinstance(stored, Features) else stored.array.shape[-1], stored.frame_shift
 
 
 def _loaded(own: Gathered, name: str) -> Frames:
@@ -80,6 +94,8 @@ def write_shard(job: Job) -> None:
                 row = Row(cut.id, value=cut.duration)
                 try:
                     own = gather(cut)
+                    if job.task.params.get("needs_text") and not cut.text:
+                        raise Dropped("utterances without text")
                     arrays = {name: _loaded(own, name) for name in own.arrays if holds_arrays}
                     yield Utterance(own.cut, own.phonemes, as_flac(own.cut, audio) if audio else b"", arrays)
                 except Dropped as rule:
@@ -105,8 +121,25 @@ def turn_of(cut: Cut) -> int:
 
 def link_folder(job: Job) -> None:
     """The shards' files get second names, so the folder changes all at once, and takes no more of the disk."""
-    pattern, number = job.param("pattern", str), 0
     (folder := job.output(job.path("folder"))).mkdir()
+    for number, file in _accounted_files(job):
+        stem, _, ending = file.name.partition(".")
+        name = job.param("pattern", str).format(stem=stem, number=number, ending=ending) or file.name
+        _put(file, folder / name, job.param("joins", bool))
+
+
+def link_ljspeech(job: Job) -> None:
+    (audio := job.output(job.path("folder") / "wavs")).mkdir()
+    tables = {name: job.output(job.path("folder") / name) for name in ("metadata.csv", "metadata_coqui.csv")}
+    for table, header in zip(tables.values(), ("", "audio_file|text|speaker_name\n"), strict=True):
+        table.write_text(header)
+    for _, file in _accounted_files(job):
+        _put(file, tables.get(file.name, audio / file.name), joins=file.name in tables)
+
+
+def _accounted_files(job: Job) -> Iterator[tuple[int, Path]]:
+    """Those of each shard that holds any utterance, with its number."""
+    number = 0
     with Accounts(job, job.param("table", str), job.param("taken", Amount)) as accounts:
         for files in job.param("files", list[ShardFiles]):
             before = accounts.counts.kept.utterances
@@ -116,13 +149,7 @@ def link_folder(job: Job) -> None:
                 else:
                     accounts.drop(row.value, row.dropped) if row.dropped else accounts.keep(row.value)
             if accounts.counts.kept.utterances > before:
-                for file in sorted((job.work.root / str(files.archive)).glob("*")):
-                    stem, _, ending = file.name.partition(".")
-                    _put(
-                        file,
-                        folder / (pattern.format(stem=stem, number=number, ending=ending) or file.name),
-                        job.param("joins", bool),
-                    )
+                yield from ((number, file) for file in sorted((job.work.root / str(files.archive)).glob("*")))
                 number += 1
 
 
@@ -141,5 +168,7 @@ def write_card(job: Job) -> None:
         job.param("contents", Contents),
         job.param("notes", dict[str, str]),
         job.path("card").parent.name,
+        job.param("arrays", dict[str, tuple[int, float | None]]),
+        job.param("speakers", dict[str, tuple[int, list[tuple[str, float]]]]),
     )
     job.output(job.path("card")).write_text(card, encoding="utf-8")

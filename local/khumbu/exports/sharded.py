@@ -25,6 +25,8 @@ from khumbu.table.shards import Computation, tasks_of
 from khumbu.table.table import Table, TableStage
 from khumbu.teachers.choice import INDEXES, teachers_of
 
+_WAYS_ON = {"words": "; --recipe longform finds their times", "speaker": "; --speakers find names the voices"}
+
 
 class ShardedExport(Export):
     name: ClassVar[str]
@@ -33,6 +35,8 @@ class ShardedExport(Export):
     pattern: ClassVar[str] = ""  # of a file's name in the folder, if not as its shard has it
     joins: ClassVar[bool] = False  # the shards' files become one
     holds_audio: ClassVar[bool] = False  # and arrays
+    needs_audio_and_text: ClassVar[bool] = False
+    linker: ClassVar[str] = "khumbu.exports.packing:link_folder"
     has_copies: ClassVar[bool] = False
     has_paths: ClassVar[bool] = False
     requires: ClassVar[str] = ""  # a column
@@ -75,10 +79,11 @@ class ShardedExport(Export):
         facts = {task.label: self.stamps.of(task).facts for task in surveys}
         contents = {name: msgspec.convert(facts[name]["contents"], Contents) for name in self.sets}
         for name in (name for name in self.sets if self.requires and self.requires not in contents[name].columns):
-            way_on = "; --recipe longform finds their times" if self.requires == "words" else ""
+            way_on = _WAYS_ON.get(self.requires, "")
             raise NotReady(f"{self.name} needs {self.requires}, and {name} has none{way_on}.")
         contents = self._contents(contents)
-        for each in contents.values() if self.holds_audio and not self.settings.export_audio else ():
+        is_silent = self.holds_audio and not (self.settings.export_audio or self.needs_audio_and_text)
+        for each in contents.values() if is_silent else ():
             each.rates = []
         shards = {n: self._shards(cuts[n], results[n][0], facts[n]["shards"], contents[n]) for n in self.sets}
         yield Step([task for own in shards.values() for task in own], gigabytes=1, only_writes_paths=self.has_paths)
@@ -127,6 +132,8 @@ class ShardedExport(Export):
             settings=settings,
             inputs=inputs,
             params={"shards": shards},
+            version=1 + (has_a_card := isinstance(self, _WithACard)),
+            news="the data card now has the speakers, and the arrays' rates" if has_a_card else "",
         )
 
     def _shards(self, cuts: Table, results: list[ShardResults], digests: list[str], contents: Contents) -> list[Task]:
@@ -138,6 +145,7 @@ class ShardedExport(Export):
         groups = list(into_shards(places, lambda place: cuts.shards[place].name, seconds.__getitem__, limit))
         settings = self._rate(cuts.name) | ({"export_audio": False} if self.holds_audio and not contents.rates else {})
         params = {"writer": Reference.to(self.writer), "holds_arrays": self.holds_audio, "contents": contents}
+        params["needs_text"] = self.needs_audio_and_text
         writing = Computation("khumbu.exports.packing:write_shard", settings, params=params, storage=("", ""))
         group = f"{self._group(cuts.name)}/{SHARDS}"
         for turn, (name, own) in itertools.product(turns, groups):
@@ -165,7 +173,7 @@ class ShardedExport(Export):
         return self.stage.task(
             f"{self._group(cuts.name)}/folder",
             cuts.name,
-            "khumbu.exports.packing:link_folder",
+            self.linker,
             inputs={"shards": digest([self.stamps.of(task).digest for task in shards])},
             params=params | {"pattern": self.pattern, "joins": self.joins},
         )
@@ -204,7 +212,8 @@ class _WithACard(ShardedExport):
         settings, chosen = self.settings, self.stage.pick("keep", "max_hours", "max_hours_per_speaker")
         notes = {
             "": " ".join(f"--{name.replace('_', '-')} {show(value)}" for name, value in chosen.items() if value),
-            "fbank": "log-mel energies, every 10 ms",
+            "fbank": "log-mel energies",
+            "speaker": "found by a model, unless the corpus states them" if settings.speakers == "find" else "",
             "codes": f"of {settings.codec}",
             "text_source": "given, or the model that wrote the text; such a text is model-labelled",
             "words": "with their times in the clip",
@@ -213,6 +222,9 @@ class _WithACard(ShardedExport):
             notes[numbered(INDEXES, place)] = f"of layer {layer} of {short_name(source)}"
         sets: dict[str, Amount] = {task.label: self.stamps.of(task).given for task in folders}
         params = {"sets": sets, "contents": contents[self.sets[0]], "notes": notes}
+        surveys = [self.stamps.get(self.stage.info.name, f"{self._group(name)}/survey").facts for name in self.sets]
+        params["speakers"] = {name: facts["speakers"] for name, facts in zip(self.sets, surveys, strict=True)}
+        params["arrays"] = {name: each for facts in surveys for name, each in facts["arrays"].items()}
         card = self.stage.folder("README.md", name=self.name)
         task = self.stage.task(
             f"{self.name}/card",
@@ -266,4 +278,24 @@ class SrtExport(ShardedExport):
     version, news = 2, "a backslash now stays as it is"
 
 
-KINDS = SharExport, WebDatasetExport, ParquetExport, NemoExport, CtmExport, TextGridExport, SrtExport
+class RttmExport(ShardedExport):
+    name, writer, libraries, requires, joins = "rttm", "khumbu.exports.timed:write_rttm", ("praatio",), "speaker", True
+
+
+class LjSpeechExport(ShardedExport):
+    name, writer, requires = "ljspeech", "khumbu.exports.ljspeech:write_ljspeech", "text"
+    takes = ("export_shard_seconds", "sample_rate")
+    holds_audio = needs_audio_and_text = True
+    linker = "khumbu.exports.packing:link_ljspeech"
+
+    def may_use(self) -> list[Stage]:
+        return []
+
+    def _makers(self, name: str) -> list[TableStage]:
+        return []
+
+
+KINDS = (
+    *(SharExport, WebDatasetExport, ParquetExport, LjSpeechExport),
+    *(NemoExport, CtmExport, RttmExport, TextGridExport, SrtExport),
+)

@@ -1,4 +1,4 @@
-"""The exports that are text alone: NeMo's manifest, CTM, TextGrid and SRT."""
+"""The exports that are text alone: NeMo's manifest, CTM, RTTM, TextGrid and SRT."""
 
 import itertools
 import re
@@ -12,6 +12,7 @@ from khumbu.digests import digest
 from khumbu.exports.contents import WORDS, Contents
 from khumbu.exports.utterance import Utterance
 from khumbu.manifests import Cut, without_context
+from khumbu.table.held_out import origin_of
 from khumbu.text.languages import UNKNOWN, is_stated, language_or_unknown
 
 
@@ -45,6 +46,15 @@ def write_ctm(folder: Path, utterances: Iterable[Utterance], contents: Contents)
                     *([f"{score}"] if score is not None else []),
                 )
                 file.write(" ".join("_".join(cell.split()) for cell in cells) + "\n")
+
+
+def write_rttm(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:
+    """In the corpus's own recordings, also where a step has changed the audio."""
+    with (folder / "turns.rttm").open("w", encoding="utf-8") as file:
+        for each in utterances:
+            origin, speaker = origin_of(each.cut), each.cut.supervisions[0].speaker or "unknown"
+            cells = origin.recording, "1", f"{origin.start:.3f}", f"{origin.duration:.3f}", "<NA>", "<NA>", speaker
+            file.write(f"SPEAKER {' '.join('_'.join(cell.split()) for cell in cells)} <NA> <NA>\n")
 
 
 def write_srt(folder: Path, utterances: Iterable[Utterance], contents: Contents) -> None:

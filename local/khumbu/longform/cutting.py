@@ -30,6 +30,8 @@ def _is_placed_by_guess(sound: Sound | None) -> bool:
 
 
 def _cost_of(border: Border, before: Sound | None, after: Sound | None) -> float:
+    if not border.pause and border.is_a_turn and not (_is_placed_by_guess(before) or _is_placed_by_guess(after)):
+        return _IN_A_BREATH
     if not border.pause:
         return math.inf if _is_placed_by_guess(before) or _is_placed_by_guess(after) else _IN_FLUENT_SPEECH
     if before is None or before.fault:

@@ -28,6 +28,7 @@ class Border(NamedTuple):
     latest_end: int  # of a segment that ends here
     earliest_start: int
     onset: int | None = None  # where one word gives way to the next, if no real pause parts them
+    is_a_turn: bool = False  # another voice takes over here
 
 
 class _Run(NamedTuple):

@@ -16,6 +16,7 @@ from khumbu.longform.pauses import Border, settle_borders
 from khumbu.longform.recognition import TICKS, Frames, Recognition, RecognizedWord
 from khumbu.longform.script import Script
 from khumbu.longform.tokens import Sound, bare
+from khumbu.longform.turn_taking import FAULTS, Timeline
 
 NOT_HEARD, CHANGED = "text that is not heard", "another word than the text has"
 _ANOTHER_WORD, _ANOTHER_WORD_TO_WHISPER = 0.01, 0.03  # the confidence of a word of which few letters are heard
@@ -29,6 +30,7 @@ class Segmenter(NamedTuple):
     seconds: float
     least: float
     most: float
+    timeline: Timeline | None = None  # of its turns, if they are known
 
     def with_text(self, recognition: Recognition, matcher: Matcher, text_name: str) -> Outcome:
         script, is_ctc = matcher.script, bool(recognition.letters)
@@ -43,9 +45,10 @@ class Segmenter(NamedTuple):
             near = (word for word in recognition.words if word.start <= sound.end and word.end >= sound.start)
             if all(word.probability >= LEAST_CONFIDENCE for word in near):
                 sound.fault = CHANGED
-        borders = settle_borders(sounds, recognition.decibels, is_ctc)
+        borders = self._borders(sounds, recognition, is_ctc)
         pieces = choose(sounds, borders, self.least, self.most)
-        matched = sum(sound.weight for sound in sounds if not sound.fault and sound.confidence >= LEAST_CONFIDENCE)
+        heard = (sound for sound in sounds if not sound.fault or (sound.place >= 0 and sound.fault in FAULTS.values()))
+        matched = sum(sound.weight for sound in heard if sound.confidence >= LEAST_CONFIDENCE)
         kept = sum(sound.weight for piece in pieces for sound in sounds[piece.first : piece.end])
         possible = min(script.firsts[-1], sum(sound.weight for sound in sounds))
         if kept <= _LEAST_SHARE * possible and 2 * matched <= possible:
@@ -57,16 +60,21 @@ class Segmenter(NamedTuple):
 
     def transcribed(self, recognition: Recognition, model: str | None) -> Outcome:
         """With no model, the words are stretches of speech."""
-        words = (
-            recognition.words_in_time()
-            if model
-            else [part for word in recognition.words for part in self._parts(word, recognition)]
-        )
+        words = recognition.words_in_time() if model else recognition.words
+        if not model:
+            words = [part for word in words for part in self.timeline.parted(word)] if self.timeline else words
+            words = [part for word in words for part in self._parts(word, recognition)]
         sounds = list(map(_sound_of, words))
         for before, sound in itertools.pairwise(sounds):
             sound.follows = sound.language == before.language
-        borders: list[Border] = settle_borders(sounds, recognition.decibels, are_marks=False)
+        borders = self._borders(sounds, recognition, are_marks=False)
         return self._outcome(sounds, choose(sounds, borders, self.least, self.most), model)
+
+    def _borders(self, sounds: list[Sound], recognition: Recognition, are_marks: bool) -> list[Border]:
+        borders = settle_borders(sounds, recognition.decibels, are_marks)
+        if self.timeline:
+            self.timeline.apply(sounds, borders)
+        return borders
 
     def _parts(self, speech: RecognizedWord, recognition: Recognition) -> list[RecognizedWord]:
         """Speech that is too long is parted where it is quietest."""
@@ -89,8 +97,9 @@ class Segmenter(NamedTuple):
     def _segment(self, words: list[Sound], piece: Piece, source: str | None) -> Segment:
         whole, start, end = self.whole, piece.start_tick / TICKS, min(piece.end_tick / TICKS, self.seconds)
         name = f"{whole.id}-{round(start * 1000):08d}-{round(end * 1000):08d}"
-        speaker, language = words[0].speaker or whole.speaker, whole.language or words[0].language
-        segment = Segment(name, start, end, None, speaker, language, whole.gender, whole.custom)
+        speaker = words[0].speaker or (None if self.timeline else whole.speaker)
+        gender = None if self.timeline and whole.speaker not in (None, speaker) else whole.gender
+        segment = Segment(name, start, end, None, speaker, whole.language or words[0].language, gender, whole.custom)
         if source:
             custom: dict[str, Any] = {"text_source": source, "confidence": round(piece.confidence, 3)}
             if any(word.spoken for word in words):

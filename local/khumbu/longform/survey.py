@@ -14,12 +14,11 @@ from khumbu.digests import digest, file_digest
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
 from khumbu.errors import UserError
+from khumbu.speakers.survey import STRETCH_SECONDS, spans_of
 from khumbu.storage import jsonl, packs
 from khumbu.storage.text_files import TextFiles
 from khumbu.text.identify import language_of
 from khumbu.text.languages import UnknownLanguage, is_stated, language_named
-
-STRETCH_SECONDS = 300
 
 
 class Stretch(msgspec.Struct, array_like=True):
@@ -36,8 +35,7 @@ class Stretch(msgspec.Struct, array_like=True):
 
 
 def stretches_of(identity: str, path: str, is_converted: bool, seconds: float) -> list[Stretch]:
-    starts = [number * STRETCH_SECONDS for number in range(max(1, round(seconds / STRETCH_SECONDS)))]
-    spans = zip(starts, [*starts[1:], None], strict=True)
+    spans = ((start, int(end) if end < seconds else None) for start, end in spans_of(seconds))
     return [Stretch(identity, path, is_converted, start, end, (end or seconds) - start) for start, end in spans]
 
 
@@ -97,7 +95,7 @@ def survey_recordings(job: Job) -> None:
 
 
 def _recordings(job: Job) -> Iterator[Recording]:
-    from khumbu.corpora.steps.checking import checked_entries
+    from khumbu.corpora.steps.voices import voiced_entries
 
     part, folder, texts = job.param("part", Part), job.param("folder", str), TextFiles(job.settings["text_encoding"])
 
@@ -106,7 +104,7 @@ def _recordings(job: Job) -> Iterator[Recording]:
         path = Path(os.path.join(folder, text_path))
         return file_digest(path), job.settings["language"] or language_of(texts.text(path, MAX_TRANSCRIPT_BYTES))
 
-    for entry, audio in checked_entries(job.work.root, part.listing, part.shards):
+    for entry, audio in voiced_entries(job.work.root, part):
         for whole in (whole for whole in entry.segments if not (whole.fault or audio.fault)):
             text_digest, language = about(whole.text_path) if whole.text_path else ("", job.settings["language"])
             if whole.cues and not language:

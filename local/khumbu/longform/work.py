@@ -20,8 +20,10 @@ from khumbu.longform.script import Alphabet, Script
 from khumbu.longform.segmenting import Segmenter
 from khumbu.longform.survey import Recording, Stretch
 from khumbu.longform.transcribers import CUBLAS
+from khumbu.longform.turn_taking import Timeline
 from khumbu.models.device import Device
 from khumbu.models.placement import device_for
+from khumbu.speakers.turns import TICKS, Turn
 from khumbu.storage import jsonl, packs
 from khumbu.storage.text_files import TextFiles
 from khumbu.text.languages import language_named
@@ -74,6 +76,13 @@ def segment_shard(job: Job) -> None:
     jsonl.write(job.output(job.path("results")), _outcomes(job))
 
 
+def _timeline(job: Job, recording: Recording) -> Timeline | None:
+    if not ((voiced := recording.whole.voiced) and voiced.turns):
+        return None
+    turns = packs.read(job.work.root / voiced.turns[0], voiced.turns[1:], Turn)
+    return Timeline(turns, voiced.names, round(recording.seconds * TICKS) + 1)
+
+
 def _outcomes(job: Job) -> Iterator[Outcome]:
     speech_models, files = job.param("models", dict[str, SpeechModel]), job.param("recognized", dict[str, str])
     texts = TextFiles(job.settings["text_encoding"])
@@ -97,7 +106,8 @@ def _outcomes(job: Job) -> Iterator[Outcome]:
             results_of(shard)[each.key]
             for each, shard in zip(recording.stretches, recording.recognized_in, strict=True)
         ]
-        segmenter = Segmenter(whole, recording.seconds, job.settings["min_segment"], job.settings["max_segment"])
+        lengths = job.settings["min_segment"], job.settings["max_segment"]
+        segmenter = Segmenter(whole, recording.seconds, *lengths, _timeline(job, recording))
         recognition = Recognition.joined(part for part in parts if isinstance(part, Recognition))
         if fault := next((part for part in parts if isinstance(part, str)), None):
             yield Outcome(fault=fault)

@@ -14,7 +14,7 @@ from khumbu.engine.stamps import NotReady
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
 from khumbu.models.folder import model_files
-from khumbu.models.hub import download
+from khumbu.models.hub import download, download_onnx
 from khumbu.storage.atomic import write_atomically
 
 
@@ -48,7 +48,12 @@ def find_model(state: WorkDir, source: str, flag: str) -> Model:
 
 
 def fetch_model(
-    state: WorkDir, source: str, flag: str, check: Callable[[Path], object], more_files: tuple[str, ...] = ()
+    state: WorkDir,
+    source: str,
+    flag: str,
+    check: Callable[[Path], object],
+    more_files: tuple[str, ...] = (),
+    is_onnx: bool = False,
 ) -> Model:
     """Download if need be. `check` sees the folder's JSON files before any weights are fetched."""
     recorded = _recorded(state, source)
@@ -56,8 +61,11 @@ def fetch_model(
         model = find_model(state, source, flag)
         check(Path(model.folder))
     except NotReady:
-        folder = download(source, recorded.revision if recorded else None, flag, check, more_files)
-        model = _measure(folder, revision=folder.name)
+        revision = recorded.revision if recorded else None
+        if is_onnx:
+            model = _measure(*download_onnx(source, revision, flag))
+        else:
+            model = _measure(folder := download(source, revision, flag, check, more_files), revision=folder.name)
     if model != recorded:
         write_atomically(state.model_record(digest(source)), msgspec.json.encode(model))
     return model

@@ -20,12 +20,20 @@ def start_run(command_line: Mapping[str, Any]) -> Run:
         raise UserError(f"--work-dir {run.work.root} is inside --corpus-dir, which is never written to.")
     with migrating(run):
         take_parts(run, start_run)
+        _settle_speakers(run)
         _settle_sets(run)
         if is_in_a_new_place(run) and not run.options.replace_corpus:
             require_same_corpus(run)
     if run.work.root.exists() and not (run.options.status or run.options.dry_run):
         corpus_of(run).remember()
     return run
+
+
+def _settle_speakers(run: Run) -> None:
+    """Long recordings that were cut without regard to turns keep their segments, until --speakers is given."""
+    if run.recipe.corpus.is_unsegmented and run.settings.speakers is None and not any(run.stamps.names("manifests")):
+        run.configuration.choose(speakers="turns")
+        run.forget()
 
 
 def _settle_sets(run: Run) -> None:

@@ -58,3 +58,17 @@ def speaking_rate(cut: Cut) -> float | None:
     own = cut.supervisions[0]
     text = (own.custom or {}).get("normalized_text") or own.text
     return round(letters_a_second(str(text), own.duration), 2) if text else None
+
+
+@per_cut(rate=16000)
+class OtherVoice:
+    """The seconds in which a second voice is heard, alone or over the first."""
+
+    def __init__(self, *, turns_model: str) -> None:
+        from khumbu.speakers.models import TURNS_MODEL, file_of
+        from khumbu.speakers.segmentation import Segmentation
+
+        self._model = Segmentation(file_of(turns_model, TURNS_MODEL))
+
+    def __call__(self, cut: Cut, samples: Floats) -> float:
+        return round(self._model.seconds_of_others(samples), 2)

@@ -13,6 +13,7 @@ class Section(NamedTuple):
 
 
 RECORDINGS = Section("recordings", "khumbu.report.recordings:recordings", is_of_the_data=True)
+VOICES = Section("voices", "khumbu.report.voices:voices", is_of_the_data=True)
 CORPUS = Section("corpus", "khumbu.report.corpus:corpus", is_of_the_data=True)
 SAMPLES = Section("samples", "khumbu.report.samples:samples", is_of_the_data=True)
 SCORES = Section("scores", "khumbu.report.corpus:scores", is_of_the_data=True)

@@ -2,11 +2,11 @@
 
 from functools import cache
 
+import msgspec
 import numpy as np
 
 from khumbu.arrays import Floats
 from khumbu.audio.files import at_rate
-from khumbu.code.reference import Reference
 from khumbu.engine.job import Job
 from khumbu.manifests import Cut
 from khumbu.models.device import Device
@@ -20,11 +20,11 @@ from khumbu.table.shards import SUBSET
 
 
 def score_shard(job: Job) -> None:
-    functions, subset = job.param("steps", dict[str, Reference]), int(job.task.inputs[SUBSET], 16)
+    functions, subset = job.param("steps", dict[str, Call]), int(job.task.inputs[SUBSET], 16)
     originals, asked = job.param("cuts", CutSource).all_originals(job.work.root), dict[str, dict[str, CutFunction]]()
     for layer, name in enumerate(SCORES):
         for cut in among(originals, subset >> layer * len(originals)):
-            asked.setdefault(cut.id, {})[name] = _made(functions[name])
+            asked.setdefault(cut.id, {})[name] = _made(msgspec.json.encode(functions[name]))
 
     def row_of(cut: Cut, *samples: Floats) -> Row:
         @cache
@@ -40,6 +40,6 @@ def score_shard(job: Job) -> None:
 
 
 @cache
-def _made(function: Reference) -> CutFunction:
-    step: CutFunction = Call(function).make(Device.cpu())
+def _made(call: bytes) -> CutFunction:
+    step: CutFunction = msgspec.json.decode(call, type=Call).make(Device.cpu())
     return step

@@ -7,7 +7,19 @@ def letters_a_second(text: str, seconds: float) -> float:
     return sum(3 if letter >= _FIRST_SYLLABIC else 1 for letter in text if letter.isalnum()) / seconds
 
 
-AUDIT = "audit"
+AUDIT, MATCH, EMBEDDING = "audit", "speaker_match", "speaker_embedding"
 # A stored result is known by its score's place here, so a new one comes last.
-SCORES = ("dnsmos", "speech_share", "snr", "loudness", "clipping", "bandwidth", "speaking_rate", AUDIT)
-WORSE_IF_HIGHER = ("clipping", AUDIT)
+SCORES = (
+    "dnsmos",
+    "speech_share",
+    "snr",
+    "loudness",
+    "clipping",
+    "bandwidth",
+    "speaking_rate",
+    AUDIT,
+    "other_voice",
+    MATCH,
+    EMBEDDING,
+)
+WORSE_IF_HIGHER = ("clipping", AUDIT, "other_voice")

@@ -153,8 +153,7 @@ class Shards:
                 inputs=own | inputs,
                 params={"cuts": cuts.source(shard, bits)} | params,
                 seconds=shard.selection(cuts.copies).seconds * (bits.bit_count() / shard.originals.utterances),
-                choice=chosen,
-                **fields,
+                **{"choice": chosen} | fields,
             )
 
         self.subsets: list[dict[int, Task]] = []

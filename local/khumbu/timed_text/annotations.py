@@ -1,4 +1,4 @@
-"""NIST's STM and CTM, and the JSON of recognisers and aligners."""
+"""NIST's STM, CTM and RTTM, and the JSON of recognisers and aligners."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from khumbu.timed_text.spoken import Words, are_single_words, as_utterances
 SILENCE = re.compile(r"|[<!]?sil>?|sp|pau|<(p:|eps|/?s)>|ignore_time_segment_in_scoring", re.I)
 _ALTERNATIVES, _VARIANT = re.compile(r"\{([^{}/]*)/([^{}]*)\}"), re.compile(r"(?<=\w)\(\d\)")
 _REST_OF_A_WORD = re.compile(r"[!-\u0dff\u1e00-\u2027]")  # of the scripts that put spaces between words
+_RTTM_TYPES = re.compile(r"SPKR-INFO|SEGMENT|NOSCORE|NO_RT_METADATA|LEXEME|NON-LEX|NON-SPEECH|FILLER|EDIT|IP|SU|CB|A/P")
 _LISTS = ("segments", "transcription", "chunks", "fragments", "words", "result")
 
 
@@ -54,6 +55,22 @@ def ctm_cues(text: str, words: Words) -> list[Cue]:
             end = round((first := _seconds(number, start)) + _seconds(number, duration), 6)
             cues.append(Cue(first, end, word, number, None, channel, recording))
     return as_utterances(words.spoken(cues, has_tags=True))
+
+
+def rttm_cues(text: str) -> list[Cue]:
+    """They have a speaker, and no text. Lines of RTTM's other types are not turns."""
+    cues = []
+    for number, (kind, recording, channel, start, duration, *rest) in _records(text):
+        if kind.upper() == "SPEAKER":
+            if len(rest) < 3 or rest[2] == "<NA>":
+                raise Faulty(number, "the line names no speaker in its eighth field")
+            if min(times := (_seconds(number, start), _seconds(number, duration))) < 0:
+                raise Faulty(number, "its start or its duration is below 0")
+            speaker = " ".join(rest[2:-2] if len(rest) > 5 else rest[2:3])
+            cues.append(Cue(times[0], round(sum(times), 6), "", number, speaker, channel, recording))
+        elif not _RTTM_TYPES.fullmatch(kind):
+            raise Faulty(number, f"the line starts with {kind[:20]!r}, where SPEAKER is expected")
+    return cues
 
 
 def json_cues(text: str, words: Words) -> list[Cue] | None:

@@ -79,6 +79,8 @@ class CustomCorpus(Corpus):
         given = {name: value for name in _IF_GIVEN if (value := getattr(self.options, name)) is not None}
         if self.options.language and self._may_depend_on_language:
             given["language"] = self.options.language
+        if self.is_unsegmented and self.options.speakers:
+            given["reads_turns"] = True
         return {name: getattr(self.options, name) for name in _SETTINGS} | given
 
     @cached_property

@@ -8,19 +8,22 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from khumbu.corpora.corpus import Segment
 from khumbu.corpora.custom.json_records import JsonTable, first_keys
 from khumbu.corpora.custom.kaldi import KaldiDir
 from khumbu.corpora.custom.lhotse_manifests import LhotseManifests, kind_of, part_of
 from khumbu.corpora.custom.reading import Reading
 from khumbu.corpora.custom.records import Records
-from khumbu.corpora.custom.rows import Row, faulty, id_from_path
+from khumbu.corpora.custom.rows import Row, faulty, id_from_path, is_a_turn
 from khumbu.corpora.custom.set_names import as_set_name, role_word
 from khumbu.corpora.custom.spreadsheets import sheets_of
 from khumbu.corpora.custom.tables import Table
 from khumbu.corpora.custom.texts_beside import TextsBeside
 from khumbu.corpora.custom.timed_files import is_timed
 from khumbu.corpora.custom.transcript_files import is_transcript, stem_of
+from khumbu.corpora.custom.turn_files import turns_by_audio
 from khumbu.corpora.files import is_audio, is_video, printable, walk
 from khumbu.errors import UserError
 
@@ -83,6 +86,16 @@ class Recogniser:
         return [f"found {each.describe()} ({each.name})" for each in self.sources] or [f"found audio files {kind}"]
 
     def rows(self) -> Iterator[Row]:
+        turns = turns_by_audio(self._reading) if self._reads_turns else {}
+        for row in self._rows():
+            row.segment.turns = turns.pop(row.path, None) if row.path and not row.segment.fault else None
+            yield row
+
+    @property
+    def _reads_turns(self) -> bool:
+        return self._for_aligning and bool(self._reading.options.speakers)
+
+    def _rows(self) -> Iterator[Row]:
         listed, real = set[str | None](), self._reading.locator.without_links
         for number, source in enumerate(self.sources):
             self._unused.take(source.name)
@@ -93,6 +106,10 @@ class Recogniser:
                 needs_text &= self._has_texts_beside and not (row.member or segment.text_path or segment.fault)
                 if self._for_aligning:
                     listed.add(row.path)
+                if needs_text and self._reads_turns and is_a_turn(segment):
+                    whole = Segment("", language=segment.language)
+                    yield from (row, *(self._beside.rows(replace(row, segment=whole, origin="")) or ()))
+                    continue
                 yield from (needs_text and self._beside.rows(row)) or self._beside.filled(row)
         # A command's files cannot be told from the rest.
         if not self.sources or (self._for_aligning and not self._reading.options.allow_commands):

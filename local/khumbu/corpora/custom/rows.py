@@ -29,6 +29,11 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     numbers: dict[str, str] = {}  # the fields that are numbers, as they were written
 
 
+def is_a_turn(segment: Segment) -> bool:
+    """A span with a speaker and no text."""
+    return bool(segment.speaker) and segment.end is not None and not (segment.text or segment.text_path)
+
+
 def faulty(name: str, source: str, fault: str, set_name: str | None = None) -> Row:
     return Row(Segment(name or source, fault=f"{source}: {fault}" if name else fault), source, None, set_name)
 

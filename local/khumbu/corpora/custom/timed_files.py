@@ -110,7 +110,7 @@ class TimedFiles:
         fits = [
             fit
             for fit in self._by_stem.get(stem, [])
-            if _is_for(os.path.dirname(fit.name), folder, self._folders.get(stem, set()))
+            if is_for(os.path.dirname(fit.name), folder, self._folders.get(stem, set()))
         ]
         tags = {fit.language for fit in fits if not fit.name.lower().endswith(".json")}
         if not spoken and len(tags) > 1 and "" not in tags:
@@ -122,7 +122,7 @@ class TimedFiles:
                 yield found._replace(language=fit.language)
 
 
-def _is_for(own: str, audio: str, with_such_audio: set[str]) -> bool:
+def is_for(own: str, audio: str, with_such_audio: set[str]) -> bool:
     """Of folders. `out/anna` is parallel to `wav/anna` and to `anna`."""
     if len(with_such_audio) < 2 or own in with_such_audio:
         return len(with_such_audio) < 2 or own == audio

@@ -119,7 +119,8 @@ def _columns(entry: Listed, audio: Checked, number: int, seed: int) -> tuple[byt
         own = copies.as_row(found.spans[place]) if found and found.spans else whole
         prints.append(own if is_usable else copies.as_row(None))
         # Kaldi gives an utterance without a speaker its own id for one.
-        speaker = 0 if segment.speaker in (*_NO_SPEAKER, segment.id) else rank(str(segment.speaker), seed)
+        name = (segment.voiced and segment.voiced.group) or segment.speaker
+        speaker = 0 if name in (*_NO_SPEAKER, segment.id) else rank(str(name), seed)
         places.append((number, speaker, rank(segment.text) if segment.text else 0, is_usable))
     file = rank(os.path.splitext(entry.path)[0]) if entry.path and not (entry.command or entry.member) else 0
     recording = rank(entry.id, seed), of_samples, file

@@ -11,10 +11,10 @@ from khumbu.corpora.corpus import Segment
 from khumbu.corpora.fields import OF_THE_TEXT, plain_values
 from khumbu.corpora.listed import Listed
 from khumbu.corpora.steps import released
-from khumbu.corpora.steps.checking import checked_entries
 from khumbu.corpora.steps.listing import Part
 from khumbu.corpora.steps.long_recordings import Entries, long_recordings
 from khumbu.corpora.steps.overlaps import shared_audio
+from khumbu.corpora.steps.voices import HELD_OUT_VOICE, voiced_entries
 from khumbu.counts import Amount
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
@@ -30,6 +30,7 @@ _LONG_SECONDS = 120
 def write_manifests(job: Job) -> None:
     name, folder = job.param("set", str), job.param("folder", str)
     part, fields = job.param("part", Part), set[str]()
+    held_out_voices = set(job.task.params.get("held_out_voices", ()))
     job.facts["rates"] = seconds_at = defaultdict[str, float](float)
     job.facts |= {"folder": folder, "part": part, released.BY_CONTENTS: True}
     with (
@@ -41,10 +42,13 @@ def write_manifests(job: Job) -> None:
         long_recordings(job, part.outcomes, accounts) as long,
         shared_audio(job) as shared,
     ):
-        entries = checked_entries(job.work.root, part.listing, part.shards)
+        entries = voiced_entries(job.work.root, part)
         for entry, audio in _own_entries(job, long.following(entries) if long else entries):
             if long:
                 entry.segments = long.segments(entry, audio)
+            for segment in entry.segments if held_out_voices else ():
+                if segment.speaker in held_out_voices and (long or segment.voiced):
+                    segment.dropped = segment.dropped or HELD_OUT_VOICE
             if shared and not audio.fault:
                 shared.drop_from(entry.id, entry.segments, audio.num_samples / audio.sampling_rate)
             kept = _supervisions(entry, audio, accounts)

@@ -11,11 +11,11 @@ from khumbu.corpora.listed import Listed
 from khumbu.corpora.sets import copies
 from khumbu.corpora.sets.holding_out import TRAIN, Placement, first_placed, recall
 from khumbu.corpora.sets.utterances import UNPLACED, Utterances
-from khumbu.corpora.steps.checking import checked_entries
 from khumbu.corpora.steps.listing import Part
 from khumbu.corpora.steps.reader import MAKEUP, division_key
 from khumbu.corpora.steps.record import read_record, write_record
 from khumbu.corpora.steps.sides import write_sides
+from khumbu.corpora.steps.voices import voiced_entries
 from khumbu.engine.accounts import table_cell
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
@@ -32,7 +32,7 @@ def divide(job: Job) -> None:
         del sizes[1:]
         for part in parts:
             sizes.append(sizes[-1])
-            for entry, audio in checked_entries(job.work.root, part.listing, part.shards):
+            for entry, audio in voiced_entries(job.work.root, part):
                 sizes[-1] += len(entry.segments)
                 yield entry, audio
 

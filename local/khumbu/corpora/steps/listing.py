@@ -50,6 +50,7 @@ class Part(msgspec.Struct, omit_defaults=True):
     shards: list[tuple[packs.Extent, str]]  # each one's place in the listing, and the file of its results
     digest: str
     outcomes: list[str] | None = None  # of long recordings: the files with their segments
+    voices: str | None = None  # the file that says who is heard in each usable segment
 
 
 def sketches_of(results: str) -> str:

@@ -157,14 +157,36 @@ class ManifestsPlan:
                 "If that is only a jingle, give --max-shared-seconds its length"
             )
 
-    def writing(self, parts: list[Part], division: Task | None, overlaps: Task | None) -> Step:
+    def shared_voices(self, parts: list[Part], division: Task) -> Generator[Step, None, list[str]]:
+        """Gives the names of the voices that training must lose."""
+        stamp = self.stamps.of(division)
+        training = [place for place, name in enumerate(stamp.facts["sets"]) if name in self.settings.train_sets]
+        task = self._stage.task(
+            f"voices/{self._stage.key('shared')}",
+            "sets",
+            "khumbu.corpora.steps.voices:settle_shared_voices",
+            inputs={"sets": digest([stamp.digest, training]), "corpus": digest([part.digest for part in parts])},
+            params={"parts": parts, "training": training},
+        )
+        yield Step([task], on_driver=True)
+        if shared := self.stamps.of(task).facts["shared"]:
+            names = ", ".join(shared[:5]) + (f" and {len(shared) - 5:,} more" if shared[5:] else "")
+            self._stage.note(
+                f"these voices are both in training and held out, as training would lose too much: {names}"
+            )
+        return list(self.stamps.of(task).facts["dropped"])
+
+    def writing(self, parts: list[Part], division: Task | None, overlaps: Task | None, voices: list[str]) -> Step:
         """It also withdraws the sets that the corpus no longer has."""
         sets, former, on_disk = self._sets_to_write(division), self._former_sets(), self._sets_on_disk(division)
         gone = [name for name in former if name not in on_disk] + [name for name in self.sets if name not in sets]
         if left := [name for name in former if name in on_disk]:
             self._stage.note(f"the results for {' '.join(left)} are left from earlier runs, and not kept up to date")
+        tasks = [self._manifests(name, parts, division, overlaps) for name in sets]
+        for task in (task for task in tasks if voices and task.label in self.settings.train_sets):
+            task.inputs["held_out_voices"], task.params["held_out_voices"] = digest(voices), voices
         return Step(
-            [self._manifests(name, parts, division, overlaps) for name in sets],
+            tasks,
             on_driver=True,
             withdrawn=self._former_parts(gone, division),
             gone=tuple(group for name in gone for group in (self._stage.key(name), f"joined/{name}")),
@@ -226,6 +248,8 @@ class ManifestsPlan:
         if "held_out" not in facts:
             return list(self.sets)
         held, split, groups, unit = facts["held_out"]
+        if unit == "speakers" and self.corpus.is_unsegmented and self.settings.speakers == "find":
+            unit = "groups of recordings that share voices"
         outcome = (
             f"so khumbu holds out {held:,} of its {groups:,} {unit}"
             if held + split

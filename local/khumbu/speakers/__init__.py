@@ -1,0 +1,1 @@
+"""Who speaks: turns, the voices of a corpus, and their names."""
