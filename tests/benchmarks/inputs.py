@@ -29,6 +29,7 @@ class Inputs:
     scale: float
     codec_model: Path | None
     transcriber: str = WHISPER
+    speaker_models: tuple[Path, ...] = ()
 
     @property
     def cores(self):

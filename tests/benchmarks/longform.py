@@ -33,7 +33,7 @@ def _segments(inputs, corpus, name, *options, **keywords):
     ], timing
 
 
-class _Chapters:
+class Chapters:
     def __init__(self, inputs):
         self._inputs, self.folder = inputs, inputs.corpora / "Chapters"
         self._scoring, self.truth = runpy.run_path(str(self.folder / "score.py")), self.folder / "truth"
@@ -69,13 +69,13 @@ class _Chapters:
         return ", ".join(f"{1000 * abs(side).mean():.0f} ms ({1000 * side.mean():+.0f})" for side in np.array(errors).T)
 
 
-def _heading():
+def heading():
     print("| Given | Segments | Words kept | Word errors | Bad | Clipped | Starts, ends (bias) |\n|-|-|-|-|-|-|-|")
 
 
 def aligning(inputs):
-    chapters = _Chapters(inputs)
-    _heading()
+    chapters = Chapters(inputs)
+    heading()
     holds = chapters.row(
         "the book", _segments(inputs, corpus := chapters.corpus("chapters", True), "text")[0], 0.93, 0.01
     )
@@ -112,7 +112,7 @@ def aligning(inputs):
 
 
 def transcribing(inputs):
-    chapters = _Chapters(inputs)
+    chapters = Chapters(inputs)
     segments = _segments(inputs, chapters.corpus("untranscribed"), "speech")[0]
     floor = 0.025
     if inputs.transcriber == WHISPER:  # a window for each utterance takes a large model hours
@@ -120,7 +120,7 @@ def transcribing(inputs):
         said = script("peer_whisper", "utterances", converted, chapters.folder).report
         floor = chapters._scoring["score"](said, chapters.truth)["errors"]
         print(f"Whisper on the true utterances has {floor:.2%}.")
-    _heading()
+    heading()
     holds = chapters.row("nothing", segments, 0.95, floor + 0.005)
     music = np.concatenate(
         [part for path in sorted(MUSIC.iterdir()) for part in (at_16k(path)[: 16000 * 100], np.zeros(16000 * 20))]
@@ -170,7 +170,7 @@ def other_languages(inputs):
 
 def ten_hours(inputs):
     """The chapters over and over, heard by a narrow model. That hears no words, so real ones are segmented apart."""
-    chapters, costs = _Chapters(inputs), []
+    chapters, costs = Chapters(inputs), []
     aligner = models.save_teacher(inputs.fresh("narrow"), models.make_teacher(num_hidden_layers=1))
     speech = np.concatenate([at_16k(chapters.folder / f"audio/{chapter}.mp3") for chapter in BOOKS])
     text = "\n".join((chapters.folder / f"books/{book}.txt").read_text() for book in BOOKS.values())
@@ -193,13 +193,14 @@ def ten_hours(inputs):
 
 
 def speed(inputs):
-    chapters, chapter, holds = _Chapters(inputs), "1221-135766", True
+    chapters, chapter, holds = Chapters(inputs), "1221-135766", True
     audio, exact = chapters.folder / f"audio/{chapter}.mp3", inputs.fresh("exact") / "text.txt"
     exact.write_text(" ".join(text for *_, text in chapters.timed(chapter, "utterances")))
     seconds = soundfile.info(audio).duration
     for name, least in (("aligning", 2), ("transcribing", 0.9)):
         corpus = chapters.corpus("one", name == "aligning", [chapter])
-        _segments(inputs, corpus, name)  # fetches, converts and compiles
+        # This fetches, converts and compiles. The peers do not tell voices apart, so khumbu does not either.
+        _segments(inputs, corpus, name, "--speakers", "given")
 
         def ours(name=name, corpus=corpus):
             shutil.rmtree(inputs.folder / "longform" / name / _STAMPS / "heard")

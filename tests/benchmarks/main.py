@@ -4,6 +4,7 @@ Without names it runs the main table, and fails if a ratio is under its floor or
 `trainers`, `growth`, `decoding`, `learning`, `loader`, `audit`, `copies`, `scores`, `filter`,
 `engines` and `round-trip` are runs of their own,
 and so are those of long recordings: `aligning`, `transcribing`, `prompts`, `hours` and `longform-speed`.
+Those of speakers are `conversations`, `later-episode`, `acted-voices`, `voices-of-clips` and `speakers-speed`.
 Nothing else should be running meanwhile.
 """
 
@@ -13,7 +14,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchmarks import engines, limits, longform, pretraining, quantizers, shaping, stages
+from benchmarks import engines, limits, longform, pretraining, quantizers, shaping, speakers, stages
 from benchmarks.audit import audit
 from benchmarks.copies import finding_copies
 from benchmarks.decoding import decoding
@@ -45,7 +46,7 @@ ROWS = {
     "joining": stages.joining,
 }
 CHECKS = {"learning": pretraining.learning, "loader": pretraining.loader, "audit": audit, "copies": finding_copies}
-CHECKS |= longform.CHECKS | shaping.CHECKS | engines.CHECKS
+CHECKS |= longform.CHECKS | shaping.CHECKS | engines.CHECKS | speakers.CHECKS
 APART = "trainers", "growth", "decoding", *CHECKS
 
 
@@ -80,6 +81,7 @@ def main():
     parser.add_argument("--real-models", action="store_true", help="growth: full-size models, in place of narrow ones")
     parser.add_argument("--student", type=Path, help="decoding: a folder of exp/asr that stage 12 has decoded")
     parser.add_argument("--transcriber", default=WHISPER, help="long recordings: the Whisper model")
+    parser.add_argument("--speaker-model", type=Path, action="append", default=[], help="speakers: a file; repeatable")
     given = parser.parse_args()
     for name in set(given.names) - {*ROWS, *APART}:
         parser.error(f"there is no benchmark {name}")
@@ -93,9 +95,10 @@ def main():
         parser.error(f"--device cuda: {gpus().why_none()}")
     given.folder.mkdir(parents=True, exist_ok=True)
     codec_model = given.codec_model and given.codec_model.resolve()
-    inputs = Inputs(
-        given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, codec_model, given.transcriber
-    )
+    models = codec_model, given.transcriber, tuple(path.resolve() for path in given.speaker_model)
+    inputs = Inputs(given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, *models)
+    if speakers.CHECKS.keys() & given.names and not given.speaker_model:
+        parser.error("the benchmarks of speakers need a --speaker-model")
 
     kinds = dict.fromkeys(["float32", fastest_precision(RunOptions(device=given.device))])
     peaks = (f"{2e-9 * limits.peak(kind, given.device):,.0f} in {kind}" for kind in kinds)
