@@ -79,8 +79,8 @@ def later_episode(inputs):
             found = _supervisions(inputs, "later", "longform", _linked(inputs, "later", files), *options)
             runs.append({each["id"]: each.get("speaker") for each in found})
         before, after = runs
-        holds &= (stay := before.items() <= after.items())
-        counts = [len(set(each.values())) for each in runs]
+        holds &= (stay := {pair for pair in before.items() if pair[1]} <= after.items())
+        counts = [len(set(each.values()) - {None}) for each in runs]
         print(
             f"{model.name}: the last episode renames {'none' if stay else 'some'}; voices {counts[0]}, then {counts[1]}"
         )

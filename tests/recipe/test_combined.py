@@ -93,7 +93,8 @@ def test_a_chapter_loses_the_segments_that_another_part_tests_on(real_corpora, t
         corpora.write_audio(tmp_path / f"clips/corpus/{name}.flac", at_16k(path))
     parts = [corpora.custom_recipe(tmp_path / name / "corpus") for name in ("clips", "book")]
     parts[0].run("--stop-stage", "3")
-    parts[1].run("--stop-stage", "3", "--recipe", "longform", "--transcriber", "none", "--max-segment", "8")
+    cutting = "--recipe", "longform", "--transcriber", "none", "--speakers", "given", "--max-segment", "8"
+    parts[1].run("--stop-stage", "3", *cutting)
     both = Recipe(tmp_path / "both", "--recipe", "combined", "--parts", " ".join(str(each.work) for each in parts))
     assert "share a stretch of audio with a dev or test set" in both.run("--stop-stage", "3")
 

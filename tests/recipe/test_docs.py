@@ -52,7 +52,8 @@ def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec, monkeypatch, ca
     (tmp_path / "work").mkdir()
     (tmp_path / "work/settings.yaml").write_text("max_teacher_wer: 1000\n")  # that teacher has seeded weights
     (tmp_path / "from_talks").mkdir()
-    (tmp_path / "from_talks/settings.yaml").write_text("transcriber: none\n")  # a seeded Whisper would give no words
+    # Seeded models would hear no words and no turns.
+    (tmp_path / "from_talks/settings.yaml").write_text("transcriber: none\nspeakers: given\n")
     (tmp_path / "LibriSpeech").symlink_to(spoken_corpus)
     tts_corpora.ljspeech(tmp_path)
     for number, samples in enumerate(corpora.speech(spoken_corpus, 16000, 9).reshape(3, -1)):

@@ -1,7 +1,6 @@
 """--recipe longform as a user runs it."""
 
 import csv
-import os
 
 import jiwer
 import lhotse
@@ -15,7 +14,7 @@ from khumbu.models.device import Device
 from khumbu.text.normalize import normalizer
 from support import corpora
 from support.browser import first_screen, opened
-from support.driving import Recipe, rewritten, warm_environment
+from support.driving import Recipe, online, rewritten, warm_environment
 from support.long_recordings import MUSIC, at_16k, joined
 from support.timed_text import srt
 
@@ -27,16 +26,6 @@ def longform(tmp_path, *options):
     return Recipe(
         tmp_path / "work", "--recipe", "longform", "--corpus-dir", tmp_path / "talks", "--stop-stage", "1", *options
     )
-
-
-def online(recipe, *options):
-    result = recipe.attempt(
-        *options, env=warm_environment() | {"HF_HUB_OFFLINE": os.environ.get("HF_HUB_OFFLINE", "0")}
-    )
-    if "the hub does not give it" in result.stderr:
-        pytest.skip("the model cannot be downloaded here")
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def supervisions(recipe):
@@ -137,7 +126,7 @@ def test_speech_is_cut_without_text_in_shards_that_resume(spoken_corpus, tmp_pat
         np.zeros(16000 * (survey.STRETCH_SECONDS - 20), np.float32),
     )
     corpora.write_audio(tmp_path / "talks/talk.flac", np.r_[silence, speech, silence])
-    recipe = longform(tmp_path, "--transcriber", "none", "--max-segment", "6")
+    recipe = longform(tmp_path, "--transcriber", "none", "--max-segment", "6", "--speakers", "given")
     assert "no speech" in recipe.run()
     found, heard = supervisions(recipe), recipe.snapshot(HEARD)
     assert sum(each.duration for each in found) > 34 and len(heard) == 2
@@ -150,7 +139,7 @@ def test_speech_is_cut_without_text_in_shards_that_resume(spoken_corpus, tmp_pat
 def test_what_cannot_be_aligned_is_named(spoken_corpus, tiny_teacher, tmp_path):
     corpora.write_audio(tmp_path / "talks/talk.wav", corpora.speech(spoken_corpus, 16000, 125))
     (text := tmp_path / "talks/talk.txt").write_text("Nothing of this is heard by a model with seeded weights. " * 9)
-    recipe = longform(tmp_path, "--transcriber", "none")
+    recipe = longform(tmp_path, "--transcriber", "none", "--speakers", "given")
     assert "talk.wav: talk.txt is not heard in it" in recipe.fail("--aligner", tiny_teacher)
     assert "is not a Whisper model" in recipe.fail("--transcriber", tiny_teacher)
     assert "is over --max-segment" in recipe.fail("--min-segment", "30")

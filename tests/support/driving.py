@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from support.warm import warm_python
 
@@ -158,6 +159,16 @@ class Recipe:
 
     def release(self):
         (self.work.parent / "hooks/released").touch()
+
+
+def online(recipe, *options):
+    """For a test that is marked `hub`."""
+    offline = os.environ.get("HF_HUB_OFFLINE", "0")
+    result = recipe.attempt(*options, env=warm_environment() | {"HF_HUB_OFFLINE": offline})
+    if "the hub does not give it" in result.stderr:
+        pytest.skip("the model cannot be downloaded here")
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 def copy_of_checkout(folder):

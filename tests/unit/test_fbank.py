@@ -2,7 +2,7 @@ import lhotse
 import numpy as np
 import pytest
 
-from khumbu.features.fbank import Fbank
+from khumbu.features.fbank import Fbank, MelEnergies, mel_filters
 from khumbu.models.device import Device
 from support import corpora
 
@@ -24,6 +24,16 @@ def test_any_length_in_any_blocks_equals_lhotse():
         assert len(features) == (length + 80) // 160
         np.testing.assert_array_equal(features, Fbank()(samples))
         np.testing.assert_allclose(features, lhotse.Fbank().extract(samples, 16000), atol=5e-3)
+
+
+def test_a_filter_that_reaches_nyquists_frequency_reads_no_other_memory():
+    samples, window = corpora.noise(16000), np.hamming(400).astype(np.float32)
+    filters, huge = mel_filters(80, 20, 8000, 400, 16000), mel_filters(80, 20, 8000, 400, 16000)
+    filters[-1, -1], huge[-1, -1] = 0, np.inf
+    ours, expected = (
+        MelEnergies(16000, 160, 0.97, window, each, Device("cpu", tuned=True)) for each in (huge, filters)
+    )
+    np.testing.assert_array_equal(ours(samples), expected(samples))
 
 
 def test_digital_silence_equals_lhotse():

@@ -103,7 +103,9 @@ def test_a_talk_behind_an_introduction_loses_just_the_segments_of_the_talk(corpu
     talk, introduction = joined(clips[:6], pause=1)[0], joined(clips[6:9], pause=1)[0]
     write_audio(corpus / "test/talk.wav", talk)
     write_audio(corpus / "train/show.wav", np.r_[introduction, talk])
-    found = prepare(corpus, "--recipe", "longform", "--transcriber", "none", "--max-segment", "10")
+    found = prepare(
+        corpus, "--recipe", "longform", "--transcriber", "none", "--speakers", "given", "--max-segment", "10"
+    )
     kept = sum(each["duration"] for each in found["train"].values())
     assert kept > 0.6 * len(introduction) / 16000 and len(found["test"]) > 2
     assert max(each["start"] + each["duration"] for each in found["train"].values()) < len(introduction) / 16000 + 1.5

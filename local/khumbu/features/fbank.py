@@ -96,7 +96,9 @@ def _compiled(preemphasis: np.float32, window: Floats, filters: Floats, hop: int
     order = (2 * reversed_bits[:, None] + [0, 1]).ravel()
     angles = np.pi * np.arange(points) / points
     turns = np.stack([np.cos(angles), np.sin(angles)], 1).astype(np.float32)
-    bands = np.array([(used[0], used[-1] + 1) if len(used) else (0, 0) for used in map(np.flatnonzero, filters)])
+    # As in Kaldi, there is no power at Nyquist's frequency, to which rounding can give the last filter a weight.
+    weighted = map(np.flatnonzero, filters[:, :points])
+    bands = np.array([(used[0], used[-1] + 1) if len(used) else (0, 0) for used in weighted])
 
     def energies(samples: Floats) -> Floats:
         out = np.empty(((len(samples) - len(window)) // hop + 1, len(filters)), np.float32)

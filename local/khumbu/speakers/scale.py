@@ -6,7 +6,7 @@ import numpy as np
 
 from khumbu.arrays import Array, Floats
 
-_LEAST_PAIRS = 10
+_LEAST_PAIRS = 3
 _SHARE_OF_THE_GAP = 0.4  # from one voice's distance to that of two, at which the threshold lies
 _LEAST_GAP = 1.0  # as a share of one voice's distance. Narrower gaps come from pairs that are really one voice.
 _WITHOUT_PAIRS = 0.3

@@ -18,7 +18,8 @@ _WINDOW, _STEP_FRAMES, _BATCH = 10 * RATE, 148, 4
 # Which voices speak in each of its classes.
 _POWERSET = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32)
 _LEAST_SHARED_FRAMES, _LEAST_FRAMES = 10, 6
-_LEAST_OVERLAP = 0.1  # a probability. The model is shy of a second voice, and one that is missed spoils a clip.
+# Probabilities. The model is shy of a second voice, so where it hears one overlap clearly, faint ones count too.
+_CLEAR_OVERLAP, _FAINT_OVERLAP = 1 / 3, 0.1
 _OVERLAP_MARGIN, _OVERLAP_GAP = 15, 90  # in frames
 _SILENT = -3
 
@@ -64,7 +65,8 @@ class Segmentation:
             return np.full(end, _SILENT)
         silent, _, several = (voices / (voices.sum(1, keepdims=True) + 1e-9)).T
         # It hears only the middle of an overlap, and between two that are close the second voice rarely stops.
-        widened = ndimage.maximum_filter1d(several > _LEAST_OVERLAP, 2 * _OVERLAP_MARGIN + _OVERLAP_GAP + 1)
+        least = _FAINT_OVERLAP if several.max() > _CLEAR_OVERLAP else _CLEAR_OVERLAP
+        widened = ndimage.maximum_filter1d(several > least, 2 * _OVERLAP_MARGIN + _OVERLAP_GAP + 1)
         is_overlap = ndimage.minimum_filter1d(widened, _OVERLAP_GAP + 1)
         states: Array = np.select([is_overlap, silent > 0.5], [OVERLAP, _SILENT], tracks.argmax(1))[:end]
         return states

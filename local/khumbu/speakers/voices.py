@@ -10,7 +10,7 @@ from khumbu.speakers.scale import Pairs, Scale
 from khumbu.speakers.turns import OVERLAP, UNSURE, Turn
 
 _LEAST_TICKS, _USUAL_TICKS = 100, 130  # of a piece that can found a voice, and of one that counts as 1
-_LEAST_PIECES, _ROUNDS = 3, 10
+_LEAST_PIECES, _PIECES_OF_A_MONOLOGUE, _ROUNDS = 3, 40, 10
 # Costs, where 1 is that of giving a usual piece to the wrong voice.
 _CHANGE_IN_A_PAUSE, _CHANGE_WITHOUT_ONE, _STAYING_AT_A_CHANGE, _A_STRANGER = 0.15, 0.4, 0.1, 0.85
 _LEAST_PAUSE, _LEAST_LEAD = 10, 0.25
@@ -44,10 +44,13 @@ def voices_of(pieces: list[Turn], vectors: Floats, count: int | None = None) -> 
         # A short piece is far from every voice, so it cannot show that it is a stranger's.
         stranger = np.where(are_long, _A_STRANGER if count is None else np.inf, costs.min(1) + _LEAST_LEAD)
         changes = np.where(pauses, _CHANGE_IN_A_PAUSE, _CHANGE_WITHOUT_ONE)
-        changes[tracks[1:] != tracks[:-1]] = -_STAYING_AT_A_CHANGE
+        # In a monologue, an odd stretch is more likely acted than another person's.
+        is_monologue = len(found.counts) == 1 and found.counts[0] >= _PIECES_OF_A_MONOLOGUE
+        changes[tracks[1:] != tracks[:-1]] = 0 if is_monologue else -_STAYING_AT_A_CHANGE
         labels = _cheapest(np.c_[costs, stranger] * weights[:, None], changes)
         labels = _without_doubtful_ones(labels, costs, ~pauses & (changes > 0))
-        labels[_interjections(labels, tracks, weights, costs.min(1))] = UNSURE
+        are_far = costs.min(1) > (_A_STRANGER if is_monologue else _LEAST_LEAD)
+        labels[_interjections(labels, tracks, weights, are_far)] = UNSURE
     numbers = iter(labels.tolist())
     turns = [each if each.voice == OVERLAP else each._replace(voice=next(numbers)) for each in pieces]
     return Voices(turns, found, pairs)
@@ -92,12 +95,12 @@ def _without_doubtful_ones(labels: Array, costs: Array, are_joined: Array) -> Ar
     return np.where(are_doubtful, UNSURE, labels)
 
 
-def _interjections(labels: Array, tracks: Array, weights: Array, distances: Array) -> Array:
+def _interjections(labels: Array, tracks: Array, weights: Array, are_far: Array) -> Array:
     """Brief tracks beside another track of the same voice. Their embeddings are too unsure to overrule the change."""
     firsts = np.flatnonzero(np.diff(tracks, prepend=-1))
     ends = np.r_[firsts[1:], len(tracks)]
     is_overruled = np.r_[False, labels[firsts[1:]] == labels[firsts[1:] - 1], False]
     are_brief = np.add.reduceat(weights, firsts) < _LEAST_PIECES
-    are_far = np.minimum.reduceat(distances, firsts) > _LEAST_LEAD
+    are_far = np.logical_and.reduceat(are_far, firsts)
     found: Array = np.repeat(are_brief & are_far & (is_overruled[:-1] | is_overruled[1:]), ends - firsts)
     return found
