@@ -84,6 +84,12 @@ class Manifests(Stage):
     sets_by_name: bool | None = option(
         None, "whether a folder or table with a name such as my_test is a set of its own"
     )
+    missing_text: str | None = option(
+        None,
+        "what becomes of audio without text: by default it is rejected; keep takes it as it is, and label has a model "
+        "transcribe it",
+        v.Choice("reject", "keep", "label"),
+    )
     allow_commands: bool = option(False, "run the commands in a Kaldi wav.scp")
     also_takes = ("corpus_dir", "fbank_dir", "language")
 
@@ -99,7 +105,7 @@ class Manifests(Stage):
     )
     transcriber: str = option(
         DEFAULT_TRANSCRIBER,
-        "for longform: the Whisper model that transcribes audio without text, or none",
+        "the Whisper or CTC model that transcribes audio without text, for longform and --missing-text label; or none",
         model_source,
     )
     min_segment: float = option(2.0, "for longform: the shortest segment, in seconds", v.number(0, 600))

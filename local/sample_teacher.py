@@ -69,7 +69,8 @@ class SampleTeacher(TeacherStage):
         return self.settings.train_sets if self.train_sets and not self.given_elsewhere else ()
 
     def needs(self) -> list[Stage]:
-        return [] if self.settings.codebook_indexes else [self.earlier("cuts", self._sampled_sets + self._scored_sets)]
+        needed = [self.earlier("cuts", self._sampled_sets + self._scored_sets), *self.adapting()]
+        return [] if self.settings.codebook_indexes else needed
 
     def packages(self) -> tuple[str, ...]:
         return (*super().packages(), "kaldialign")

@@ -17,6 +17,7 @@ LEFT_OUT = Output("data/manifests/{prefix}_left_out_{set}.tsv", "of long recordi
 NOT_USED = Output("data/manifests/{prefix}_not_used.tsv", "the files, rows and words of your corpus that are not used")
 NORMALIZED = Output("data/normalized/{prefix}_supervisions_{set}.jsonl.gz")
 CUTS = Output("data/cuts/{prefix}_cuts_{set}.jsonl.gz")
+ADAPTED_MODEL = Output("exp/adapt/model", "the current model, as a plain transformers folder")
 
 # Not for users.
 OVERVIEW = Output("state/corpus_overview.json")

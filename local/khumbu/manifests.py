@@ -13,6 +13,7 @@ from msgspec.structs import replace
 AlignmentItem = tuple[str, float, float, float | None]  # symbol, start, duration, score
 Alignment = dict[str, list[AlignmentItem]]
 SILENT = "the audio is digital silence, though it has a text"
+GIVEN = "given"  # the text_source of a text that people wrote
 _LIKE_A_COPY = re.compile(r"_sp(0\.9|1\.1)(_orig)*$")
 
 
@@ -53,6 +54,10 @@ class Supervision(_Record):
     gender: str | None = None
     custom: dict[str, Any] | None = None
     alignment: Alignment | None = None
+
+    @property
+    def is_model_labelled(self) -> bool:
+        return bool(self.custom and self.custom.get("text_source", GIVEN) != GIVEN)
 
     @property
     def spoken_text(self) -> str | None:

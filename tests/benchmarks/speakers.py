@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from benchmarks.longform import Chapters, heading
 from benchmarks.measuring import in_turns, run_sh, script
 from khumbu.speakers.models import DEFAULT_TURNS_MODEL, TURNS_MODEL, file_of
-from support.long_recordings import prompts
+from support.long_recordings import MUSIC
 
 
 def _supervisions(inputs, name, recipe, corpus, *options):
@@ -114,7 +114,7 @@ def clips(inputs):
     with (folder / "metadata.tsv").open() as table:
         truth = {row["path"].rpartition("/")[2][:-5]: row["speaker"] for row in csv.DictReader(table, delimiter="\t")}
     hard = _linked(inputs, "hard", folder.glob("*/*.opus"))
-    single = _linked(inputs, "one", {path.name: path for path, _ in prompts("en")}.values())
+    single = _linked(inputs, "one", MUSIC.parent.glob("sounds/en_US*/*.wav"))
     for model in inputs.speaker_models:
         found = _supervisions(inputs, "hard", "custom", hard, "--dev-fraction", 0, *_finding(model))
         pairs = Counter((each["speaker"], truth[each["id"]]) for each in found if "speaker" in each)
@@ -122,8 +122,9 @@ def clips(inputs):
         together = np.array([[pairs[ours, theirs] for theirs in names[1]] for ours in names[0]])
         right, pure = together[linear_sum_assignment(-together)].sum(), together.max(1).sum()
         print(
-            f"{model.name}: {len(names[0])} voices for {len(set(truth.values()))} speakers; {right / len(found):.1%} of "
-            f"the clips have the right name, {pure / len(found):.1%} that of a voice which is mostly their speaker's"
+            f"{model.name}: {len(names[0])} voices for {len(set(truth.values()))} speakers; "
+            f"{right / len(found):.1%} of the clips have the right name, and "
+            f"{pure / len(found):.1%} that of a voice which is mostly their speaker's"
         )
         voices = Counter(
             each.get("speaker") for each in _supervisions(inputs, "one", "custom", single, *_finding(model))

@@ -12,7 +12,7 @@ from khumbu.longform import survey, whisper_recognizer, work
 from khumbu.longform.models import SpeechModel
 from khumbu.models.device import Device
 from khumbu.text.normalize import normalizer
-from support import corpora
+from support import corpora, models
 from support.browser import first_screen, opened
 from support.driving import Recipe, online, rewritten, warm_environment
 from support.long_recordings import MUSIC, at_16k, joined
@@ -83,6 +83,11 @@ def test_a_text_is_found_and_its_edits_hear_nothing_again(talk, tmp_path):
     recipe.run("--stop-stage", "1", "--max-segment", "3.5")
     assert 0 < max(each.duration for each in supervisions(recipe)) <= 3.5 and recipe.snapshot(HEARD) == heard
 
+    path.with_suffix(".srt").unlink()
+    recipe.run("--stop-stage", "1", "--max-segment", "20", "--transcriber", "facebook/wav2vec2-base-960h")
+    assert jiwer.wer(plain(text), " ".join(each.text for each in supervisions(recipe))) < 0.15
+    assert {each.custom["text_source"] for each in supervisions(recipe)} == {"facebook/wav2vec2-base-960h"}
+
 
 @pytest.mark.hub
 def test_whisper_transcribes_and_aligns(talk, tmp_path, monkeypatch):
@@ -141,7 +146,8 @@ def test_what_cannot_be_aligned_is_named(spoken_corpus, tiny_teacher, tmp_path):
     (text := tmp_path / "talks/talk.txt").write_text("Nothing of this is heard by a model with seeded weights. " * 9)
     recipe = longform(tmp_path, "--transcriber", "none", "--speakers", "given")
     assert "talk.wav: talk.txt is not heard in it" in recipe.fail("--aligner", tiny_teacher)
-    assert "is not a Whisper model" in recipe.fail("--transcriber", tiny_teacher)
+    headless = models.save_teacher(tmp_path / "headless", models.make_teacher("Wav2Vec2Model"))
+    assert "has no CTC head" in recipe.fail("--transcriber", headless)
     assert "is over --max-segment" in recipe.fail("--min-segment", "30")
     text.write_text("Veuillez composer votre numéro, puis attendre que nous répondions à votre appel. " * 9)
     assert "text in fr can be aligned only with" in recipe.fail(

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from support import corpora
-from support.driving import ROOT, Recipe, rewritten, wait_for, warm_environment
+from support.driving import ROOT, Recipe, online, rewritten, wait_for, warm_environment
 from support.own_steps import EXAMPLES, OwnRecipe
 
 TO_FBANK = "--stop-stage", "4"
@@ -484,16 +484,18 @@ def test_a_reader_depends_on_hidden_files(tmp_path):
         assert own.records("manifests", "train", "supervisions")["a"]["text"] == text
 
 
+@pytest.mark.hub
 def test_each_built_in_score_can_be_copied_into_a_recipe(tmp_path, spoken_corpus):
     corpora.write_audio(tmp_path / "corpus/a.wav", corpora.speech(spoken_corpus, 16000, 3))
     (tmp_path / "corpus/a.txt").write_text("Good morning.")
     own, code = OwnRecipe(tmp_path, tmp_path / "corpus", conf=""), (ROOT / "local/khumbu/recipe/scores.py").read_text()
-    names = [name.lower() for name in re.findall(r"^(?:def|class) (\w+)", code, re.M)]
-    code = re.sub(r"^(def|class) (\w+)", lambda found: f"{found[1]} my_{found[2].lower()}", code, flags=re.M)
+    snake = lambda name: re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()  # noqa: E731
+    names = [snake(name) for name in re.findall(r"^(?:def|class) (\w+)", code, re.M)]
+    code = re.sub(r"^(def|class) (\w+)", lambda found: f"{found[1]} my_{snake(found[2])}", code, flags=re.M)
     own.write("mine", code)
-    own.run(*TO_FBANK, "--scores", " ".join(names))
+    online(own, *TO_FBANK, "--scores", " ".join(names))
     fields = own.records("fbank", "train")["a"]["custom"]
-    assert len(names) == 7 and [fields[f"my_{name}"] for name in names] == [fields[name] for name in names]
+    assert len(names) == 8 and [fields[f"my_{name}"] for name in names] == [fields[name] for name in names]
 
 
 @pytest.mark.parametrize(

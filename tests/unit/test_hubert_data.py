@@ -13,10 +13,11 @@ from khumbu.hubert_data.checking import Check
 from khumbu.hubert_data.folder import HubertDir
 from khumbu.pretrain.cqt import cqt
 from khumbu.pretrain.dataset import HubertDataset, augmented
-from khumbu.pretrain.experiment import labels_at_frames, span_mask
+from khumbu.pretrain.experiment import labels_at_frames
 from khumbu.pretrain.options import DataOptions
 from khumbu.quantizer.codebooks import k_means, nearest
 from khumbu.recipe.configuring import read_command_line
+from khumbu.training.ctc import span_mask
 from support import corpora, hubert
 
 NOWHERE = DataOptions(data="", labels=())

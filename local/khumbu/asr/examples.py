@@ -79,11 +79,11 @@ def _usable(job: Job, accounts: Accounts) -> Iterator[Cut]:
         for cut in jsonl.read(job.work.root / manifest, Cut):
             seconds = cut.supervisions[0].duration
             frames = num_frames(to_samples(seconds, runtime.RATE), runtime.HOP) - short_by
-            if not cut.text:
+            if not (cut.text or job.settings.get("takes_untranscribed")):
                 accounts.drop(cut.duration, "no text")
             elif seconds > job.settings["max_utterance"]:
                 accounts.drop(cut.duration, "longer than --max-utterance")
-            elif architecture.output_frames(frames) < least_frames(vocabulary.encode(cut.text)):
+            elif architecture.output_frames(frames) < least_frames(vocabulary.encode(cut.text or "")):
                 accounts.drop(cut.duration, "too few frames for their text")
             elif not (turns := list(weighted([cut], weight, job.settings.get("seed", 0)))):
                 accounts.drop(cut.duration, "by --weights")

@@ -47,12 +47,16 @@ class StudentObjective(nn.Module):
         self.other_heads = nn.ModuleList(other_heads)
 
     def forward(self, batch: Batch) -> dict[str, Total]:
-        """The loss is summed over each utterance. One whose text cannot fit its frames counts for nothing."""
+        """The loss is summed over each utterance. One whose text cannot fit its frames counts for nothing.
+
+        One without text has only the loss on its indexes.
+        """
         output = self.student(batch["features"], batch["lengths"])
         fits = output.lengths >= batch["least_frames"]
         log_probs, tokens = output.log_probs.transpose(0, 1), batch["tokens"]
         losses = F.ctc_loss(log_probs, tokens, output.lengths, batch["token_counts"], 0, "none", zero_infinity=True)
-        ctc = Total(losses.sum(), int(fits.sum()))
+        has_text = batch["token_counts"] > 0
+        ctc = Total((losses * has_text).sum(), int((fits & has_text).sum()))
         if self.codebook_head is None or "indexes" not in batch:
             return {"loss": ctc}
         valid = valid_frames(output.lengths * fits, log_probs.shape[0])
@@ -60,7 +64,7 @@ class StudentObjective(nn.Module):
         own = {numbered("codebook", n): head(hidden, batch[numbered("indexes", n)][valid]) for n, head in heads}
         # Their mean, so that one scale suits any number of teachers.
         distilled = sum(each.sum for each in own.values()) / len(own)
-        return {"loss": Total(ctc.sum + self._scale * distilled, ctc.size), "ctc": ctc} | own
+        return {"loss": Total(ctc.sum + self._scale * distilled, int(fits.sum())), "ctc": ctc} | own
 
 
 _FRAME_SECONDS = runtime.HOP / runtime.RATE

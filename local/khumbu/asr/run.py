@@ -89,6 +89,8 @@ class StudentRun:
             values["distillation_layer"] = given.distillation_layer or math.ceil(values["num_rnn_layers"] * 2 / 3)
             origin = stage.stamps.get("codebooks", f"{self._codebooks.variant}/cleared").settings
             values |= stage.pick("joint_codebook_loss") | {"indexes": digest([origin, self._codebooks.variant])}
+            if given.missing_text in ("keep", "label"):
+                values["takes_untranscribed"] = True
             if (count := len(self._codebooks.each_teacher())) > 1:
                 values["teachers"] = count
             if "quantizer" in origin and given.distillation_target != "indexes" and not given.joint_codebook_loss:
@@ -147,6 +149,8 @@ class StudentRun:
         source = "codebooks" if role == "train" and self.scale else self.source
         sources = dict(filter(None, (latest_cuts(stage, source, name) for name in sets)))
         settings = {name: self.settings[name] for name in ("front", "token_type", "features", "max_utterance")}
+        if role == "train" and "takes_untranscribed" in self.settings:
+            settings["takes_untranscribed"] = True
         if weights := weights_setting(weights_of(stage, sets)):
             settings |= weights | stage.pick("seed")
         manifests = [stage.work.relative(path) for path in sources]

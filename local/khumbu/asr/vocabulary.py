@@ -10,15 +10,17 @@ BLANK, UNKNOWN = 0, SPECIAL_TOKENS.index("<unk>")
 
 
 class Vocabulary:
-    """From a folder with `bpe.model`, or else with the characters' `tokens.txt`."""
+    """From a folder with `bpe.model`, or else with the characters' `tokens.txt`; or from a list of those."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | list[str]) -> None:
         self._pieces = None
-        if (folder / "bpe.model").is_file():
+        if isinstance(folder, list):
+            self.tokens: list[str] = folder
+        elif (folder / "bpe.model").is_file():
             import sentencepiece
 
             self._pieces = sentencepiece.SentencePieceProcessor(model_proto=(folder / "bpe.model").read_bytes())
-            self.tokens: list[str] = list(map(self._pieces.id_to_piece, range(len(self._pieces))))
+            self.tokens = list(map(self._pieces.id_to_piece, range(len(self._pieces))))
         else:
             self.tokens = (folder / "tokens.txt").read_text(encoding="utf-8").split()[::2]
         self._ids = {token: number for number, token in enumerate(self.tokens)}

@@ -23,6 +23,14 @@ class ChangedSet(msgspec.Struct):
     files: list[ShardFiles]  # with the step's rows
 
 
+class Text(msgspec.Struct, omit_defaults=True):
+    """What a step that changes the text may return in place of a string."""
+
+    text: str | None = None  # None leaves it as it is
+    fields: dict[str, Any] = {}  # for the supervision's custom ones, such as text_source; None removes one
+    words: list[AlignmentItem] | None = None  # each with its start in the cut, its length and its confidence
+
+
 def with_span(cut: Cut, start: float, end: float) -> Cut:
     """It may reach past the cut, as far as the recording goes. Any context around the supervision stays context."""
     rate, own = cut.sampling_rate, cut.supervisions[0]
@@ -76,14 +84,25 @@ def with_speaker(cut: Cut, speaker: str) -> Cut:
     )
 
 
-def with_text(cut: Cut, text: str) -> Cut:
-    """As people write it. What was found of the earlier text goes: its spoken form, and the audit's score."""
-    if text == as_written(own := cut.supervisions[0]).text:
-        return cut
-    alignment = {"word": _realigned(words, text.split())} if (words := (own.alignment or {}).get("word")) else None
-    custom = _without(own.custom, "original_text", "normalized_text")
-    supervision = replace(own, text=text, custom=custom, alignment=alignment)
-    return replace(cut, supervisions=[supervision], custom=_without(cut.custom, AUDIT))
+def with_text(cut: Cut, new: Text) -> Cut:
+    """As people write it. What was found of an earlier text goes: its spoken form, and the audit's score."""
+    own, of_the_cut = cut.supervisions[0], cut.custom
+    if new.text not in (None, as_written(own).text):
+        words = (own.alignment or {}).get("word")
+        alignment = {"word": _realigned(words, new.text.split())} if words and new.text else None
+        own = replace(
+            own, text=new.text, custom=_without(own.custom, "original_text", "normalized_text"), alignment=alignment
+        )
+        of_the_cut = _without(cut.custom, AUDIT)
+    if new.words:
+        own = replace(
+            own, alignment={"word": [(word, round(cut.start + at, 6), *rest) for word, at, *rest in new.words]}
+        )
+    if new.fields:
+        own = replace(
+            own, custom=_without((own.custom or {}) | new.fields, *(n for n, v in new.fields.items() if v is None))
+        )
+    return cut if own == cut.supervisions[0] else replace(cut, supervisions=[own], custom=of_the_cut)
 
 
 def _without(custom: dict[str, Any] | None, *names: str) -> dict[str, Any] | None:

@@ -9,9 +9,10 @@ from itertools import compress
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 from msgspec.structs import replace
 
-from khumbu.changes.cuts import ChangedSet, with_audio, with_span, with_speaker, with_text
+from khumbu.changes.cuts import ChangedSet, Text, with_audio, with_span, with_speaker, with_text
 from khumbu.changes.leaks import Check, shared_audio_check, shared_speaker_check
 from khumbu.counts import Amount
 from khumbu.cuts.selecting import nothing_left
@@ -82,7 +83,8 @@ class _Rewriter:
             was_changed = self._job.work.relative(Path(cut.recording.sources[0].source).parent) in folders
             recording = mono_recording(f"{cut.id}-{self._job.stage}", path, row.value, row.shape[0])
             return with_audio(cut, recording, origin_of(cut, was_changed))
-        if (new := with_text(cut, row.value)) is not cut:
+        new = with_text(cut, Text(row.value) if isinstance(row.value, str) else msgspec.convert(row.value, Text))
+        if new.text != cut.text:
             self._normalized(new.supervisions, _drop)
         return new
 
@@ -123,7 +125,7 @@ class _Rewriter:
         counts.kept.seconds -= less
         (counts.dropped if less > 0 else counts.taken).seconds += abs(less)
         facts["rates"][str(new.sampling_rate)] += new.duration
-        facts["changed"] += new is not old
+        facts["changed"] += new.text != old.text if self._column == "text" else new is not old
         facts["seconds_less"] += less
 
     def _copy(self, old: Cut, new: Cut, copy: Cut) -> Cut:

@@ -15,13 +15,20 @@ from khumbu.manifests import Cut, as_written
 from khumbu.table.columns import Column
 from khumbu.table.per_cut import PerCutStage
 from khumbu.table.shards import Computation, Shards
+from khumbu.table.stage import ColumnStage
 from khumbu.table.table import Table, order_settings
 from khumbu.text.profile import text_settings
 
 
-class ChangingStage(PerCutStage):
+class Rewriting(ColumnStage):
+    """Its rows have the new values of the column that it `changes`."""
+
+    extends, speeds = "cuts", "shared"
     manifest = Output("data/{name}/{prefix}_cuts_{set}.jsonl.gz", "the cuts as it leaves them")
-    archives = Output("data/{name}/{prefix}_audio_{set}", "any audio that it has changed, as FLAC")
+
+    @property
+    def name(self) -> str:
+        return self.info.name
 
     @property
     def _held_out(self) -> tuple[str, ...]:
@@ -31,18 +38,6 @@ class ChangingStage(PerCutStage):
 
     def needs(self) -> list[Stage]:
         return [*super().needs(), self.earlier("cuts", self.sets + self._held_out)]
-
-    @classmethod
-    def as_read(cls, cut: Cut) -> Cut:
-        cut = super().as_read(cut)
-        return replace(cut, supervisions=list(map(as_written, cut.supervisions))) if cls.changes == "text" else cut
-
-    def computation(self) -> Computation:
-        plain = super().computation()
-        params = {"call": plain.function, "changes": self.changes}
-        return dataclasses.replace(
-            plain, function="khumbu.changes.values:change_shard", params=params, storage=("", "")
-        )
 
     def steps(self) -> Iterator[Step]:
         yield from self.computing(tuple(dict.fromkeys(self.sets + self._held_out)))
@@ -73,6 +68,22 @@ class ChangingStage(PerCutStage):
         }
         settings = order_settings(self, set_name) | (text_settings(self.settings) if self.changes == "text" else {})
         return cuts.join(shards.group, "khumbu.changes.rewriting:rewrite_set", settings, inputs, params)
+
+
+class ChangingStage(Rewriting, PerCutStage):
+    archives = Output("data/{name}/{prefix}_audio_{set}", "any audio that it has changed, as FLAC")
+
+    @classmethod
+    def as_read(cls, cut: Cut) -> Cut:
+        cut = super().as_read(cut)
+        return replace(cut, supervisions=list(map(as_written, cut.supervisions))) if cls.changes == "text" else cut
+
+    def computation(self) -> Computation:
+        plain = super().computation()
+        params = {"call": plain.function, "changes": self.changes}
+        return dataclasses.replace(
+            plain, function="khumbu.changes.values:change_shard", params=params, storage=("", "")
+        )
 
 
 def _changed_set(shards: Shards) -> ChangedSet:

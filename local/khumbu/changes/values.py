@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from khumbu.arrays import Floats
 from khumbu.audio.clips import as_flac
 from khumbu.audio.levels import MOST_OVERSHOOT
+from khumbu.changes.cuts import Text
 from khumbu.engine.job import Job
 from khumbu.errors import Rejected
 from khumbu.manifests import Cut, resampled
@@ -31,6 +33,11 @@ def change_shard(job: Job) -> None:
             return _stored(cut, _samples(result), step.sampling_rate or cut.sampling_rate, staging)
         if column == "span":
             return Row(cut.id, value=_span(result))
+        if column == "text" and isinstance(result, Text):
+            return Row(
+                cut.id,
+                value=replace(result, text=result.text and " ".join(result.text.split()), fields=plain(result.fields)),
+            )
         if not isinstance(result, str):
             raise Unfit(f"a {type(result).__name__}, where a {column} is a string")
         return Row(cut.id, value=" ".join(result.split()))

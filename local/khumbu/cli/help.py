@@ -62,10 +62,10 @@ def stage_help(name: str, arguments: list[str]) -> str:
     about = stage.info.summary if stage.code else inspect.getdoc(sys.modules[stage.__module__])
     lines = [f"{usage}{f' {name}' if stage.code else ''} [options]", "", str(about)]
     lines += ["", f"Reads the results of: {', '.join(stage.reads)}"] if stage.reads else []
-    outputs = stage.outputs()
+    outputs, is_optional = stage.outputs(), stage.code or stage.only_with or stage.asked_for_by
     lines += ["", "Writes:"] if outputs else []
     lines += [
-        f"  {each.template.replace('{name}', name if stage.code or stage.only_with else '{name}')}"
+        f"  {each.template.replace('{name}', name if is_optional else '{name}')}"
         + (f": {each.about}" if each.about else "")
         for each in outputs
     ]

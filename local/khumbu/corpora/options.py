@@ -37,6 +37,7 @@ class ReadingOptions:
     text_encoding: str | None = None
     language: str | None = None
     speakers: str | None = None
+    missing_text: str | None = None
     allow_commands: bool = False
     own: dict[str, Any] = field(default_factory=dict)  # of a user's reader
 

@@ -64,6 +64,8 @@ class Stage:
     extends: ClassVar[str] = ""  # a stage that it adds to, so that later readers of that need this one too
     changes: ClassVar[str] = ""  # the column of that stage's results that it replaces
     only_with: ClassVar[str] = ""  # an option without which the recipe lacks this stage
+    asked_for_by: ClassVar[str] = ""  # for messages, where `as_asked` depends on more than that
+    turn: ClassVar[float | None] = None  # its place among the steps that change cuts, if that is not the usual one
     also_takes: ClassVar[tuple[str, ...]] = ()  # other stages' options that bear on it
     sections: ClassVar[tuple[Any, ...]] = ()  # of the report
     pools_training_sets: ClassVar[bool] = False  # if so, running it for one training set runs it for all
@@ -79,6 +81,12 @@ class Stage:
         self.findings: list[str] = []
 
     # What a stage says of itself.
+
+    @classmethod
+    def as_asked(cls, settings: Settings, work_dir: Path) -> type["Stage"] | None:
+        """The form that it has in a run with these settings, or None if that run lacks it."""
+        value = getattr(settings, cls.options()[cls.only_with].key) if cls.only_with else True
+        return None if value is None or value is False else cls
 
     def steps(self) -> Iterator[Step]:
         """Each step is done before the next is asked for, so a later one may read earlier stamps."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import softmax
 
 from khumbu.arrays import Array, Floats
 from khumbu.longform.models import letters_by_id
@@ -21,11 +22,13 @@ from khumbu.longform.recognition import (
     TICKS,
     TICKS_A_FRAME,
     Recognition,
+    RecognizedWord,
     levels_of,
     packed_costs,
 )
 from khumbu.longform.recognizer import samples_between
 from khumbu.models.device import Device
+from khumbu.teachers.ctc import CtcVocabulary
 from khumbu.teachers.table import load_teacher
 
 # In frames.
@@ -64,14 +67,16 @@ def windows_of(decibels: Floats) -> Iterator[Window]:
         first = end
 
 
-_CONTEXT_SECONDS = 1
+_CONTEXT_SECONDS, _LONGEST_GAP = 1, 50
 _HOP = RATE // TICKS * TICKS_A_FRAME
 
 
 class CtcRecognizer:
-    def __init__(self, folder: Path, precision: str, device: Device) -> None:
+    def __init__(self, folder: Path, precision: str, device: Device, transcribes: bool = False) -> None:
         self._model, letters = load_teacher(folder, None, precision, device), letters_by_id(folder, str(folder))
         self._ids, self._codes = np.array(list(letters)), np.array(list(map(ord, letters.values())), np.uint32)
+        known = CtcVocabulary(folder, self._model.config.pad_token_id).ids if transcribes else {}
+        self._texts = {number: text for text, number in known.items() if len(text) == 1}
         self._batch = 64 if device.is_gpu else 3
 
     def recognize(self, path: str, start: int, end: int | None, language: str) -> Recognition:
@@ -81,6 +86,7 @@ class CtcRecognizer:
         by_frame = np.pad(samples, (0, -len(samples) % _HOP)).reshape(-1, _HOP)
         letters = np.full((len(by_frame), CHOICES), BLANK, np.uint32)
         costs = np.zeros(letters.shape, np.float32)
+        best, sureness = np.full(len(by_frame), -1), np.ones(len(by_frame))
         windows = list(windows_of(Recognition(levels_of(samples)).decibels)) if len(own) else []
         for at in range(0, len(windows), self._batch):
             batch = windows[at : at + self._batch]
@@ -88,8 +94,23 @@ class CtcRecognizer:
             for window, logits in zip(batch, self._model.batch(waves), strict=True):
                 frames = window.frames[window.own]
                 letters[frames], costs[frames] = self._likeliest(logits[window.own])
+                best[frames], sureness[frames] = logits[window.own].argmax(1), softmax(logits[window.own], 1).max(1)
         kept = slice(first := lead * RATE // _HOP, first + -(-len(own) // _HOP))
-        return Recognition(levels_of(own), letters[kept].tobytes(), packed_costs(costs[kept]))
+        origin = (start - lead) * TICKS
+        words = [
+            RecognizedWord(f" {text}", origin + low * TICKS_A_FRAME, origin + high * TICKS_A_FRAME, sure)
+            for text, low, high, sure in self._words(best, sureness)
+            if kept.start <= low < kept.stop
+        ]
+        return Recognition(levels_of(own), letters[kept].tobytes(), packed_costs(costs[kept]), words)
+
+    def _words(self, best: Array, sureness: Array) -> Iterator[tuple[str, int, int, float]]:
+        """Each with its frames, and the mean probability of its letters. A long gap parts words as a space does."""
+        frames = np.flatnonzero(np.isin(best, list(self._texts)))
+        is_space = np.array([self._texts[each] == " " for each in best[frames].tolist()], bool)
+        for own in np.split(frames, np.flatnonzero(np.diff(is_space) | (np.diff(frames) > _LONGEST_GAP)) + 1):
+            if text := "".join(self._texts[best[at]] for at in own if at == own[0] or best[at] != best[at - 1]).strip():
+                yield text, int(own[0]), int(own[-1]) + 1, round(float(sureness[own].mean()), 3)
 
     def _likeliest(self, logits: Floats) -> tuple[Array, Floats]:
         costs = logits.max(1, keepdims=True) - logits

@@ -1,17 +1,15 @@
 """Which model hears a recording, among them the aligners. Only the corpus tells which, so tasks fetch them."""
 
 import unicodedata
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from khumbu.engine.job import Job
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import Unavailable, UserError
-from khumbu.longform.transcribers import convert, require_whisper
+from khumbu.longform.transcribers import convert, is_whisper, require_whisper
 from khumbu.models.records import Model, fetch_model
 from khumbu.teachers.config import MORE_FILES, read_wav2vec2_config
 
@@ -42,19 +40,19 @@ def is_letter(character: str) -> bool:
     return unicodedata.category(character)[0] in "LM" or character.isdigit()
 
 
-def letters_by_id(folder: Path, name: str) -> dict[int, str]:
+def letters_by_id(folder: Path, name: str, flag: str = "--aligner") -> dict[int, str]:
     """Of the CTC head, in lower case. Any other token counts as a blank."""
     from khumbu.teachers.ctc import CtcVocabulary
 
     config = read_wav2vec2_config(folder, name)
     if not (config.has_ctc_head and (folder / "vocab.json").is_file()):
-        raise UserError(f"--aligner {name} has no CTC head with a vocab.json.")
+        raise UserError(f"{flag} {name} has no CTC head with a vocab.json.")
     if (config.sampling_rate, config.hop) != (16000, 320):
-        raise UserError(f"--aligner {name} must take 16 kHz audio, and give a frame every 20 ms.")
+        raise UserError(f"{flag} {name} must take 16 kHz audio, and give a frame every 20 ms.")
     tokens = {number: token.lower() for token, number in CtcVocabulary(folder, config.pad_token_id).ids.items()}
     letters = {number: token for number, token in tokens.items() if len(token) == 1 and is_letter(token)}
     if 2 * len(letters) < len(tokens):
-        raise UserError(f"--aligner {name} must write single letters, and not phonemes or pieces of words.")
+        raise UserError(f"{flag} {name} must write single letters, and not phonemes or pieces of words.")
     return letters
 
 
@@ -68,12 +66,18 @@ class SpeechModel(msgspec.Struct, frozen=True):
     folder: str = ""
     gigabytes: float = 0.0
     precision: str = ""
+    transcribes: bool = False  # of a CTC model, which otherwise only aligns
 
 
 def fetch(work: WorkDir, source: str, flag: str) -> Model:
-    check: Callable[..., Any] = letters_by_id if flag == ALIGNER else require_whisper
+    def check(folder: Path) -> None:
+        if flag == TRANSCRIBER and is_whisper(folder):
+            require_whisper(folder, source)
+        else:
+            letters_by_id(folder, source, flag)
+
     try:
-        return fetch_model(work, source, flag, partial(check, name=source), MORE_FILES if flag == TRANSCRIBER else ())
+        return fetch_model(work, source, flag, check, MORE_FILES if flag == TRANSCRIBER else ())
     except Unavailable as error:
         raise Unavailable(error.why, f"Give {flag} another name, a folder, or {NONE}.") from None
 

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -26,6 +27,7 @@ from khumbu.longform.models import (
     get_model,
 )
 from khumbu.longform.survey import Need, Shard, survey_recordings
+from khumbu.longform.transcribers import is_whisper
 from khumbu.models.folder import short_name
 from khumbu.models.placement import fastest_precision
 from khumbu.models.records import find_model
@@ -107,7 +109,7 @@ class LongformPlan:
         speech_models = {}
         for need, task in getting.items():
             if why := self.stamps.of(task).facts.get("lacking"):
-                self._stage.note(f"text in {need.language} is aligned through Whisper, since {why}")
+                self._stage.note(f"text in {need.language} is aligned through the transcriber, since {why}")
                 continue
             model = find_model(self.work, named[need], ALIGNER)
             speech_models[need] = SpeechModel(
@@ -121,13 +123,16 @@ class LongformPlan:
             return speech_models | dict.fromkeys(others, SpeechModel("speech"))
         yield Step([self._getting(transcriber, TRANSCRIBER)], on_driver=True)
         model = find_model(self.work, transcriber, TRANSCRIBER)
+        name = short_name(transcriber) if os.path.isabs(transcriber) else transcriber
+        if not is_whisper(Path(model.folder)):
+            own = name, model.identity, model.folder, model.gigabytes, self.settings.aligner_precision
+            return speech_models | {need: SpeechModel("ctc", *own, not need.has_text) for need in others}
         converted = self.work.interim_folder("manifests") / f"{short_name(transcriber)}-{model.identity[:8]}"
         inputs, params = {"weights": model.identity}, {"folder": model.folder, "converted": converted}
         converting = self._stage.task(
             f"{_MODELS}/converted", "transcriber", convert_transcriber, inputs=inputs, params=params
         )
         yield Step([converting], gigabytes=1 + 3 * model.gigabytes)
-        name = short_name(transcriber) if os.path.isabs(transcriber) else transcriber
         return speech_models | dict.fromkeys(
             others, SpeechModel("whisper", name, model.identity, str(converted), model.gigabytes)
         )
@@ -145,8 +150,8 @@ class LongformPlan:
         return task
 
     def _recognizing(self, survey: Task, shard: Shard, model: SpeechModel) -> Task:
-        is_whisper = model.kind == "whisper"
-        settings = {"precision": model.precision, "language": shard.needs[0].language if is_whisper else ""}
+        by_whisper = model.kind == "whisper"
+        settings = {"precision": model.precision, "language": shard.needs[0].language if by_whisper else ""}
         return self._shard_task(
             survey,
             "heard",
@@ -156,8 +161,8 @@ class LongformPlan:
             inputs={"audio": shard.contents, "model": model.identity},
             params={"model": model},
             choice=digest([settings, model.identity]),
-            version=2 if is_whisper else 1,
-            news="the first word after a pause could land in the segment before it" if is_whisper else "",
+            version=2 if by_whisper else 1,
+            news="the first word after a pause could land in the segment before it" if by_whisper else "",
         )
 
     def _segmenting(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from khumbu.corpora.corpus import Segment
-from khumbu.corpora.steps.long_recordings import GIVEN, NO_SPEECH, LeftOut, Outcome
+from khumbu.corpora.steps.long_recordings import NO_SPEECH, LeftOut, Outcome
 from khumbu.longform.cutting import LEAST_CONFIDENCE, POOR, Piece, choose
 from khumbu.longform.matching import Matcher, frames_of_words
 from khumbu.longform.pauses import Border, settle_borders
@@ -17,6 +17,7 @@ from khumbu.longform.recognition import TICKS, Frames, Recognition, RecognizedWo
 from khumbu.longform.script import Script
 from khumbu.longform.tokens import Sound, bare
 from khumbu.longform.turn_taking import FAULTS, Timeline
+from khumbu.manifests import GIVEN
 
 NOT_HEARD, CHANGED = "text that is not heard", "another word than the text has"
 _ANOTHER_WORD, _ANOTHER_WORD_TO_WHISPER = 0.01, 0.03  # the confidence of a word of which few letters are heard
@@ -60,14 +61,15 @@ class Segmenter(NamedTuple):
 
     def transcribed(self, recognition: Recognition, model: str | None) -> Outcome:
         """With no model, the words are stretches of speech."""
-        words = recognition.words_in_time() if model else recognition.words
+        is_ctc = bool(recognition.letters)
+        words = recognition.words_in_time() if model and not is_ctc else recognition.words
         if not model:
             words = [part for word in words for part in self.timeline.parted(word)] if self.timeline else words
             words = [part for word in words for part in self._parts(word, recognition)]
         sounds = list(map(_sound_of, words))
         for before, sound in itertools.pairwise(sounds):
             sound.follows = sound.language == before.language
-        borders = self._borders(sounds, recognition, are_marks=False)
+        borders = self._borders(sounds, recognition, is_ctc)
         return self._outcome(sounds, choose(sounds, borders, self.least, self.most), model)
 
     def _borders(self, sounds: list[Sound], recognition: Recognition, are_marks: bool) -> list[Border]:

@@ -13,9 +13,11 @@ DEFAULT_TRANSCRIBER = "openai/whisper-large-v3-turbo"
 CUBLAS = "nvidia-cublas-cu12"
 
 
+def is_whisper(folder: Path) -> bool:
+    return read_description(folder, "config.json").get("model_type") == "whisper"
+
+
 def require_whisper(folder: Path, name: str) -> None:
-    if read_description(folder, "config.json").get("model_type") != "whisper":
-        raise UserError(f"--transcriber {name} is not a Whisper model in transformers' form.")
     for file in (file for file in FILES_TO_TRANSCRIBE if not (folder / file).is_file()):
         raise UserError(f"--transcriber {name} has no {file}. Save its processor beside it.")
 

@@ -57,7 +57,7 @@ def _recognizer(speech_model: SpeechModel, device: Device) -> Recognizer:
     if speech_model.kind == "ctc":
         from khumbu.longform.ctc_recognizer import CtcRecognizer
 
-        return CtcRecognizer(Path(speech_model.folder), speech_model.precision, device)
+        return CtcRecognizer(Path(speech_model.folder), speech_model.precision, device, speech_model.transcribes)
     from khumbu.longform.speech import SpeechDetector
     from khumbu.longform.whisper_recognizer import WhisperRecognizer
 

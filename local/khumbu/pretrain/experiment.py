@@ -18,6 +18,7 @@ from khumbu.pretrain.dataset import HubertDataset
 from khumbu.pretrain.objective import MaskedPrediction, Transcription, load_encoder, new_encoder
 from khumbu.pretrain.options import HOP, RECEPTIVE_FIELD, DataOptions
 from khumbu.training.batching import Batcher
+from khumbu.training.ctc import span_mask
 from khumbu.training.folder import RunFolder, read_record
 from khumbu.training.plan import Batch, Session
 
@@ -27,16 +28,6 @@ class Request(NamedTuple):
     rows: Array
     crop: int | None
     starts: Array | None = None
-
-
-def span_mask(frames: Array, width: int, share: float, span: int, rng: np.random.Generator) -> Array:
-    """[clips, width]. Spans start at different frames, may overlap, and never reach into the padding."""
-    mask = np.zeros((len(frames), width), bool)
-    for row, count in zip(mask, frames.tolist(), strict=True):
-        places = max(1, count - span + 1)
-        starts = rng.choice(places, min(places, max(1, int(share * count / span + rng.random()))), replace=False)
-        row[(starts[:, None] + np.arange(span)).clip(max=count - 1)] = True
-    return mask
 
 
 def labels_at_frames(labels: Array, frames: int, labels_a_sample: float) -> Array:

@@ -13,6 +13,7 @@ from khumbu import hardware
 from khumbu.errors import UserError
 from khumbu.hubert_data.tables import FIRST_ID, PAD
 from khumbu.pretrain.options import HOP, RECEPTIVE_FIELD
+from khumbu.training.ctc import ctc_loss
 from khumbu.training.plan import Batch, Total
 
 _BANDS, _PHASES, _LOWEST_HZ, _HIGHEST_HZ = 128, 4, 40, 7600
@@ -145,8 +146,5 @@ class Transcription(_Encoded):
         self.lm_head = nn.Linear(hubert.config.hidden_size, FIRST_ID + size)
 
     def forward(self, batch: Batch) -> dict[str, Total]:
-        log_probs = self.lm_head(self.encode(batch)[0]).float().log_softmax(-1).transpose(0, 1)
-        labels, counts = batch["labels"], (batch["labels"] != PAD).sum(1)
-        losses = F.ctc_loss(log_probs, labels, batch["frames"], counts, reduction="none", zero_infinity=True)
-        usable = losses != 0  # a clip with too few frames for its labels has no loss
-        return {"loss": Total(losses.sum(), int(counts[usable].sum()))}
+        logits, labels = self.lm_head(self.encode(batch)[0]), batch["labels"]
+        return {"loss": ctc_loss(logits, batch["frames"], labels, (labels != PAD).sum(1))}

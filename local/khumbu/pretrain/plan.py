@@ -59,6 +59,8 @@ class PretrainingPlan:
                     require_same_settings(self.folder, self.settings)
 
     def _check_init_model(self, folder: Path) -> None:
+        if not folder.exists():
+            raise UserError(f"--init-model {folder} is not a folder. To fine-tune a model from the hub, give --adapt.")
         find_model(self._stage.work, str(folder), "--init-model")
         config, values = read_teacher_config(folder, f"--init-model {folder}"), with_preset(vars(self._given))
         if (config.model_type, config.hop, config.receptive_field) != ("hubert", HOP, RECEPTIVE_FIELD):

@@ -3,6 +3,7 @@
 After stage 3 come the steps that change spans or audio, then those that change texts or speakers, then the measures.
 """
 
+from pathlib import Path
 from typing import Any
 
 from khumbu.cuts.conditions import parse_conditions
@@ -20,33 +21,37 @@ _ASKED_FOR_BY = {_SCORES: "--scores", SELECT: "--max-hours, --max-hours-per-spea
 
 def asked_for_by(name: str, stages: dict[str, Any]) -> str:
     """The options without which a run lacks that stage, if there are any."""
-    own = stages[name].only_with if name in stages else ""
-    return stages[name].options()[own].flag if own else _ASKED_FOR_BY.get(name, "")
+    if not (stage := stages.get(name)):
+        return ""
+    return str(
+        stage.options()[stage.only_with].flag if stage.only_with else _ASKED_FOR_BY.get(name, stage.asked_for_by)
+    )
 
 
-def _with_changes_first(stages: dict[str, Any], settings: Settings) -> dict[str, Any]:
+def _leading(stages: dict[str, Any]) -> set[str]:
+    """The steps that change cuts, and all that those follow."""
+    own = (name for name, stage in stages.items() if stage.changes or stage.turn is not None)
+    return {each for name in own for each in with_earlier_ones(name, stages)}
+
+
+def _turn(stage: Any) -> float:
     """khumbu's own steps follow a recipe's, so that silence and loudness are those of the audio that is used."""
-    given = {
-        name: getattr(settings, each.options()[each.only_with].key) for name, each in stages.items() if each.only_with
-    }
-    present = {
-        name: each
-        for name, each in stages.items()
-        if (value := given.get(name, True)) is not None and value is not False
-    }
+    if stage.turn is not None:
+        return float(stage.turn)
+    return OF_THE_SOUND.index(stage.changes) + 2 * (not stage.code) if stage.changes in OF_THE_SOUND else 4
+
+
+def _with_changes_first(stages: dict[str, Any], settings: Settings, work_dir: Path) -> dict[str, Any]:
+    present = {name: form for name, each in stages.items() if (form := each.as_asked(settings, work_dir))}
     for name, other in (
         (name, other) for name, each in present.items() for other in each.reads if other not in present
     ):
         raise UserError(f"{name} follows {other}, which runs only with {asked_for_by(other, stages)}.")
 
-    def turn(name: str) -> int:
-        own = (present[each] for each in with_earlier_ones(name, present))
-        return max(
-            OF_THE_SOUND.index(each.changes) + 2 * (not each.code) if each.changes in OF_THE_SOUND else 4
-            for each in own
-        )
+    def turn(name: str) -> float:
+        return max(_turn(present[each]) for each in with_earlier_ones(name, present))
 
-    first = {each for name, stage in present.items() if stage.changes for each in with_earlier_ones(name, present)}
+    first = _leading(present)
     names = [name for name in present if name not in first]
     names[names.index("cuts") + 1 : names.index("cuts") + 1] = sorted(
         (name for name in present if name in first), key=turn
@@ -54,9 +59,9 @@ def _with_changes_first(stages: dict[str, Any], settings: Settings) -> dict[str,
     return {name: present[name] for name in names}
 
 
-def arranged(stages: dict[str, Any], settings: Settings) -> dict[str, Any]:
+def arranged(stages: dict[str, Any], settings: Settings, work_dir: Path) -> dict[str, Any]:
     """The selection follows just the measures that it needs, so that all others spare the cuts that it drops."""
-    stages, steps = _with_changes_first(stages, settings), steps_in(stages)
+    stages, steps = _with_changes_first(stages, settings, work_dir), steps_in(stages)
     for name in {*settings.scores} & {*steps}:
         raise UserError(f"--scores {name}: the recipe has a step of that name. Rename it, or leave the score out.")
     scored = scores_in_conditions(settings.keep, stages)
@@ -74,7 +79,7 @@ def arranged(stages: dict[str, Any], settings: Settings) -> dict[str, Any]:
     is_of_changes = any(each.root in changed_fields(stages) for each in parse_conditions(settings.keep))
     if not (needed or is_of_changes) and (settings.max_hours, settings.max_hours_per_speaker) == (None, None):
         return stages
-    needed |= {each for name, stage in stages.items() if stage.changes for each in with_earlier_ones(name, stages)}
+    needed |= _leading(stages)
     names = [name for name in stages if name not in needed]
     after = names.index("cuts") + 1
     names[after:after] = [*(name for name in stages if name in needed), SELECT]

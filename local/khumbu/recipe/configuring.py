@@ -149,7 +149,7 @@ def configure(command_line: Mapping[str, Any]) -> Configuration:
     in_force = conf | remembered | given | chosen
     settings = Settings(**{each.key: in_force.get(key, each.default) for key, each in options.items()})
     settings = _with_exports_to_make(settings, built_in().options["exports"])
-    stages = arranged(declared, settings)
+    stages = arranged(declared, settings, work_dir)
     own_options = frozenset(key for key, each in options.items() if each.key not in built_in().options)
     for key in sorted(own_options & {*built_in().options}):
         if key in remembered and key not in stored.own_options:

@@ -62,6 +62,17 @@ def codebooks(report: Report) -> dict[str, Any]:
     return content
 
 
+def adapting(report: Report) -> dict[str, Any]:
+    found = next(iter(report.facts("adapt", "comparisons").values()), {})
+    last = found.get("comparisons", [])[-1:]
+    labelled = any(facts["changed"] for facts in report.facts("adapt", "changed").values())
+    return {
+        "found": found,
+        "cards": [(f"{each['after']['wer'][0]:.2f}%", f"adapted model's WER on {each['set']}") for each in last],
+        "notices": [("Some of the training text is", "model-labelled,", "and has its text_source.")] * labelled,
+    }
+
+
 def training(report: Report) -> dict[str, Any]:
     """Of the latest runs that have finished."""
     runs, run = {}, report.run

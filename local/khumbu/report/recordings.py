@@ -6,9 +6,9 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
-from khumbu.corpora.steps.long_recordings import GIVEN, NO_SPEECH
+from khumbu.corpora.steps.long_recordings import NO_SPEECH
 from khumbu.files import LEFT_OUT, RECORDINGS, SUPERVISIONS
-from khumbu.manifests import Cut, Recording, Supervision
+from khumbu.manifests import GIVEN, Cut, Recording, Supervision
 from khumbu.report.view import Report
 from khumbu.storage import jsonl
 

@@ -49,7 +49,8 @@ def voices_of(pieces: list[Turn], vectors: Floats, count: int | None = None) -> 
         changes[tracks[1:] != tracks[:-1]] = 0 if is_monologue else -_STAYING_AT_A_CHANGE
         labels = _cheapest(np.c_[costs, stranger] * weights[:, None], changes)
         labels = _without_doubtful_ones(labels, costs, ~pauses & (changes > 0))
-        are_far = costs.min(1) > (_A_STRANGER if is_monologue else _LEAST_LEAD)
+        is_a_stranger = (costs.min(1) > _A_STRANGER) & (2 * (ends - starts) >= _LEAST_TICKS)
+        are_far = is_a_stranger if is_monologue else costs.min(1) > _LEAST_LEAD
         labels[_interjections(labels, tracks, weights, are_far)] = UNSURE
     numbers = iter(labels.tolist())
     turns = [each if each.voice == OVERLAP else each._replace(voice=next(numbers)) for each in pieces]

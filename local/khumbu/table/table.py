@@ -1,5 +1,6 @@
 """A set's table of cuts as one stage sees it: the last writer of each column, as far as the cuts are selected."""
 
+import copy
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +25,7 @@ SELECT, SELECTED = "select", "selected"  # a stage, and the group of its manifes
 CHANGEABLE = {
     "span": ("start", "duration"),
     "audio": ("start", "duration", "recording", "sampling_rate"),
-    "text": ("text", "original_text", "normalized_text"),
+    "text": ("text", "original_text", "normalized_text", "text_source", "confidence"),
     "speaker": ("speaker",),
 }
 OF_THE_SOUND = ("span", "audio")
@@ -96,6 +97,13 @@ class Table:
         self.chosen = msgspec.convert(stamp.facts.get(CHOSEN, {}), dict[str, Chosen])
         self.selection = digest({name: each.bits for name, each in self.chosen.items()}) if self.chosen else ""
         self.digest = self.digest_of_all + self.selection
+
+    def only(self, chosen: dict[str, Chosen]) -> "Table":
+        """The same table with a selection of the stage's own, which names every shard."""
+        table = copy.copy(self)
+        table.chosen, table.selection = chosen, digest({name: each.bits for name, each in chosen.items()})
+        table.digest = self.digest_of_all + table.selection
+        return table
 
     @property
     def amount(self) -> Amount:

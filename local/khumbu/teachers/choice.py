@@ -11,6 +11,7 @@ from khumbu.models.placement import PRECISIONS
 from khumbu.settings import values
 
 INDEXES = "codebook_indexes"
+ADAPTED = "adapted"  # in place of a model: the one that the stage adapt has made
 
 
 def sources_in(text: str) -> list[str]:

@@ -78,7 +78,8 @@ class IndexesStage(TeacherStage, ColumnStage):
         if not self.settings.train_sets:
             return []
         fitted_on = self.train_sets or (self.settings.train_sets if self.computed_sets else ())
-        return [self.earlier("fbank"), *([] if self.given_elsewhere else [self.earlier("quantizer", fitted_on)])]
+        fitting = [] if self.given_elsewhere else [self.earlier("quantizer", fitted_on)]
+        return [self.earlier("fbank"), *fitting, *self.adapting()]
 
     def idle_options(self) -> dict[str, str]:
         if self.settings.codebook_indexes:

@@ -36,10 +36,15 @@ def transcribe_shard(job: Job) -> None:
 
 
 def words_of(job: Job, cut: Cut, frames: Iterable[Array]) -> list[str]:
-    stated = cut.language if is_stated(cut.language) else job.settings.get("spoken_language")
-    code = language_or_unknown(stated, ENGLISH).code if stated else ""
-    words: list[str] = made_for(job).words(frames, IN_WHISPER.get(code, code))
+    words: list[str] = made_for(job).words(frames, whispers_code(cut, job.settings.get("spoken_language")))
     return words
+
+
+def whispers_code(cut: Cut, default: str | None) -> str:
+    """Of the cut's language. It is empty if none is stated."""
+    stated = cut.language if is_stated(cut.language) else default
+    code = language_or_unknown(stated, ENGLISH).code if stated else ""
+    return IN_WHISPER.get(code, code)
 
 
 def score_set(job: Job) -> None:

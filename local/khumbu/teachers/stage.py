@@ -9,15 +9,17 @@ from typing import Any, Self, TypeVar
 
 from khumbu.engine.executors.choice import expects_gpus
 from khumbu.engine.info import StageName
+from khumbu.engine.run import Run
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.errors import Unavailable, UserError
+from khumbu.files import ADAPTED_MODEL
 from khumbu.models.folder import short_name
 from khumbu.models.placement import precisions_to_try
 from khumbu.models.records import Model, fetch_model, find_model
 from khumbu.settings.common import Settings
 from khumbu.table.calls import Call, own_model
-from khumbu.teachers.choice import precisions_in, sources_in, teachers_of
+from khumbu.teachers.choice import ADAPTED, precisions_in, sources_in, teachers_of
 from khumbu.teachers.config import FILES_TO_TRANSCRIBE, MORE_FILES, TeacherConfig
 from khumbu.teachers.table import load_teacher, read_teacher_config
 
@@ -59,14 +61,39 @@ class TeacherInUse:
         return {"call": self.call(layer=None, **more)}
 
 
+def settle_precision(run: Run) -> None:
+    if run.settings.teacher_precision == "auto":
+        names = precisions_to_try(run.options)
+        run.configuration.choose(teacher_precision=names if names[1:] else names[0])
+
+
+def usual_precision(settings: Settings) -> str:
+    """The fastest that is named, though int8 only if no other is."""
+    if settings.teacher_precision == "auto":
+        raise NotReady("the teacher's precision has not been chosen yet")
+    return next((each for each in precisions_in(settings.teacher_precision) if each != "int8"), "int8")
+
+
 class ChosenTeacher:
     def __init__(self, stage: Stage, source: str, layer: tuple[str, int]) -> None:
         """`layer` is the deepest that the stage reads, with the option that names it."""
         self._run, self._source, self._layer = stage.run, source, layer
         self.name, self._own = short_name(source), own_model(stage, "teacher", source)
+        self._is_adapted = source == ADAPTED and not self._own
+        if self._is_adapted:
+            self._source = str(ADAPTED_MODEL(stage.work))
+
+    @property
+    def _is_yet_to_be_adapted(self) -> bool:
+        return self._is_adapted and not Path(self._source).is_dir()
 
     def fetch(self) -> None:
         memory, key = self._run.memory, (_FLAG, self._source)
+        if self._is_yet_to_be_adapted:
+            if not self._run.settings.adapt:
+                raise UserError(f"--teacher {ADAPTED} needs --adapt MODEL.")
+            settle_precision(self._run)
+            return
         if self._own:
             self._own.prepare()
         elif key not in memory:  # the hub is asked once for all the stages
@@ -77,7 +104,7 @@ class ChosenTeacher:
                 memory[key] = error.why
         if memory.get(key):
             raise Unavailable(memory[key], 'Give --teacher FOLDER, or --skip-stages "7 8 9".')
-        self._settle_precision()
+        settle_precision(self._run)
         self.in_use()  # checks this stage's layer
 
     def fetch_to_transcribe(self, flag: str) -> None:
@@ -88,13 +115,15 @@ class ChosenTeacher:
             ):
                 raise UserError(f"{self._source} has no CTC head with a vocab.json. Name one that has, in {flag}.")
 
+        if self._is_yet_to_be_adapted:
+            raise UserError(f"there is no {ADAPTED} model yet. First run --adapt MODEL --stop-stage adapt.")
         if self._own:
             raise UserError(f"{self._source} cannot transcribe. Name a CTC model in {flag}.")
         try:
             fetch_model(self._run.work, self._source, flag, require_head)
         except Unavailable as error:
             raise Unavailable(error.why, f"Give {flag} FOLDER.") from None
-        self._settle_precision()
+        settle_precision(self._run)
 
     @property
     def precisions(self) -> tuple[str, ...]:
@@ -104,20 +133,16 @@ class ChosenTeacher:
         return () if self._own else precisions_in(self._run.settings.teacher_precision)
 
     def in_use(self, precision: str = "") -> TeacherInUse:
-        """By default in the fastest precision that is named, though in int8 only if no other is."""
         if own := self._own:
             layers, width = own.shape
             config = TeacherConfig(own.name, None, width, layers, conv_stride=(own.hop,), sampling_rate=own.rate)
             return TeacherInUse(self._with_the_layer(config), {"teacher": self.name}, own.identity, own.call)
+        if self._is_yet_to_be_adapted:
+            raise NotReady("the teacher has not been adapted yet")
         model = find_model(self._run.work, self._source, _FLAG)
         config = self._checked_config(Path(model.folder))
-        precision = precision or next((each for each in self.precisions if each != "int8"), "int8")
+        precision = precision or usual_precision(self._run.settings)
         return TeacherInUse.of(model, config, {"teacher": self.name, "teacher_precision": precision})
-
-    def _settle_precision(self) -> None:
-        if self._run.settings.teacher_precision == "auto":
-            names = precisions_to_try(self._run.options)
-            self._run.configuration.choose(teacher_precision=names if names[1:] else names[0])
 
     def _checked_config(self, folder: Path) -> TeacherConfig:
         return self._with_the_layer(read_teacher_config(folder, f"--teacher {self._source}"))
@@ -150,6 +175,11 @@ class TeacherStage(Stage):
     @property
     def _teachers(self) -> list[tuple[str, int]]:
         return teachers_of(self.run.settings.teacher, self.run.settings.embedding_layer)
+
+    def adapting(self) -> list[Stage]:
+        """The stage that makes one of the teachers, if any does."""
+        is_made = self.settings.adapt and ADAPTED in sources_in(self.run.settings.teacher)
+        return [self.earlier("adapt", self.settings.all_sets)] if is_made else []
 
     def each_teacher(self) -> list[Self]:
         copies = [copy.copy(self) for _ in self._teachers]

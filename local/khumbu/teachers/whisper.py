@@ -93,18 +93,28 @@ class WhisperTranscriber(Extractor):
     def stream(self, blocks: Iterable[Floats]) -> Iterator[Array]:
         return iter(blocks)
 
-    @torch.inference_mode()
     def words(self, pieces: Iterable[Array], language: str = "") -> list[str]:
-        """It detects the language, unless it knows this one."""
+        return self.transcript(pieces, language)[0]
+
+    @torch.inference_mode()
+    def transcript(self, pieces: Iterable[Array], language: str = "") -> tuple[list[str], float]:
+        """With the geometric mean of its tokens' probabilities. It detects the language, unless it knows this one."""
         is_long = len(samples := np.concatenate(list(pieces))) > _SECONDS * _RATE
         whole = {"truncation": False, "padding": "longest"} if is_long else {}
         inputs = self._processor(samples, sampling_rate=_RATE, return_tensors="pt", return_attention_mask=True, **whole)
         config, prompt = self._model.generation_config, {}
         if getattr(config, "is_multilingual", False):
             prompt = {"task": "transcribe", "language": language if f"<|{language}|>" in config.lang_to_id else None}
-        tokens = self._model.generate(**inputs.to(self.device.name), return_timestamps=is_long, **prompt)[0]
+        chosen: list[float] = []
+
+        def note(_: Tensor, scores: Tensor) -> Tensor:
+            chosen.append(float(scores.log_softmax(1).max()))
+            return scores
+
+        prompt |= {"return_timestamps": is_long, "logits_processor": transformers.LogitsProcessorList([note])}  # type: ignore[dict-item]
+        tokens = self._model.generate(**inputs.to(self.device.name), **prompt)[0]
         text: str = self._processor.tokenizer.decode(tokens.tolist(), skip_special_tokens=True)
-        return text.split()
+        return text.split(), float(np.exp(np.mean(chosen or [0.0])))
 
 
 def load_whisper(folder: Path, layer: int | None, precision: str, device: Device) -> Extractor:

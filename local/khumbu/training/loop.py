@@ -86,7 +86,9 @@ class Trainer:
 
     @property
     def _may_update(self) -> bool:
-        return self._at.updates < (self._plan.max_updates or math.inf)
+        at, plan = self._at, self._plan
+        in_vain = len(at.history) - plan.best_epoch(at.history)
+        return at.updates < (plan.max_updates or math.inf) and in_vain < (plan.patience or math.inf)
 
     def _train_epoch(self, epoch: int) -> None:
         at, team = self._at, self._team
@@ -168,8 +170,7 @@ class Trainer:
             return
         self._plot("valid", figures["valid"])
         checkpoints.save(folder.epoch(epoch), model=self._objective.state_dict(), epoch=epoch)
-        losses = [each.get("valid_loss", math.inf) for each in at.history]
-        if losses[-1] <= min(losses):
+        if self._plan.best_epoch(at.history) == epoch:
             checkpoints.save(folder.checkpoint("best"), model=self._objective.state_dict(), epoch=epoch)
         self._save_last()
         for old in folder.epochs():

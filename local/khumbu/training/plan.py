@@ -31,6 +31,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     accum_grad: int = 1
     precision: str = "auto"
     average_epochs: int = 1
+    judged_by: str = "loss"  # the figure of validation by which an epoch is the best
+    patience: int | None = None  # the run ends after so many epochs without a new best
     seed: int = 0
     flags: str = "--"  # how the options that set these start, for messages
 
@@ -41,6 +43,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         if self.max_updates and update > warmup:
             fall = (self.max_updates - update + 1) / (self.max_updates - warmup)
         return self.lr * min(1, update / warmup) * fall
+
+    def best_epoch(self, history: list[dict[str, float]]) -> int:
+        """Of equal ones, the last. It is 0 before the first."""
+        figures = [each.get(f"valid_{self.judged_by}", math.inf) for each in history]
+        return len(figures) - figures[::-1].index(min(figures)) if figures else 0
 
 
 class Total(NamedTuple):

@@ -81,6 +81,8 @@ class CustomCorpus(Corpus):
             given["language"] = self.options.language
         if self.is_unsegmented and self.options.speakers:
             given["reads_turns"] = True
+        if self.options.missing_text in ("keep", "label"):
+            given["keeps_untranscribed"] = True
         return {name: getattr(self.options, name) for name in _SETTINGS} | given
 
     @cached_property
@@ -270,6 +272,9 @@ class CustomCorpus(Corpus):
                 catalogue.names(printable(name)) or catalogue.names(printable(reading.locator.without_links(name)))
             ):
                 unused.add(name, "audio files that no usable row names")
+                reading.untranscribed += 1
+        if reading.untranscribed and not (reading.keeps_untranscribed or self.is_unsegmented):
+            found.append(f"utterances without text: {reading.untranscribed:,}; --missing-text keep or label takes them")
         for name, why in unused.files.items():
             unused.add(name, why)
         of_sets = catalogue.settle_sets(unused)

@@ -62,7 +62,8 @@ class KaldiDir:
                 continue
             if texts is not None:
                 segment.text = texts.get(name, ("", ""))[0]
-                segment.fault = None if segment.text else f"{source} has no transcript in {self._beside('text')}"
+                if not segment.text:
+                    segment.fault = self._reading.without_text(f"{source} has no transcript in {self._beside('text')}")
             path, command = located[recording]
             side = _CHANNELS.get(sides.get(recording, ("", ""))[0][-1:].upper())
             if (channel, side) != (None, None) and (command or self._is_mono(path)):

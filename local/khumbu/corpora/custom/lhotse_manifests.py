@@ -158,8 +158,8 @@ class LhotseManifests:
                 yield faulty(item.record.id, item.source, fault, item.set)
         for found in unused.values():
             recording = found.record
-            if manifests:
-                yield faulty(recording.id, found.source, "it has no supervision", found.set)
+            if manifests and (why := self._reading.without_text("it has no supervision")):
+                yield faulty(recording.id, found.source, why, found.set)
             else:
                 channels = [channel for each in recording.sources for channel in each.channels]
                 yield self._row(

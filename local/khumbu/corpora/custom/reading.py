@@ -60,10 +60,16 @@ class Reading:
         self.locator, self.sets = Locator(folder), SetNames(folder, known_sets, options.sets_by_name, bool(self.only))
         self.channels, self.unused = Channels(options.first_channel), Unused()
         self.language = language_named(options.language).code if options.language else ""
+        self.keeps_untranscribed, self.untranscribed = options.missing_text in ("keep", "label"), 0
         self.header = functools.lru_cache(4096)(self._header)
 
     def audio_files(self) -> Iterator[str]:
         return (name for name, _ in (() if self.only else walk(self.folder)) if is_audio(name))
+
+    def without_text(self, fault: str) -> str | None:
+        """The fault of an utterance that has no text, unless --missing-text keeps it."""
+        self.untranscribed += 1
+        return None if self.keeps_untranscribed else fault
 
     def _header(self, path: str) -> "Header | None":
         """What an audio file says of itself, as evidence for what a text means."""

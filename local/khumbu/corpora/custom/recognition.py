@@ -88,6 +88,8 @@ class Recogniser:
     def rows(self) -> Iterator[Row]:
         turns = turns_by_audio(self._reading) if self._reads_turns else {}
         for row in self._rows():
+            if row.segment.text == "" and self._reading.keeps_untranscribed:
+                row.segment.text = None
             row.segment.turns = turns.pop(row.path, None) if row.path and not row.segment.fault else None
             yield row
 
@@ -97,6 +99,7 @@ class Recogniser:
 
     def _rows(self) -> Iterator[Row]:
         listed, real = set[str | None](), self._reading.locator.without_links
+        takes_all = self._for_aligning or self._reading.keeps_untranscribed
         for number, source in enumerate(self.sources):
             self._unused.take(source.name)
             for row in source.rows():
@@ -104,15 +107,15 @@ class Recogniser:
                 row.real_path = real(row.path) if row.path and not row.command else ""
                 needs_text = self._for_aligning and row.path not in listed and segment.text is None
                 needs_text &= self._has_texts_beside and not (row.member or segment.text_path or segment.fault)
-                if self._for_aligning:
-                    listed.add(row.path)
+                if takes_all:
+                    listed.update((row.path, row.real_path))
                 if needs_text and self._reads_turns and is_a_turn(segment):
                     whole = Segment("", language=segment.language)
                     yield from (row, *(self._beside.rows(replace(row, segment=whole, origin="")) or ()))
                     continue
                 yield from (needs_text and self._beside.rows(row)) or self._beside.filled(row)
         # A command's files cannot be told from the rest.
-        if not self.sources or (self._for_aligning and not self._reading.options.allow_commands):
+        if not self.sources or (takes_all and not self._reading.options.allow_commands):
             yield from (row for name in self._recordings(listed) for row in self._rows_of(name))
         if not (self.sources or self._for_aligning):
             lone = [name for name, why in self._unused.files.items() if why == _OF_NO_RECORDING and is_transcript(name)]
@@ -142,7 +145,8 @@ class Recogniser:
         )
         if self._has_texts_beside and (found := self._beside.rows(row)):
             return found
-        row.segment.fault = f"{audio} has no transcript" if self._has_texts_beside and not self._for_aligning else None
+        if self._has_texts_beside and not self._for_aligning:
+            row.segment.fault = self._reading.without_text(f"{audio} has no transcript")
         return [row]
 
     @cached_property

@@ -155,4 +155,4 @@ class Records(ABC):
             return f"{source} has a spreadsheet's error, {text}, in place of its text"
         if text and self.options.transcript_times is not False and has_times(text):
             return f"{source} has times in its text; give them columns, or if they are spoken, --transcript-times false"
-        return f"{source} has no text" if text == "" else None
+        return self.reading.without_text(f"{source} has no text") if text == "" else None

@@ -116,7 +116,7 @@ class TextsBeside:
         if timed:
             return list(self._from_timed(row, timed))
         if not text.strip():
-            return [_with(row, text="", fault=f"{name} is empty")]
+            return [_with(row, text="", fault=self._reading.without_text(f"{name} is empty"))]
         return [
             _with(row, text_path=name)
             if self._for_aligning

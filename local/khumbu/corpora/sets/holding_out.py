@@ -85,10 +85,14 @@ def _furthest(masks: Array) -> Array:
 class Placement:
     """`rows` are the corpus's utterances and then those that it once had. `same` numbers those that are copies."""
 
-    def __init__(self, rows: DiskTable, same: Array, is_present: Array, quotas: tuple[Quota, ...]) -> None:
+    def __init__(
+        self, rows: DiskTable, same: Array, is_present: Array, quotas: tuple[Quota, ...], counts: Array | None = None
+    ) -> None:
+        """The quotas are shares of the rows that count, which by default all do."""
+        self._counts = is_present if counts is None else is_present & counts
         self._rows, self._same, self._is_present, self._quotas = rows, same + 1, is_present, quotas
         self.sets: Array = rows["set"].copy()
-        self._total = int(is_present.sum())
+        self._total = int(self._counts.sum())
 
     def place(self, recordings: list[Array]) -> None:
         """Each of `recordings` has keys that join rows which are best kept on one side."""
@@ -112,7 +116,7 @@ class Placement:
             self._fill(number, quota, new, self._units(new, [self._same, *recordings]))
             if not self._size(number):  # as when every speaker's folder has the same jingle
                 self._fill(number, quota, new, self._units(new, []))
-                if 2 * self._training_left() < self._size(TRAIN) + (sets[new] == UNPLACED).sum() + 1:
+                if 2 * self._training_left() < self._size(TRAIN) + self._counts[new][sets[new] == UNPLACED].sum() + 1:
                     sets[sets == number] = np.where(rows["set"] == number, number, UNPLACED)[sets == number]
             new = new[sets[new] == UNPLACED]
         sets[new] = TRAIN
@@ -121,11 +125,11 @@ class Placement:
         return copies.classes(len(chosen), (copies.equal(each[chosen]) for each in (self._rows["group"], *keys)))
 
     def _size(self, number: int) -> int:
-        return int(np.count_nonzero((self.sets == number) & self._is_present))
+        return int(np.count_nonzero((self.sets == number) & self._counts))
 
     def _training_left(self) -> int:
         held_out = np.isin(self._same, self._same[(self.sets > TRAIN) & self._is_present])
-        return int(np.count_nonzero((self.sets <= TRAIN) & self._is_present & ~held_out))
+        return int(np.count_nonzero((self.sets <= TRAIN) & self._counts & ~held_out))
 
     def _follow_copies(self, new: Array, hints: Array, units: Array) -> None:
         """A new group goes where its copies are, unless a few of them would carry a great many others along."""
@@ -140,12 +144,12 @@ class Placement:
     def _fill(self, number: int, quota: Quota, new: Array, units: Array) -> None:
         """Whole units in seeded order, while each brings the set nearer its size; or else the smallest one."""
         wanted, size = quota.size(self._total), self._size(number)
-        if not len(new) or wanted < 0.5:
+        if not self._counts[new].any() or wanted < 0.5:
             return
         ranks = np.full(units.max() + 1, np.iinfo(np.uint64).max, np.uint64)
         np.minimum.at(ranks, units, self._rows["group"][new])
-        order, sizes = np.argsort(ranks)[:: -1 if quota.from_the_end else 1], np.bincount(units)
-        left, chosen = self._size(TRAIN) + len(new), []
+        order, sizes = np.argsort(ranks)[:: -1 if quota.from_the_end else 1], np.bincount(units, self._counts[new])
+        order, left, chosen = order[sizes[order] > 0], self._size(TRAIN) + sizes.sum(), []
         for unit, own in zip(map(int, order), map(int, sizes[order]), strict=True):
             if size + 0.5 > wanted:
                 break

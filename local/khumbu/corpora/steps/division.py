@@ -99,7 +99,10 @@ def _hold_out(job: Job, division: Division, found: Utterances) -> tuple[Array, A
     (prints := found.prints).extend(past_prints.chunks(is_gone))
     is_present = np.r_[usable, np.zeros(len(rows) - count, bool)]
     same = _same_audio(rows, prints)
-    placement = Placement(rows, same, is_present, division.quotas)
+    # Audio without text is of no use for scoring, so a half-transcribed corpus holds out a share of its texts.
+    has_text = np.r_[usable & (found.places["text"] != 0), is_present[count:]]
+    by_text = job.task.params["by_text"] and has_text.any()
+    placement = Placement(rows, same, is_present, division.quotas, has_text if by_text else None)
     placement.place([] if unit == "speakers" else found.recording_keys())
     # A model may have learnt from the training copy already, so it is the new one that must go.
     is_known = np.isin(same, same[rows["set"] == TRAIN]) & ~np.isin(same, same[rows["set"] > TRAIN])

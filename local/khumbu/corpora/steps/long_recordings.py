@@ -16,7 +16,6 @@ from khumbu.engine.job import Job
 from khumbu.files import LEFT_OUT
 from khumbu.storage import jsonl
 
-GIVEN = "given"  # as a text's source
 NO_SPEECH = "no speech"
 
 

@@ -226,6 +226,7 @@ class ManifestsPlan:
 
     def division(self, parts: list[Part]) -> Task:
         division = self.corpus.division()
+        by_text = "keeps_untranscribed" in self.corpus.reading_settings() and not self.corpus.is_unsegmented
         return self._stage.task(
             f"{self._stage.key(POOL)}/{DIVISION}",
             "sets",
@@ -235,7 +236,7 @@ class ManifestsPlan:
                 "corpus": digest([(part.name, part.digest) for part in parts]),
                 FILES: self.corpus.state(POOL).times,
             },
-            params={"parts": parts, "division": division, "searches": self.searches},
+            params={"parts": parts, "division": division, "searches": self.searches, "by_text": by_text},
             version=1 + self.searches,
             news=_SEARCH_NEWS if self.searches else "",
         )

@@ -1,0 +1,1 @@
+"""Fine-tuning a teacher on the corpus, and labelling the cuts that have no text."""
