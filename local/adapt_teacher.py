@@ -106,7 +106,7 @@ class Adapt(Stage):
 class Labelling(Adapt, Rewriting):
     """It also gives the training cuts that have no text the model's. Dev and test get none."""
 
-    changes = "text"
+    changes, is_light = "text", True
 
     def steps(self) -> Iterator[Step]:
         plan = self._plan()

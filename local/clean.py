@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Remove the features, codes, quantizers and indexes that other settings made, which are kept until now.
 
+It also removes every result that still holds audio which has left the corpus.
 --dry-run lists them with their sizes. Trained models, and sets that are not chosen, always stay.
 """
 
@@ -13,6 +14,8 @@ from khumbu.counts import size_in_words
 from khumbu.engine.locks import stage_lock
 from khumbu.errors import UserError
 from khumbu.maintenance.cleaning import Spare, remove_spare, spare_results
+from khumbu.maintenance.traces import Traces, purge
+from khumbu.maintenance.withdrawing import departed
 from khumbu.recipe.configuring import locate
 from khumbu.recipe.decorators import tool
 from khumbu.recipe.running import stage_as_run, start_run
@@ -35,7 +38,14 @@ def clean(command_line: Mapping[str, Any]) -> None:
                 found += spare_results(stage_as_run(run, info.name))
             except UserError as why:
                 print(f"{info}: left as it is; {why}")
+        traces = departed(run) if run.stage("manifests").is_current() else Traces()
         sizes = remove_spare(run, found, run.options.dry_run)
+        if traces.ids and not run.options.dry_run:
+            run.forget()
+            purge(run, traces, set())
+    if traces.ids:
+        verb = "would be" if run.options.dry_run else "were"
+        print(f"clean: the results that hold audio which has left the corpus {verb} removed: {len(traces.ids):,} cuts")
     for spare, size in zip(found, sizes, strict=True):
         print(f"{size_in_words(size):>9}  {run.recipe.stages[spare.stage].info}: {spare.description}")
     if not found:

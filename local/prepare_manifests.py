@@ -203,6 +203,8 @@ class Manifests(Stage):
             parts = yield from longform.LongformPlan(self).steps(parts)
         yield (writing := plan.writing(parts, division, overlaps, voices))
         plan.note_shared_audio(writing)
+        if corpus_of(self.run).earlier.withdrawn.state:
+            self.note(f"the audio that {files.WITHDRAWN.template} stands for is left out")
         self.findings += longform.findings(self, writing)
 
     def verdict(self) -> Verdict:

@@ -11,6 +11,7 @@ enter_environment()
 # Each is imported when it is first asked for, since some load torch.
 _MODULES = {
     "changes.cuts": "Text",
+    "changes.stage": "Rewriting",
     "cli.main": "run_stage",
     "codecs.decoder": "EncodecDecoder",
     "codecs.lhotse_extractor": "EncodecExtractor EncodecExtractorConfig",

@@ -17,6 +17,7 @@ EXTRAS = {
     "dask": ("Dask", {"distributed": "distributed", "dask_jobqueue": "dask-jobqueue", "cryptography": "cryptography"}),
     "spreadsheets": ("spreadsheets", {"openpyxl": "openpyxl", "xlrd": "xlrd"}),
     "longform": ("long recordings and the voice detector", {"faster_whisper": "faster-whisper"}),
+    "review": ("the page for reviewing", {"flask": "flask"}),
     "onnx": ("ONNX models", {"onnx": "onnx", "onnxruntime": "onnxruntime", "speechmos": "speechmos"}),
 }
 _may_install = True

@@ -18,6 +18,8 @@ NOT_USED = Output("data/manifests/{prefix}_not_used.tsv", "the files, rows and w
 NORMALIZED = Output("data/normalized/{prefix}_supervisions_{set}.jsonl.gz")
 CUTS = Output("data/cuts/{prefix}_cuts_{set}.jsonl.gz")
 ADAPTED_MODEL = Output("exp/adapt/model", "the current model, as a plain transformers folder")
+CORRECTIONS = Output("corrections.tsv", "yours to edit")
+WITHDRAWN = Output("withdrawn.json", "digests of the audio that local/forget.py has removed, which stays out")
 
 # Not for users.
 OVERVIEW = Output("state/corpus_overview.json")
@@ -29,7 +31,9 @@ HELD_OUT_INDEX = Output("state/interim/manifests/{prefix}_/held_out_index")
 OVERLAPS = Output("state/interim/manifests/{prefix}_/overlaps.jsonl.gz", "where the sets hear each other's audio")
 DIVISION_RECORD = Output("state/divisions/{prefix}-{key}.npz", "the set of every utterance that there has ever been")
 VOICE_RECORD = Output("state/voices/{prefix}-{key}.jsonl.gz", "the number of every voice that has been named")
+CORRECTED_AUDIO = Output("state/corrections.json", "the audio that each row of corrections was made for")
 PACKED_CUTS = Output("state/interim/{stage}/{prefix}_{set}.jsonl.gz", "without speed copies, and readable by shard")
+PACKED_IDENTITIES = Output("state/interim/{stage}/{prefix}_{set}/identities_by_shard.jsonl.gz")
 CHANGED_TEXT = Output("state/interim/{stage}/{prefix}_{set}/supervisions.jsonl.gz", "as a step has left them")
 AUDIT_SCORES = Output("state/interim/audit/{prefix}_{set}/scores.jsonl.gz")
 

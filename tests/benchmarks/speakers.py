@@ -114,7 +114,9 @@ def clips(inputs):
     with (folder / "metadata.tsv").open() as table:
         truth = {row["path"].rpartition("/")[2][:-5]: row["speaker"] for row in csv.DictReader(table, delimiter="\t")}
     hard = _linked(inputs, "hard", folder.glob("*/*.opus"))
-    single = _linked(inputs, "one", MUSIC.parent.glob("sounds/en_US*/*.wav"))
+    single = _linked(
+        inputs, "one", (each for each in MUSIC.parent.glob("sounds/en_US*/*.wav") if each.stem != "tt-monkeys")
+    )
     for model in inputs.speaker_models:
         found = _supervisions(inputs, "hard", "custom", hard, "--dev-fraction", 0, *_finding(model))
         pairs = Counter((each["speaker"], truth[each["id"]]) for each in found if "speaker" in each)

@@ -10,6 +10,7 @@ import pytest
 
 from support.driving import ROOT
 from support.release import lend_kernels
+from support.reviewing import saved, served, tabs
 
 
 def run(*command, cwd, code=0):
@@ -70,4 +71,9 @@ def test_init_lays_out_a_recipe_that_runs(source, tmp_path, spoken_corpus, tiny_
     assert run(mine / "run.sh", cwd=tmp_path).count("up to date") == 10 and "are sound" in run(
         khumbu, "validate", cwd=mine
     )
+    with (
+        served(mine, [khumbu, "review"], env={"PATH": "/usr/bin:/bin"}, cwd=tmp_path) as server,
+        tabs(server) as (page,),
+    ):
+        saved(page, "c")
     assert "belongs to the mini_librispeech recipe" in run("./run.sh", "--recipe", "demo", cwd=mine, code=1)

@@ -14,6 +14,7 @@ from khumbu.models.device import Device
 from khumbu.text.normalize import normalizer
 from support import corpora, models
 from support.browser import first_screen, opened
+from support.bytes_search import files_with
 from support.driving import Recipe, online, rewritten, warm_environment
 from support.long_recordings import MUSIC, at_16k, joined
 from support.timed_text import srt
@@ -82,6 +83,30 @@ def test_a_text_is_found_and_its_edits_hear_nothing_again(talk, tmp_path):
     assert [(each.id, each.speaker) for each in supervisions(recipe)] == [(each.id, "ANNA") for each in found]
     recipe.run("--stop-stage", "1", "--max-segment", "3.5")
     assert 0 < max(each.duration for each in supervisions(recipe)) <= 3.5 and recipe.snapshot(HEARD) == heard
+
+    # A corrected word changes nothing else, and its segment keeps its borders under another limit.
+    recipe.run("--stop-stage", "4", "--max-segment", "20")
+    before, stored = recipe.records("fbank", "train"), recipe.snapshot("**/*.lca")
+    name = max(before, key=lambda each: before[each]["duration"])
+    fixed = "Zebra " + before[name]["supervisions"][0]["text"].split(maxsplit=1)[1]
+    (recipe.work / "corrections.tsv").write_text(f"id\ttext\n{name}\t{fixed}\n")
+    recipe.run("--stop-stage", "4")
+    after = recipe.records("fbank", "train")
+    assert after | {name: None} == before | {name: None} and recipe.snapshot("**/*.lca") == stored
+    old, new = (each[name]["supervisions"][0]["alignment"]["word"] for each in (before, after))
+    assert new[1:] == old[1:] and new[0][:3] == ["Zebra", *old[0][1:3]]
+    recipe.run("--stop-stage", "4", "--max-segment", "3.5")
+    after = recipe.records("fbank", "train")
+    assert after.pop(name)["supervisions"][0]["text"] == fixed and before[name]["duration"] > 3.5
+    assert max(each["duration"] for each in after.values()) <= 3.5
+
+    # A withdrawn segment's words leave the stored transcript, and the others stay as they are.
+    (tmp_path / "ids").write_text(name)
+    receipt = recipe.script("forget.py", "--ids", tmp_path / "ids", "--yes")
+    assert "still mentioned in: none" in receipt.stdout and "other speech too" in receipt.stdout, receipt
+    assert recipe.records("cuts", "train").keys() == after.keys()
+    assert files_with(recipe.work, [name.encode(), b"Zebra", " ".join(fixed.split()[1:5]).encode()]) == []
+    (recipe.work / "withdrawn.json").unlink()
 
     path.with_suffix(".srt").unlink()
     recipe.run("--stop-stage", "1", "--max-segment", "20", "--transcriber", "facebook/wav2vec2-base-960h")

@@ -10,13 +10,24 @@ PHONE, LAPTOP = {"width": 390, "height": 800}, {"width": 1280, "height": 720}
 
 
 @contextmanager
-def opened(recipe):
-    """Alone in a folder, as if mailed. It must log nothing, ask for nothing but itself, and fit a phone."""
+def chromium():
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("neither chromium nor google-chrome is installed")
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=program) as browser:
+        yield browser
+
+
+def past_a_phones_edge(page):
+    page.set_viewport_size(PHONE)
+    too_far = "all => all.filter(each => each.getBoundingClientRect().right > 391).map(each => each.outerHTML)"
+    return page.eval_on_selector_all("body *", too_far)
+
+
+@contextmanager
+def opened(recipe):
+    """Alone in a folder, as if mailed. It must log nothing, ask for nothing but itself, and fit a phone."""
     mailed = shutil.copyfile(recipe.work / "exp/report/index.html", recipe.work.parent / "mailed.html")
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program)
+    with chromium() as browser:
         # The page's own policy would hide a lapse in escaping.
         page, heard, requests = browser.new_page(bypass_csp=True, offline=True, viewport=LAPTOP), [], []
         page.on("console", heard.append)
@@ -26,12 +37,7 @@ def opened(recipe):
         yield page
         links = page.eval_on_selector_all("nav a", "all => all.map(each => each.hash.slice(1))")
         assert links == page.eval_on_selector_all("h2", "all => all.map(each => each.id)")
-        page.set_viewport_size(PHONE)
-        past_the_edge = (
-            "all => all.filter(each => each.getBoundingClientRect().right > 391).map(each => each.outerHTML)"
-        )
-        assert page.eval_on_selector_all("body *", past_the_edge) == []
-        browser.close()
+        assert past_a_phones_edge(page) == []
     assert not heard and [url for url in requests if not url.startswith("data:")] == [mailed.as_uri()]
 
 

@@ -15,12 +15,15 @@ import soundfile
 from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.corpora.members import bytes_of
 from khumbu.corpora.options import Earlier, ReadingOptions
+from khumbu.corpora.withdrawn import Withdrawn
 from khumbu.errors import UserError
 from khumbu.exports.utterance import fields_of
 
 
 def read(folder, **options):
-    corpus = CustomCorpus(ReadingOptions(corpus_dir=folder, **options), Earlier(*[Path("/nowhere")] * 3, lambda: None))
+    corpus = CustomCorpus(
+        ReadingOptions(corpus_dir=folder, **options), Earlier(*[Path("/nowhere")] * 3, lambda: None, Withdrawn())
+    )
     sets = corpus.parts(tuple(corpus.sets_on_disk()))
     return [(name, entry, segment) for name in sets for entry in corpus.entries(name) for segment in entry.segments]
 

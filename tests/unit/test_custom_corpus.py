@@ -6,6 +6,7 @@ import pytest
 
 from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.corpora.options import Earlier, ReadingOptions
+from khumbu.corpora.withdrawn import Withdrawn
 from khumbu.errors import UserError
 
 AUDIO = {"wavs/a.wav": "", "wavs/b.wav": ""}
@@ -20,7 +21,7 @@ def corpus_of(tmp_path):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
         chosen = ReadingOptions(corpus_dir=tmp_path / "corpus" / given, **{"dev_fraction": 0} | settings)
-        return CustomCorpus(chosen, Earlier(*(tmp_path / "work" / name for name in "abc"), lambda: None))
+        return CustomCorpus(chosen, Earlier(*(tmp_path / "work" / name for name in "abc"), lambda: None, Withdrawn()))
 
     return make
 

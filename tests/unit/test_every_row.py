@@ -16,6 +16,7 @@ import pytest
 
 from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.corpora.options import Earlier, ReadingOptions
+from khumbu.corpora.withdrawn import Withdrawn
 from khumbu.errors import UserError
 from khumbu.storage import workbooks
 from support.corpora import custom_recipe, noise, write_audio
@@ -77,7 +78,7 @@ def write_table(path, rows):
 class Read:
     def __init__(self, folder, **options):
         corpus = CustomCorpus(
-            ReadingOptions(corpus_dir=folder, **options), Earlier(*[folder / ".no"] * 3, lambda: None)
+            ReadingOptions(corpus_dir=folder, **options), Earlier(*[folder / ".no"] * 3, lambda: None, Withdrawn())
         )
         sets = corpus.parts(tuple(corpus.sets_on_disk()))
         rows = [(name, entry.path, each) for name in sets for entry in corpus.entries(name) for each in entry.segments]

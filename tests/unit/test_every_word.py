@@ -15,6 +15,7 @@ import webvtt
 from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.corpora.longform import LongformCorpus
 from khumbu.corpora.options import Earlier, ReadingOptions
+from khumbu.corpora.withdrawn import Withdrawn
 from khumbu.errors import UserError
 from support.corpora import noise, write_audio
 from support.in_process import prepare, rejects, samples_of
@@ -31,7 +32,10 @@ def read(tmp_path):
             path.unlink()
         for name, text in files.items():
             (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        corpus = kind(ReadingOptions(corpus_dir=tmp_path, **options), Earlier(*[tmp_path / ".none"] * 3, lambda: None))
+        corpus = kind(
+            ReadingOptions(corpus_dir=tmp_path, **options),
+            Earlier(*[tmp_path / ".none"] * 3, lambda: None, Withdrawn()),
+        )
         read.segments = [s for entry in corpus.entries("") for s in entry.segments if not s.dropped and not s.fault]
         read.speakers, read.listed = [each.speaker for each in read.segments], list(corpus.not_used())
         read.left_out = " ".join(text for *_, text in read.listed)

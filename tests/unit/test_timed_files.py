@@ -8,6 +8,7 @@ from praatio import textgrid
 from khumbu.corpora.custom.corpus import CustomCorpus
 from khumbu.corpora.longform import LongformCorpus
 from khumbu.corpora.options import Earlier, ReadingOptions
+from khumbu.corpora.withdrawn import Withdrawn
 from khumbu.errors import UserError
 from support.corpora import noise, write_audio
 
@@ -41,7 +42,9 @@ def read(folder, files, kind=CustomCorpus, audio=("talk.wav",), **options):
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
-    reader = kind(ReadingOptions(corpus_dir=folder, **options), Earlier(*[folder / ".none"] * 3, lambda: None))
+    reader = kind(
+        ReadingOptions(corpus_dir=folder, **options), Earlier(*[folder / ".none"] * 3, lambda: None, Withdrawn())
+    )
     return [segment for entry in reader.entries("") for segment in entry.segments]
 
 

@@ -31,7 +31,7 @@ class Text(msgspec.Struct, omit_defaults=True):
     words: list[AlignmentItem] | None = None  # each with its start in the cut, its length and its confidence
 
 
-def with_span(cut: Cut, start: float, end: float) -> Cut:
+def with_span(cut: Cut, start: float, end: float, is_all_speech: bool = False) -> Cut:
     """It may reach past the cut, as far as the recording goes. Any context around the supervision stays context."""
     rate, own = cut.sampling_rate, cut.supervisions[0]
     first = max(0, to_samples(cut.start + start, rate))
@@ -40,9 +40,10 @@ def with_span(cut: Cut, start: float, end: float) -> Cut:
     spoken_from = max(start, cut.start + own.start) if own.start > _SAME_SECONDS else start
     has_context_after = cut.duration - own.start - own.duration > _SAME_SECONDS
     spoken_to = min(end, cut.start + own.start + own.duration) if has_context_after else end
+    spoken_from, spoken_to = (start, end) if is_all_speech else (spoken_from, spoken_to)
     if spoken_to - spoken_from < MIN_SECONDS:
         raise Rejected(f"its new span leaves it under {MIN_SECONDS * 1000:g} ms")
-    if (first, last - first) == (to_samples(cut.start, rate), cut.num_samples):
+    if (first, last - first) == (to_samples(cut.start, rate), cut.num_samples) and not is_all_speech:
         return cut
     alignment = own.alignment and {
         kind: [
@@ -99,6 +100,7 @@ def with_text(cut: Cut, new: Text) -> Cut:
             own, alignment={"word": [(word, round(cut.start + at, 6), *rest) for word, at, *rest in new.words]}
         )
     if new.fields:
+        of_the_cut = of_the_cut and {name: new.fields.get(name, value) for name, value in of_the_cut.items()}
         own = replace(
             own, custom=_without((own.custom or {}) | new.fields, *(n for n, v in new.fields.items() if v is None))
         )

@@ -50,6 +50,7 @@ class Segment(msgspec.Struct, omit_defaults=True, gc=False):
     cues: list[Cue] | None = None
     turns: list[Cue] | None = None  # of a long recording, if the corpus says who speaks when
     voiced: Voiced | None = None
+    withdrawn: list[tuple[float, float]] | None = None  # of a long recording: spans that must be in no segment
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
@@ -127,6 +128,10 @@ class Corpus(ABC):
     @abstractmethod
     def entries(self, set_name: str) -> Iterator[Entry]:
         """The set's recordings in a stable order, each id once."""
+
+    def kept_entries(self, set_name: str) -> Iterator[Entry]:
+        """Without what has been withdrawn."""
+        return self.earlier.withdrawn.kept(self.entries(set_name), str(self.folder), self.is_unsegmented)
 
     def reading_settings(self) -> dict[str, Any]:
         """The settings that change what `entries` gives."""

@@ -1,8 +1,11 @@
 """A corpus's recordings with what the file system says of them."""
 
+import os
+
 import msgspec
 
 from khumbu.corpora.corpus import Entry, Segment
+from khumbu.corpora.files import file_status
 from khumbu.corpora.members import Member
 from khumbu.digests import digest
 
@@ -42,3 +45,13 @@ class Listed(ListedAudio, omit_defaults=True, gc=False):
         """Of its segments; none if each is the whole recording."""
         spans = [(segment.start, segment.end) for segment in self.segments]
         return spans if any(start or end is not None for start, end in spans) else []
+
+
+def with_status(entry: Entry, folder: str) -> Listed:
+    item = Listed(entry.id, entry.path, channel=entry.channel, command=entry.command, member=entry.member)
+    item.segments, item.declared_seconds, item.language = entry.segments, entry.declared_seconds, entry.language
+    for path in entry.files(folder):
+        if status := file_status(os.path.join(folder, path)):
+            item.size, item.inode = (item.size or 0) + status.st_size, item.inode ^ status.st_ino
+            item.modified, item.changed = max(item.modified, status.st_mtime_ns), max(item.changed, status.st_ctime_ns)
+    return item

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from khumbu.corpora.withdrawn import Withdrawn
 
 
 @dataclass(frozen=True)
@@ -59,4 +62,5 @@ class Earlier(NamedTuple):
     dev_supervisions: Path
     # If the corpus has been divided: the state that its files had then, and whether any of them became dev.
     division: Callable[[], tuple[str, bool] | None]
+    withdrawn: "Withdrawn"
     parts: Mapping[str, PartSet] = {}  # of a combined corpus, by its own names for them

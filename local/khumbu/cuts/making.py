@@ -22,7 +22,7 @@ from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
 from khumbu.errors import UserError
-from khumbu.files import CUTS, NORMALIZED, PACKED_CUTS, identified_recordings
+from khumbu.files import CUTS, NORMALIZED, PACKED_CUTS, PACKED_IDENTITIES, identified_recordings
 from khumbu.manifests import Cut, Recording, Supervision, apart_from_copies, to_samples
 from khumbu.storage import jsonl, packs
 from khumbu.storage.shuffle import KeyedLines
@@ -47,7 +47,8 @@ def cut_set(job: Job) -> None:
     name, taken, profile = job.param("set", str), job.param("taken", Amount), Profile()
     job.facts["shards"], job.facts[CHOSEN] = [], {}
     packed = job.output(PACKED_CUTS(job.work, name, stage=job.task.stage))
-    with Accounts(job, name, taken) as accounts, packed.open("wb") as pack:
+    identities = job.output(PACKED_IDENTITIES(job.work, name, stage=job.task.stage))
+    with Accounts(job, name, taken) as accounts, packed.open("wb") as pack, identities.open("wb") as of_recordings:
         shards = into_shards(
             _recordings(job, name, accounts),
             key=lambda item: item.recording.id,
@@ -55,7 +56,7 @@ def cut_set(job: Job) -> None:
             limit=job.settings["shard_seconds"],
         )
         expected = taken.utterances * (1 + len(SPEEDS) * job.settings["perturb_speed"])
-        batches = (_cut_shard(job, *shard, accounts, pack, profile) for shard in shards)
+        batches = (_cut_shard(job, *shard, accounts, (pack, of_recordings), profile) for shard in shards)
         if job.task.stage == "cuts":
             write_cuts(job, CUTS(job.work, name), batches, expected)
         deque(batches, 0)
@@ -140,7 +141,12 @@ def _borders(item: _Supervised) -> Array:
 
 
 def _cut_shard(
-    job: Job, name: str, items: list[_Supervised], accounts: Accounts, pack: BinaryIO, profile: Profile
+    job: Job,
+    name: str,
+    items: list[_Supervised],
+    accounts: Accounts,
+    files: tuple[BinaryIO, BinaryIO],
+    profile: Profile,
 ) -> KeyedLines:
     """Write the shard, and note it in the stamp."""
     supervisions = [each for item in items for each in item.supervisions]
@@ -184,7 +190,10 @@ def _cut_shard(
     text = digest([speeds[0].ids, texts])
     languages = [each.language or "" for each in supervisions]
     language = languages[0] if len(set(languages)) == 1 else SEVERAL + digest(languages)
+    pack, recordings = files[0], jsonl.encode_all((item.recording.id, item.identity) for item in items)
     extent = packs.append(pack, jsonl.as_text(speeds[0].lines))
     stored = packs.append(pack, b"".join(jsonl.as_text(each.lines) for each in speeds[1:])) if stores_copies else None
-    job.facts["shards"].append(CutShard(name, extent, selection(speeds), selection(speeds[:1]), text, language, stored))
+    shard = CutShard(name, extent, selection(speeds), selection(speeds[:1]), text, language, stored)
+    shard.identities = packs.append(files[1], recordings)
+    job.facts["shards"].append(shard)
     return ids, lines

@@ -70,7 +70,7 @@ class Cleanup:
                 self._say(f"{self._stage}: {line}")
             files |= dict.fromkeys((*stamp.outputs, *stamp.links), name.rpartition("/")[0])
         if files:
-            self._write_retired(self._read_retired() | files)
+            self._write_retired(self.retired() | files)
 
     def discard(self, names: list[str]) -> None:
         self.retire(self._stamped(names))
@@ -90,7 +90,7 @@ class Cleanup:
 
     def sweep(self) -> None:
         """Remove the retired files, but for those that a manifest of any stage still points into."""
-        if not (retired := self._read_retired()):
+        if not (retired := self.retired()):
             return
         live = {file for _, stamp in self._stamped(self._stamps.names(self._stage)) for file in stamp.outputs}
         results = [stamp for _, _, stamp in all_results(self._stamps)]
@@ -106,7 +106,7 @@ class Cleanup:
     def _stamped(self, names: Iterable[str]) -> list[tuple[str, Stamp]]:
         return [(name, stamp) for name in names if (stamp := self._stamps.find(self._stage, name))]
 
-    def _read_retired(self) -> dict[str, str]:
+    def retired(self) -> dict[str, str]:
         try:
             return msgspec.json.decode(self._state.retired(self._stage).read_bytes(), type=_Retired).groups
         except (FileNotFoundError, msgspec.DecodeError):

@@ -36,6 +36,7 @@ _WORDS = {
     PACKAGES: "a package that it imports",
     "lent": "the part's results",
     "codec_model": "the codec's model",
+    "withdrawn": "the audio that is withdrawn",
     "work_dir": "the work directory's path",
 }
 

@@ -81,6 +81,10 @@ class WorkDir:
     def report_players(self) -> Path:
         return self.root / "state/report"
 
+    @property
+    def review(self) -> Path:
+        return self.root / "state/review"
+
     def rejects(self, stage: str, name: str) -> Path:
         return self.root / "data/rejects" / f"{stage}_{name}.tsv"
 

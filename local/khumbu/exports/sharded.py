@@ -220,6 +220,10 @@ class _WithACard(ShardedExport):
         }
         for place, (source, layer) in enumerate(teachers_of(settings.teacher, settings.embedding_layer)):
             notes[numbered(INDEXES, place)] = f"of layer {layer} of {short_name(source)}"
+        if "corrections" in self.stage.run.recipe.stages:
+            notes["replaced_text"] = "what a person's correction has replaced"
+            if found := self.stamps.get("corrections", self.stage.key("rows")).facts["estimate"]:
+                notes["text"] = f"before the corrections, {found}"
         sets: dict[str, Amount] = {task.label: self.stamps.of(task).given for task in folders}
         params = {"sets": sets, "contents": contents[self.sets[0]], "notes": notes}
         surveys = [self.stamps.get(self.stage.info.name, f"{self._group(name)}/survey").facts for name in self.sets]

@@ -10,6 +10,7 @@ import msgspec
 
 from khumbu.corpora.steps.listing import Part
 from khumbu.corpora.steps.reader import FILES, corpus_of
+from khumbu.corrections.table import correction_files
 from khumbu.counts import clock
 from khumbu.digests import digest
 from khumbu.engine.stage import Stage
@@ -185,6 +186,8 @@ class LongformPlan:
                 "recognized": {
                     name: ShardFiles.of(self.stamps.of(recognizing[name])).index for name in shard.recognized_in
                 },
+                # They are no input: a correction is made for a segment that is there, so it matters only in a redo.
+                "corrections": list(map(str, correction_files(self.settings, self.work.root))),
                 "models": {str(need): speech_models[need] for need in shard.needs},
             },
         )

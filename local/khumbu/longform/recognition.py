@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from khumbu.arrays import Array, Floats
+from khumbu.corpora.withdrawn import WITHDRAWN
 
 RATE = 16000
 TICKS = 100  # a second; of levels, and of all times here
@@ -43,6 +44,13 @@ class Recognition(msgspec.Struct):
             b"".join(getattr(each, name) for each in parts) for name in Recognition.__struct_fields__[:3]
         )
         return Recognition(levels, letters, costs, [word for each in parts for word in each.words])
+
+    def without(self, spans: list[tuple[float, float]]) -> "Recognition":
+        """The words in these seconds lose their text. Their times stay, so that their neighbours' borders do."""
+        for word in self.words:
+            if any(start <= (word.start + word.end) / 2 / TICKS < end for start, end in spans):
+                word.text, word.fault = "", WITHDRAWN
+        return self
 
     def words_in_time(self) -> list[RecognizedWord]:
         """In fluent speech, Whisper turns to a word before the last one has ended."""

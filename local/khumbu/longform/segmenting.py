@@ -1,5 +1,6 @@
 """From what was heard of a recording to its segments, with an account of all the rest."""
 
+import bisect
 import itertools
 import math
 import re
@@ -7,9 +8,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from khumbu.corpora.corpus import Segment
 from khumbu.corpora.steps.long_recordings import NO_SPEECH, LeftOut, Outcome
+from khumbu.corpora.withdrawn import WITHDRAWN
 from khumbu.longform.cutting import LEAST_CONFIDENCE, POOR, Piece, choose
 from khumbu.longform.matching import Matcher, frames_of_words
 from khumbu.longform.pauses import Border, settle_borders
@@ -22,6 +25,7 @@ from khumbu.manifests import GIVEN
 NOT_HEARD, CHANGED = "text that is not heard", "another word than the text has"
 _ANOTHER_WORD, _ANOTHER_WORD_TO_WHISPER = 0.01, 0.03  # the confidence of a word of which few letters are heard
 _NO_ROOM = "no segment of the allowed length has pauses at both ends"
+_CORRECTED = "a corrected segment"
 _LEAST_SHARE = 0.1  # of either the speech or the text, that must be matched if they belong together
 _SAME_STRETCH, _EXCERPT = 2 * TICKS, 200
 
@@ -32,6 +36,7 @@ class Segmenter(NamedTuple):
     least: float
     most: float
     timeline: Timeline | None = None  # of its turns, if they are known
+    corrected: tuple[tuple[float, float], ...] = ()  # segments that keep their borders, in order
 
     def with_text(self, recognition: Recognition, matcher: Matcher, text_name: str) -> Outcome:
         script, is_ctc = matcher.script, bool(recognition.letters)
@@ -47,8 +52,12 @@ class Segmenter(NamedTuple):
             if all(word.probability >= LEAST_CONFIDENCE for word in near):
                 sound.fault = CHANGED
         borders = self._borders(sounds, recognition, is_ctc)
-        pieces = choose(sounds, borders, self.least, self.most)
-        heard = (sound for sound in sounds if not sound.fault or (sound.place >= 0 and sound.fault in FAULTS.values()))
+        pieces = self._pieces(sounds, borders)
+        heard = (
+            sound
+            for sound in sounds
+            if not sound.fault or (sound.place >= 0 and sound.fault in (*FAULTS.values(), WITHDRAWN))
+        )
         matched = sum(sound.weight for sound in heard if sound.confidence >= LEAST_CONFIDENCE)
         kept = sum(sound.weight for piece in pieces for sound in sounds[piece.first : piece.end])
         possible = min(script.firsts[-1], sum(sound.weight for sound in sounds))
@@ -56,7 +65,8 @@ class Segmenter(NamedTuple):
             return Outcome(fault=f"{text_name} is not heard in it; it may be another recording's")
         _move_to_onsets(sounds, borders, pieces)
         outcome = self._outcome(sounds, pieces, GIVEN)
-        outcome.left_out += _text_left_out(script, sounds, pieces)
+        for each in _text_left_out(script, sounds, pieces):
+            outcome.left_out.append(replace(each, text="") if self.whole.withdrawn else each)
         return outcome
 
     def transcribed(self, recognition: Recognition, model: str | None) -> Outcome:
@@ -70,13 +80,39 @@ class Segmenter(NamedTuple):
         for before, sound in itertools.pairwise(sounds):
             sound.follows = sound.language == before.language
         borders = self._borders(sounds, recognition, is_ctc)
-        return self._outcome(sounds, choose(sounds, borders, self.least, self.most), model)
+        return self._outcome(sounds, self._pieces(sounds, borders), model)
 
     def _borders(self, sounds: list[Sound], recognition: Recognition, are_marks: bool) -> list[Border]:
         borders = settle_borders(sounds, recognition.decibels, are_marks)
         if self.timeline:
             self.timeline.apply(sounds, borders)
+        for start, end in self.whole.withdrawn or ():
+            for sound in sounds[slice(*_within(sounds, start, end))]:
+                sound.fault = WITHDRAWN
+        for sound in (sound for sound in sounds if sound.speaker == WITHDRAWN):
+            sound.fault = WITHDRAWN
         return borders
+
+    def _pieces(self, sounds: list[Sound], borders: list[Border]) -> list[Piece]:
+        """Where the corrected segments are among those that would be chosen anyway, nothing changes."""
+        pieces, kept = choose(sounds, borders, self.least, self.most), list[Piece]()
+        for start, end in self.corrected:
+            ticks, (first, last) = (round(start * TICKS), math.ceil(end * TICKS - 0.05)), _within(sounds, start, end)
+            if start < self.seconds and (not kept or kept[-1].end_tick <= ticks[0]):
+                weight = sum(each.weight for each in sounds[first:last])
+                confidence = math.exp(-sum(each.cost for each in sounds[first:last]) / max(1, weight))
+                kept.append(Piece(first, last, *ticks, confidence))
+        if {each[2:4] for each in kept} <= {each[2:4] for each in pieces}:
+            return pieces
+        for each in kept:
+            for sound in sounds[each.first : each.end]:
+                sound.fault = sound.fault or _CORRECTED
+            for sound in sounds[each.end : each.end + 1]:
+                sound.follows = False
+            before, after = borders[each.first], borders[each.end]
+            borders[each.first] = before._replace(latest_end=min(before.latest_end, each.start_tick))
+            borders[each.end] = borders[each.end]._replace(earliest_start=max(after.earliest_start, each.end_tick))
+        return sorted(choose(sounds, borders, self.least, self.most) + kept, key=lambda each: each.start_tick)
 
     def _parts(self, speech: RecognizedWord, recognition: Recognition) -> list[RecognizedWord]:
         """Speech that is too long is parted where it is quietest."""
@@ -99,10 +135,11 @@ class Segmenter(NamedTuple):
     def _segment(self, words: list[Sound], piece: Piece, source: str | None) -> Segment:
         whole, start, end = self.whole, piece.start_tick / TICKS, min(piece.end_tick / TICKS, self.seconds)
         name = f"{whole.id}-{round(start * 1000):08d}-{round(end * 1000):08d}"
-        speaker = words[0].speaker or (None if self.timeline else whole.speaker)
+        first, words = (words or [Sound(0, 0)])[0], [word for word in words if word.text]
+        speaker = first.speaker or (None if self.timeline else whole.speaker)
         gender = None if self.timeline and whole.speaker not in (None, speaker) else whole.gender
-        segment = Segment(name, start, end, None, speaker, whole.language or words[0].language, gender, whole.custom)
-        if source:
+        segment = Segment(name, start, end, None, speaker, whole.language or first.language, gender, whole.custom)
+        if source and words:
             custom: dict[str, Any] = {"text_source": source, "confidence": round(piece.confidence, 3)}
             if any(word.spoken for word in words):
                 custom["normalized_text"] = _joined(words, [word.spoken or word.text for word in words])
@@ -114,6 +151,12 @@ class Segmenter(NamedTuple):
                 ]
             }
         return segment
+
+
+def _within(sounds: list[Sound], start: float, end: float) -> tuple[int, int]:
+    """The first and the end of the sounds whose middles are in that span."""
+    first, last = (bisect.bisect_left(sounds, 2 * TICKS * at, key=lambda s: s.start + s.end) for at in (start, end))
+    return first, last
 
 
 def _move_to_onsets(sounds: list[Sound], borders: list[Border], pieces: list[Piece]) -> None:

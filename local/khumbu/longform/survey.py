@@ -28,6 +28,7 @@ class Stretch(msgspec.Struct, array_like=True):
     start: int
     end: int | None  # None for the recording's
     seconds: float
+    withdrawn: list[tuple[float, float]] = []
 
     @property
     def key(self) -> str:
@@ -120,4 +121,6 @@ def _recordings(job: Job) -> Iterator[Recording]:
             stretches = stretches_of(
                 audio.identity, audio.converted or entry.path or "", bool(audio.converted), seconds
             )
+            for stretch in stretches:
+                stretch.withdrawn = whole.withdrawn or []
             yield Recording(whole, seconds, need, text_digest, stretches)

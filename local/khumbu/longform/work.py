@@ -10,6 +10,8 @@ import msgspec
 from khumbu.audio.files import BadAudio
 from khumbu.corpora.custom.transcript_files import MAX_TRANSCRIPT_BYTES
 from khumbu.corpora.steps.long_recordings import Outcome
+from khumbu.corrections.anchors import Memory, corrected_spans, recording_key
+from khumbu.corrections.table import corrections_in
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.longform.matching import Matcher
@@ -30,7 +32,7 @@ from khumbu.text.languages import language_named
 from khumbu.timed_text.cues import Cue
 
 
-class _Result(msgspec.Struct, array_like=True):
+class Result(msgspec.Struct, array_like=True):
     key: str
     recognition: Recognition | str  # or what is wrong with the audio
 
@@ -42,13 +44,10 @@ def recognize_shard(job: Job) -> None:
         for stretch in packs.read(job.path("pack"), job.param("extent", tuple[int, int]), Stretch):
             path = os.path.join(job.work.root if stretch.is_converted else job.param("folder", str), stretch.path)
             try:
-                results.write(
-                    _Result(
-                        stretch.key, recognizer.recognize(path, stretch.start, stretch.end, job.settings["language"])
-                    )
-                )
+                found = recognizer.recognize(path, stretch.start, stretch.end, job.settings["language"])
+                results.write(Result(stretch.key, found.without(stretch.withdrawn)))
             except BadAudio as fault:
-                results.write(_Result(stretch.key, f"{os.path.basename(path)}: {fault}"))
+                results.write(Result(stretch.key, f"{os.path.basename(path)}: {fault}"))
             job.advance(stretch.seconds)
 
 
@@ -86,10 +85,13 @@ def _timeline(job: Job, recording: Recording) -> Timeline | None:
 def _outcomes(job: Job) -> Iterator[Outcome]:
     speech_models, files = job.param("models", dict[str, SpeechModel]), job.param("recognized", dict[str, str])
     texts = TextFiles(job.settings["text_encoding"])
+    corrected = corrected_spans(
+        corrections_in(list(map(Path, job.param("corrections", list[str])))), Memory.of(job.work)
+    )
 
     @lru_cache(maxsize=1)
     def results_of(shard: str) -> dict[str, Recognition | str]:
-        return {result.key: result.recognition for result in jsonl.read(job.work.root / files[shard], _Result)}
+        return {result.key: result.recognition for result in jsonl.read(job.work.root / files[shard], Result)}
 
     @lru_cache(maxsize=1)  # a book's chapters come one after another
     def matcher_of(text: str | tuple[Cue, ...], language: str, speech_model: SpeechModel) -> Matcher:
@@ -107,7 +109,8 @@ def _outcomes(job: Job) -> Iterator[Outcome]:
             for each, shard in zip(recording.stretches, recording.recognized_in, strict=True)
         ]
         lengths = job.settings["min_segment"], job.settings["max_segment"]
-        segmenter = Segmenter(whole, recording.seconds, *lengths, _timeline(job, recording))
+        spans = corrected.get(recording_key(recording.stretches[0].identity), set()) | corrected.get(whole.id, set())
+        segmenter = Segmenter(whole, recording.seconds, *lengths, _timeline(job, recording), tuple(sorted(spans)))
         recognition = Recognition.joined(part for part in parts if isinstance(part, Recognition))
         if fault := next((part for part in parts if isinstance(part, str)), None):
             yield Outcome(fault=fault)

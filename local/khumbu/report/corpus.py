@@ -66,3 +66,9 @@ def measures(report: Report) -> dict[str, Any]:
                 for label, each in found.items()
             ]
     return {"steps": steps}
+
+
+def corrections(report: Report) -> dict[str, Any]:
+    found = next(iter(report.facts("corrections", "unfit").values()), {})
+    notices = [("In the corrections,", f"{found['unfit']:,} rows", "fit no cut.")] if found.get("unfit") else []
+    return {"found": found, "notices": notices}

@@ -18,7 +18,7 @@ from khumbu.speakers.scale import Pairs
 from khumbu.speakers.segmentation import Segmentation
 from khumbu.speakers.survey import Item, stretches_of
 from khumbu.speakers.turns import OVERLAP, RATE, TICKS, Turn
-from khumbu.speakers.voices import voices_of
+from khumbu.speakers.voices import LEAST_TICKS, voices_of
 from khumbu.storage import jsonl, packs
 from khumbu.timed_text.cues import Cue
 
@@ -34,6 +34,7 @@ class Found(msgspec.Struct):
     stated: str | None  # the speaker of its main voice
     sums: bytes = b""  # of each voice's embeddings
     counts: list[float] = []
+    is_brief: bool = False  # so it may join a voice, but cannot found one
     pairs: Pairs = msgspec.field(default_factory=lambda: Pairs([], []))
 
 
@@ -52,6 +53,7 @@ def find_voices(job: Job) -> None:
                 found.sums, found.counts = clusters.sums.tobytes(), clusters.counts.tolist()
                 found.pairs = Pairs(*(each[:: 1 + len(each) // _PAIRS_KEPT] for each in pairs))
                 found.voiced.names = [None] * len(found.counts)
+                found.is_brief = all(each.end - each.start < LEAST_TICKS for each in turns)
             elif turns:
                 found.voiced.names = _names_of_tracks(job, item, turns)
             ticks = _ticks_by_voice(turns)

@@ -16,7 +16,7 @@ from khumbu.speakers.record import UNNAMED, Record, read_record
 from khumbu.speakers.scale import Pairs, Scale
 from khumbu.storage import jsonl
 
-_LEAST_PIECES, _FEW_PIECES, _LENIENCE = 3, 4, 1.6
+_LEAST_PIECES, _FEW_PIECES = 3, 4
 _STRANGERS, _COMPARED, _PAIRS_SHOWN, _VOICES_SHOWN = 2000, 500, 5, 20
 
 
@@ -80,12 +80,14 @@ def _numbers(local: Clusters, scale: Scale, items: list[Found], record: Record, 
     starts, labels = np.unique(np.where(numbers, -numbers, np.arange(len(numbers))), return_inverse=True)
     of_items = 2 + np.repeat(np.arange(len(items)), [len(each.counts) for each in items])
     labels = cluster(local.merged(labels), scale, np.where(starts < 0, 1, of_items[starts.clip(0)] * are_apart))[labels]
-    if not are_apart:  # the distances of a cluster of few pieces are unsure, so it may join a voice from further away
-        found, is_named = local.merged(labels), np.bincount(labels, numbers) > 0
-        lenient = scale._replace(gap=_LENIENCE * scale.gap)
-        labels = cluster(found, lenient, ((found.counts >= _FEW_PIECES) | is_named).astype(int))[labels]
+    # Single words sound alike by what is said, so they found voices only in a corpus of nothing else.
+    is_brief = np.repeat([each.is_brief for each in items], [len(each.counts) for each in items])
+    founding = local.counts * (~is_brief | is_brief.all())
+    if not are_apart:
+        are_voices = (np.bincount(labels, founding) >= _FEW_PIECES) | (np.bincount(labels, numbers) > 0)
+        labels = cluster(local.merged(labels), scale.lenient, are_voices.astype(int))[labels]
     np.maximum.at(given := np.zeros(labels.max() + 1, int), labels, numbers)
-    counts = np.bincount(labels, local.counts)
+    counts = np.bincount(labels, founding)
     new = [
         each
         for each in np.argsort(-counts, kind="stable")

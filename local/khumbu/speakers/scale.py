@@ -9,6 +9,7 @@ from khumbu.arrays import Array, Floats
 _LEAST_PAIRS = 3
 _SHARE_OF_THE_GAP = 0.4  # from one voice's distance to that of two, at which the threshold lies
 _LEAST_GAP = 1.0  # as a share of one voice's distance. Narrower gaps come from pairs that are really one voice.
+_LENIENCE = 1.6
 _WITHOUT_PAIRS = 0.3
 
 
@@ -34,6 +35,11 @@ class Scale(NamedTuple):
         within = max(float(np.median(pairs.same)), 1e-3) if pairs.same else _WITHOUT_PAIRS
         different = np.median(pairs.different) if len(pairs.different) >= _LEAST_PAIRS else 0
         return Scale(within, max(float(max(different, np.median(strangers or [0]))) - within, _LEAST_GAP * within))
+
+    @property
+    def lenient(self) -> "Scale":
+        """The distances of a cluster of few pieces are unsure, so it may join a voice from further away."""
+        return self._replace(gap=_LENIENCE * self.gap)
 
     @property
     def threshold(self) -> float:

@@ -9,10 +9,11 @@ from khumbu.speakers.clustering import Clusters, cluster
 from khumbu.speakers.scale import Pairs, Scale
 from khumbu.speakers.turns import OVERLAP, UNSURE, Turn
 
-_LEAST_TICKS, _USUAL_TICKS = 100, 130  # of a piece that can found a voice, and of one that counts as 1
+LEAST_TICKS, _USUAL_TICKS = 100, 130  # of a piece that can found a voice, and of one that counts as 1
 _LEAST_PIECES, _PIECES_OF_A_MONOLOGUE, _ROUNDS = 3, 40, 10
 # Costs, where 1 is that of giving a usual piece to the wrong voice.
 _CHANGE_IN_A_PAUSE, _CHANGE_WITHOUT_ONE, _STAYING_AT_A_CHANGE, _A_STRANGER = 0.15, 0.4, 0.1, 0.85
+_A_FEW = 0.05  # of the main voice's pieces. So few that are like it are its own, as when a part is acted.
 _LEAST_PAUSE, _LEAST_LEAD = 10, 0.25
 
 
@@ -31,7 +32,7 @@ def voices_of(pieces: list[Turn], vectors: Floats, count: int | None = None) -> 
             Clusters.each_of(vectors[:0]),
             Pairs([], []),
         )
-    are_long = are_usable & (ends - starts >= _LEAST_TICKS)
+    are_long = are_usable & (ends - starts >= LEAST_TICKS)
     pairs = Pairs.among(vectors[are_long], tracks[are_long])
     are_long = are_long if are_long.any() else are_usable
     scale, each = Scale.of(pairs), Clusters.each_of(vectors[are_long])
@@ -49,7 +50,7 @@ def voices_of(pieces: list[Turn], vectors: Floats, count: int | None = None) -> 
         changes[tracks[1:] != tracks[:-1]] = 0 if is_monologue else -_STAYING_AT_A_CHANGE
         labels = _cheapest(np.c_[costs, stranger] * weights[:, None], changes)
         labels = _without_doubtful_ones(labels, costs, ~pauses & (changes > 0))
-        is_a_stranger = (costs.min(1) > _A_STRANGER) & (2 * (ends - starts) >= _LEAST_TICKS)
+        is_a_stranger = (costs.min(1) > _A_STRANGER) & (2 * (ends - starts) >= LEAST_TICKS)
         are_far = is_a_stranger if is_monologue else costs.min(1) > _LEAST_LEAD
         labels[_interjections(labels, tracks, weights, are_far)] = UNSURE
     numbers = iter(labels.tolist())
@@ -62,7 +63,9 @@ def _founders(pieces: Clusters, scale: Scale, count: int | None) -> Clusters:
     found = pieces.merged(cluster(pieces, scale))
     found = found.at(np.argsort(-found.counts, kind="stable"))
     if count is None:
-        return found.at(slice(max(1, np.count_nonzero(found.counts >= _LEAST_PIECES))))
+        found = found.at(slice(max(1, np.count_nonzero(found.counts >= _LEAST_PIECES))))
+        is_near = found.distances(found.at([0]), scale)[:, 0] < scale.lenient.threshold
+        return found.at(~is_near | (found.counts >= _A_FEW * found.counts[0]))
     if np.count_nonzero(found.counts >= _LEAST_PIECES) < count and len(found.counts) < len(pieces.counts):
         return _founders(pieces, scale._replace(gap=scale.gap - scale.within / 4), count)
     found = found.at(slice(count))

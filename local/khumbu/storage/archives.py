@@ -131,3 +131,19 @@ def load_dataset(path: str, key: str) -> Array:
     with h5py.File(path, locking=False) as hdf5:
         array: Array = hdf5[key][()]
     return array
+
+
+def load_array(path: Path, key: str) -> Array:
+    """From any of these archives. Storing it again gives the same bytes."""
+    if path.suffix == ".lca":
+        offset, *sizes = map(int, key.split(","))
+        with path.open("rb") as file:
+            file.seek(offset)
+            chunks = [file.read(size) for size in sizes]
+    elif (stored := load_dataset(str(path), key)).dtype.kind == "V":
+        chunks = [stored.tobytes()]
+    else:
+        return stored
+    import lilcom
+
+    return np.concatenate([lilcom.decompress(chunk) for chunk in chunks], dtype=np.float32)

@@ -59,6 +59,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     silent: bool = False
     features: Features | None = None  # made elsewhere; `key` is then their id for the cut
     value: Any = None  # of a user's step
+    made_from: str = ""  # a digest of the cut and the computation
     archive: str = ""  # stored only if it is another work directory's
 
 

@@ -41,6 +41,7 @@ class CutShard(msgspec.Struct, array_like=True, gc=False):
     stored_copies: packs.Extent | None = None  # with a context window, their spans do not follow from the originals'
     # For each task that has changed audio or spans here, the bits of its cuts and a digest of what it did.
     changes: list[tuple[str, str]] = []
+    identities: packs.Extent | None = None  # of its recordings, in a pack of their own
 
     def audio(self, copies: bool, bits: int = -1) -> str:
         """A digest of what these cuts sound like, which stays as other cuts of the shard are changed."""

@@ -25,11 +25,12 @@ from khumbu.hardware import thread_count
 from khumbu.manifests import Cut, resampled, without_context
 from khumbu.storage import jsonl
 from khumbu.table.calls import Call, made_for
+from khumbu.table.carrying import Carrier
 from khumbu.table.columns import Column, Framing, Row, attacher, index_output, with_fields
 from khumbu.table.extractor import CutFunction, Extractor
 from khumbu.table.parts import reused_rows
 from khumbu.table.results import Results, Unfit
-from khumbu.table.shards import cuts_of
+from khumbu.table.shards import IDENTITIES, cuts_of
 from khumbu.table.stretching import Stretcher
 
 Store = Callable[[Cut, Any], Any]  # gives a cut's row, from its result; an array comes as an iterator of pieces
@@ -90,11 +91,15 @@ def write_rows(
     cuts = list(map(without_context, cuts)) if job.task.params.get("without_context") else cuts
     with closing(Results(job)) as results:
         compute = partial(extract, advance=job.advance, batch_seconds=job.context.batch_duration, name=job.stage)
+        stretcher, store = None, store or results.store
         if (frame_shift := job.task.params.get("stretched")) and isinstance(step, Extractor):
-            stretcher = Stretcher(cuts, step, frame_shift, results.store)
-            rows = stretcher.with_copies(compute(stretcher.computed, step, stretcher.store), job.advance)
-        else:
-            rows = compute(cuts, step, store or results.store)
+            stretcher = Stretcher(cuts, step, frame_shift, store)
+            cuts, store = stretcher.computed, stretcher.store
+        if IDENTITIES in job.task.params:
+            store = (carrier := Carrier(job)).noting(store)
+            compute = partial(compute, earlier=partial(carrier.earlier, store))
+        rows = compute(cuts, step, store)
+        rows = stretcher.with_copies(rows, job.advance) if stretcher else rows
         try:
             jsonl.write(index_output(job), itertools.chain(earlier, rows))
         except Unfit as why:
@@ -110,6 +115,7 @@ def extract(
     advance: Callable[[float], None],
     batch_seconds: float = 0,
     name: str = "its step",
+    earlier: Callable[[Cut], Callable[[], Row] | None] = lambda cut: None,
 ) -> Iterator[Any]:
     """A row for every cut, in the order of decoding, so that the batches leave no trace in the files."""
     runner = _Runner(step, store, advance, min(batch_seconds, step.batch_seconds), name)
@@ -122,7 +128,12 @@ def extract(
         decoded = clips(cuts, step.sampling_rate)
     with closing(decoded):
         for clip in decoded:
-            yield from runner.take(clip)
+            if carry := earlier(clip.cut):
+                yield from runner.finish()
+                yield carry()
+                advance(clip.cut.duration)
+            else:
+                yield from runner.take(clip)
     yield from runner.finish()
 
 

@@ -6,7 +6,7 @@ selected cuts that none before it has.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ from khumbu.table.layout import CutShard, CutSource
 from khumbu.table.table import Table, changes_chosen
 
 SUBSET = "portion"  # among the inputs of a task that has only some of a shard: their bits
+IDENTITIES, EARLIER = "identities", "earlier_files"  # params, by which a task carries results over
+_MOST_FORMER_SHARDS = 50
 MARK = "+"  # in such a task's name, after the shard's
 
 
@@ -47,20 +49,28 @@ class Subsets:
                 if not bits & covered and _is_for(stamp, task := task_for(bits)):
                     found[bits], covered = task, covered | bits
 
-        take(self._stamped.get(shard, []))
+        take([stamp for stamp in self._stamped.get(shard, ()) if SUBSET in stamp.inputs])
         if wanted & ~covered:
             take(self._cached.get(f"{self._group}/{shard}", []))
         if missing := wanted & ~covered:
             found[missing] = task_for(missing)
         return dict(sorted(found.items()))
 
+    def offer_earlier_files(self, shards: list[str], tasks: list[dict[int, Task]]) -> None:
+        """A task may find its cuts in its shard's earlier files, in its neighbours', or in a former shard's."""
+        former = cache(lambda: sorted(self._stamped.keys() - set(shards))[:_MOST_FORMER_SHARDS])
+        for place, task in ((place, task) for place, own in enumerate(tasks) for task in own.values()):
+            if IDENTITIES in task.params and not _is_for(self._stage.stamps.find(task.stage, task.name), task):
+                near = *shards[max(0, place - 1) : place + 2], *former()
+                stamps = (stamp for name in near for stamp in self._stamped.get(name, ()))
+                task.params[EARLIER] = [ShardFiles.of(each) for each in stamps if each.version == task.version]
+
     @cached_property
     def _stamped(self) -> dict[str, list[Stamp]]:
         stamps, name, found = self._stage.stamps, self._stage.info.name, dict[str, list[Stamp]]()
         for each in stamps.names(name, self._group):
-            shard, mark, _ = each.rpartition("/")[2].partition(MARK)
-            if mark and (stamp := stamps.find(name, each)):
-                found.setdefault(shard, []).append(stamp)
+            if stamp := stamps.find(name, each):
+                found.setdefault(each.rpartition("/")[2].partition(MARK)[0], []).append(stamp)
         return found
 
     @property
@@ -141,6 +151,8 @@ class Shards:
         def task_for(place: int, shard: CutShard, subset: int) -> Task:
             bits, name = shard.in_any_layer(subset), shard.name
             inputs, params = of_shard(place, bits) if of_shard else ({}, {})
+            if shard.identities and not (layers or is_summed or of_text):
+                params = params | {IDENTITIES: (cuts.identities, shard.identities)}
             own = {"text": shard.text} if of_text else {"audio": shard.audio(cuts.copies, bits)}
             if layers or subset != shard.all_bits:
                 own[SUBSET] = f"{subset:x}"
@@ -162,6 +174,7 @@ class Shards:
             own = partial(task_for, place, shard)
             exact = {wanted: own(wanted)} if is_summed and wanted else {}
             self.subsets.append(exact if is_summed else subsets.cover(shard.name, wanted, shard.all_bits, own))
+        subsets.offer_earlier_files([shard.name for shard in cuts.shards], self.subsets)
         self.tasks = [task for each in self.subsets for task in each.values()]
 
     @property

@@ -24,6 +24,7 @@ class ColumnStage(TableStage):
 
     archives: ClassVar[Output]
     speeds: ClassVar[str] = "all"  # as for a `Column`
+    is_light: ClassVar[bool] = False  # its shards only rewrite rows, which is not worth a worker
     is_for_icefall: ClassVar[bool] = False  # so its training sets are also written as one, and in pieces
 
     def computation(self) -> Computation:
@@ -42,7 +43,7 @@ class ColumnStage(TableStage):
         tasks, computation = tasks_of(map(self.shards, sets)), self.computation()
         is_asked = computation.takes_a_gpu == "if asked" and self.run.options.device == "cuda"
         uses_model = is_asked or computation.takes_a_gpu == "if there is one"
-        yield Step(tasks, uses_model=uses_model, gigabytes=computation.gigabytes)
+        yield Step(tasks, self.is_light, uses_model=uses_model, gigabytes=computation.gigabytes)
 
     def joining(self, sets: tuple[str, ...]) -> Iterator[Step]:
         yield joins_step(self, joins := list(map(self.join, sets)))

@@ -42,7 +42,7 @@ class Stretcher:
             frames = self._frames.pop(row.id, None)
             for copy in self._copies.get(row.id, ()):
                 if frames is None:
-                    yield replace(row, id=copy.id)
+                    yield replace(row, id=copy.id, made_from="")
                 else:
                     nearest = frames[self._nearest(self._originals[row.id], copy, len(frames))]
                     yield replace(self._store(copy, iter([nearest])), silent=row.silent)

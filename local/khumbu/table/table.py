@@ -16,7 +16,7 @@ from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import Task
 from khumbu.engine.work_dir import Output
 from khumbu.errors import UserError
-from khumbu.files import PACKED_CUTS
+from khumbu.files import PACKED_CUTS, PACKED_IDENTITIES
 from khumbu.table.columns import Column, fields_input
 from khumbu.table.layout import CHOSEN, Chosen, CutShard, CutSource
 
@@ -90,6 +90,7 @@ class Table:
         for step in [step for step in self._steps if step.changes][-1:]:
             stamp, writer = step.join_stamp(name), step.info.name
         self._pack = stage.work.relative(PACKED_CUTS(stage.work, name, stage=writer))
+        self.identities = stage.work.relative(PACKED_IDENTITIES(stage.work, name, stage=made_by))
         self.shards = msgspec.convert(stamp.facts["shards"], list[CutShard])
         self.audio_folders: list[str] = stamp.facts.get(AUDIO_FOLDERS, [])
         self.digest_of_all = stamp.outputs[self._pack].checksum + " and copies" * self.copies

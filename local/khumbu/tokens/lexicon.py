@@ -15,13 +15,15 @@ Lexicon = list[tuple[str, tuple[str, ...]]]
 UNKNOWN_WORD = "<UNK>"
 FIRST_WORDS = ("<eps>", "!SIL", "<SPOKEN_NOISE>", UNKNOWN_WORD)
 LAST_WORDS = ("#0", "<s>", "</s>")  # icefall takes every id from that of #0 on to be no word
+REMOVED = "<removed-"  # starts the name of an id whose word has been withdrawn
 _FINAL = -1  # the label into k2's final state
 
 
 def write_lang(file: Callable[[str], Path], model: Any, words: list[str]) -> None:
     """`file` says where each goes, `model` is a sentencepiece processor, and `words` are in the order of their ids."""
     pieces = list(map(model.id_to_piece, range(len(model))))
-    spellings = zip(words, model.encode(words), strict=True)
+    spelt = [word for word in words if not word.startswith(REMOVED)]
+    spellings = zip(spelt, model.encode(spelt), strict=True)
     lexicon = [(word, tuple(pieces[number] for number in numbers)) for word, numbers in spellings if numbers]
     boundary = ("\u2581",) if "\u2581" in pieces else ()
     lexicon.append((UNKNOWN_WORD, (*boundary, pieces[model.unk_id()])))

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from khumbu.corpora.withdrawn import WITHDRAWN
 from khumbu.counts import Amount, Counts
 from khumbu.digests import digest, file_digest, rank
 from khumbu.engine.job import Job
@@ -104,9 +105,12 @@ def _model_file(job: Job) -> Path:
 
 def _in_order(job: Job, words: set[str]) -> list[str]:
     """Those of the earlier table keep their places, so that graphs and LMs built on it stay right."""
-    from khumbu.tokens.lexicon import FIRST_WORDS, LAST_WORDS
+    from khumbu.tokens.lexicon import FIRST_WORDS, LAST_WORDS, REMOVED
 
     known = _earlier_words(job) if job.facts["kept"] else []
+    if WITHDRAWN in job.task.inputs:  # so a word that has left the text leaves only its id
+        stay = {*words, *FIRST_WORDS, *LAST_WORDS}
+        known = [word if word in stay else f"{REMOVED}{number}>" for number, word in enumerate(known)]
     return [word for word in (*known, *sorted(words - set(known))) if word not in FIRST_WORDS + LAST_WORDS]
 
 

@@ -6,10 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from khumbu.corpora.withdrawn import Withdrawn
 from khumbu.digests import digest, file_state
 from khumbu.engine.stage import Stage
 from khumbu.engine.stamps import NotReady
 from khumbu.engine.task import Task
+from khumbu.files import WITHDRAWN
 from khumbu.table.held_out import with_held_out
 from khumbu.text.normalize import in_order
 from khumbu.text.profile import Text, profile_of, text_of
@@ -43,6 +45,7 @@ class VocabularyPlan:
         fields["settings"] |= {"vocab_size": size} | stage.pick("seed")
         fields["inputs"] |= {"word_list": file_state(words)} if words else {}
         fields["params"]["word_list"] = str(words or "")
+        fields["inputs"] |= Withdrawn.read(WITHDRAWN(stage.work)).state
         news = "a kept model is now checked against dev and test, and against its size"
         task = stage.task(f"bpe_{size}", "bpe", make_bpe_model, version=3, news=news, **fields)
         digests = {name: text.digest for name, text in self._texts().items()}

@@ -174,7 +174,14 @@ class CustomCorpus(Corpus):
         path = self._handed_over / f"set {set_name}"
         return jsonl.read(path, Entry) if path.exists() else self._entries_as_read(set_name)
 
+    def kept_entries(self, set_name: str) -> Iterator[Entry]:
+        return self.entries(set_name)
+
     def _entries_as_read(self, set_name: str) -> Iterator[Entry]:
+        """What has been withdrawn goes here already, so that it is not handed over in a file."""
+        return self.earlier.withdrawn.kept(self._all_entries(set_name), str(self.folder), self.is_unsegmented)
+
+    def _all_entries(self, set_name: str) -> Iterator[Entry]:
         first_channel, language = self._read.reading.channels.first, self._read.reading.language
         for entry in self._read.catalogue.entries(set_name):
             entry.channel = entry.channel and entry.channel - first_channel
@@ -204,7 +211,14 @@ class CustomCorpus(Corpus):
 
     @property
     def _key(self) -> str:
-        return digest([self._files.times, self.reading_settings(), str(self.folder), *filter(None, [self.code])])
+        return digest(
+            [
+                self._files.times,
+                self.reading_settings(),
+                str(self.folder),
+                *filter(None, [self.code, self.earlier.withdrawn.state]),
+            ]
+        )
 
     @cached_property
     def _stored(self) -> _Overview | None:
@@ -226,7 +240,9 @@ class CustomCorpus(Corpus):
         if not (sizes := catalogue.sizes()):
             raise UserError(f"{self._given} lists no utterances.")
         self._require_dev_stays(catalogue)
-        files = (path for name in sizes for entry in catalogue.entries(name) for path in entry.files(str(self.folder)))
+        entries = (entry for name in sizes for entry in catalogue.entries(name))
+        kept = self.earlier.withdrawn.kept(entries, str(self.folder), self.is_unsegmented)
+        files = (path for entry in kept for path in entry.files(str(self.folder)))
         is_walked = self._given.is_dir()
         outside = sorted(
             {

@@ -1,13 +1,10 @@
 """Stage 1's first step: read a corpus's transcripts once, into shards that workers can take."""
 
 import itertools
-import os
 
 import msgspec
 
-from khumbu.corpora.corpus import Entry
-from khumbu.corpora.files import file_status
-from khumbu.corpora.listed import Listed
+from khumbu.corpora.listed import Listed, with_status
 from khumbu.digests import digest
 from khumbu.engine.accounts import table_cell
 from khumbu.engine.job import Job
@@ -61,7 +58,7 @@ def sketches_of(results: str) -> str:
 def list_part(job: Job) -> None:
     corpus = job.task.params["corpus"]
     folder = str(corpus.folder)
-    listed = (_with_status(entry, folder) for entry in corpus.entries(job.param("set", str)))
+    listed = (with_status(entry, folder) for entry in corpus.kept_entries(job.param("set", str)))
     shards = []
     with job.output(job.path("listing")).open("wb") as pack:
         for name, items in into_shards(listed, lambda item: item.id, _share_of_a_shard, 1.0):
@@ -76,16 +73,6 @@ def list_unused(job: Job) -> None:
         with job.output(NOT_USED(job.work)).open("w", encoding="utf-8") as table:
             rows = itertools.chain([("source", "why", "text"), first], unused)
             table.writelines("\t".join(map(table_cell, cells)) + "\n" for cells in rows)
-
-
-def _with_status(entry: Entry, folder: str) -> Listed:
-    item = Listed(entry.id, entry.path, channel=entry.channel, command=entry.command, member=entry.member)
-    item.segments, item.declared_seconds, item.language = entry.segments, entry.declared_seconds, entry.language
-    for path in entry.files(folder):
-        if status := file_status(os.path.join(folder, path)):
-            item.size, item.inode = (item.size or 0) + status.st_size, item.inode ^ status.st_ino
-            item.modified, item.changed = max(item.modified, status.st_mtime_ns), max(item.changed, status.st_ctime_ns)
-    return item
 
 
 def _share_of_a_shard(item: Listed) -> float:

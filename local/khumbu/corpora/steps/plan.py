@@ -199,7 +199,9 @@ class ManifestsPlan:
             part or "corpus",
             list_part,
             settings=self.corpus.reading_settings(),
-            inputs={FILES: state.times, "inodes": state.inodes} | code_input(self.corpus),
+            inputs={FILES: state.times, "inodes": state.inodes}
+            | code_input(self.corpus)
+            | self.corpus.earlier.withdrawn.state,
             params={"set": part, "listing": LISTING(self.work, part), "corpus": self.corpus},
             version=_VERSION + self.corpus.has_fields,
             news=_LISTING_NEWS if self.corpus.has_fields else "",

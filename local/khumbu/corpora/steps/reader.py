@@ -14,12 +14,13 @@ from khumbu.corpora.files import file_status
 from khumbu.corpora.icefall import IcefallManifests
 from khumbu.corpora.listed import ListedAudio
 from khumbu.corpora.options import Earlier, PartSet, ReadingOptions
+from khumbu.corpora.withdrawn import Withdrawn
 from khumbu.digests import digest
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import Stamps
 from khumbu.engine.task import code_inputs
 from khumbu.errors import UserError
-from khumbu.files import DOWNLOADS, LISTING, OVERVIEW, SUPERVISIONS, listings
+from khumbu.files import DOWNLOADS, LISTING, OVERVIEW, SUPERVISIONS, WITHDRAWN, listings
 from khumbu.storage import jsonl
 from khumbu.table.columns import Column, rows_in
 from khumbu.table.parts import JOINT, require_finished
@@ -47,7 +48,9 @@ def corpus_of(run: Run) -> Corpus:
             "prefix": work.prefix,
             "own": {name: getattr(settings, run.recipe.options[name].key) for name in reader.takes},
         }
-        earlier = Earlier(DOWNLOADS(work), OVERVIEW(work), SUPERVISIONS(work, "dev"), division, part_sets(run))
+        places = DOWNLOADS(work), OVERVIEW(work), SUPERVISIONS(work, "dev")
+        withdrawn = Withdrawn() if reader.windows else Withdrawn.read(WITHDRAWN(work))
+        earlier = Earlier(*places, division, withdrawn, part_sets(run))
         run.memory[key] = reader(ReadingOptions(**values), earlier)  # type: ignore[arg-type]
     corpus: Corpus = run.memory[key]
     return corpus
@@ -130,7 +133,7 @@ def require_same_corpus(run: Run) -> None:
     corpus.check_on_disk(run.sets)
     sought = {name for name, _ in missing}
     sets = tuple(corpus.sets_on_disk()) if corpus.may_hold_copies else run.sets  # those are all listed, chosen or not
-    for entry in (entry for part in corpus.parts(sets) for entry in corpus.entries(part)):
+    for entry in (entry for part in corpus.parts(sets) for entry in corpus.kept_entries(part)):
         if entry.command:
             missing.discard((entry.id, 0))
         elif (name := os.path.basename(entry.path or "")) in sought:

@@ -1,0 +1,1 @@
+"""The page for going through a corpus, and correcting it."""

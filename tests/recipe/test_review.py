@@ -1,0 +1,168 @@
+"""local/review.py in a real browser, and its server without one."""
+
+import io
+import random
+import shutil
+
+import pyarrow.parquet
+import pytest
+import soundfile
+from playwright.sync_api import expect
+
+from support import corpora
+from support.browser import LAPTOP, opened, past_a_phones_edge
+from support.driving import Recipe, online
+from support.reviewing import retype, saved, served, tabs
+
+AWKWARD = '=1+1 <img src=x onerror="throw 1"> "a"\tb\nc'
+
+
+@pytest.fixture(scope="module")
+def small_once(tmp_path_factory):
+    rows = [{"text": f"text number {n}", "speaker": f"s{n % 3}", "rating": (7 * n) % 12} for n in range(12)]
+    rows[11]["text"] = "<script>throw 1</script>"
+    recipe = corpora.custom_recipe(corpora.table_corpus(tmp_path_factory.mktemp("small") / "corpus", rows))
+    recipe.run("--stop-stage", "3")
+    return recipe
+
+
+@pytest.fixture
+def small(small_once, tmp_path):
+    return Recipe(shutil.copytree(small_once.work, tmp_path / "work", symlinks=True))
+
+
+def exported(recipe):
+    recipe.run("--make", "parquet", "--report", "true")
+    return {row["id"]: row for row in pyarrow.parquet.read_table(recipe.work / "data/parquet/train").to_pylist()}
+
+
+def find(page, key, words):
+    page.keyboard.press(key)
+    expect(page.locator("input:focus")).to_be_visible()
+    page.keyboard.insert_text(words) if words else page.keyboard.press("Delete")
+    page.keyboard.press("Enter")
+
+
+def test_each_kind_of_change_by_keyboard_and_a_kill_loses_none(small):
+    with served(small.work) as server, tabs(server) as (page,):
+        assert "<script>throw 1</script>" in page.inner_text("#list")
+        retype(page, AWKWARD)
+        saved(page, "d")
+        saved(page, "d")
+        page.keyboard.press("u")
+        expect(page.locator("#status")).to_have_text("Undone: u10")
+        for key in "]]]]],":
+            page.keyboard.press(key)
+        expect(page.locator("#status")).to_have_text("Saved: u10")
+        expect(page.locator("#rerun")).to_contain_text("features and codes for 1 cuts")
+
+        find(page, "f", "ratng>3")
+        expect(page.locator("#status")).to_contain_text("Did you mean rating")
+        find(page, "f", "rating>8 speaker=s0")
+        expect(page.locator("#total")).to_have_text("1 cuts")
+        expect(page.locator("#id")).to_have_text("u3")
+        find(page, "s", "solo")
+        expect(page.locator("#status")).to_have_text("Saved: u3")
+        assert past_a_phones_edge(page) == []
+        page.set_viewport_size(LAPTOP)
+        page.keyboard.press("v")
+        find(page, "/", "s2")
+        expect(page.locator("#total")).to_have_text("1 speakers")
+        find(page, "e", "s1")
+        expect(page.locator("#status")).to_have_text("Saved: s2")
+        server.process.kill()
+        page.keyboard.press("v")
+        expect(page.locator("#status")).to_contain_text("nothing is being saved")
+    assert "\t\"'=1+1 <img" in (small.work / "corrections.tsv").read_text()
+    rows = exported(small)
+    assert rows["u0"]["text"] == " ".join(AWKWARD.split()) and "u1" not in rows
+    assert rows["u10"]["duration"] == pytest.approx(1.2) and rows["u3"]["speaker"] == "solo"
+    assert {row["speaker"] for row in rows.values()} == {"s0", "s1", "solo"}
+
+
+def test_two_tabs_and_an_edit_by_hand_lose_nothing(small):
+    with served(small.work) as server, tabs(server, 2) as (one, other):
+        retype(one, "from one tab")
+        with (small.work / "corrections.tsv").open("a") as file:
+            file.write("u5\ttyped by hand")
+        other.keyboard.press("e")
+        other.fill("#text", "from the other")
+        other.keyboard.press("Enter")
+        expect(other.locator("#status")).to_contain_text("changed elsewhere")
+        expect(other.locator("#text")).to_have_value("from the other")
+        saved(other, "Enter")
+
+        box = one.locator("#end").bounding_box()
+        one.mouse.move(box["x"] + box["width"] / 2, box["y"] + 20)
+        one.mouse.down()
+        one.mouse.move(one.locator("#sound").bounding_box()["x"] + one.locator("#sound").bounding_box()["width"] / 2, 0)
+        one.mouse.up()
+        expect(one.locator("#status")).to_have_text("Saved: u1")
+    rows = exported(small)
+    assert [rows[name]["text"] for name in ("u0", "u5")] == ["from the other", "typed by hand"]
+    assert "from one tab" in (small.work / "corrections.tsv").read_text()
+    assert rows["u1"]["duration"] == pytest.approx(0.75, abs=0.02)
+
+
+def test_a_random_sample_gives_the_error_rate(small):
+    with served(small.work) as server:
+        for number, cut in enumerate(server.ask("cuts?order=random")[1]["cuts"][:10]):
+            change = {"text": "better"} if number < 2 else {"action": "confirm"}
+            change |= {"row": cut["row"], "seen": cut["revision"], "in_random_order": True}
+            assert server.ask("changes", change)[0] == 200
+        # Wilson's interval for 2 of 10, as scipy.stats.binomtest gives it.
+        line = "20.0% of a random sample of 10 cuts needed a correction (95% interval: 5.7% to 51.0%)"
+        assert server.ask("overview")[1]["estimate"] == line
+    exported(small)
+    assert line in (small.work / "data/parquet/README.md").read_text()
+    with opened(small) as page:
+        assert line in page.inner_text("body")
+
+
+def test_only_its_own_page_is_answered(small):
+    with served(small.work) as server:
+        status, audio = server.ask("cuts/0/audio", Host="localhost:1234")
+        assert status == 200 and soundfile.info(io.BytesIO(audio)).duration == 1.5
+        change = {"of_speaker": "s0", "action": "drop"}
+        assert server.ask("changes", change, Origin="http://example.org")[0] == 403
+        assert server.ask("overview", Host="example.org")[0] == 403
+        assert [server.ask(path)[0] for path in ("cuts/12/audio", "static/../server.py")] == [404, 404]
+        assert server.ask("changes", {"row": 0, "start": "soon"})[0] == 400
+        server.address = server.address.rsplit("/", 2)[0] + "/"
+        assert [server.ask(path, change)[0] for path in ("", "changes", "guess/changes")] == [403] * 3
+    assert not (small.work / "corrections.tsv").exists()
+
+
+@pytest.mark.long
+@pytest.mark.hub
+def test_spoiled_transcripts_come_first_and_are_corrected(real_corpora, tmp_path):
+    transcripts = sorted((real_corpora / "LibriSpeech").rglob("*.trans.txt"))
+    lines = [(path.parent, *line.split(maxsplit=1)) for path in transcripts for line in path.read_text().splitlines()]
+    chosen = sorted((each for each in lines if len(each[2].split()) > 5), key=lambda each: len(each[2]))[:300]
+    right, draw = {name: text for _, name, text in chosen}, random.Random(0)
+    spoiled, words = {}, " ".join(right.values()).split()
+    for name in draw.sample(sorted(right), 30):
+        own = right[name].split()
+        at = draw.randrange(len(own) - 1)
+        spoiled[name] = " ".join([*own[:at], *draw.sample(words, 2), *own[at + 2 :]])
+    (folder := tmp_path / "corpus").mkdir()
+    for source, name, text in chosen:
+        shutil.copy(source / f"{name}.flac", folder)
+        (folder / f"{name}.txt").write_text(spoiled.get(name, text))
+    recipe = corpora.custom_recipe(folder)
+    recipe.run("--make", "fbank parquet")
+    online(recipe, "--make", "audit", "--teacher", "facebook/wav2vec2-base-960h")
+    stored = recipe.snapshot("**/*.lca")
+    with served(recipe.work) as server, tabs(server) as (page,):
+        page.screenshot(path=tmp_path / "wide.png")
+        for shown in range(1, 34):
+            name = page.inner_text("#id")
+            retype(page, right[name]) if spoiled.pop(name, None) else saved(page, "c")
+            if not spoiled:
+                break
+        print(f"the 30 were among the first {shown}")
+        assert not spoiled and past_a_phones_edge(page) == []
+        page.screenshot(path=tmp_path / "narrow.png", full_page=True)
+    recipe.run()
+    assert stored and recipe.snapshot("**/*.lca") == stored
+    assert {name: row["text"] for name, row in exported(recipe).items()} == right
