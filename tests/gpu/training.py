@@ -6,8 +6,10 @@ from functools import partial
 
 import numpy as np
 import torch
+import transformers
 
 from gpu.bench import voice
+from khumbu.adapt import ctc, whisper
 from khumbu.asr.architecture import PRESETS, Architecture
 from khumbu.asr.distillation import CodebookHead
 from khumbu.asr.experiment import StudentObjective
@@ -80,6 +82,30 @@ def mert(bench):
     return MaskedPrediction(new_encoder(config, 16000), 0.1, 10.0, [1024] * BOOKS, 84), batch
 
 
+def adapted(bench, is_whisper):
+    """All layers above the first, as on a GPU."""
+    width, layers, frames = bench.size((384, 4, 1500) if is_whisper else (768, 12, 300), (32, 2, 40))
+    if is_whisper:
+        sizes = {
+            f"{side}_{name}": n
+            for side in ("encoder", "decoder")
+            for name, n in (("layers", layers), ("attention_heads", 4))
+        }
+        config = transformers.WhisperConfig(d_model=width, **sizes)
+        objective = whisper.Upper(transformers.WhisperForConditionalGeneration(config), 1)
+    else:
+        config = transformers.Wav2Vec2Config(hidden_size=width, num_hidden_layers=layers, num_attention_heads=4)
+        objective = ctc.Upper(transformers.Wav2Vec2ForCTC(config), 1, 0, 4)
+    batch = {
+        "activations": torch.randn(2, frames, width).half(),
+        "frames": torch.tensor([frames, frames * 3 // 4]),
+        "labels": torch.randint(4, TOKENS, (2, 10)),
+        "counts": torch.tensor([10, 7]),
+        "seconds": frames / 25,
+    }
+    return objective, batch
+
+
 def trainer_on(bench, device, objective, batch, precision):
     # The scaler starts so high that float16 skips its first updates.
     updates = bench.size(30, 14) if precision == "float16" else bench.size(10, 3)
@@ -111,5 +137,7 @@ MODELS = {
     **{f"student, {preset}": partial(student, preset=preset) for preset in ("small", "base", "published")},
     "student, online": partial(student, preset="base", online=True),
     "mert-95m": mert,
+    "adapting wav2vec2": partial(adapted, is_whisper=False),
+    "adapting Whisper": partial(adapted, is_whisper=True),
 }
 ALL = {f"training, {name}": partial(learns, make=make) for name, make in MODELS.items()}

@@ -26,7 +26,7 @@ WITH_COMMANDS = tuple(
     f"docs/{name}"
     for name in (
         *("tutorial-indexes", "tutorial-dataset", "tutorial-cluster", "student", "running", "audit", "custom"),
-        *("longform", "exports", "shaping", "changing-cuts", "tts", "pretraining", "own-steps"),
+        *("longform", "exports", "shaping", "changing-cuts", "tts", "pretraining", "own-steps", "corrections"),
     )
 )
 
@@ -72,6 +72,8 @@ def test_the_commands_run(tmp_path, spoken_corpus, tiny_encodec, monkeypatch, ca
             (program := tmp_path / f"{place}.py").write_text(block)
             runpy.run_path(str(program))
             assert " 80" in capsys.readouterr().out
+    assert "Good evening." in (tmp_path / "mine/corrections.tsv").read_text()
+    assert "not applied" not in (tmp_path / "mine/exp/log/corrections/stage.log").read_text()
     assert "named in --exclude-ids: 2" in (tmp_path / "work/exp/log/cuts/stage.log").read_text()
 
 

@@ -3,6 +3,8 @@
 import io
 import random
 import shutil
+import subprocess
+import sys
 
 import pyarrow.parquet
 import pytest
@@ -11,7 +13,7 @@ from playwright.sync_api import expect
 
 from support import corpora
 from support.browser import LAPTOP, opened, past_a_phones_edge
-from support.driving import Recipe, online
+from support.driving import ROOT, Recipe
 from support.reviewing import retype, saved, served, tabs
 
 AWKWARD = '=1+1 <img src=x onerror="throw 1"> "a"\tb\nc'
@@ -151,7 +153,8 @@ def test_spoiled_transcripts_come_first_and_are_corrected(real_corpora, tmp_path
         (folder / f"{name}.txt").write_text(spoiled.get(name, text))
     recipe = corpora.custom_recipe(folder)
     recipe.run("--make", "fbank parquet")
-    online(recipe, "--make", "audit", "--teacher", "facebook/wav2vec2-base-960h")
+    audit = [sys.executable, ROOT / "local/audit_transcripts.py", "--work-dir", recipe.work, "--nj", "1"]
+    subprocess.check_call([*audit, "--teacher", "facebook/wav2vec2-base-960h"])
     stored = recipe.snapshot("**/*.lca")
     with served(recipe.work) as server, tabs(server) as (page,):
         page.screenshot(path=tmp_path / "wide.png")

@@ -12,6 +12,7 @@ from khumbu.scores.names import AUDIT
 from khumbu.table.columns import ShardFiles
 from khumbu.table.held_out import ORIGIN, Origin
 from khumbu.table.layout import MIN_SECONDS, CutSource
+from khumbu.text.scripts import bare
 from khumbu.timed_text.spoken import bare_letters
 
 _SAME_SECONDS = 0.001
@@ -132,6 +133,6 @@ def _realigned(items: list[AlignmentItem], words: list[str]) -> list[AlignmentIt
         for word in said:
             length = seconds * len(word) / sum(map(len, said))
             is_kept = len(timed) == len(said) == 1 and bare_letters(word) == bare_letters(timed[0][0])
-            found.append((word, round(at, 6), round(length, 6), timed[0][3] if is_kept else None))
+            found.append((bare(word), round(at, 6), round(length, 6), timed[0][3] if is_kept else None))
             at += length
     return found

@@ -94,8 +94,9 @@ class _Table:
     def _split(self, body: str) -> Iterator[tuple[int, str, list[str]]]:
         """A cell is in CSV's quotes only if they enclose all of it, so a text typed by hand may start with one."""
         end = self._separator
-        inside = '[^"\t]' if end == "\t" else '[^"]'
-        cell = re.compile(rf'(?:"((?:{inside}|"")*+)"|([^{end}\n]*))({end}|\n|\Z)')
+        # Quotes around both a tab and a line's end are those of two rows' texts.
+        inside = r'(?:[^"\t]|"")*+|(?:[^"\n]|"")*+' if end == "\t" else r'(?:[^"]|"")*+'
+        cell = re.compile(rf'(?:"({inside})"|([^{end}\n]*))({end}|\n|\Z)')
         at, number = 0, 2
         while at < len(body):
             first, cells, last = at, [], end

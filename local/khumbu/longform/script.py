@@ -12,10 +12,10 @@ from rapidfuzz.distance import Indel
 
 from khumbu.arrays import Array
 from khumbu.longform.models import is_letter
-from khumbu.longform.tokens import bare, word_spans, words_of
+from khumbu.longform.tokens import word_spans, words_of
 from khumbu.text.languages import Language
 from khumbu.text.normalize import clean_unicode, normalizer
-from khumbu.text.scripts import to_simplified
+from khumbu.text.scripts import bare, to_simplified
 from khumbu.timed_text.cues import Cue
 
 _WORDS_SPELT_TOGETHER = 100

@@ -18,9 +18,10 @@ from khumbu.longform.matching import Matcher, frames_of_words
 from khumbu.longform.pauses import Border, settle_borders
 from khumbu.longform.recognition import TICKS, Frames, Recognition, RecognizedWord
 from khumbu.longform.script import Script
-from khumbu.longform.tokens import Sound, bare
+from khumbu.longform.tokens import Sound
 from khumbu.longform.turn_taking import FAULTS, Timeline
 from khumbu.manifests import GIVEN
+from khumbu.text.scripts import bare
 
 NOT_HEARD, CHANGED = "text that is not heard", "another word than the text has"
 _ANOTHER_WORD, _ANOTHER_WORD_TO_WHISPER = 0.01, 0.03  # the confidence of a word of which few letters are heard

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from khumbu.text.scripts import UNSPACED, compiled
+from khumbu.text.scripts import UNSPACED, bare, compiled
 
 
 @dataclass(slots=True)
@@ -45,10 +45,6 @@ def word_spans(text: str) -> list[tuple[int, int]]:
 
 def words_of(text: str) -> list[str]:
     return [text[start:end] for start, end in word_spans(text)]
-
-
-def bare(word: str) -> str:
-    return compiled(r"^[^\p{L}\p{N}\p{Sc}]+|[^\p{L}\p{M}\p{N}\p{Sc}%]+$").sub("", word) or word
 
 
 def ends_sentence(word: str) -> bool:

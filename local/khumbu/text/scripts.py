@@ -58,3 +58,8 @@ def is_written_in(text: str, language: Language) -> bool:
 
 def count_unspaced(text: str) -> int:
     return 0 if text.isascii() else sum(map(len, compiled(f"[{UNSPACED}]+").findall(text)))
+
+
+def bare(word: str) -> str:
+    """Without the punctuation around it."""
+    return compiled(r"^[^\p{L}\p{N}\p{Sc}]+|[^\p{L}\p{M}\p{N}\p{Sc}%]+$").sub("", word) or word

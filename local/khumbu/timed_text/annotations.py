@@ -66,7 +66,7 @@ def rttm_cues(text: str) -> list[Cue]:
                 raise Faulty(number, "the line names no speaker in its eighth field")
             if min(times := (_seconds(number, start), _seconds(number, duration))) < 0:
                 raise Faulty(number, "its start or its duration is below 0")
-            speaker = " ".join(rest[2:-2] if len(rest) > 5 else rest[2:3])
+            speaker = " ".join(rest[2:-2] if len(rest) > 5 else rest[2:3]).partition(" <NA>")[0]
             cues.append(Cue(times[0], round(sum(times), 6), "", number, speaker, channel, recording))
         elif not _RTTM_TYPES.fullmatch(kind):
             raise Faulty(number, f"the line starts with {kind[:20]!r}, where SPEAKER is expected")
