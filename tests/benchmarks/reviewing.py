@@ -23,7 +23,11 @@ from support import corpora
 from support.driving import ROOT
 from support.reviewing import retype, served, tabs
 
-HOUR, A_FILE, FORMATS = 3600, 500, {"flac": {}, "opus": {"format": "OGG", "subtype": "OPUS"}, "mp3": {}}
+HOUR, A_FILE, FORMATS = (
+    3600,
+    500,
+    {"flac": [], "opus": ["-af", "asetpts=N/SR/TB", "-compression_level", "0"], "mp3": ["-c", "copy"]},
+)
 
 
 def many_cuts(folder, count):
@@ -36,12 +40,10 @@ def many_cuts(folder, count):
 
 
 def long_files(folder):
-    """Ten minutes of noise over and over. A FLAC's frames are numbered, so only the others' can be copied."""
-    for seed, ending in enumerate(FORMATS):
-        part = corpora.write_audio(
-            folder.parent / f"part.{ending}", corpora.noise(16000 * 600, seed, 0.01), **FORMATS[ending]
-        )
-        copies = ["-stream_loop", "53", "-i", part, "-c", "flac" if ending == "flac" else "copy"]
+    """Ten minutes of noise over and over."""
+    for seed, (ending, options) in enumerate(FORMATS.items()):
+        part = corpora.write_audio(folder.parent / "part.mp3", corpora.noise(16000 * 600, seed, 0.01))
+        copies = ["-stream_loop", "53", "-i", part, *options]
         subprocess.check_call(["ffmpeg", "-v", "error", "-y", *copies, folder / (name := f"{ending}.{ending}")])
         for start in (first + 60 * n for first in (600, 8.5 * HOUR) for n in range(5)):
             yield name, start, start + 8, f"{ending}_{int(start // HOUR) + 1}", ["words"], 0

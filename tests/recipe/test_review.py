@@ -1,7 +1,10 @@
 """local/review.py in a real browser, and its server without one."""
 
+import csv
 import io
+import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -106,6 +109,17 @@ def test_two_tabs_and_an_edit_by_hand_lose_nothing(small):
     assert rows["u1"]["duration"] == pytest.approx(0.75, abs=0.02)
 
 
+def test_what_the_audit_heard_is_marked_and_one_key_takes_it(small, tiny_teacher):
+    small.run("--stop-stage", "3")
+    assert small.script("audit_transcripts.py", "--teacher", tiny_teacher, "--nj", "1").returncode == 0
+    with (small.work / "exp/audit/ranked.tsv").open() as table:
+        worst = next(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
+    with served(small.work) as server, tabs(server) as (page,):
+        assert page.inner_text("#id") == worst["id"] and page.inner_text("#heard del") == worst["text"]
+        saved(page, "t")
+    assert exported(small)[worst["id"]]["text"] == worst["heard"].lower()
+
+
 def test_a_random_sample_gives_the_error_rate(small):
     with served(small.work) as server:
         for number, cut in enumerate(server.ask("cuts?order=random")[1]["cuts"][:10]):
@@ -138,19 +152,24 @@ def test_only_its_own_page_is_answered(small):
 @pytest.mark.long
 @pytest.mark.hub
 def test_spoiled_transcripts_come_first_and_are_corrected(real_corpora, tmp_path):
-    transcripts = sorted((real_corpora / "LibriSpeech").rglob("*.trans.txt"))
-    lines = [(path.parent, *line.split(maxsplit=1)) for path in transcripts for line in path.read_text().splitlines()]
-    chosen = sorted((each for each in lines if len(each[2].split()) > 5), key=lambda each: len(each[2]))[:300]
-    right, draw = {name: text for _, name, text in chosen}, random.Random(0)
+    audios = json.loads((real_corpora / "GigaSpeech/GigaSpeech.json").read_text())["audios"]
+    segments = [
+        (each["sid"], real_corpora / "GigaSpeech" / audio["path"], each["begin_time"], each["end_time"], text)
+        for audio in audios
+        for each in audio["segments"]
+        if (text := re.sub(r" ?<\w+>", "", each["text_tn"]).strip()).count(" ") > 5
+    ]
+    segments = sorted(segments, key=lambda each: len(each[-1]))[:300]
+    right, draw = {each[0]: each[-1] for each in segments}, random.Random(0)
     spoiled, words = {}, " ".join(right.values()).split()
     for name in draw.sample(sorted(right), 30):
         own = right[name].split()
         at = draw.randrange(len(own) - 1)
         spoiled[name] = " ".join([*own[:at], *draw.sample(words, 2), *own[at + 2 :]])
     (folder := tmp_path / "corpus").mkdir()
-    for source, name, text in chosen:
-        shutil.copy(source / f"{name}.flac", folder)
-        (folder / f"{name}.txt").write_text(spoiled.get(name, text))
+    with (folder / "table.csv").open("w") as table:
+        csv.writer(table).writerow(("id", "path", "start", "end", "text"))
+        csv.writer(table).writerows((*row, spoiled.get(row[0], text)) for *row, text in segments)
     recipe = corpora.custom_recipe(folder)
     recipe.run("--make", "fbank parquet")
     audit = [sys.executable, ROOT / "local/audit_transcripts.py", "--work-dir", recipe.work, "--nj", "1"]
@@ -167,5 +186,5 @@ def test_spoiled_transcripts_come_first_and_are_corrected(real_corpora, tmp_path
         assert not spoiled and past_a_phones_edge(page) == []
         page.screenshot(path=tmp_path / "narrow.png", full_page=True)
     recipe.run()
-    assert stored and recipe.snapshot("**/*.lca") == stored
+    assert len(right) == 300 and stored and recipe.snapshot("**/*.lca") == stored
     assert {name: row["text"] for name, row in exported(recipe).items()} == right

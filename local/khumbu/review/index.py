@@ -159,7 +159,7 @@ def _with_audit(cuts: pa.Table, path: Path) -> pa.Table:
     kinds = {"set": pa.string(), "id": pa.string(), "score": pa.float64(), "heard": pa.string()}
     found = pyarrow.csv.read_csv(
         path,
-        parse_options=pyarrow.csv.ParseOptions("\t", False),
+        parse_options=pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False),
         convert_options=pyarrow.csv.ConvertOptions(column_types=kinds, include_columns=list(kinds)),
     )
     places = pc.index_in(_keys(cuts), _keys(found).combine_chunks())
