@@ -4,7 +4,7 @@
     tests/benchmarks/reviewing.py FOLDER [--cuts 100000 1000000] [--only-prepare]
 
 The cuts are generated rows of a table, which stages 0 to 3 prepare in FOLDER. It fails if the largest corpus takes over
-a second and over 3 times as long as the smallest, or if the server takes 500 MB.
+a second and over 3 times as long as the smallest, if the server takes 500 MB, or if the ninth hour comes 50 ms later.
 """
 
 import argparse
@@ -106,11 +106,16 @@ def measured(work):
 
 
 def ninth_hour(work):
+    medians = []
     with served(work) as server:
         for speaker in (f"{ending}_{hour}" for ending in FORMATS for hour in (1, 9)):
             rows = [cut["row"] for cut in server.ask(f"cuts?where=speaker={speaker}")[1]["cuts"]]
             times = [seconds_of(lambda row=row: server.ask(f"cuts/{row}/audio")) for row in rows]
-            print(f"{speaker.replace('_', ', hour ')}: {1000 * statistics.median(times):.0f} ms")
+            medians.append(statistics.median(times))
+            print(
+                f"{speaker.replace('_', ', hour ')}: {1000 * statistics.median(times):.0f} ms, the first {1000 * times[0]:.0f}"
+            )
+    return all(late < early + 0.05 for early, late in zip(medians[::2], medians[1::2], strict=True))
 
 
 if __name__ == "__main__":
@@ -122,9 +127,9 @@ if __name__ == "__main__":
     works = [prepared(given.folder / f"{n}", many_cuts(given.folder / f"{n}/corpus", n)) for n in given.cuts]
     long = prepared(given.folder / "long", long_files(given.folder / "long/corpus"))
     if not given.only_prepare:
-        ninth_hour(long)
+        holds = ninth_hour(long)
         results = [measured(work) for work in works]
         for count, (times, megabytes) in zip(given.cuts, results, strict=True):
             print(f"{count:,} cuts: {megabytes:.0f} MB;", ", ".join(f"{name} {s:.2f} s" for name, s in times.items()))
         (small, _), (large, megabytes) = results[0], results[-1]
-        sys.exit(megabytes >= 500 or any(large[name] > max(1, 3 * small[name]) for name in large))
+        sys.exit(not holds or megabytes >= 500 or any(large[name] > max(1, 3 * small[name]) for name in large))

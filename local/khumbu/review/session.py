@@ -21,11 +21,11 @@ from khumbu.corrections.table import CONFIRM, DROP, Correction, add_row, correct
 from khumbu.digests import digest
 from khumbu.engine.run import Run
 from khumbu.errors import UserError
-from khumbu.features.loading import load_samples
 from khumbu.files import CORRECTIONS
-from khumbu.manifests import Cut, as_written
+from khumbu.manifests import as_written
 from khumbu.report.media import picture
 from khumbu.review import listing
+from khumbu.review.excerpts import Excerpts
 from khumbu.review.index import NUMBER, Index
 from khumbu.table.held_out import origin_of
 from khumbu.timed_text.spoken import bare_letters
@@ -62,7 +62,7 @@ class Session:
     def __init__(self, run: Run) -> None:
         self._run, self._index = run, Index(run)
         self._cuts, self._overlay = self._index.cuts, _Overlay([], {}, [])
-        self._samples = lru_cache(4)(self._decoded)
+        self._excerpts, self._samples = Excerpts(), lru_cache(4)(self._decoded)
 
     def __len__(self) -> int:
         return len(self._cuts)
@@ -183,8 +183,7 @@ class Session:
     def _decoded(self, row: int) -> Floats:
         """From the corpus's own recording, whatever a step has made of it."""
         (start, end), recording = self._window(row), self._index.source(self._index.place_of(row)).recording
-        span: dict[str, Any] = {"start": start, "duration": end - start, "recording": recording}
-        return load_samples(Cut(id="", **span, channel=0, supervisions=[]), _RATE)
+        return self._excerpts.samples(recording.sources[0].source, start, end, _RATE)
 
     def audio(self, row: int) -> bytes:
         soundfile.write(encoded := io.BytesIO(), self._samples(row).clip(-1, 1), _RATE, format="WAV")
