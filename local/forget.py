@@ -26,7 +26,7 @@ from khumbu.engine.run import Run
 from khumbu.engine.runner import StageRunner
 from khumbu.errors import UserError
 from khumbu.files import DOWNLOADS, WITHDRAWN
-from khumbu.maintenance.traces import Traces, purge, search
+from khumbu.maintenance.traces import purge, remove_lexicons, search
 from khumbu.maintenance.withdrawing import Request, Withdrawal, begin, withdrawal_for
 from khumbu.recipe.configuring import configure, locate
 from khumbu.recipe.decorators import tool
@@ -106,12 +106,12 @@ def _finish(command_line: Mapping[str, Any], withdrawal: Withdrawal) -> None:
     current = _run_again(command_line, withdrawal.stages)
     with _all_locks(run := start_run(command_line)):
         purge(run, withdrawal.traces, current)
+        remove_lexicons(run.work.root, withdrawal.words)
     # A result that rests on no cut, such as a student's text, is redone only now that it is marked.
     _run_again(command_line, withdrawal.stages)
     bring_report_up_to_date({"work_dir": run.work.root})
     unfinished = run.work.root / _UNFINISHED
     count, left = search(run.work.root, withdrawal.traces, [unfinished, DOWNLOADS(run.work)])
-    left += filter(Traces(withdrawal.words).is_in, sorted(run.work.root.glob("data/lang_bpe_*/words.txt")))
     print(f"forget: removed {withdrawal.amount}, and searched all {count:,} files for their ids and texts")
     print(f"forget: still mentioned in: {_some(list(map(run.work.relative, left))) or 'none'}")
     print(*_what_stays(run, withdrawal), sep="\n")

@@ -7,8 +7,18 @@ import pytest
 from support import corpora
 from support.corpora import DEV, TRAIN
 from support.driving import assert_same_arrays, rewritten
+from support.own_steps import OwnRecipe
 
 ARCHIVES = (".lca", ".h5", ".ark")
+NOTING = """
+from khumbu import per_cut
+
+@per_cut(frame_shift=0.01)
+def noting(cut, samples):
+    with open("{calls}", "a") as file:
+        print(cut.id, file=file)
+    return samples[::160, None]
+"""
 
 
 def correct(recipe, *rows, header="id\ttext\tspeaker\tstart\tend\taction\tof_speaker"):
@@ -65,6 +75,20 @@ def test_new_borders_compute_that_cut_alone(finished):
     cut = finished.cuts("fbank")[moved]
     assert (cut.start, cut.duration) == (0.25, 1.0)
     np.testing.assert_allclose(cut.load_features()[2:-2], before[0][moved][27:123], atol=0.07)
+
+
+@pytest.mark.parametrize("options", [(), ("--normalize-loudness", "-23")])
+def test_the_other_cuts_of_a_shard_are_copied(tmp_path, options):
+    rows = [{"text": "hello", "speaker": f"s{n}"} for n in range(4)]
+    own = OwnRecipe(tmp_path, corpora.table_corpus(tmp_path / "corpus", rows), conf="recipe: custom\ndev_fraction: 0\n")
+    own.write("noting", NOTING.format(calls=(calls := tmp_path / "calls")))
+    own.run("--stop-stage", "4", *options)
+    assert len(calls.read_text().split()) == 4
+    calls.unlink()
+    correct(own, "u1\t\t\t0.25\t1.25")
+    own.run("--stop-stage", "4")
+    assert own.script("forget.py", "--speaker", "s2", "--yes").returncode == 0
+    assert calls.read_text().split() == ["u1"] and list(own.records("fbank", "train")) == ["u0", "u1", "u3"]
 
 
 def test_a_correction_stays_with_its_audio(tmp_path):

@@ -42,10 +42,17 @@ def others(recipe):
 def with_them(finished, corpus):
     for number, (name, text) in enumerate(THEIRS.items()):
         corpora.add_utterance(corpus, name, corpora.noise(32000, number), text)
-    finished.run("--num-mel-bins", "40", "--stop-stage", "4")
+    finished.run("--num-mel-bins", "40", "--vocab-size", "60", "--stop-stage", "6")
     (finished.work / "corrections.tsv").write_text("id\ttext\n7777-1-0002\tXYLOPHONES OUTWIT THE KANGAROOS\n")
     finished.run(
-        "--num-mel-bins", "80", "--make", "fbank codes phonemes indexes parquet shar kaldi", "--report", "true"
+        "--num-mel-bins",
+        "80",
+        "--vocab-size",
+        "50",
+        "--make",
+        "fbank codes phonemes indexes parquet shar kaldi",
+        "--report",
+        "true",
     )
     return finished
 

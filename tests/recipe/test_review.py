@@ -59,7 +59,7 @@ def test_each_kind_of_change_by_keyboard_and_a_kill_loses_none(small):
         for key in "]]]]],":
             page.keyboard.press(key)
         expect(page.locator("#status")).to_have_text("Saved: u10")
-        expect(page.locator("#rerun")).to_contain_text("features and codes for 1 cuts")
+        expect(page.locator("#rerun")).to_contain_text("for the cuts with new borders: 1")
 
         find(page, "f", "ratng>3")
         expect(page.locator("#status")).to_contain_text("Did you mean rating")

@@ -147,6 +147,13 @@ def purge(run: Run, traces: Traces, current: set[tuple[str, str]]) -> None:
         remove(work.report_players)
 
 
+def remove_lexicons(root: Path, words: set[str]) -> None:
+    """Those of earlier BPE models, which no stage writes again. The models stay, since students need them."""
+    for folder in [path.parent for path in root.glob("data/lang_bpe_*/words.txt") if Traces(words).is_in(path)]:
+        for path in (*folder.glob("L*.pt"), *folder.glob("lexicon*.txt"), folder / "words.txt"):
+            path.unlink()
+
+
 def search(root: Path, traces: Traces, passed_over: list[Path]) -> tuple[int, list[Path]]:
     """The number of files that were read, and those that still mention them."""
     paths = [Path(folder, name) for folder, _, names in os.walk(root) for name in names]

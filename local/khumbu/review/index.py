@@ -23,11 +23,12 @@ from khumbu.files import CUTS, SUPERVISIONS, identified_recordings
 from khumbu.manifests import Cut, Recording, Supervision, apart_from_copies, as_written
 from khumbu.storage import jsonl, packs
 from khumbu.storage.atomic import temporary_name
+from khumbu.table.held_out import origin_of
 from khumbu.table.table import table_stages
 
 _VERSION, _CUTS_A_BLOCK, _BLOCKS_A_BATCH, _MOST_FIELDS = 1, 16, 1024, 200
 NUMBER = "#"  # starts the name of the column that has a field's numbers
-_UNLISTED = {"original_text", "normalized_text", "original_audio", "replaced_text"}
+_UNLISTED = {"original_text", "normalized_text", "original_audio", "replaced_text", "speaker_embedding"}
 
 
 class Source(NamedTuple):
@@ -138,7 +139,7 @@ def _fields(cut: Cut, set_name: str) -> dict[str, Any]:
                 NUMBER * is_a_number + name,
                 float(value) if is_a_number else value if isinstance(value, str) else str(value).lower(),
             )
-    return found | {"text": as_written(cut.supervisions[0]).text or ""}
+    return found | {"recording": origin_of(cut).recording, "text": as_written(cut.supervisions[0]).text or ""}
 
 
 def _table(pack: Any, items: Iterable[tuple[Any, dict[str, Any]]]) -> pa.Table:

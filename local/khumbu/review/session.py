@@ -101,7 +101,7 @@ class Session:
         moved = len({row.id for row in new if (row.start, row.end) != (None, None)})
         rerun = f"New changes: {len(new):,}. A rerun writes the manifests, tokens and exports again. "
         rerun += (
-            f"It computes features and codes for {moved:,} cuts with new borders."
+            f"It computes features and codes for the cuts with new borders: {moved:,}."
             if moved
             else "It computes no features or codes."
         )
