@@ -32,7 +32,7 @@ from khumbu.training.step import require_enough_jobs
 
 @stage(name="adapt")
 class Adapt(Stage):
-    """with --adapt or --missing-text label: fine-tune a model, and label the cuts without text"""
+    """with --adapt or --missing-text label: fine-tune, and label"""
 
     asked_for_by = "--adapt, or --missing-text label"
     turn = 3.5  # after the steps that change the sound, and before those that change the text

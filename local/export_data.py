@@ -26,7 +26,7 @@ EXPORTS: dict[str, type[Export]] = {"kaldi": KaldiExport, "hubert": HubertExport
 
 @stage(10, "export")
 class ExportData(Stage):
-    """for Kaldi and fairseq; Shar, WebDataset, Parquet, LJSpeech, NeMo, timed text"""
+    """for Kaldi and fairseq; Shar, Parquet, timed text and more"""
 
     reads = ("cuts", "fbank", "codec", "tokens", "codebooks")
     kaldi = Output("data/kaldi/{set}")

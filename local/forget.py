@@ -12,8 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from khumbu import option
 from khumbu.cli import preflight
 from khumbu.cli.main import run_tool
@@ -32,7 +30,6 @@ from khumbu.recipe.configuring import configure, locate
 from khumbu.recipe.decorators import tool
 from khumbu.recipe.running import stage_as_run, start_run
 from khumbu.settings.files import settings_file
-from khumbu.storage.atomic import sync, write_atomically
 
 _UNFINISHED = "state/forgetting.json"
 _SHOWN = 10
@@ -61,7 +58,7 @@ def forget(
         raise UserError(f"{root} holds no results to forget. Is --work-dir right?")
     if was_unfinished := (root / _UNFINISHED).exists():
         print("forget: finishing what an earlier call began")
-        _finish(command_line, msgspec.json.decode((root / _UNFINISHED).read_bytes(), type=Withdrawal))
+        _finish(command_line, Withdrawal.read(root / _UNFINISHED))
     if not (speaker or recording or ids):
         if was_unfinished:
             return
@@ -84,8 +81,7 @@ def forget(
         print(*_what_stays(run, withdrawal), "forget: nothing was removed; --yes removes it", sep="\n")
         return
     with _all_locks(run):
-        write_atomically(root / _UNFINISHED, msgspec.json.encode(withdrawal))
-        sync(root / _UNFINISHED)
+        withdrawal.write(root / _UNFINISHED)
     _finish(command_line, withdrawal)
 
 
@@ -106,7 +102,7 @@ def _finish(command_line: Mapping[str, Any], withdrawal: Withdrawal) -> None:
     current = _run_again(command_line, withdrawal.stages)
     with _all_locks(run := start_run(command_line)):
         purge(run, withdrawal.traces, current)
-        remove_lexicons(run.work.root, withdrawal.words)
+        remove_lexicons(run, withdrawal.words)
     # A result that rests on no cut, such as a student's text, is redone only now that it is marked.
     _run_again(command_line, withdrawal.stages)
     bring_report_up_to_date({"work_dir": run.work.root})

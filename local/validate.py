@@ -25,7 +25,8 @@ from khumbu.recipe.decorators import tool
 def validate(
     command_line: Mapping[str, Any], redo: bool = option(False, "mark damaged results for run.sh to redo")
 ) -> None:
-    from khumbu.maintenance.validation import changed_audio, faults_of, mark_for_redo
+    from khumbu.engine.cleanup import mark_for_redo
+    from khumbu.maintenance.validation import changed_audio, faults_of
 
     run = Run(configure(command_line))
     state, stamps = run.work, run.stamps

@@ -15,7 +15,8 @@ import sys
 import time
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).resolve().parents[2] / each) for each in ("local", "tests")]
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "local"))
 
 from playwright.sync_api import expect
 
@@ -112,9 +113,7 @@ def ninth_hour(work):
             rows = [cut["row"] for cut in server.ask(f"cuts?where=speaker={speaker}")[1]["cuts"]]
             times = [seconds_of(lambda row=row: server.ask(f"cuts/{row}/audio")) for row in rows]
             medians.append(statistics.median(times))
-            print(
-                f"{speaker.replace('_', ', hour ')}: {1000 * statistics.median(times):.0f} ms, the first {1000 * times[0]:.0f}"
-            )
+            print(f"{speaker.replace('_', ', hour ')}: {1000 * medians[-1]:.0f} ms, the first {1000 * times[0]:.0f}")
     return all(late < early + 0.05 for early, late in zip(medians[::2], medians[1::2], strict=True))
 
 

@@ -60,12 +60,16 @@ def test_a_model_is_adapted_labels_the_rest_and_teaches(spoken_corpus, tmp_path)
         assert "The adapted model" in page.inner_text("body") and "model-labelled" in page.inner_text("body")
 
     # Plain transformers, and the script, give the WER that the stage has printed.
-    scored = {tmp_path / f"corpus/dev/{name}.flac": each["text"] for name, each in dev.items() if "text" in each}
+    scored = {
+        tmp_path / f"corpus/dev/{name.removeprefix('dev-')}.flac": each["text"]
+        for name, each in dev.items()
+        if "text" in each
+    }
     model = recipe.work / "exp/adapt/model"
     pipeline = transformers.pipeline("automatic-speech-recognition", str(model))
     said = [" ".join(pipeline(soundfile.read(path, dtype="float32")[0])["text"].split()) for path in scored]
     lines = recipe.script("transcribe.py", *scored).stdout.splitlines()
-    bare = [each.replace("<s>", "").replace("</s>", "") for each in said]
+    bare = [" ".join(each.replace("<s>", "").replace("</s>", "").split()) for each in said]
     assert jiwer.cer(bare, [line.split("\t")[1] for line in lines]) < 0.02
     assert f"after {100 * jiwer.wer(list(scored.values()), bare):.2f}%" in output
 

@@ -270,7 +270,7 @@ def test_word_times_stay_in_order_and_inside_the_cut_whatever_is_changed():
             id="a", start=2, duration=4, channel=0, supervisions=[own], recording=mono_recording("a", "a", 100, 900)
         )
         edited = [new for word in words for new in rng.choice([[word]] * 4 + [[], ["x"], [word, "yy"], ["zzz", word]])]
-        found = with_text(cut, " ".join(edited)).supervisions[0].alignment["word"]
+        found = with_text(cut, khumbu.Text(" ".join(edited))).supervisions[0].alignment["word"]
         assert [word for word, *_ in found] == edited
         assert all(a[1] + a[2] <= b[1] + 1e-5 for a, b in itertools.pairwise(found))
         assert all(item in items for item in found if item[3]) and all(2 <= item[1] < 6 for item in found)

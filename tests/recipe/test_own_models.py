@@ -11,7 +11,7 @@ import khumbu
 from khumbu.code.reference import Reference
 from khumbu.scores.names import AUDIT, SCORES
 from support.corpora import table_corpus
-from support.driving import ROOT, warm_environment
+from support.driving import ROOT, online, warm_environment
 from support.own_steps import OwnRecipe
 
 HEAD = "from khumbu import Extractor, Rejected, option, per_cut\n"
@@ -45,11 +45,12 @@ def test_the_manuals_models_reach_later_stages(corpus, tmp_path):
     assert "has layers 1 to 1" in own.fail("--embedding-layer", "2")
 
 
+@pytest.mark.hub
 def test_each_score_can_be_copied_under_another_name(corpus, tmp_path):
-    own, names = OwnRecipe(tmp_path, corpus), [name for name in SCORES if name != AUDIT]
+    own, names = OwnRecipe(tmp_path, corpus), [name for name in SCORES if name != AUDIT and "speaker_" not in name]
     code = (ROOT / "local/khumbu/recipe/scores.py").read_text()
-    own.write("mine", re.sub(r"^def ", "def my_", code, flags=re.M).replace("class Dnsmos", "class MyDnsmos"))
-    own.run("--stop-stage", "4", "--scores", " ".join(names), "--only-sets", "dev-clean-2")
+    own.write("mine", re.sub(r"^def ", "def my_", code, flags=re.M).replace("\nclass ", "\nclass My"))
+    online(own, "--stop-stage", "4", "--scores", " ".join(names), "--only-sets", "dev-clean-2")
     for cut in own.cuts("fbank", "dev-clean-2"):
         assert [cut.custom[f"my_{name}"] for name in names] == [cut.custom[name] for name in names]
 

@@ -181,8 +181,8 @@ def test_spoiled_transcripts_come_first_and_are_corrected(real_corpora, tmp_path
             name = page.inner_text("#id")
             retype(page, right[name]) if spoiled.pop(name, None) else saved(page, "c")
             if not spoiled:
+                print(f"the 30 were among the first {shown}")
                 break
-        print(f"the 30 were among the first {shown}")
         assert not spoiled and past_a_phones_edge(page) == []
         page.screenshot(path=tmp_path / "narrow.png", full_page=True)
     recipe.run()

@@ -71,6 +71,7 @@ def test_voices_keep_their_names_as_episodes_are_added(voices, tmp_path):
     corpora.write_audio(tmp_path / "known/<b>Cara.wav", np.concatenate([next(voices[CARA]) for _ in range(2)]))
     for name in ("Ben", "his twin"):
         corpora.write_audio(tmp_path / f"known/{name}.wav", np.concatenate([next(voices[BEN]) for _ in range(2)]))
+    (recipe.work / "corrections.tsv").write_text("id\ttext\n" + "".join(f'{name}\t"Hi" | you\n' for name in after))
     output = recipe.run("--known-speakers", tmp_path / "known", "--make", "ljspeech rttm", "--report", "true")
     names = {reader: name for name, reader in readers_by_segment(recipe, truth).values()}
     assert names[CARA] == "<b>Cara" and names[BEN].startswith("voice_") and "as near to Ben and his twin" in output

@@ -50,7 +50,7 @@ def test_any_text_comes_back_and_undoing_restores_the_file(tmp_path, separator):
     work, path = WorkDir(tmp_path), tmp_path / "corrections.tsv"
     texts = ["".join(draw.choices("\"'=+-@\t\n,; aé<", k=6)) + "z" for _ in range(60)]
     for number, text in enumerate(texts):
-        add_row(work, lambda cells={"id": f"u{number}", "text": text}: cells)  # noqa: B006
+        add_row(work, lambda cells={"id": f"u{number}", "text": text}: cells)
     assert [row.text for row in corrections_in([path])] == ["by hand", *(" ".join(each.split()) for each in texts)]
     remove_rows(work, path, lambda row: row.id != "u")
     assert path.read_text() == typed

@@ -89,9 +89,9 @@ def with_speaker(cut: Cut, speaker: str) -> Cut:
 def with_text(cut: Cut, new: Text) -> Cut:
     """As people write it. What was found of an earlier text goes: its spoken form, and the audit's score."""
     own, of_the_cut = cut.supervisions[0], cut.custom
-    if new.text not in (None, as_written(own).text):
+    if new.text is not None and new.text != as_written(own).text:
         words = (own.alignment or {}).get("word")
-        alignment = {"word": _realigned(words, new.text.split())} if words and new.text else None
+        alignment = {"word": _realigned(words, new.text.split())} if words else None
         own = replace(
             own, text=new.text, custom=_without(own.custom, "original_text", "normalized_text"), alignment=alignment
         )

@@ -32,10 +32,15 @@ space-separated. The work directory remembers all options but those for one run.
 def recipe_help(arguments: list[str]) -> str:
     catalogue = _catalogue(arguments)
     lines = ["Usage: run.sh [options]", "", _wrapped("Recipes: ", ", ".join(places.recipe_names())), "", "Stages:"]
-    for stage in (stage for stage in catalogue.stages.values() if not stage.info.by_itself):
-        head = f"  {show(stage.info.number):<2} {stage.info.name:<10} {Path(_file_of(stage)).name} "
-        lines.append(_wrapped(head.ljust(37), stage.info.summary))
-    if any(flag in ("-h", "--help") and word == "all" for flag, word in itertools.pairwise(arguments)):
+    is_whole = any(flag in ("-h", "--help") and word == "all" for flag, word in itertools.pairwise(arguments))
+    for script, stages in itertools.groupby((s for s in catalogue.stages.values() if not s.info.by_itself), _file_of):
+        first, *others = stages
+        for stage in (first, *others) if is_whole or first.code else (first,):
+            head = f"  {show(stage.info.number):<2} {stage.info.name:<10} {Path(script).name} "
+            lines.append(_wrapped(head.ljust(37), stage.info.summary))
+        if others and not (is_whole or first.code):
+            lines.append(f"       with {' '.join(each.info.name for each in others)} as its steps")
+    if is_whole:
         return "\n".join([*lines, *(line for group in _groups(catalogue) for line in _listed(*group)), "", _NOTES])
     known = PER_RUN | catalogue.options
     lines += _listed("Options", (known[name] for name in _FIRST_NEEDED.split()))

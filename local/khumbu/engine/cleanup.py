@@ -10,7 +10,7 @@ import msgspec
 
 from khumbu.engine.lease import remove
 from khumbu.engine.result_cache import ResultCache
-from khumbu.engine.stamps import INTERRUPTED, Stamp, Stamps, Written
+from khumbu.engine.stamps import DAMAGED, INTERRUPTED, Stamp, Stamps, Written
 from khumbu.engine.task import Task
 from khumbu.engine.work_dir import WorkDir, is_manifest, is_table_of_rejects
 from khumbu.errors import UserError
@@ -159,3 +159,9 @@ def _named_in_manifests(state: WorkDir, results: list[Stamp], files: set[str]) -
             for line in jsonl.read_lines(state.root / name):
                 found |= wanted.intersection(map(bytes.decode, mention.findall(line)))
     return found
+
+
+def mark_for_redo(state: WorkDir, stamps: Stamps, stage: str, name: str) -> None:
+    ResultCache(state, stamps, stage).drop(name, stamps.get(stage, name))
+    stamp = msgspec.structs.replace(stamps.get(stage, name), version=DAMAGED)
+    write_atomically(stamps.path(stage, name), msgspec.json.encode(stamp))

@@ -10,13 +10,12 @@ from pathlib import Path
 
 import msgspec
 
-from khumbu.engine.cleanup import Cleanup
+from khumbu.engine.cleanup import Cleanup, mark_for_redo
 from khumbu.engine.lease import remove
 from khumbu.engine.run import Run
 from khumbu.engine.stamps import Stamp
 from khumbu.engine.task import is_shard
 from khumbu.errors import UserError
-from khumbu.maintenance.validation import mark_for_redo
 from khumbu.storage.atomic import replacing
 from khumbu.storage.text_files import TextFiles
 
@@ -147,10 +146,13 @@ def purge(run: Run, traces: Traces, current: set[tuple[str, str]]) -> None:
         remove(work.report_players)
 
 
-def remove_lexicons(root: Path, words: set[str]) -> None:
+def remove_lexicons(run: Run, words: set[str]) -> None:
     """Those of earlier BPE models, which no stage writes again. The models stay, since students need them."""
-    for folder in [path.parent for path in root.glob("data/lang_bpe_*/words.txt") if Traces(words).is_in(path)]:
-        for path in (*folder.glob("L*.pt"), *folder.glob("lexicon*.txt"), folder / "words.txt"):
+    for listed in list(filter(Traces(words).is_in, run.work.root.glob("data/lang_bpe_*/words.txt"))):
+        for name in run.stamps.names("tokens"):
+            if run.work.relative(listed) in run.stamps.get("tokens", name).outputs:
+                run.stamps.path("tokens", name).unlink()
+        for path in (*listed.parent.glob("L*.pt"), *listed.parent.glob("lexicon*.txt"), listed):
             path.unlink()
 
 

@@ -13,14 +13,12 @@ import msgspec
 from khumbu.corpora.checked import contents_of
 from khumbu.corpora.steps.checking import checked_entries
 from khumbu.corpora.steps.listing import Part
-from khumbu.engine.result_cache import ResultCache
-from khumbu.engine.stamps import DAMAGED, VOID_VERSIONS, Stamp, Stamps, Written
+from khumbu.engine.stamps import VOID_VERSIONS, Stamp, Stamps, Written
 from khumbu.engine.work_dir import WorkDir, is_manifest, is_table_of_rejects
 from khumbu.errors import UserError
 from khumbu.manifests import Cut, Recording, num_frames
 from khumbu.storage import jsonl
 from khumbu.storage.archives import stored_checksum
-from khumbu.storage.atomic import write_atomically
 from khumbu.storage.packs import Extent
 from khumbu.table.columns import Row
 from khumbu.table.whole_sets import FREE_FORM
@@ -162,9 +160,3 @@ def _changed_in_shard(state: WorkDir, listing: str, shard: tuple[Extent, str], f
                         Fault(item.command or os.path.join(folder, item.path or ""), problem, is_output=False)
                     )
     return faults
-
-
-def mark_for_redo(state: WorkDir, stamps: Stamps, stage: str, name: str) -> None:
-    ResultCache(state, stamps, stage).drop(name, stamps.get(stage, name))
-    stamp = msgspec.structs.replace(stamps.get(stage, name), version=DAMAGED)
-    write_atomically(stamps.path(stage, name), msgspec.json.encode(stamp))

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -57,6 +58,14 @@ class Withdrawal(msgspec.Struct):
     shared: dict[str, list[Span]] = {}  # by their identities, recordings that have other speech too
     shared_files: list[str] = []
     stages: list[str] = []  # that were up to date
+
+    @staticmethod
+    def read(path: Path) -> "Withdrawal":
+        return msgspec.json.decode(path.read_bytes(), type=Withdrawal)
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, msgspec.json.encode(self))
+        sync(path)
 
 
 def _supervisions(run: Run) -> Iterator[tuple[Supervision, str]]:
