@@ -26,6 +26,7 @@ _SPLICE_SECONDS, _STAMPS = 60, "state/stamps/manifests/longform_"
 def _segments(inputs, corpus, name, *options, **keywords):
     """Work directories are kept, so that a second run hears nothing again."""
     work, common = inputs.folder / "longform" / name, ("--recipe", "longform", "--transcriber", inputs.transcriber)
+    common += "--speakers", "given"  # no peer tells voices apart, and speakers.py measures what that costs
     shutil.rmtree(work / _STAMPS / "segments", ignore_errors=True)
     timing = run_sh(work, *common, "--corpus-dir", corpus, "--stop-stage", 1, "--report", "false", *options, **keywords)
     return [
@@ -199,8 +200,8 @@ def speed(inputs):
     seconds = soundfile.info(audio).duration
     for name, least in (("aligning", 2), ("transcribing", 0.9)):
         corpus = chapters.corpus("one", name == "aligning", [chapter])
-        # This fetches, converts and compiles. The peers do not tell voices apart, so khumbu does not either.
-        _segments(inputs, corpus, name, "--speakers", "given")
+        # This fetches, converts and compiles.
+        _segments(inputs, corpus, name)
 
         def ours(name=name, corpus=corpus):
             shutil.rmtree(inputs.folder / "longform" / name / _STAMPS / "heard")
