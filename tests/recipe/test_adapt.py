@@ -125,6 +125,7 @@ def test_what_adapting_lacks_is_named(spoken_corpus, tiny_teacher, tmp_path):
 
 
 @pytest.mark.hub
+@pytest.mark.long
 def test_whisper_is_adapted_and_labels(real_corpora, tmp_path):
     transcript = next(iter(sorted(real_corpora.glob("LibriSpeech/test-clean/1089/*/*.txt"))))
     lines = sorted(

@@ -84,6 +84,7 @@ def test_a_speaker_is_forgotten_though_the_first_try_is_killed(with_them, corpus
     assert not [name for name in recipe.records("cuts") if name.startswith(("7777-", "8888-"))]
 
 
+@pytest.mark.long
 def test_cleaning_leaves_nothing_of_audio_that_has_left_the_corpus(with_them, corpus):
     recipe, before = with_them, others(with_them)
     traces = [each for each in traces_of(recipe, corpus) if not each.isalpha()]
