@@ -1,6 +1,7 @@
 """Checks each CUDA path against the CPU's, with seeded weights at the real sizes, and times the heavy ones."""
 
 import argparse
+import os
 import sys
 import tempfile
 import time
@@ -9,16 +10,18 @@ from pathlib import Path
 
 
 def main():
-    sys.path.append(str(Path(__file__).with_name("packages")))  # after the environment's own
+    # The packed packages come after the environment's own, here and in the processes of run.sh.
+    sys.path.append(str(Path(__file__).with_name("packages")))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
     parser = argparse.ArgumentParser(prog="tests/gpu/run.sh", description=__doc__)
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses the same torch forms")
     parser.add_argument("--small", action="store_true", help="narrow models and little audio")
-    parser.add_argument("only", nargs="*", help="the checks whose names have one of these words")
+    parser.add_argument("only", nargs="*", help="the checks whose names start with one of these")
     given = parser.parse_args()
 
     import torch
 
-    from gpu import checks, timings, training
+    from gpu import checks, recipe, timings, training
     from gpu.bench import Bench
     from khumbu.engine.executors.gpus import gpus
     from khumbu.engine.executors.machine import cores
@@ -34,8 +37,8 @@ def main():
     failures, began = [], time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(device, given.small, Path(folder))
-        for name, check in (checks.ALL | training.ALL | timings.ALL).items():
-            if given.only and not any(word in name for word in given.only):
+        for name, check in (checks.ALL | training.ALL | timings.ALL | recipe.ALL).items():
+            if given.only and not name.startswith(tuple(given.only)):
                 continue
             started = time.monotonic()
             try:

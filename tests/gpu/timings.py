@@ -10,9 +10,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from khumbu.codecs.encodec import Encodec
 from khumbu.features.fbank import Fbank
+from khumbu.quantizer.batched import TorchSearch
 from khumbu.quantizer.model import Quantizer
 from khumbu.quantizer.training import train_centres
-from khumbu.table.extractor import Converted
 from khumbu.teachers.teacher import Teacher
 
 CLIPS_A_BATCH = 22  # 200 s, the default of --batch-duration
@@ -67,7 +67,8 @@ def teacher_and_search(bench):
     peer = peer_speed(bench, model, lambda model, audio: model(audio).last_hidden_state, 16000)
     teacher = Teacher(folder, layer, "bfloat16", bench.device)
     centres = np.random.default_rng(0).normal(0, 0.3, (8, 256, teacher.config.hidden_size)).astype(np.float32)
-    with_search = speed(bench, Converted(teacher, Quantizer(centres, None, bench.device).encode).batch, 16000)
+    search = TorchSearch(Quantizer(centres, None, bench.device))
+    with_search = speed(bench, teacher.followed_by(search.of_tensor).batch, 16000)
     return f"{compared(speed(bench, teacher.batch, 16000), peer)}; with the search {with_search:,.0f}x"
 
 

@@ -32,4 +32,6 @@ def gpu(card: int) -> Device:
 
     # TF32, which cuDNN uses unasked, would move codes away from the CPU's.
     torch.backends.cudnn.allow_tf32 = False
+    # cuDNN's attention is compiled anew for each length of clip, which takes far longer than running it.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     return Device(f"cuda:{card}")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import torch
 import torch.nn.functional as F
@@ -65,6 +65,7 @@ class Products:
         self.tile_rows = 4096 if device.is_gpu else 384
         self.own_kernels = device.tuned and self._rounded == torch.float32
         self._packs = device.tuned and _onednn_works(self.dtype)
+        self.has_flash_attention = device.is_gpu and self.dtype == torch.bfloat16 and device.has_bfloat16
 
     def exact(self) -> "Products":
         return Products(self.device)
@@ -113,6 +114,15 @@ class Products:
 
         return torch.from_numpy(attend_in_integers(query.numpy(), key.numpy(), value.numpy()))
 
+    def flash_attention(self, query: Tensor, key: Tensor, value: Tensor, lengths: list[int]) -> Tensor:
+        """For clips that lie end to end, all [frames, heads, width], in one call. Each attends to itself alone."""
+        starts, longest = _starts(tuple(lengths), self.device.name), max(lengths)
+        outputs = torch.ops.aten._flash_attention_forward(
+            query, key, value, starts, starts, longest, longest, 0.0, False, False
+        )
+        mixed: Tensor = outputs[0]
+        return mixed
+
     def attention(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         """For one clip, all [heads, frames, width]."""
         frames, wanted = key.shape[1], query.shape[1]
@@ -145,7 +155,7 @@ class Products:
         if self.device.tuned and self._rounded == torch.float32 and kernel.shape[2] >= _LEAST_TAPS_BY_SPECTRA:
             spectral = SpectralConvolution(kernel, bias, groups)
             return lambda clips: [spectral(torch.cat([gap, clip, gap]))[: len(clip)] for clip in clips]
-        conv = self._direct_grouped_conv(kernel, bias, groups)
+        conv = (self._grouped_products if self.device.is_gpu else self._direct_grouped_conv)(kernel, bias, groups)
 
         def end_to_end(clips: list[Tensor]) -> list[Tensor]:
             """The zeros between two clips pad both."""
@@ -154,6 +164,19 @@ class Products:
             return [y[at : at + len(clip)] for at, clip in zip(starts, clips, strict=False)]
 
         return end_to_end
+
+    def _grouped_products(self, kernel: Tensor, bias: Tensor | None, groups: int) -> Layer:
+        """cuDNN's own kernel for so wide a convolution takes longer than all the rest of a teacher."""
+        _, inputs, width = kernel.shape
+        weight = self.operand(as_dense(kernel)).view(groups, -1, width * inputs).transpose(1, 2)
+        shift = weight.new_zeros(len(kernel)) if bias is None else self.operand(bias)
+
+        def conv(x: Tensor) -> Tensor:
+            by_group = self.operand(x).view(len(x), groups, inputs).transpose(0, 1).reshape(groups, -1)
+            rows = by_group.unfold(1, width * inputs, inputs).contiguous()
+            return torch.baddbmm(shift.view(groups, 1, -1), rows, weight).transpose(0, 1).flatten(1)
+
+        return lambda x: in_tiles(conv, self.tile_rows // 2, x, halo=width - 1)
 
     def _direct_grouped_conv(self, kernel: Tensor, bias: Tensor | None, groups: int) -> Layer:
         kernel = self.operand(kernel)[:, :, None].contiguous(memory_format=torch.channels_last)
@@ -172,6 +195,11 @@ class Products:
             return y[0, :, 0].T
 
         return lambda x: in_tiles(conv, self.tile_rows, x, halo=halo)
+
+
+@lru_cache(maxsize=1)  # so that all the layers of a batch share one copy to the GPU
+def _starts(lengths: tuple[int, ...], device: str) -> Tensor:
+    return torch.tensor([0, *itertools.accumulate(lengths)], dtype=torch.int32, device=device)
 
 
 def _compiled(product: Callable[[Array], Array], activation: str) -> Layer:

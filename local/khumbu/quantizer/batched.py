@@ -1,6 +1,7 @@
 """The codebook search and the trainer's sums in plain torch. khumbu.kernels.search describes the search."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from khumbu.arrays import Array, Floats
@@ -16,8 +17,9 @@ class TorchSearch:
         self._origin, self._centres = map(self._tensor, quantizer.centred())
         self._norms = self._centres.square().sum(1)
         shape = self._books, CODEBOOK_SIZE
-        # [codebook, other codebook, its index, index]
-        self._pair = (2 * self._centres @ self._centres.T).view(*shape, *shape).permute(2, 0, 1, 3).contiguous()
+        # [codebook, any centre, index]
+        self._pair = (2 * self._centres @ self._centres.T).view(-1, *shape).transpose(0, 1).contiguous()
+        self._firsts = torch.arange(0, len(self._centres), CODEBOOK_SIZE, device=self._device)
         start = quantizer.start
         self._guess = (self._tensor(start.weight), self._tensor(start.bias)) if start else None
 
@@ -28,12 +30,15 @@ class TorchSearch:
         return self.of_tensor(torch.tensor(frames, device=self._device)).cpu().numpy()
 
     def of_tensor(self, frames: Tensor) -> Tensor:
-        return in_tiles(self._search, self._tile_rows, frames)
+        codes = in_tiles(self._search, self._tile_rows, frames)
+        if not frames.isfinite().all():
+            raise ValueError("some of the frames' values are not finite")
+        return codes
 
     def _search(self, frames: Tensor) -> Tensor:
         frames, shape = frames.float(), (len(frames), self._books, CODEBOOK_SIZE)
         unary = torch.addmm(self._norms, frames - self._origin, self._centres.T, alpha=-2).view(shape)
-        chosen = torch.nn.functional.linear(frames, *self._guess).view(shape).argmax(2) if self._guess else None
+        chosen = F.linear(frames, *self._guess).view(shape).argmax(2) if self._guess else None
         moving = torch.ones(len(frames), 1, dtype=torch.bool, device=self._device)
         for width in self._widths:
             found = self._sweep(unary, chosen, width)
@@ -45,21 +50,28 @@ class TorchSearch:
         return chosen.to(torch.uint8)
 
     def _sweep(self, unary: Tensor, chosen: Tensor | None, width: int) -> Tensor:
-        count = len(unary)
-        paths, costs = unary.new_zeros(count, 1, 0, dtype=torch.long), unary.new_zeros(count, 1)
+        """A path holds rows of the table of pairs. Its cost with each index of a codebook is a sum of those rows."""
+        count, rows_chosen = len(unary), None if chosen is None else chosen + self._firsts
+        paths, costs = unary.new_zeros(count, 1, 0, dtype=torch.long), unary.new_zeros(count, 1, 1)
         for book, table in enumerate(self._pair):
-            own = unary[:, book]
-            if chosen is not None:
-                own = sum((table[other][chosen[:, other]] for other in range(book + 1, self._books)), own)
-            rows = own[:, None].repeat(1, paths.shape[1], 1)
-            for other in range(book):
-                rows += table[other][paths[..., other]]
-            if chosen is not None:
-                costs = costs - rows.take_along_dim(chosen[:, book, None, None], 2)[..., 0]
-            costs, best = rows.add_(costs[..., None]).flatten(1).topk(width, largest=False)
-            kept = paths.gather(1, (best // CODEBOOK_SIZE)[..., None].expand(-1, -1, book))
-            paths = torch.cat([kept, (best % CODEBOOK_SIZE)[..., None]], 2)
-        return paths[:, 0]
+            own, is_last = unary[:, book], book == self._books - 1
+            if book:
+                rows = F.embedding_bag(paths.flatten(0, 1), table, mode="sum").view(count, -1, CODEBOOK_SIZE)
+            else:
+                rows = own.new_zeros(count, 1, CODEBOOK_SIZE)
+            if chosen is not None and rows_chosen is not None:
+                own = own if is_last else own + F.embedding_bag(rows_chosen[:, book + 1 :], table, mode="sum")
+                costs = costs - rows.take_along_dim(chosen[:, book, None, None], 2)
+            rows += costs
+            # The best extensions are among those with the indexes whose own best are the lowest.
+            kept = 1 if is_last else width
+            indexes = (rows.amin(1) + own).topk(kept, largest=False, sorted=False).indices
+            candidates = rows.take_along_dim(indexes[:, None], 2) + own.gather(1, indexes)[:, None]
+            costs, best = candidates.flatten(1).topk(kept, largest=False, sorted=False)
+            extended = paths.gather(1, (best // kept)[..., None].expand(-1, -1, book))
+            paths = torch.cat([extended, (indexes.gather(1, best % kept) + book * CODEBOOK_SIZE)[..., None]], 2)
+            costs = costs[..., None]
+        return paths[:, 0] - self._firsts
 
 
 class TorchFrames:

@@ -111,6 +111,7 @@ class _RelativePositions:
 class _Block:
     def __init__(self, config: TeacherConfig, layers: Layers, module: str) -> None:
         self._heads, self._products = config.num_attention_heads, layers.products
+        self._head_width = config.hidden_size // self._heads
         norms = [layers.norm(f"{module}.{name}", config.layer_norm_eps) for name in ("layer_norm", "final_layer_norm")]
         # One of each for the attention, and one for the feed-forward part.
         self._norm_before, self._norm_after = norms, [_UNCHANGED] * 2
@@ -134,7 +135,11 @@ class _Block:
 
     def __call__(self, x: Tensor, lengths: list[int]) -> Tensor:
         projected = self._products.by_rows(lambda rows: self._project(self._norm_before[0](rows)), x)
-        mixed = torch.cat(list(map(self._attend, projected.split(lengths), x.split(lengths))))
+        if self._products.has_flash_attention and not self._positions and self._head_width % 8 == 0:
+            query, key, value = projected.view(len(x), 3, self._heads, -1).unbind(1)
+            mixed = self._products.flash_attention(query, key, value, lengths).flatten(1)
+        else:
+            mixed = torch.cat(list(map(self._attend, projected.split(lengths), x.split(lengths))))
         return self._products.by_rows(self._finish, x, mixed)
 
     def _attend(self, projected: Tensor, x: Tensor) -> Tensor:

@@ -7,9 +7,11 @@ import numpy as np
 
 from khumbu.arrays import Array
 from khumbu.models.device import Device
+from khumbu.quantizer.batched import TorchSearch
 from khumbu.quantizer.checkpoint import load_checkpoint
 from khumbu.quantizer.model import Quantizer
 from khumbu.table.extractor import Converted, Extractor
+from khumbu.teachers.teacher import Teacher
 
 _LARGEST_HALF = np.finfo(np.float16).max
 
@@ -20,17 +22,24 @@ def embeddings(teacher: Extractor) -> Extractor:
 
 
 def indexes(teacher: Extractor, quantizer: Path, search: str, device: Device) -> Extractor:
-    return Converted(teacher, search_with(quantizer, search, device))
+    if device.tuned or search == "both" or not isinstance(teacher, Teacher):
+        return Converted(teacher, search_with(quantizer, search, device))
+    # Taking the embeddings off a GPU and back would take longer than the search.
+    return teacher.followed_by(TorchSearch(_quantizers(quantizer, device)[search]).of_tensor)
+
+
+def _quantizers(path: Path, device: Device) -> dict[str, Quantizer]:
+    centres, classifier = load_checkpoint(path)
+    return {"beam": Quantizer(centres, None, device), "refinement": Quantizer(centres, classifier, device)}
 
 
 def search_with(path: Path, kind: str, device: Device) -> Callable[[Array], Array]:
     """A checkpoint does not tell which search its centres were trained with, so for one from elsewhere both run."""
-    centres, classifier = load_checkpoint(path)
-    by_beam, by_refinement = Quantizer(centres, None, device), Quantizer(centres, classifier, device)
+    quantizers = _quantizers(path, device)
 
     def better(frames: Array) -> Array:
-        codes = by_beam.encode(frames), by_refinement.encode(frames)
-        first, second = (np.square(frames - by_beam.decode(each)).sum(1, keepdims=True) for each in codes)
+        codes = [each.encode(frames) for each in quantizers.values()]
+        first, second = (np.square(frames - quantizers["beam"].decode(each)).sum(1, keepdims=True) for each in codes)
         return np.where(first <= second, *codes)
 
-    return {"beam": by_beam.encode, "refinement": by_refinement.encode, "both": better}[kind]
+    return better if kind == "both" else quantizers[kind].encode

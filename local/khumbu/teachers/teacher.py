@@ -1,5 +1,6 @@
 """A teacher model over audio of any length."""
 
+import copy
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -31,6 +32,7 @@ class Teacher(Extractor):
 
     whole_seconds = WHOLE_SECONDS
     _network: Callable[[list[torch.Tensor]], list[torch.Tensor]]
+    _on_device: Callable[[torch.Tensor], torch.Tensor] = torch.nn.Identity()
 
     def __init__(
         self, folder: Path, layer: int | None, precision: str = "float32", device: Device | None = None
@@ -63,7 +65,14 @@ class Teacher(Extractor):
     @torch.inference_mode()
     def _run(self, waves: list[Floats]) -> list[Floats]:
         results = self._network([torch.tensor(wave, device=self.device.name) for wave in waves])
-        return [frames.cpu().numpy() for frames in results]
+        joined = self._on_device(torch.cat(results)).cpu()
+        return [frames.numpy() for frames in joined.split(list(map(len, results)))]
+
+    def followed_by(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> "Teacher":
+        """With a function of single frames that runs before they leave the device."""
+        other = copy.copy(self)
+        other._on_device = convert
+        return other
 
     def stream(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
         """The frames of a clip that arrives in blocks, in as many pieces as it needs windows."""

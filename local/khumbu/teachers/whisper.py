@@ -60,8 +60,10 @@ class _Encoder:
         return list(map(self._encoded, clips))
 
     def _encoded(self, samples: Tensor) -> Tensor:
-        features = self._log_mel(samples.cpu().numpy(), sampling_rate=_RATE, return_tensors="pt").input_features
-        x = features[0].T.to(samples.device)
+        features = self._log_mel(
+            samples.cpu().numpy(), sampling_rate=_RATE, return_tensors="pt", device=str(samples.device)
+        )
+        x = features.input_features[0].T.to(samples.device)
         for conv in self._convs:
             x = conv(F.pad(x, (0, 0, 1, 1)).contiguous())
         x = x + self._positions

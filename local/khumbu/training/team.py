@@ -20,6 +20,7 @@ class Team:
         self.device = torch.device(f"cuda:{cards[place]}" if cards else "cpu")
         if cards:
             torch.cuda.set_device(self.device)
+            torch.backends.cuda.enable_cudnn_sdp(False)  # which would be compiled anew for each length of batch
         if under_torchrun:
             dist.init_process_group("nccl" if cards else "gloo", timeout=_PATIENCE)
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if under_torchrun else (0, 1)
