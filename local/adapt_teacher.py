@@ -49,8 +49,8 @@ class Adapt(Stage):
     )
     adapt_layers: str = option(
         "auto",
-        "train the model's upper half, or all layers above the first; auto takes all on a GPU",
-        v.Choice("auto", "half", "all"),
+        "part trains a CTC model's attention, or Whisper's decoder; auto takes part on a CPU, and all on a GPU",
+        v.Choice("auto", "part", "all"),
     )
     adapt_epochs: int | None = option(
         None, "the most epochs of a round; by default 3 to 12, by the hours", v.integer(1, 1000)
@@ -93,7 +93,7 @@ class Adapt(Stage):
         require_enough_jobs(self)
         settle_precision(self.run)
         if self.adapt and self.adapt_layers == "auto":
-            self.run.configuration.choose(adapt_layers="all" if expects_gpus(self.run.options) else "half")
+            self.run.configuration.choose(adapt_layers="all" if expects_gpus(self.run.options) else "part")
         return []
 
     def _plan(self) -> AdaptingPlan:

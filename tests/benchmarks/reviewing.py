@@ -107,14 +107,15 @@ def measured(work):
 
 
 def ninth_hour(work):
-    medians = []
+    found = []
     with served(work) as server:
+        server.ask("cuts/0/audio")  # the first request imports what decodes
         for speaker in (f"{ending}_{hour}" for ending in FORMATS for hour in (1, 9)):
             rows = [cut["row"] for cut in server.ask(f"cuts?where=speaker={speaker}")[1]["cuts"]]
             times = [seconds_of(lambda row=row: server.ask(f"cuts/{row}/audio")) for row in rows]
-            medians.append(statistics.median(times))
-            print(f"{speaker.replace('_', ', hour ')}: {1000 * medians[-1]:.0f} ms, the first {1000 * times[0]:.0f}")
-    return all(late < early + 0.05 for early, late in zip(medians[::2], medians[1::2], strict=True))
+            found.append((median := statistics.median(times), times[0]))
+            print(f"{speaker.replace('_', ', hour ')}: {1000 * median:.0f} ms, the first {1000 * times[0]:.0f}")
+    return all(max(late) < max(early) + 0.05 for early, late in zip(found[::2], found[1::2], strict=True))
 
 
 if __name__ == "__main__":

@@ -64,12 +64,14 @@ def extraction(bench):
     more = {"perturb_speed": "true", "num_codebooks": bench.size(8, 2), "quantizer_steps": bench.size(20, 2)}
     found = stages(bench, *names, codec_model=bench.encodec, **teacher, **more)
     run(bench, "local/validate.py")
+    if bench.device.is_gpu and bench.device.has_bfloat16:
+        assert "the teacher runs in bfloat16" in (bench.folder / "work/exp/log/codebooks/stage.log").read_text()
     return found
 
 
 def student(bench):
     size = {"preset": bench.size("small", "demo"), "num_epochs": 2, "musan": "false"}
-    return stages(bench, "cuts", "fbank", "tokens", "train", "decode", token_types="char", **size)
+    return stages(bench, "fbank", "tokens", "train", "decode", token_types="char", **size)
 
 
 def adapting(bench):

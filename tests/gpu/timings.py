@@ -35,14 +35,14 @@ def speed(bench, process, rate, sort=False):
     return sum(map(len, clips)) / rate / min(seconds)
 
 
-def peer_speed(bench, model, run, rate):
-    """In half precision, on batches of like lengths, so that little is padding."""
-    model = model.to(bench.device.name, torch.float16).eval()
+def peer_speed(bench, model, run, rate, dtype=torch.float16):
+    """On batches of like lengths, so that little is padding."""
+    model = model.to(bench.device.name, dtype).eval()
 
     @torch.inference_mode()
     def process(clips):
         padded = pad_sequence(list(map(torch.from_numpy, clips)), batch_first=True)
-        return run(model, padded.to(bench.device.name, torch.float16)).cpu()
+        return run(model, padded.to(bench.device.name, dtype)).cpu()
 
     return speed(bench, process, rate, sort=True)
 
@@ -56,9 +56,19 @@ def fbank(bench):
 
 
 def encodec(bench):
-    model = transformers.EncodecModel.from_pretrained(bench.encodec)
-    peer = peer_speed(bench, model, lambda model, audio: model.encode(audio[:, None], bandwidth=6.0).audio_codes, 24000)
-    return compared(speed(bench, Encodec(bench.encodec, 6.0, bench.device).batch, 24000), peer)
+    """Half precision changes codes, so the peer runs in both."""
+    model, ours = transformers.EncodecModel.from_pretrained(bench.encodec), Encodec(bench.encodec, 6.0, bench.device)
+
+    def encode(model, audio):
+        return model.encode(audio[:, None], bandwidth=6.0).audio_codes
+
+    exact, half = (peer_speed(bench, model, encode, 24000, dtype) for dtype in (torch.float32, torch.float16))
+    expected = ours(clip := bench.clips(24000)[0])
+    found = encode(model, torch.tensor(clip[None], device=bench.device.name).half())[0, 0].T.cpu().numpy()
+    equal = (found[: len(expected)] == expected).mean()
+    return (
+        f"{compared(speed(bench, ours.batch, 24000), half)}, with {equal:.0%} of codes equal; in float32 {exact:,.0f}x"
+    )
 
 
 def teacher_and_search(bench):

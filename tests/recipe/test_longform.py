@@ -95,6 +95,18 @@ def test_a_text_is_found_and_its_edits_hear_nothing_again(talk, tmp_path):
     assert after | {name: None} == before | {name: None} and recipe.snapshot("**/*.lca") == stored
     old, new = (each[name]["supervisions"][0]["alignment"]["word"] for each in (before, after))
     assert new[1:] == old[1:] and new[0][:3] == ["Zebra", *old[0][1:3]]
+
+    # Where words are added, the aligner finds them. Sharing out the neighbour's time would move that one.
+    said = fixed.split()
+    joined_up = [*said[:2], "".join(said[2:5]), *said[5:-1], said[-1][:2], said[-1][2:]]
+    (recipe.work / "corrections.tsv").write_text(f"id\ttext\n{name}\t{' '.join(joined_up)}\n")
+    recipe.run("--stop-stage", "4")
+    new = recipe.records("fbank", "train")[name]["supervisions"][0]["alignment"]["word"]
+    assert len(new) == len(joined_up) and new[2][3] > 0.8 and recipe.snapshot("**/*.lca") == stored
+    assert [each[1] for each in new[2:-1]] == pytest.approx([each[1] for each in [old[2], *old[5:]]], abs=0.08)
+    assert "real time" not in recipe.run("--stop-stage", "4")
+
+    (recipe.work / "corrections.tsv").write_text(f"id\ttext\n{name}\t{fixed}\n")
     recipe.run("--stop-stage", "4", "--max-segment", "3.5")
     after = recipe.records("fbank", "train")
     assert after.pop(name)["supervisions"][0]["text"] == fixed and before[name]["duration"] > 3.5

@@ -9,9 +9,11 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pyarrow.parquet
 import pytest
 import soundfile
+import soxr
 from playwright.sync_api import expect
 
 from support import corpora
@@ -188,3 +190,27 @@ def test_spoiled_transcripts_come_first_and_are_corrected(real_corpora, tmp_path
     recipe.run()
     assert len(right) == 300 and stored and recipe.snapshot("**/*.lca") == stored
     assert {name: row["text"] for name, row in exported(recipe).items()} == right
+
+
+@pytest.mark.parametrize(
+    "encoding",
+    ["-ar 44100 -q:a 6", "-ar 16000 -b:a 32k", "-ar 22050 -b:a 48k -write_xing 0"],
+    ids=["vbr", "cbr", "bare"],
+)
+def test_a_long_mp3_is_entered_by_its_index_at_the_right_sample(tmp_path, encoding):
+    noise, path = corpora.write_audio(tmp_path / "a.wav", corpora.noise(16000 * 170, 0)), tmp_path / "corpus/a.mp3"
+    path.parent.mkdir()
+    subprocess.check_call(["ffmpeg", "-v", "error", "-i", noise, *encoding.split(), "-compression_level", "9", path])
+    spans = (0.5, 2), (83.2, 101), (167, 170)
+    (path.parent / "a.tsv").write_text("path\tstart\tend\ttext\n" + "".join(f"a.mp3\t{a}\t{b}\tx\n" for a, b in spans))
+    recipe = Recipe(tmp_path / "work", "--recipe", "custom", "--corpus-dir", path.parent, "--dev-fraction", "0")
+    recipe.run("--stop-stage", "3")
+    whole = soxr.resample(*soundfile.read(path, dtype="float32"), 16000)
+    with served(recipe.work) as server:
+        # A decoder that walked from the start would lose count among these.
+        path.write_bytes((data := path.read_bytes())[: (n := len(data) // 4)] + bytes(n // 2) + data[n + n // 2 :])
+        for row in range(3):
+            start, end = (round(16000 * at) for at in server.ask(f"cuts/{row}")[1]["window"])
+            heard = soundfile.read(io.BytesIO(server.ask(f"cuts/{row}/audio")[1]), dtype="float32")[0]
+            assert len(heard) == pytest.approx(end - start, abs=1)
+            assert np.corrcoef(heard[100:32000], whole[start + 100 : start + 32000])[0, 1] > 0.9

@@ -10,6 +10,7 @@ from khumbu import hardware
 from khumbu.errors import UserError
 from khumbu.models.device import Device
 from khumbu.teachers.ctc import CtcVocabulary
+from khumbu.teachers.precision import fastest_passing
 from khumbu.teachers.table import read_teacher_config
 from khumbu.teachers.teacher import Teacher
 from support import corpora, models
@@ -160,3 +161,10 @@ def test_greedy_decoding_equals_the_tokenizer(tiny_teacher):
 def test_another_kind_of_model_is_refused(tiny_encodec):
     with pytest.raises(UserError, match="must be a wav2vec2, HuBERT, WavLM, MERT or Whisper"):
         read_teacher_config(tiny_encodec, "x")
+
+
+def test_the_fastest_precision_that_passes_is_taken():
+    rises = {"int8": 0.03, "bfloat16": 0.001, "float32": 0.0}
+    assert fastest_passing(rises, {"int8": 1, "bfloat16": 5, "float32": 9}) == "bfloat16"
+    assert fastest_passing(rises, {"int8": 1, "bfloat16": 8.9, "float32": 9}) == "float32"
+    assert fastest_passing(rises, None) == "bfloat16", "on a GPU, where each takes a tenth of a second"

@@ -118,20 +118,24 @@ class Upper(nn.Module):
     def __init__(self, model: Any, frozen: int, blank: int, space: int) -> None:
         super().__init__()
         whole = model.base_model.encoder
-        self.encoder, self.dropout, self.lm_head = copy.copy(whole), model.dropout, model.lm_head
+        self.encoder, self.lm_head = copy.copy(whole), model.lm_head
         self.encoder._modules, self._blank, self._space = dict(whole._modules), blank, space
         self.encoder.pos_conv_embed, self.encoder.layers = _Zeros(), whole.layers[frozen:]
         if not model.config.do_stable_layer_norm:  # that norm came before the frozen layers
             self.encoder.layer_norm = nn.Identity()
         if positions := getattr(whole.layers[0].attention, "rel_attn_embed", None):  # WavLM's first layer has them
             self.positions = vars(whole.layers[frozen].attention)["rel_attn_embed"] = positions.requires_grad_(False)
-        for layer in self.encoder.layers:  # drawing these two takes a CPU much time, and they add little
-            layer.attention.dropout = layer.feed_forward.intermediate_dropout.p = 0.0
+        # Dropout and masks lower no error rate on dev, and take a CPU much time. Skipping layers does help, and stays.
+        for module in self.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = 0.0
+        for layer in self.encoder.layers:
+            layer.attention.dropout = 0.0
 
     def logits(self, activations: Tensor, frames: Tensor) -> Tensor:
         is_heard = torch.arange(activations.shape[1], device=frames.device) < frames[:, None]
         hidden = self.encoder(activations.float().clone(), attention_mask=is_heard).last_hidden_state
-        logits: Tensor = self.lm_head(self.dropout(hidden))
+        logits: Tensor = self.lm_head(hidden)
         return logits
 
     def forward(self, batch: Batch) -> dict[str, Total]:

@@ -23,16 +23,15 @@ from khumbu.teachers.table import read_teacher_config
 from khumbu.text.profile import language_in
 from khumbu.training import checkpoints
 from khumbu.training.batching import Batcher
-from khumbu.training.ctc import span_mask
 from khumbu.training.folder import RunFolder, read_record
 from khumbu.training.plan import Batch, Plan, Session
 from khumbu.training.runs import record_to_keep, write_record
 
 _BATCH_SECONDS, _MOST_CUTS = 16, 8
-_MASKED_SHARE, _MASKED_FRAMES = 0.1, 5
-_EPOCHS_OF_AN_HOUR, _LEAST_EPOCHS, _MOST_EPOCHS, _WARMUP = 4, 3, 12, 0.1
+_EPOCHS_OF_AN_HOUR = {CtcModel: 3, WhisperModel: 4}
+_LEAST_EPOCHS, _MOST_EPOCHS, _WARMUP = 3, 12, 0.1
 # Adam's rate times the model's width. A new head needs a higher rate, and twice the epochs.
-_RATES = {CtcModel: 0.115, WhisperModel: 0.03}
+_RATES = {CtcModel: {"part": 0.115, "all": 0.038}, WhisperModel: {"part": 0.03, "all": 0.03}}
 _FOR_A_NEW_HEAD = 2
 
 
@@ -52,12 +51,13 @@ def start_round(job: Job) -> None:
     folder, start, examples = RunFolder(job.path("folder")), job.path("start"), Examples(job.path("examples"))
     model, hours = _model(start, job.settings, []), float(examples.seconds.sum(dtype=np.float64)) / 3600
     boost, processes = 1 if model.has_head else _FOR_A_NEW_HEAD, job.settings["world_size"] * job.settings["num_nodes"]
-    epochs = boost * min(_MOST_EPOCHS, max(_LEAST_EPOCHS, round(_EPOCHS_OF_AN_HOUR / math.sqrt(hours))))
+    epochs = boost * min(_MOST_EPOCHS, max(_LEAST_EPOCHS, round(_EPOCHS_OF_AN_HOUR[type(model)] / math.sqrt(hours))))
     epochs, together = job.settings["adapt_epochs"] or epochs, max(1, round(math.sqrt(hours) / processes))
     updates = epochs * math.ceil(len(_batcher(examples).shortest_first()) / (together * processes))
+    rate = boost * _RATES[type(model)][job.settings["adapt_layers"]] / read_teacher_config(start, "").hidden_size
     plan = Plan(
         num_epochs=epochs,
-        lr=job.settings["adapt_lr"] or boost * _RATES[type(model)] / read_teacher_config(start, "").hidden_size,
+        lr=job.settings["adapt_lr"] or rate,
         max_updates=updates,
         warmup_steps=round(_WARMUP * updates),
         weight_decay=0.01,
@@ -82,6 +82,10 @@ class AdaptingExperiment:
         self._examples = {role: Examples(root / path) for role, path in session.data["examples"].items()}
         self._model = _model(root / session.data["start"], record.settings, record.model["letters"])
         self.objective: torch.nn.Module = self._model.build(record.settings["frozen"])
+        # Attention alone learns as much from an hour, and a quarter of the arithmetic is saved.
+        for name, weights in self.objective.named_parameters():
+            if record.settings["adapt_layers"] == "part" and ".feed_forward." in name:
+                weights.requires_grad_(False)
 
     def training_batches(self, epoch: int) -> list[tuple[str, Array]]:
         batches = _batcher(self._examples["train"]).shuffled(
@@ -96,14 +100,10 @@ class AdaptingExperiment:
         cuts = [self._examples[batch[0]][place] for place in batch[1]]
         places = ((cut.custom or {})[ACTIVATIONS] for cut in cuts)
         stored = [torch.from_numpy(load_dataset(str(self._root / archive), key)) for archive, key in places]
-        activations, frames = pad_sequence(stored, batch_first=True), np.array(list(map(len, stored)))
-        if seed is not None and isinstance(self._model, CtcModel):
-            mask = span_mask(frames, frames.max(), _MASKED_SHARE, _MASKED_FRAMES, np.random.default_rng(seed))
-            activations[torch.from_numpy(mask)] = 0
         labels = [torch.tensor(self._model.labels(cut), dtype=torch.long) for cut in cuts]
         return {
-            "activations": activations,
-            "frames": torch.from_numpy(frames),
+            "activations": pad_sequence(stored, batch_first=True),
+            "frames": torch.tensor(list(map(len, stored))),
             "labels": pad_sequence(labels, batch_first=True),
             "counts": torch.tensor(list(map(len, labels))),
             "seconds": sum(cut.supervisions[0].duration for cut in cuts),

@@ -250,10 +250,9 @@ class AdaptingPlan:
 
     @property
     def _frozen(self) -> int:
-        """How many of the encoder's layers stay as they are. Whisper's upper half is its decoder."""
+        """How many of the encoder's layers stay as they are. The lower ones hear an accent, so they must learn."""
         config = self._original.config
-        half = config.num_hidden_layers if config.model_type == "whisper" else max(1, config.num_hidden_layers // 2)
-        return half if self._given.adapt_layers == "half" else 1
+        return config.num_hidden_layers if config.model_type == "whisper" and self._given.adapt_layers == "part" else 1
 
     def _examples(self, name: str, role: str, chosen: dict[str, Selection], labels: dict[str, Shards]) -> Steps[Task]:
         """The frozen layers are the original's in every round, so they run once on each cut."""
@@ -310,7 +309,9 @@ class AdaptingPlan:
             ]
         )
         settings = (
-            stage.pick("adapt_epochs", "adapt_lr", "world_size", "num_nodes") | seed_of_run(given) | self._language
+            stage.pick("adapt_layers", "adapt_epochs", "adapt_lr", "world_size", "num_nodes")
+            | seed_of_run(given)
+            | self._language
         )
         settings |= {"start": start.identity, "frozen": self._frozen, "examples": identity}
         tag = f"{short_name(self._original.name)}-round{number}-{digest(settings)[:6]}"

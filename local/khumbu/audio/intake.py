@@ -22,6 +22,7 @@ from khumbu.storage.archives import DeferringFile
 
 MAX_JOINED_FILES = 10_000
 _MP3_SLACK_SAMPLES = 4 * 1152
+_FEW_MARKS = 16  # a few minutes, through which a decoder walks at once
 
 
 class Header(NamedTuple):
@@ -45,6 +46,7 @@ class Intake:
         self._channel, self._new_name, self._temporaries = channel, scratch, ExitStack()
         self._parts: list[_Part] = []
         self.why: str | None = None  # it must be converted, as a note for the log
+        self.frame_index: mp3.FrameIndex | None = None
         self.is_repaired = False  # libsndfile or ffmpeg alone would have given other samples
 
     def __enter__(self) -> "Intake":
@@ -96,6 +98,7 @@ class Intake:
         if any(stream.stated and stream.frames + 4 < stream.stated for stream in streams):
             raise BadAudio("the audio is truncated")
         if not _holds_more(streams, found):
+            self.frame_index = mp3.FrameIndex.of(streams[0]) if streams and len(streams[0].marks) > _FEW_MARKS else None
             return self._add(path, found)
         if len(streams) > 1:
             self._note_joined(len(streams))

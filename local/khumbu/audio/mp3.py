@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
 _KILOBITS = {
@@ -13,6 +13,7 @@ _KILOBITS = {
 }
 _SYNC = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
 _OPENING_BYTES, _SEARCH_BYTES = 64, 1 << 16
+_FRAMES_A_MARK = 256
 _FRAMES_TO_TRUST = 3  # in a row, after bytes that are none
 
 
@@ -32,6 +33,7 @@ class Stream:
     header: bytes
     stated: int | None  # the count of frames in its tag
     frames: int = 0
+    marks: list[int] = field(default_factory=list)  # where every so many frames start, from the first with audio
 
     @property
     def samples(self) -> int:
@@ -83,11 +85,47 @@ def streams_of(path: str) -> list[Stream]:
                 stated = _stated_count(opening[frame.body :])
                 if stated is not None or frame.form != form or _is_complete(streams[-1]):
                     streams.append(Stream(at, at, opening[:4], stated))
+                if stated is None and not streams[-1].frames % _FRAMES_A_MARK:
+                    streams[-1].marks.append(at)
                 at, form = at + frame.size, frame.form
                 streams[-1].end = at
                 streams[-1].frames += stated is None
     # Writers differ by a frame on what a tag counts, and one frame alone cannot be decoded.
     return [stream for stream in streams if stream.frames > 1 or stream.stated]
+
+
+class Excerpt(NamedTuple):
+    """Some frames of a file. They decode to the file's own samples, once the decoder has run in."""
+
+    first_sample: int
+    start: int
+    end: int
+    tag: tuple[int, int]  # where the frame that says what the encoder has added lies, if there is one
+
+    def read(self, path: str) -> bytes:
+        with open(path, "rb") as file:
+            tag, frames = (_read(file, start, end - start) for start, end in (self.tag, (self.start, self.end)))
+        if tag and tag[(body := _parsed(tag[:4]).body) + 7] & 2:  # the decoder complains of another size than it states
+            tag = tag[: body + 12] + (len(tag) + len(frames)).to_bytes(4) + tag[body + 16 :]
+        return tag + frames
+
+
+class FrameIndex(NamedTuple):
+    """Without one, a decoder must walk through all the frames before the one that it seeks."""
+
+    start: int
+    marks: list[int]  # and the end
+    samples_a_mark: int
+
+    @staticmethod
+    def of(stream: Stream) -> "FrameIndex":
+        return FrameIndex(stream.start, [*stream.marks, stream.end], _FRAMES_A_MARK * _parsed(stream.header).samples)
+
+    def excerpt(self, first: int, end: int) -> Excerpt:
+        """It holds those samples."""
+        low, high = (min(len(self.marks) - 1, at // self.samples_a_mark) for at in (max(0, first), end))
+        bytes_of = self.marks[low], self.marks[min(len(self.marks) - 1, high + 1)]
+        return Excerpt(low * self.samples_a_mark, *bytes_of, (self.start, self.marks[0]))
 
 
 def _is_complete(stream: Stream) -> bool:

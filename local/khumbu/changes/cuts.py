@@ -32,6 +32,11 @@ class Text(msgspec.Struct, omit_defaults=True):
     words: list[AlignmentItem] | None = None  # each with its start in the cut, its length and its confidence
 
 
+def as_text(value: object) -> Text:
+    """Of a step's row."""
+    return Text(value) if isinstance(value, str) else msgspec.convert(value, Text)
+
+
 def with_span(cut: Cut, start: float, end: float, is_all_speech: bool = False) -> Cut:
     """It may reach past the cut, as far as the recording goes. Any context around the supervision stays context."""
     rate, own = cut.sampling_rate, cut.supervisions[0]
@@ -91,7 +96,7 @@ def with_text(cut: Cut, new: Text) -> Cut:
     own, of_the_cut = cut.supervisions[0], cut.custom
     if new.text is not None and new.text != as_written(own).text:
         words = (own.alignment or {}).get("word")
-        alignment = {"word": _realigned(words, new.text.split())} if words else None
+        alignment = {"word": with_times(words, new.text.split())} if words else None
         own = replace(
             own, text=new.text, custom=_without(own.custom, "original_text", "normalized_text"), alignment=alignment
         )
@@ -112,14 +117,23 @@ def _without(custom: dict[str, Any] | None, *names: str) -> dict[str, Any] | Non
     return {name: value for name, value in (custom or {}).items() if name not in names} or None
 
 
-def _realigned(items: list[AlignmentItem], words: list[str]) -> list[AlignmentItem]:
+def _differences(items: list[AlignmentItem], words: list[str]) -> list[tuple[str, int, int, int, int]]:
+    old, new = ([bare_letters(each) for each in side] for side in ([item[0] for item in items], words))
+    return list(difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes())
+
+
+def lacks_times(items: list[AlignmentItem], words: list[str]) -> bool:
+    """Whether some of the words do not simply take the place of one of the items."""
+    return any(kind != "delete" and b - a != d - c for kind, a, b, c, d in _differences(items, words))
+
+
+def with_times(items: list[AlignmentItem], words: list[str]) -> list[AlignmentItem]:
     """A word that stays keeps its time. New words share, by their lengths, the time of those that they replace.
 
     One that is only added shares that of the word before it.
     """
-    old, new = ([bare_letters(each) for each in side] for side in ([item[0] for item in items], words))
     groups: list[tuple[list[AlignmentItem], list[str]]] = [([], [])]
-    for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+    for kind, a, b, c, d in _differences(items, words):
         if kind == "insert":
             groups[-1][1].extend(words[c:d])
         elif b - a == d - c:

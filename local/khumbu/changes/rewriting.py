@@ -12,7 +12,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec.structs import replace
 
-from khumbu.changes.cuts import ChangedSet, Text, with_audio, with_span, with_speaker, with_text
+from khumbu.changes.cuts import ChangedSet, as_text, with_audio, with_span, with_speaker, with_text
 from khumbu.changes.leaks import Check, shared_audio_check, shared_speaker_check
 from khumbu.counts import Amount
 from khumbu.cuts.selecting import nothing_left
@@ -23,7 +23,7 @@ from khumbu.errors import Dropped, Rejected
 from khumbu.files import CHANGED_TEXT, PACKED_CUTS
 from khumbu.manifests import Cut, cut_at_speed, mono_recording, recording_at_speed
 from khumbu.storage import jsonl, packs
-from khumbu.table.columns import Column, Row, rows_of, with_fields
+from khumbu.table.columns import Column, Row, ShardFiles, rows_in, rows_of, with_fields
 from khumbu.table.held_out import origin_of
 from khumbu.table.joining import accounted, keyed, write_cuts
 from khumbu.table.layout import CHOSEN, Chosen, CutShard, CutSource, among, copies_durations, with_copies
@@ -51,7 +51,7 @@ class _Rewriter:
         self._column, self.own = job.param("changes", str), job.param("own", ChangedSet)
         self._fields, self._shards = job.param("fields", list[Column]), job.param("shards", list[CutShard])
         self._sources = job.param("sources", list[CutSource])  # with the speed copies
-        self.profile, self.folders = TextProfile(), set[str]()
+        self.profile, self.folders, self._aligned = TextProfile(), set[str](), dict[str, Row]()
         job.facts |= {"shards": [], CHOSEN: {}, "rates": Counter[str](), "changed": 0, "seconds_less": 0.0}
         if self._column == "text":
             self._normalized = normalizing(job.settings, accounts)
@@ -83,7 +83,10 @@ class _Rewriter:
             was_changed = self._job.work.relative(Path(cut.recording.sources[0].source).parent) in folders
             recording = mono_recording(f"{cut.id}-{self._job.stage}", path, row.value, row.shape[0])
             return with_audio(cut, recording, origin_of(cut, was_changed))
-        new = with_text(cut, Text(row.value) if isinstance(row.value, str) else msgspec.convert(row.value, Text))
+        text = as_text(row.value)
+        if (aligned := self._aligned.get(cut.id)) and aligned.value:
+            text = replace(text, words=aligned.value)
+        new = with_text(cut, text)
         if new.text != cut.text:
             self._normalized(new.supervisions, _drop)
         return new
@@ -92,6 +95,8 @@ class _Rewriter:
         """Packs it, and gives its cuts for the manifest. One that is not selected or is left out stays as it was."""
         source, shard, files = self._sources[place], self._shards[place], self.own.files[place]
         before, row_of = source.all_originals(self._root), rows_of(self._job, files)
+        if aligned := self._job.task.params["aligned"]:
+            self._aligned = rows_in(self._root, msgspec.convert(aligned[place], ShardFiles))
         measured = with_fields(self._job, self._fields, place, replace)
         selected = among(list(range(len(before))), int(source.chosen, 16) if source.chosen else shard.all_bits)
         after, are_kept = list(before), [False] * len(before)

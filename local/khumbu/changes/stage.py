@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
+import msgspec
 from msgspec.structs import replace
 
 from khumbu.changes.cuts import ChangedSet
@@ -12,9 +13,10 @@ from khumbu.engine.stage import Stage
 from khumbu.engine.task import Step, Task
 from khumbu.engine.work_dir import Output
 from khumbu.manifests import Cut, as_written
-from khumbu.table.columns import Column
+from khumbu.table.columns import Column, ShardFiles
+from khumbu.table.layout import Chosen
 from khumbu.table.per_cut import PerCutStage
-from khumbu.table.shards import Computation, Shards
+from khumbu.table.shards import Computation, Shards, tasks_of
 from khumbu.table.stage import ColumnStage
 from khumbu.table.table import Table, order_settings
 from khumbu.text.profile import text_settings
@@ -41,6 +43,10 @@ class Rewriting(ColumnStage):
 
     def steps(self) -> Iterator[Step]:
         yield from self.computing(tuple(dict.fromkeys(self.sets + self._held_out)))
+        if self._aligns:
+            yield Step(surveys := list(map(self._survey, self.sets)), on_driver=True)
+            yield Step(tasks_of(filter(None, map(self._aligned, self.sets))), gigabytes=2)
+            self.findings += dict.fromkeys(line for each in surveys for line in self.stamps.of(each).facts["lacking"])
         yield Step(list(map(self.join, self.sets)), on_driver=True)
         for name in self.sets:
             facts = self.join_stamp(name).facts
@@ -48,6 +54,39 @@ class Rewriting(ColumnStage):
             self.note(f"{name}: cuts with another {self.changes}: {facts['changed']:,}{trimmed}")
             if facts.get("shares_speakers"):
                 self.note(f"most of {name} has speakers of dev or test, so those sets are not held out by speaker")
+
+    @property
+    def _aligns(self) -> bool:
+        """Only the word times of long recordings are a model's. Those that a corpus gives are better than its."""
+        return self.changes == "text" and self.run.recipe.corpus.is_unsegmented
+
+    def _survey(self, set_name: str) -> Task:
+        """Finds the new texts that must be aligned again, and gets their aligners."""
+        shards = self.shards(set_name)
+        return self.task(
+            f"aligned/{shards.group}/survey",
+            set_name,
+            "khumbu.longform.realigning:survey_texts",
+            settings=self.pick("aligner", "aligner_precision", "language"),
+            inputs={"shards": shards.digest, "cuts": shards.cuts.digest},
+            params={"own": _changed_set(shards), "names": [shard.name for shard in shards.cuts.shards]},
+        )
+
+    def _aligned(self, set_name: str) -> Shards | None:
+        facts, texts = self.stamps.of(self._survey(set_name)).facts, self.shards(set_name)
+        if not facts["models"]:
+            return None
+        cuts, files = texts.cuts.only(msgspec.convert(facts["chosen"], dict[str, Chosen])), texts.files
+        models = {language: (each["identity"], each["precision"]) for language, each in facts["models"].items()}
+
+        def of_shard(place: int, bits: int) -> tuple[dict[str, str], dict[str, ShardFiles]]:
+            return {"texts": texts.digest_of(place, bits)}, {"texts": files[place]}
+
+        function, inputs = "khumbu.longform.realigning:align_shard", {"model": digest(models)}
+        aligning = Computation(
+            function, self.pick("language"), inputs, {"models": facts["models"]}, takes_a_gpu="never"
+        )
+        return Shards(self, cuts, aligning, variant="aligned", of_shard=of_shard, is_summed=True, choice="")
 
     def columns(self, set_name: str) -> list[Column]:
         return []
@@ -57,7 +96,10 @@ class Rewriting(ColumnStage):
         held_out = list(map(self.shards, self._held_out if set_name in self.train_sets else ()))
         inputs = {"shards": shards.digest}
         inputs |= {"held_out": digest([(each.cuts.digest, each.digest) for each in held_out])} if held_out else {}
+        aligned = self._aligned(set_name) if self._aligns else None
+        inputs |= {"aligned": aligned.digest} if aligned else {}
         params = {
+            "aligned": aligned and aligned.files,
             "changes": self.changes,
             "own": _changed_set(shards),
             "held_out": list(map(_changed_set, held_out)),

@@ -7,6 +7,7 @@ import xxhash
 
 from khumbu.audio.fingerprint import Fingerprints
 from khumbu.audio.layout import contents_digest
+from khumbu.audio.mp3 import FrameIndex
 from khumbu.corpora.listed import ListedAudio
 from khumbu.corpora.members import bytes_of
 from khumbu.digests import digest
@@ -29,6 +30,7 @@ class Checked(msgspec.Struct, omit_defaults=True, gc=False):
     fingerprints: Fingerprints | None = msgspec.field(default=None, name="heard")
     spans_digest: str = msgspec.field(default="", name="heard_spans")  # of the spans that have fingerprints
     language: str | None = None  # that a video's track was chosen by
+    frame_index: FrameIndex | None = None  # of a long MP3
 
 
 def contents_of(item: ListedAudio, folder: str) -> str:

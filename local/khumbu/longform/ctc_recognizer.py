@@ -82,6 +82,10 @@ class CtcRecognizer:
     def recognize(self, path: str, start: int, end: int | None, language: str) -> Recognition:
         lead = min(start, _CONTEXT_SECONDS)
         samples = samples_between(path, start - lead, end and end + _CONTEXT_SECONDS)
+        return self.of_samples(samples, start, end, lead)
+
+    def of_samples(self, samples: Floats, start: int = 0, end: int | None = None, lead: int = 0) -> Recognition:
+        """They begin `lead` seconds before `start`."""
         own = samples[lead * RATE : end and (end - start + lead) * RATE]
         by_frame = np.pad(samples, (0, -len(samples) % _HOP)).reshape(-1, _HOP)
         letters = np.full((len(by_frame), CHOICES), BLANK, np.uint32)

@@ -10,7 +10,7 @@ from khumbu.engine.job import Job
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import Unavailable, UserError
 from khumbu.longform.transcribers import convert, is_whisper, require_whisper
-from khumbu.models.records import Model, fetch_model
+from khumbu.models.records import Model, fetch_model, find_model
 from khumbu.teachers.config import MORE_FILES, read_wav2vec2_config
 
 NONE = "none"
@@ -80,6 +80,11 @@ def fetch(work: WorkDir, source: str, flag: str) -> Model:
         return fetch_model(work, source, flag, check, MORE_FILES if flag == TRANSCRIBER else ())
     except Unavailable as error:
         raise Unavailable(error.why, f"Give {flag} another name, a folder, or {NONE}.") from None
+
+
+def as_aligner(work: WorkDir, source: str, precision: str) -> SpeechModel:
+    model = find_model(work, source, ALIGNER)
+    return SpeechModel("ctc", source, model.identity, model.folder, model.gigabytes, precision)
 
 
 def get_model(job: Job) -> None:

@@ -23,6 +23,7 @@ from khumbu.longform.models import (
     NONE,
     TRANSCRIBER,
     SpeechModel,
+    as_aligner,
     convert_transcriber,
     fetch,
     get_model,
@@ -112,11 +113,7 @@ class LongformPlan:
             if why := self.stamps.of(task).facts.get("lacking"):
                 self._stage.note(f"text in {need.language} is aligned through the transcriber, since {why}")
                 continue
-            model = find_model(self.work, named[need], ALIGNER)
-            speech_models[need] = SpeechModel(
-                "ctc", named[need], model.identity, model.folder, model.gigabytes, self.settings.aligner_precision
-            )
-
+            speech_models[need] = as_aligner(self.work, named[need], self.settings.aligner_precision)
         others = [need for need in needs if need not in speech_models]
         if not others or transcriber == NONE:
             for need in (need for need in others if need.has_text):

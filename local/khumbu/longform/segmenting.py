@@ -64,7 +64,7 @@ class Segmenter(NamedTuple):
         possible = min(script.firsts[-1], sum(sound.weight for sound in sounds))
         if kept <= _LEAST_SHARE * possible and 2 * matched <= possible:
             return Outcome(fault=f"{text_name} is not heard in it; it may be another recording's")
-        _move_to_onsets(sounds, borders, pieces)
+        move_to_onsets(sounds, borders, pieces)
         outcome = self._outcome(sounds, pieces, GIVEN)
         for each in _text_left_out(script, sounds, pieces):
             outcome.left_out.append(replace(each, text="") if self.whole.withdrawn else each)
@@ -160,7 +160,7 @@ def _within(sounds: list[Sound], start: float, end: float) -> tuple[int, int]:
     return first, last
 
 
-def _move_to_onsets(sounds: list[Sound], borders: list[Border], pieces: list[Piece]) -> None:
+def move_to_onsets(sounds: list[Sound], borders: list[Border], pieces: list[Piece]) -> None:
     """Only inside a segment. At its ends, a word must not lose its last sound."""
     for at in (at for piece in pieces for at in range(piece.first + 1, piece.end)):
         if (onset := borders[at].onset) is not None:

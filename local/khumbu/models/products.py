@@ -62,7 +62,7 @@ class Products:
         self._rounded: torch.dtype = torch.float32 if precision.startswith("int") else getattr(torch, precision)
         # torch's own emulation of bfloat16 is many times slower than rounding around a float32 product.
         self.dtype = self._rounded if precision == "bfloat16" and device.has_bfloat16 else torch.float32
-        self.tile_rows = 4096 if device.is_gpu else 384
+        self.tile_rows = 5120 if device.is_gpu else 384  # a default batch of a teacher fills two of the larger
         self.own_kernels = device.tuned and self._rounded == torch.float32
         self._packs = device.tuned and _onednn_works(self.dtype)
         self.has_flash_attention = device.is_gpu and self.dtype == torch.bfloat16 and device.has_bfloat16

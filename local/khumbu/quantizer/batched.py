@@ -13,6 +13,7 @@ from khumbu.quantizer.codebooks import CODEBOOK_SIZE, Codebooks
 class TorchSearch:
     def __init__(self, quantizer: Codebooks) -> None:
         self._device, self._tile_rows = quantizer.device.name, Products(quantizer.device).tile_rows
+        self._tile_rows *= 2 if quantizer.device.is_gpu else 1  # its many small steps each take a while to start
         self._books, self._widths = quantizer.num_codebooks, quantizer.widths
         self._origin, self._centres = map(self._tensor, quantizer.centred())
         self._norms = self._centres.square().sum(1)

@@ -3,8 +3,9 @@
 import itertools
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,20 +14,25 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from khumbu import stages
+from khumbu.audio.mp3 import Excerpt, FrameIndex
+from khumbu.corpora.checked import Checked
 from khumbu.corrections.anchors import anchor, place_in_random_order
 from khumbu.cuts.conditions import fields_of, getter
 from khumbu.digests import digest, file_state
 from khumbu.engine.run import Run
+from khumbu.engine.task import SHARDS
 from khumbu.engine.work_dir import WorkDir
 from khumbu.errors import UserError
 from khumbu.files import CUTS, SUPERVISIONS, identified_recordings
 from khumbu.manifests import Cut, Recording, Supervision, apart_from_copies, as_written
+from khumbu.review.excerpts import RUN_IN_SECONDS
 from khumbu.storage import jsonl, packs
 from khumbu.storage.atomic import temporary_name
 from khumbu.table.held_out import origin_of
 from khumbu.table.table import table_stages
 
-_VERSION, _CUTS_A_BLOCK, _BLOCKS_A_BATCH, _MOST_FIELDS = 1, 16, 1024, 200
+_CONTEXT_SECONDS, _LONGEST_PLAYED = 2, 120
+_VERSION, _CUTS_A_BLOCK, _BLOCKS_A_BATCH, _MOST_FIELDS = 2, 16, 1024, 200
 NUMBER = "#"  # starts the name of the column that has a field's numbers
 _UNLISTED = {"original_text", "normalized_text", "original_audio", "replaced_text", "speaker_embedding"}
 
@@ -39,6 +45,13 @@ class Source(NamedTuple):
     start: float
     end: float
     recording: Recording
+    excerpt: Excerpt | None  # of a long MP3
+
+
+def played(start: float, end: float, recording: Recording) -> tuple[float, float]:
+    """The seconds that the page has of an utterance."""
+    start = max(0.0, start - _CONTEXT_SECONDS)
+    return start, min(recording.duration, end + _CONTEXT_SECONDS, start + _LONGEST_PLAYED)
 
 
 class Index:
@@ -92,7 +105,8 @@ def _latest_manifest(run: Run, name: str) -> Path:
 def _build(work: WorkDir, manifests: dict[str, Path], audit: Path, folder: Path) -> None:
     (draft := temporary_name(folder)).mkdir(parents=True)
     with (draft / "pack").open("wb") as pack:
-        sources = _table(pack, (each for name in manifests for each in _sources(work, name)))
+        indexes = cache(partial(_frame_indexes, work))
+        sources = _table(pack, (each for name in manifests for each in _sources(work, name, indexes)))
         cuts = _table(
             pack,
             (
@@ -121,13 +135,27 @@ def _keys(table: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(table["set"], table["id"], "/")
 
 
-def _sources(work: WorkDir, name: str) -> Iterator[tuple[Source, dict[str, Any]]]:
+def _frame_indexes(work: WorkDir) -> dict[str, FrameIndex]:
+    """By the identities of the recordings. Stage 1 has noted them while it checked the files."""
+    shards = work.interim_folder("manifests").glob(f"{work.prefix}_*/{SHARDS}/*.jsonl.gz")
+    return {
+        each.identity: each.frame_index for path in shards for each in jsonl.read(path, Checked) if each.frame_index
+    }
+
+
+def _sources(
+    work: WorkDir, name: str, indexes: Callable[[], dict[str, FrameIndex]]
+) -> Iterator[tuple[Source, dict[str, Any]]]:
     groups = itertools.groupby(jsonl.read(SUPERVISIONS(work, name), Supervision), lambda each: each.recording_id)
     for (_, own), (recording, identity) in zip(groups, identified_recordings(work, name), strict=True):
+        index = indexes().get(identity) if recording.sources[0].source.lower().endswith(".mp3") else None
         for each in sorted(own, key=lambda each: each.start):
             audio, cut_id = anchor(identity, each.start, each.duration), apart_from_copies(each.id)
             fields = {"set": name, "id": cut_id, "audio": audio, " random": place_in_random_order(audio)}
-            yield Source(cut_id, audio, each.start, each.start + each.duration, recording), fields
+            start, last = played(each.start, end := each.start + each.duration, recording)
+            rate = recording.sampling_rate
+            excerpt = index and index.excerpt(round((start - RUN_IN_SECONDS) * rate), round((last + 1) * rate))
+            yield Source(cut_id, audio, each.start, end, recording, excerpt or None), fields
 
 
 def _fields(cut: Cut, set_name: str) -> dict[str, Any]:

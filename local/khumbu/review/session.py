@@ -26,11 +26,11 @@ from khumbu.manifests import as_written
 from khumbu.report.media import picture
 from khumbu.review import listing
 from khumbu.review.excerpts import Excerpts
-from khumbu.review.index import NUMBER, Index
+from khumbu.review.index import NUMBER, Index, played
 from khumbu.table.held_out import origin_of
 from khumbu.timed_text.spoken import bare_letters
 
-_CONTEXT_SECONDS, _LONGEST_PLAYED, _RATE = 2, 120, 16000
+_RATE = 16000
 _PAGE, _SPEAKERS_SHOWN, _MOST_FRAMES = 100, 200, 1200
 
 
@@ -177,13 +177,12 @@ class Session:
 
     def _window(self, row: int) -> tuple[float, float]:
         source = self._index.source(self._index.place_of(row))
-        start = max(0.0, source.start - _CONTEXT_SECONDS)
-        return start, min(source.recording.duration, source.end + _CONTEXT_SECONDS, start + _LONGEST_PLAYED)
+        return played(source.start, source.end, source.recording)
 
     def _decoded(self, row: int) -> Floats:
         """From the corpus's own recording, whatever a step has made of it."""
-        (start, end), recording = self._window(row), self._index.source(self._index.place_of(row)).recording
-        return self._excerpts.samples(recording.sources[0].source, start, end, _RATE)
+        source = self._index.source(self._index.place_of(row))
+        return self._excerpts.samples(source.recording.sources[0].source, *self._window(row), _RATE, source.excerpt)
 
     def audio(self, row: int) -> bytes:
         soundfile.write(encoded := io.BytesIO(), self._samples(row).clip(-1, 1), _RATE, format="WAV")

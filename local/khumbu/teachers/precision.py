@@ -46,7 +46,7 @@ def check_precisions(job: Job) -> None:
         teacher = call.make(device)
         if not (waves := waves or _sampled_audio(job, teacher)):
             raise UserError("the teacher's precision cannot be checked, since none of the sampled cuts can be read.")
-        teacher.batch(waves if device.is_gpu else waves[:1])  # which compiles the kernels
+        teacher.batch(waves[:1])  # which compiles the kernels
         started = time.perf_counter()
         frames[name] = np.concatenate([teacher.batch([wave])[0] for wave in waves])
         seconds[name] = time.perf_counter() - started
@@ -54,7 +54,7 @@ def check_precisions(job: Job) -> None:
     rise = rise_in_error(frames["float32"], lambda each: quantizer.decode(search(each)))
     rises = {name: rise(frames[name]) for name in names}
     found = ", ".join(f"{each:+.2%} in {name}" for name, each in rises.items())
-    if not (chosen := fastest_passing(rises, seconds)):
+    if not (chosen := fastest_passing(rises, None if device.is_gpu else seconds)):
         raise UserError(
             f"--teacher-precision: on a sample of your audio, the indexes' error rises by {found}, and "
             f"{MOST_RISE:.0%} is the most allowed. Give int16 or float32."
@@ -62,11 +62,16 @@ def check_precisions(job: Job) -> None:
     job.facts |= {"precision": chosen, "finding": f"the teacher runs in {chosen}; the indexes' error is {found}"}
 
 
-def fastest_passing(rises: dict[str, float], seconds: dict[str, float]) -> str:
-    """`rises` has the least precise first. Gives an empty string if none passes."""
+def fastest_passing(rises: dict[str, float], seconds: dict[str, float] | None) -> str:
+    """`rises` has the least precise first. Gives an empty string if none passes.
+
+    A GPU is done with the sample too soon to be timed. It has no `seconds`, and less precise is faster there.
+    """
     chosen = ""
     for name in (name for name in reversed(rises) if rises[name] <= MOST_RISE):
-        if not chosen or seconds[chosen] - seconds[name] > max(_LEAST_GAIN * seconds[chosen], _LEAST_SECONDS_GAINED):
+        if not (chosen and seconds) or (
+            seconds[chosen] - seconds[name] > max(_LEAST_GAIN * seconds[chosen], _LEAST_SECONDS_GAINED)
+        ):
             chosen = name
     return chosen
 

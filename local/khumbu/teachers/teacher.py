@@ -65,7 +65,9 @@ class Teacher(Extractor):
     @torch.inference_mode()
     def _run(self, waves: list[Floats]) -> list[Floats]:
         results = self._network([torch.tensor(wave, device=self.device.name) for wave in waves])
-        joined = self._on_device(torch.cat(results)).cpu()
+        joined = self._on_device(torch.cat(results))
+        if self.device.is_gpu:  # a copy into ordinary memory would take half as long as the network
+            joined = torch.empty_like(joined, device="cpu", pin_memory=True).copy_(joined)
         return [frames.numpy() for frames in joined.split(list(map(len, results)))]
 
     def followed_by(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> "Teacher":

@@ -1,4 +1,4 @@
-"""What stage 14's fine-tuning and the stage adapt share: masking spans of frames, and CTC's loss."""
+"""For the models of stage 14 and the stage adapt: masking spans of frames, and CTC's loss."""
 
 import numpy as np
 import torch.nn.functional as F

@@ -115,7 +115,7 @@ def _measure(job: Job, item: ListedAudio, path: str) -> tuple[Checked, str]:
             checked = Checked(item.id, contents=(layout := layout_of(path)).digest)
             audio.take(path, layout, name=f"member{item.member.ending}" if item.member else path)
         checked.identity = digest([checked.contents, item.channel, item.command]) + audio.variant
-        checked.language = item.language
+        checked.language, checked.frame_index = item.language, None if audio.why else audio.frame_index
         checked.sampling_rate, checked.num_samples = audio.sampling_rate, audio.num_samples
         try:
             if audio.why:
