@@ -12,6 +12,9 @@ import pyarrow.parquet
 import pytest
 import soundfile
 
+from khumbu.speakers.changes import likely_changes
+from khumbu.speakers.pieces import pieces_of
+from khumbu.speakers.turns import Turn
 from support import corpora
 from support.browser import opened
 from support.driving import Recipe, online, rewritten, warm_environment
@@ -140,3 +143,14 @@ def test_a_model_that_cannot_be_had_stops_the_run_before_any_work(tmp_path):
     assert "--speaker-model FILE" in message and "--speakers turns" in message
     assert not recipe.snapshot("state/stamps/manifests/**/*")
     assert "is not pyannote's segmentation model" in recipe.fail("--speakers", "turns", "--turns-model", model)
+
+
+def test_the_spectra_show_changes_that_the_segmentation_model_would_miss(real_corpora):
+    """All is given as one track. The readers are of the other set than those that the threshold was set on."""
+    readers = sorted(real_corpora.glob("LibriSpeech/test-clean/*"))
+    clips = [at_16k(min(reader.rglob("*.flac")))[: 6 * 16000] for reader in readers]
+    samples, spans = joined([0.05 * clip / clip.std() for clip in clips], pause=0.15)
+    pieces = pieces_of([Turn(0, len(samples) // 160, 0)], samples)
+    found, starts = likely_changes(pieces, samples), [100 * start for start, _ in spans[1:]]
+    hits = sum(any(abs(at - start) < 70 for at in found) for start in starts)
+    assert hits >= 0.8 * len(starts) and len(found) - hits < 0.3 * (len(pieces) - len(clips))

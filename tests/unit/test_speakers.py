@@ -5,6 +5,10 @@ import pytest
 
 from khumbu.corpora.corpus import Voiced
 from khumbu.errors import UserError
+from khumbu.longform.cutting import choose
+from khumbu.longform.pauses import Border
+from khumbu.longform.tokens import Sound
+from khumbu.longform.turn_taking import Timeline
 from khumbu.speakers import clustering
 from khumbu.speakers.clustering import Clusters, cluster
 from khumbu.speakers.embedding import unit
@@ -116,3 +120,16 @@ def test_faulty_turns_are_named(tmp_path, files, message):
         (tmp_path / "corpus" / name).write_text(text)
     with pytest.raises(UserError, match=message):
         prepare(tmp_path / "corpus", *GIVEN)
+
+
+@pytest.mark.parametrize(
+    ("text", "changes", "pieces"),
+    [("Yes,” said he", [], [(0, 3)]), ("Yes, said he", [], [(1, 3)]), ("Yes,” said he", None, [(1, 3)])],
+    ids=["acted", "no quotation", "checked by a speaker model"],
+)
+def test_a_short_turn_is_lost_unless_it_may_be_acted(text, changes, pieces):
+    times = (20, 120), (160, 300), (300, 440)
+    sounds = [Sound(*span, word, place=at) for at, (span, word) in enumerate(zip(times, text.split(), strict=True))]
+    borders = [Border(20, 0, 0), Border(40, 140, 140), Border(0, 300, 300), Border(20, 460, 460)]
+    Timeline([Turn(20, 120, 0), Turn(160, 440, 1)], [None, None], changes, 460).apply(sounds, borders)
+    assert [each[:2] for each in choose(sounds, borders, 2, 20)] == pieces

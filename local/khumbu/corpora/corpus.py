@@ -29,6 +29,7 @@ class Voiced(msgspec.Struct, gc=False):
     seconds: list[float]  # for which each speaks
     turns: tuple[str, int, int] | None = None  # of a long recording: the file that has them, and their extent in it
     group: str = ""  # the same for long recordings that should be in one set
+    changes: list[int] | None = None  # if no speaker model has checked the turns: the ticks of further likely changes
 
 
 class Segment(msgspec.Struct, omit_defaults=True, gc=False):

@@ -66,7 +66,7 @@ def choose(sounds: list[Sound], borders: list[Border], least: float, most: float
                     total, chosen = own, Piece(first, end, *span, confidence)
             if not sound.follows or border.pause > _LONGEST_PAUSE:
                 break
-            inside += _OVER_A_LONG_PAUSE * (border.pause > _LONG_PAUSE)
+            inside += _OVER_A_LONG_PAUSE * (border.pause > _LONG_PAUSE) + border.crossing
         totals.append(total)
         lasts.append(chosen)
     pieces, end = [], len(sounds)

@@ -29,6 +29,7 @@ class Border(NamedTuple):
     earliest_start: int
     onset: int | None = None  # where one word gives way to the next, if no real pause parts them
     is_a_turn: bool = False  # another voice takes over here
+    crossing: float = 0.0  # the cost of keeping it inside a segment, where another voice may take over
 
 
 class _Run(NamedTuple):

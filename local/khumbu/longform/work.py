@@ -79,7 +79,7 @@ def _timeline(job: Job, recording: Recording) -> Timeline | None:
     if not ((voiced := recording.whole.voiced) and voiced.turns):
         return None
     turns = packs.read(job.work.root / voiced.turns[0], voiced.turns[1:], Turn)
-    return Timeline(turns, voiced.names, round(recording.seconds * TICKS) + 1)
+    return Timeline(turns, voiced.names, voiced.changes, round(recording.seconds * TICKS) + 1)
 
 
 def _outcomes(job: Job) -> Iterator[Outcome]:

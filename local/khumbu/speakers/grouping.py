@@ -22,7 +22,7 @@ from khumbu.speakers.voices import LEAST_TICKS, voices_of
 from khumbu.storage import jsonl, packs
 from khumbu.timed_text.cues import Cue
 
-_PAIRS_KEPT, _MOST_CANDIDATES, _SAMPLE_TICKS = 50, 3, 500
+_PAIRS_KEPT, _MOST_CANDIDATES, _SAMPLE_TICKS, _TICKS_OF_A_FEW_WORDS = 50, 3, 500, 150
 
 
 class Found(msgspec.Struct):
@@ -44,7 +44,7 @@ def find_voices(job: Job) -> None:
     pieces = {each.key: each for each in results}
     with job.output(job.path("turns")).open("wb") as pack, jsonl.Writer(job.output(job.path("results"))) as writer:
         for item in packs.read(job.path("pack"), job.param("extent", tuple[int, int]), Item):
-            turns, vectors = joined([pieces[each.cut.id] for each in stretches_of(item)])
+            turns, vectors = joined(stretches := [pieces[each.cut.id] for each in stretches_of(item)])
             found = Found(item.key, item.recording.sources[0].source, Voiced([], []), item.speaker)
             if item.turns:
                 turns, found.voiced.names = _as_given(item.turns)
@@ -53,9 +53,11 @@ def find_voices(job: Job) -> None:
                 found.sums, found.counts = clusters.sums.tobytes(), clusters.counts.tolist()
                 found.pairs = Pairs(*(each[:: 1 + len(each) // _PAIRS_KEPT] for each in pairs))
                 found.voiced.names = [None] * len(found.counts)
-                found.is_brief = all(each.end - each.start < LEAST_TICKS for each in turns)
+                lengths = [each.end - each.start for each in turns]
+                found.is_brief = max(lengths, default=0) < LEAST_TICKS or sum(lengths) < _TICKS_OF_A_FEW_WORDS
             elif turns:
                 found.voiced.names = _names_of_tracks(job, item, turns)
+                found.voiced.changes = [at for each in stretches for at in each.changes]
             ticks = _ticks_by_voice(turns)
             found.voiced.seconds = [ticks[number] / TICKS for number in range(len(found.voiced.names))]
             if is_long and turns:

@@ -10,6 +10,7 @@ from khumbu.arrays import Floats
 from khumbu.audio.clips import clips
 from khumbu.audio.files import BadAudio
 from khumbu.engine.job import Job
+from khumbu.speakers.changes import likely_changes
 from khumbu.speakers.embedding import Embedder, load_embedder
 from khumbu.speakers.pieces import pieces_of
 from khumbu.speakers.segmentation import Segmentation
@@ -27,6 +28,7 @@ class Pieces(msgspec.Struct, array_like=True):
     turns: list[Turn] = []  # with their tracks
     vectors: bytes = b""  # in half precision
     earlier_track: int = OVERLAP  # the one that spoke last before the stretch
+    changes: list[int] = []  # that are likely within a track; embeddings tell them better
 
 
 def listen_to_shard(job: Job) -> None:
@@ -60,6 +62,7 @@ def listened(stretch: Stretch, samples: Floats, segmentation: Segmentation, embe
         [Turn(origin + a, origin + b, track) for a, b, track in own],
         np.array(list(map(embed, spoken)) if embed else [], "<f2").tobytes(),
         next((track for start, _, track in reversed(pieces) if start < first and track != OVERLAP), OVERLAP),
+        [] if embed else [origin + at for at in likely_changes(pieces, samples) if first <= at < end],
     )
 
 
