@@ -6,11 +6,16 @@ import shutil
 import signal
 
 import jiwer
+import numpy as np
 import pyarrow.parquet
 import pytest
 import soundfile
 import transformers
 
+from khumbu.models.device import Device
+from khumbu.models.hub import download
+from khumbu.teachers.config import MORE_FILES
+from khumbu.teachers.table import load_teacher
 from support import corpora, models
 from support.browser import opened
 from support.driving import Recipe, online, rewritten, wait_for
@@ -144,3 +149,14 @@ def test_whisper_is_adapted_and_labels(real_corpora, tmp_path):
     (trained,) = recipe.work.glob("exp/adapt/*/model")
     said = recipe.script("transcribe.py", "--model", trained, rows[0][0]).stdout.split("\t")[1]
     assert jiwer.cer(rows[0][1], said.strip().upper()) < 0.15
+
+
+@pytest.mark.hub
+@pytest.mark.long
+def test_a_label_that_loops_has_no_confidence(real_corpora):
+    folder = download("openai/whisper-tiny", None, "--adapt", lambda folder: None, MORE_FILES)
+    word = soundfile.read(min(real_corpora.glob("LibriSpeech/test-clean/1089/*/*.flac")), dtype="float32")[0][:24000]
+    model = load_teacher(folder, None, "float32", Device.cpu())
+    assert model.transcript([word], "en")[1] > 0.2
+    words, confidence = model.transcript([np.tile(word, 16)], "en")
+    assert len(words) > 16 and confidence == 0

@@ -182,6 +182,11 @@ def test_make_runs_just_what_its_results_need_and_is_remembered(recipe):
     assert stages_in(recipe.run("--make", "fbank")) == ["0", "1", "2", "3", "4"]
 
 
+def test_a_student_is_made_with_the_teacher_that_is_named(recipe, tiny_teacher):
+    wanted, teacher = ("--make", "student", "--dry-run"), ("--teacher", tiny_teacher, "--embedding-layer", "2")
+    assert "9" not in stages_in(recipe.run(*wanted)) and "9" in stages_in(recipe.run(*wanted, *teacher))
+
+
 def test_a_dry_run_estimates_what_is_left_and_changes_nothing(recipe, tiny_teacher):
     wanted = "--make", "indexes", "--teacher", tiny_teacher, "--embedding-layer", "2", "--num-codebooks", "2"
     assert "need the cuts: run --stop-stage 3" in recipe.run(*wanted, "--dry-run")

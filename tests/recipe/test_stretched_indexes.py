@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from khumbu.manifests import Cut, Supervision, cut_at_speed, mono_recording, recording_at_speed
+from khumbu.recipe.running import start_run
 from khumbu.table.columns import Row
 from khumbu.table.extractor import Extractor
 from khumbu.table.stretching import Stretcher
@@ -34,8 +35,10 @@ def test_copies_have_their_originals_indexes_and_the_teachers_frame_counts(finis
 
     finished.run(*STRETCH, "stretch", "--force", "--nj", "2", "--batch-duration", "1")
     assert_same_arrays(finished.arrays(VQ), stretched)
-    before = finished.snapshot("data/**/*.h5")
+    before, student = finished.snapshot("data/**/*.h5"), start_run({"work_dir": finished.work}).stage("train").student
+    folder = student.folder.root
     finished.run(*STRETCH, "compute")
+    assert start_run({"work_dir": finished.work}).stage("train").student.folder.root != folder
     assert_same_arrays(finished.arrays(VQ), computed)
     assert not rewritten(before, finished.snapshot("data/**/*.h5"))
 

@@ -89,6 +89,8 @@ class StudentRun:
             values["distillation_layer"] = given.distillation_layer or math.ceil(values["num_rnn_layers"] * 2 / 3)
             origin = stage.stamps.get("codebooks", f"{self._codebooks.variant}/cleared").settings
             values |= stage.pick("joint_codebook_loss") | {"indexes": digest([origin, self._codebooks.variant])}
+            if given.copy_indexes == "stretch" and given.perturb_speed:
+                values |= stage.pick("copy_indexes")
             if given.missing_text in ("keep", "label"):
                 values["takes_untranscribed"] = True
             if (count := len(self._codebooks.each_teacher())) > 1:

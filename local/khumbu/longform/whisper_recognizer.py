@@ -1,7 +1,6 @@
 """Whisper's pass over the speech of a stretch, with faster-whisper."""
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +20,7 @@ from khumbu.longform.speech import SAMPLES_A_TICK, Span, between_pauses, speech_
 from khumbu.longform.transcribers import load_cublas
 from khumbu.models.device import Device
 from khumbu.teachers.config import IN_WHISPER
+from khumbu.teachers.loops import runs_in_a_loop
 
 LOOP, UNSURE, NO_WORDS = "the transcriber ran in a loop", "the transcriber was unsure", "a voice, but no words"
 TOO_LONG = "the transcriber wrote without end"
@@ -31,7 +31,6 @@ _MOST_TOKENS, _SHORTEST_HALVED = 440, 8 * TICKS
 # large-v3-turbo never says that there is no speech. Over noise it writes a stock phrase, and is unsure how that begins.
 _STOCK_PHRASE_WORDS, _SURE_OF_A_PHRASE = 4, 0.5
 _LEAST_OF_A_WORD, _EARLIEST_START = 2, 80  # ticks after a pause, and before it
-_SHORTEST_LOOP = 16  # tokens
 _SURE_OF_LANGUAGE, _ENOUGH_FOR_LANGUAGE = 0.9, 10 * TICKS
 _OPENING, _CLOSING = "\"'“«¿¡([{-「", "\"'.,!?:;”»)]}。、」…\uff0c\uff01\uff1f\uff1a"
 
@@ -107,7 +106,7 @@ class WhisperRecognizer:
             suppress_tokens=get_suppressed_tokens(tokenizer, [-1]),
         )
         tokens = [token for token in result.sequences_ids[0] if token < tokenizer.eot]
-        if (is_a_loop := _runs_in_a_loop(tokens)) or len(tokens) >= _MOST_TOKENS - 1:
+        if (is_a_loop := runs_in_a_loop(tokens)) or len(tokens) >= _MOST_TOKENS - 1:
             return [RecognizedWord("", int(ticks[0]), int(ticks[-1]), fault=LOOP if is_a_loop else TOO_LONG)]
         if result.scores[0] < _LEAST_LOG_PROBABILITY or result.no_speech_prob > _MOST_NO_SPEECH:
             return [RecognizedWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
@@ -124,12 +123,6 @@ class WhisperRecognizer:
         if 0 < len(words) <= _STOCK_PHRASE_WORDS and words[0].probability < _SURE_OF_A_PHRASE:
             return [RecognizedWord("", int(ticks[0]), int(ticks[-1]), fault=UNSURE)]
         return words
-
-
-def _runs_in_a_loop(tokens: list[int]) -> bool:
-    """The same, four times in a row. How well a text compresses would also condemn lists, and depends on its script."""
-    repeats = re.finditer(r"(.+?)\1{3,}", "".join(map(chr, tokens)), re.S)
-    return any(len(found[0]) >= _SHORTEST_LOOP for found in repeats)
 
 
 def _windows(speech: list[Span]) -> Iterator[list[Span]]:

@@ -85,6 +85,12 @@ def leading_number(run: Run, name: str) -> int:
 def _stages_to_make(run: Run) -> set[int | str]:
     """Those that --make needs. An earlier result that they would carry is brought up to date too."""
     wanted = [run.stage(name) for each in run.settings.make for name in MADE_BY.get(each, ("export",))]
+    if (
+        "student" in run.settings.make
+        and "teacher" in run.configuration.chosen
+        and run.settings.codebook_loss_scale != 0
+    ):
+        wanted.append(run.stage("codebooks"))  # whoever names a teacher wants the student to learn from it
     used = [each for stage in wanted for each in stage.may_use() if any(run.stamps.names(each.info.name))]
     needed = [each for stage in (*wanted, *used, run.stage("cuts")) for each in (stage, *stage.upstream())]
     return {leading_number(run, each.info.name) for each in needed if not each.info.by_itself}

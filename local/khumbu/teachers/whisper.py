@@ -20,6 +20,7 @@ from khumbu.models.weights import Weights, pretrained
 from khumbu.table.extractor import Extractor
 from khumbu.teachers.config import TeacherConfig, read_whisper_config
 from khumbu.teachers.layers import Layers
+from khumbu.teachers.loops import runs_in_a_loop
 from khumbu.teachers.teacher import Teacher
 
 _SECONDS, _RATE = 30, 16000
@@ -116,7 +117,8 @@ class WhisperTranscriber(Extractor):
         prompt |= {"return_timestamps": is_long, "logits_processor": transformers.LogitsProcessorList([note])}  # type: ignore[dict-item]
         tokens = self._model.generate(**inputs.to(self.device.name), **prompt)[0]
         text: str = self._processor.tokenizer.decode(tokens.tolist(), skip_special_tokens=True)
-        return text.split(), float(np.exp(np.mean(chosen or [0.0])))
+        # It is very sure of each token of a loop.
+        return text.split(), 0.0 if runs_in_a_loop(tokens.tolist()) else float(np.exp(np.mean(chosen or [0.0])))
 
 
 def load_whisper(folder: Path, layer: int | None, precision: str, device: Device) -> Extractor:
