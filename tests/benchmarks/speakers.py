@@ -65,7 +65,8 @@ def conversations(inputs):
             names = f"{found['misnamed']:.1%} | {found['speakers']}" if model else "|"
             cells = title, model.name if model else "turns alone", found["segments"], f"{found['kept']:.1%}"
             print("|", " | ".join(map(str, cells)), f"| {found['mixed']:.1%} | {names} |", flush=True)
-            holds &= not model or (found["kept"] >= kept and found["mixed"] < mixed and found["misnamed"] < misnamed)
+            holds &= found["kept"] >= kept and found["mixed"] < (mixed if model else max(mixed, 0.1))
+            holds &= not model or found["misnamed"] < misnamed
             holds &= own_truth == meetings or found["speakers"] <= 5
     return holds
 
@@ -109,14 +110,17 @@ def acted_voices(inputs):
 
 
 def clips(inputs):
-    """speechocean762's training set with its speakers hidden, and one speaker's telephone prompts."""
+    """speechocean762's training set with its speakers hidden, and two speakers' telephone prompts, each alone."""
     folder, holds = inputs.corpora / "speechocean762/train", True
     with (folder / "metadata.tsv").open() as table:
         truth = {row["path"].rpartition("/")[2][:-5]: row["speaker"] for row in csv.DictReader(table, delimiter="\t")}
     hard = _linked(inputs, "hard", folder.glob("*/*.opus"))
-    single = _linked(
-        inputs, "one", (each for each in MUSIC.parent.glob("sounds/en_US*/*.wav") if each.stem != "tt-monkeys")
-    )
+    singles = {
+        name: _linked(
+            inputs, name, (each for each in MUSIC.parent.glob(f"sounds/{voice}/*.wav") if each.stem != "tt-monkeys")
+        )
+        for name, voice in (("one", "en_US*"), ("french", "fr_CA_*"))
+    }
     for model in inputs.speaker_models:
         found = _supervisions(inputs, "hard", "custom", hard, "--dev-fraction", 0, *_finding(model))
         pairs = Counter((each["speaker"], truth[each["id"]]) for each in found if "speaker" in each)
@@ -128,11 +132,12 @@ def clips(inputs):
             f"{right / len(found):.1%} of the clips have the right name, and "
             f"{pure / len(found):.1%} that of a voice which is mostly their speaker's"
         )
-        voices = Counter(
-            each.get("speaker") for each in _supervisions(inputs, "one", "custom", single, *_finding(model))
-        )
-        print(f"{model.name}: one speaker's prompts have the voices {dict(voices)}", flush=True)
-        holds &= len(voices.keys() - {None}) == 1
+        for name, corpus in singles.items():
+            voices = Counter(
+                each.get("speaker") for each in _supervisions(inputs, name, "custom", corpus, *_finding(model))
+            )
+            print(f"{model.name}: one speaker's prompts ({name}) have the voices {dict(voices)}", flush=True)
+            holds &= len(voices.keys() - {None}) == 1
     return holds
 
 

@@ -71,6 +71,16 @@ def test_no_voice_is_renamed_as_recordings_come_and_go(seed):
     assert len(pairs) == len(dict(pairs)), "no number is two voices'"
 
 
+@pytest.mark.parametrize(("brief", "voices"), [(range(45, 60), 1), (range(0), 2)], ids=["single words", "sentences"])
+def test_single_words_that_sound_a_little_different_are_no_voice(brief, voices):
+    """Most of the last twenty clips are brief, or none is."""
+    rng = np.random.default_rng(0)
+    centre, shift = rng.normal(size=(2, 256))
+    vectors = unit((centre + 0.55 * shift * (np.arange(60) >= 40)[:, None] + rng.normal(0, 0.5, (60, 256))).astype("f"))
+    items = [Found(str(n), str(n), Voiced([], []), None, counts=[1], is_brief=n in brief) for n in range(60)]
+    assert len(set(_numbers(Clusters.each_of(vectors), Scale(0.2, 0.2), items, Record(), are_apart=False))) == voices
+
+
 def test_a_guest_links_recordings_and_a_host_does_not():
     guests = ["anna", "ben", "anna", "cara", "dan", "ben"]
     items = [Found(str(n), str(n), Voiced(["host", name], [9, 9]), None) for n, name in enumerate(guests)]
@@ -90,7 +100,10 @@ TABLE = "path,speaker,start,end\ntalk.wav,anna,0,8\ntalk.wav,ben,8,17\ntalk.wav,
 GIVEN = "--recipe", "longform", "--transcriber", "none", "--speakers", "given", "--min-segment", "1"
 
 
-@pytest.mark.parametrize("name, text", [("talk.rttm", RTTM), ("all.rttm", RTTM), ("turns.csv", TABLE)])
+@pytest.mark.parametrize(
+    "name, text",
+    [("talk.rttm", RTTM), ("all.rttm", RTTM), ("talk.rttm", RTTM.replace("\n", " <NA>\n")), ("turns.csv", TABLE)],
+)
 def test_given_turns_part_and_name_the_segments(spoken_corpus, tmp_path, name, text):
     corpora.write_audio(tmp_path / "corpus/talk.wav", corpora.speech(spoken_corpus, 16000, 24))
     (tmp_path / "corpus" / name).write_text(text)

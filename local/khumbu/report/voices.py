@@ -31,6 +31,11 @@ def voices(report: Report) -> dict[str, Any]:
                 cuts = samples[str(each.speaker)]
                 cuts.append(Cut(id=each.id, **span, channel=0, supervisions=[], recording=recording))  # type: ignore[arg-type]
                 cuts[:] = sorted(cuts, key=lambda cut: (-cut.duration, rank(cut.id)))[:_PLAYED]
+    # A voice may have no segment, as when it has been withdrawn.
+    found = found and found | {
+        "most_heard": [each for each in found["most_heard"] if each[0] in samples],
+        "alike": [each for each in found["alike"] if each[1] in samples and each[2] in samples],
+    }
     names = [*(name for name, *_ in found.get("most_heard", ())), *(n for *_, own in timelines for *_, n in own if n)]
     return {
         "found": found,

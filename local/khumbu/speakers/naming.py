@@ -80,11 +80,12 @@ def _numbers(local: Clusters, scale: Scale, items: list[Found], record: Record, 
     starts, labels = np.unique(np.where(numbers, -numbers, np.arange(len(numbers))), return_inverse=True)
     of_items = 2 + np.repeat(np.arange(len(items)), [len(each.counts) for each in items])
     labels = cluster(local.merged(labels), scale, np.where(starts < 0, 1, of_items[starts.clip(0)] * are_apart))[labels]
-    # Single words sound alike by what is said, so they found voices only in a corpus of nothing else.
+    # Single words sound alike by what is said, so they found voices only in a corpus that is mostly such.
     is_brief = np.repeat([each.is_brief for each in items], [len(each.counts) for each in items])
-    founding = local.counts * (~is_brief | is_brief.all())
+    founding = local.counts * (~is_brief | (2 * local.counts[is_brief].sum() > local.counts.sum()))
     if not are_apart:
-        are_voices = (np.bincount(labels, founding) >= _FEW_PIECES) | (np.bincount(labels, numbers) > 0)
+        least = np.maximum(_FEW_PIECES, np.bincount(labels, local.counts) / 2)
+        are_voices = (np.bincount(labels, founding) >= least) | (np.bincount(labels, numbers) > 0)
         labels = cluster(local.merged(labels), scale.lenient, are_voices.astype(int))[labels]
     np.maximum.at(given := np.zeros(labels.max() + 1, int), labels, numbers)
     counts = np.bincount(labels, founding)
