@@ -51,6 +51,8 @@ def transcribe(
 
 
 def _recognizer(folder: Path) -> Transcribe:
+    if not folder.is_dir():
+        raise UserError(f"--model {folder} is not a folder.")
     if read_description(folder, "config.json").get("model_type") in list(TEACHERS):
         teacher = load_teacher(folder, None, "float32", Device.cpu())
         return lambda blocks, rate: " ".join(

@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import kaldialign
+from huggingface_hub import hf_hub_download
 
 ROOT = Path(__file__).resolve().parents[2]
 SPEAKERS_WITH_TEXT = 43  # an hour
@@ -96,7 +97,8 @@ def forgetting():
         for path in sorted(given.corpora.glob("LibriSpeech/test-clean/*/*/*.trans.txt"))
         for line in path.read_text().splitlines()
     }
-    for model in (given.model, (work := given.folder / "hour/work") / "exp/adapt/model"):
+    original = given.model if Path(given.model).is_dir() else Path(hf_hub_download(given.model, "config.json")).parent
+    for model in (original, (work := given.folder / "hour/work") / "exp/adapt/model"):
         command = [ROOT / "local/transcribe.py", "--work-dir", work, "--model", model, *texts]
         said = [line.split("\t")[1] for line in subprocess.check_output(command, text=True).splitlines()]
         print(f"{model}: WER {wer(zip(texts.values(), said, strict=True)):.2f}%")
@@ -151,14 +153,25 @@ def partly_transcribed(name):
 
 
 def student(name, *options):
-    common = "--token-types", "char", "--musan", "false", "--checkpoint", "best", "--make", "student"
+    common = (
+        "--token-types",
+        "char",
+        "--musan",
+        "false",
+        "--checkpoint",
+        "best",
+        "--num-epochs",
+        "8",
+        "--make",
+        "student",
+    )
     print((run(partly_transcribed(name), *common, *options) / "exp/asr/RESULTS.md").read_text(), flush=True)
     return True
 
 
 def plain():
-    """a student of one hour of GigaSpeech/ with text, for many more epochs"""
-    longer = "--num-epochs", "64", "--lr-decay", "0.974"  # the preset's schedule, four times as long
+    """a student of one hour of GigaSpeech/ with text, until it gets no better on dev"""
+    longer = "--num-epochs", "23", "--lr-decay", "0.974"  # its epochs are a fifth as long, and dev's best is the 14th
     return student("plain", "--missing-text", "keep", "--codebook-loss-scale", "0", *longer)
 
 
