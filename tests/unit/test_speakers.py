@@ -1,12 +1,16 @@
 """Clustering, naming and given turns, none of which needs a model."""
 
+import copy
+
 import numpy as np
 import pytest
 
-from khumbu.corpora.corpus import Voiced
+from khumbu.corpora.corpus import Segment, Voiced
 from khumbu.errors import UserError
 from khumbu.longform.cutting import choose
 from khumbu.longform.pauses import Border
+from khumbu.longform.recognition import Recognition, RecognizedWord
+from khumbu.longform.segmenting import Segmenter
 from khumbu.longform.tokens import Sound
 from khumbu.longform.turn_taking import Timeline
 from khumbu.speakers import clustering
@@ -146,3 +150,26 @@ def test_a_short_turn_is_lost_unless_it_may_be_acted(text, changes, pieces):
     borders = [Border(20, 0, 0), Border(40, 140, 140), Border(0, 300, 300), Border(20, 460, 460)]
     Timeline([Turn(20, 120, 0), Turn(160, 440, 1)], [None, None], changes, 460).apply(sounds, borders)
     assert [each[:2] for each in choose(sounds, borders, 2, 20)] == pieces
+
+
+def test_withdrawing_a_segment_leaves_its_neighbours_as_they_were():
+    """Fluent speech, in which Whisper's times are shifted and the marks decide where segments end."""
+    rng, at, words = np.random.default_rng(0), 30, []
+    for length, gap, mark in zip(
+        *(rng.choice(each, 300) for each in ([20, 45], [0, 0, 0, 12, 30], ["", "", ",", "."])), strict=True
+    ):
+        words.append(RecognizedWord(f" word{mark}", int(at), int(at + length)))
+        at += length + gap
+    levels = np.full(at + 30, 40, np.uint8)
+    for word in words:
+        levels[word.start : word.end] = 200
+
+    def segments(withdrawn):
+        recognition = Recognition(levels.tobytes(), words=copy.deepcopy(words)).without(withdrawn)
+        segmenter = Segmenter(Segment("talk", withdrawn=withdrawn), len(levels) / 100, 1, 2.5)
+        return [(each.start, each.end, each.text) for each in segmenter.transcribed(recognition, "model").segments]
+
+    before = segments([])
+    assert len(before) > 30
+    for gone in before:
+        assert segments([gone[:2]]) == [each for each in before if each != gone]

@@ -1,6 +1,7 @@
 """What a model made of a recording. It is stored, and all that follows works from it without the audio."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable
 
 import msgspec
@@ -16,6 +17,7 @@ BLANK, _FIRST_HAN = 0, 0x3400
 CHOICES = 7  # kept of each frame: the blank, and the likeliest letters
 MOST_COST = 10.0  # in nats. A model is often surer than it should be, so no letter costs more.
 _COST_STEPS, _WHISPERS_LEAD = 16, 9
+_LAST_MARKS = re.compile(r"\W*$")
 SKIPPED = "speech that the transcriber skipped"
 _A_DRAWN_OUT_WORD, _A_SLOW_LETTER, _A_DIGIT, _VOICED_DECIBELS = 60, 10, 5, 30  # in ticks, ticks, letters and decibels
 
@@ -46,10 +48,10 @@ class Recognition(msgspec.Struct):
         return Recognition(levels, letters, costs, [word for each in parts for word in each.words])
 
     def without(self, spans: list[tuple[float, float]]) -> "Recognition":
-        """The words in these seconds lose their text. Their times stay, so that their neighbours' borders do."""
+        """The words in these seconds lose their letters. Their times and last marks stay, so other segments do."""
         for word in self.words:
             if any(start <= (word.start + word.end) / 2 / TICKS < end for start, end in spans):
-                word.text, word.fault = "", WITHDRAWN
+                word.text, word.fault = word.text and " _" + _LAST_MARKS.findall(word.text)[0], WITHDRAWN
         return self
 
     def words_in_time(self) -> list[RecognizedWord]:
@@ -59,7 +61,7 @@ class Recognition(msgspec.Struct):
             if before.text and word.text and before.end == word.start:
                 before.end = word.start = word.start + min(_WHISPERS_LEAD, (word.end - word.start) // 2)
         for word in words:
-            word.fault = SKIPPED if word.text and self._sounds_for_too_long(word) else word.fault
+            word.fault = SKIPPED if word.text and not word.fault and self._sounds_for_too_long(word) else word.fault
         return words
 
     def _sounds_for_too_long(self, word: RecognizedWord) -> bool:

@@ -1,6 +1,7 @@
 """From what was heard of a recording to its segments, with an account of all the rest."""
 
 import bisect
+import dataclasses
 import itertools
 import math
 import re
@@ -96,7 +97,7 @@ class Segmenter(NamedTuple):
 
     def _pieces(self, sounds: list[Sound], borders: list[Border]) -> list[Piece]:
         """Where the corrected segments are among those that would be chosen anyway, nothing changes."""
-        pieces, kept = choose(sounds, borders, self.least, self.most), list[Piece]()
+        pieces, kept = self._chosen(sounds, borders), list[Piece]()
         for start, end in self.corrected:
             ticks, (first, last) = (round(start * TICKS), math.ceil(end * TICKS - 0.05)), _within(sounds, start, end)
             if start < self.seconds and (not kept or kept[-1].end_tick <= ticks[0]):
@@ -114,6 +115,16 @@ class Segmenter(NamedTuple):
             borders[each.first] = before._replace(latest_end=min(before.latest_end, each.start_tick))
             borders[each.end] = borders[each.end]._replace(earliest_start=max(after.earliest_start, each.end_tick))
         return sorted(choose(sounds, borders, self.least, self.most) + kept, key=lambda each: each.start_tick)
+
+    def _chosen(self, sounds: list[Sound], borders: list[Border]) -> list[Piece]:
+        """If withdrawn words would make segments of their own, just those go, and their neighbours stay."""
+        are_withdrawn = [sound.fault == WITHDRAWN for sound in sounds]
+        if any(are_withdrawn):
+            as_before = [dataclasses.replace(each, fault="") if each.fault == WITHDRAWN else each for each in sounds]
+            pieces = choose(as_before, borders, self.least, self.most)
+            if all(len(set(are_withdrawn[each.first : each.end])) == 1 for each in pieces):
+                return [each for each in pieces if not are_withdrawn[each.first]]
+        return choose(sounds, borders, self.least, self.most)
 
     def _parts(self, speech: RecognizedWord, recognition: Recognition) -> list[RecognizedWord]:
         """Speech that is too long is parted where it is quietest."""

@@ -136,6 +136,11 @@ def purge(run: Run, traces: Traces, current: set[tuple[str, str]]) -> None:
     stamps.forget()
     for stage in stamps.stages():
         Cleanup(work, stamps, stage).sweep()
+    # Files whose stamps were lost belong to no result.
+    owned = {file for stage, name, stamp in results if (stage, name) in current for file in stamp.outputs}
+    for path in list(work.interim_folder("").rglob("*.jsonl.gz")):
+        if work.relative(path) not in owned and traces.is_in(path):
+            path.unlink()
     for folder in (work.logs(""), work.root / "exp/edited", work.activity("").parent):
         for path in [path for path in folder.rglob("*") if path.is_file() and traces.is_in(path)]:
             traces.scrub(path)
