@@ -24,7 +24,7 @@ class Excerpts:
     def __init__(self) -> None:
         self._opened, self._lock = lru_cache(_OPEN_FILES)(SkippingFile), threading.Lock()
 
-    def samples(self, path: str, start: float, end: float, rate: int, excerpt: Excerpt | None) -> Floats:
+    def samples(self, path: str, start: float, end: float, rate: int, excerpt: Excerpt | None = None) -> Floats:
         if excerpt:
             samples, own_rate = soundfile.read(io.BytesIO(excerpt.read(path)), dtype="float32")
             first, last = (round(at * own_rate) - excerpt.first_sample for at in (start, end))
