@@ -11,4 +11,4 @@ from support.driving import ROOT, environment
 def test_every_check_passes_on_the_cpu_at_a_small_scale():
     command = [ROOT / "tests/gpu/run.sh", "--device", "cpu", "--small"]
     result = subprocess.run(command, env=environment(), capture_output=True, text=True)
-    assert result.returncode == 0 and result.stdout.count("\n| ") == 21, result.stdout + result.stderr
+    assert result.returncode == 0 and result.stdout.count("\n| ") == 28, result.stdout + result.stderr
