@@ -75,8 +75,9 @@ def align_shard(job: Job) -> None:
         words = word_times(_text_to_align(cut, row_of), samples, language, model, device_for(job, "never"))
         return [(word, round(at + shift, 6), length, score) for word, at, length, score in words]
 
-    shifts = {cut.id: cut.supervisions[0].start for cut in cuts_of(job)}
-    write_rows(job, CutFunction(aligned, "samples", RATE), cuts=list(map(without_context, cuts_of(job))))
+    cuts = cuts_of(job)
+    shifts = {cut.id: cut.supervisions[0].start for cut in cuts}
+    write_rows(job, CutFunction(aligned, "samples", RATE), cuts=list(map(without_context, cuts)))
 
 
 @lru_cache(maxsize=1)
