@@ -6,14 +6,16 @@ recomputes nothing.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from khumbu import Stage, Step, files, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.corpora.steps.reader import corpus_of
-from khumbu.cuts.plan import cutting_task
+from khumbu.cuts.plan import cutting_task, sections_to_cut
 from khumbu.cuts.selecting import conditions_of, note_idle_conditions
 from khumbu.digests import file_digest
+from khumbu.engine.sections import step_in_sections
 from khumbu.engine.stamps import NotReady, Stamp
 from khumbu.engine.task import Task
 from khumbu.errors import UserError
@@ -71,7 +73,7 @@ class Cuts(Stage):
         # Its manifests would be taken for current.
         if SELECT not in self.run.recipe.stages and any(self.stamps.names(SELECT, SELECTED)):
             yield Step([], gone=(SELECTED,), is_due=True)
-        yield Step(tasks := [self._task(name) for name in self.sets], on_driver=True)
+        yield step_in_sections(self, tasks := [self._task(name) for name in self.sets], partial(sections_to_cut, self))
         note_idle_conditions(self, tasks)
         facts = {task.label: self.stamps.of(task).facts for task in tasks}
         for name in (name for name in self.sets if name not in self.train_sets):
@@ -99,7 +101,7 @@ class Cuts(Stage):
             settings["fields"] = fields
         task = cutting_task(self, name, settings)
         if self.context_window and (overlaps := manifests.facts.get("overlaps")):
-            task.inputs["overlaps"] = overlaps
+            task.inputs["overlaps"], task.params["has_overlaps"] = overlaps, True
         if self.context_window and settings["perturb_speed"]:
             task = task.replace(version=2, news="speed copies now fill --context-window as their originals do")
         if name in self.train_sets and (conditions := conditions_of(self, of_measures=False)):

@@ -1,11 +1,12 @@
 """The files of stages 0 to 3, which every later stage's tasks may read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from khumbu.engine.work_dir import Output, WorkDir
 from khumbu.manifests import Recording
 from khumbu.storage import jsonl
+from khumbu.storage.packs import Extent
 
 DOWNLOADS = Output("download", "the corpus, unless --corpus-dir names it")
 RECORDINGS = Output("data/manifests/{prefix}_recordings_{set}.jsonl.gz")
@@ -42,7 +43,13 @@ def listings(work: WorkDir) -> list[Path]:
     return sorted(work.root.glob(work.relative(LISTING(work, "*"))))
 
 
-def identified_recordings(work: WorkDir, set_name: str) -> Iterator[tuple[Recording, str]]:
-    """Each with the identity of its audio, from stage 1."""
-    recordings = jsonl.read(RECORDINGS(work, set_name), Recording)
-    return zip(recordings, jsonl.read(IDENTITIES(work, set_name), str), strict=True)
+def identified_recordings(
+    work: WorkDir, set_name: str, extents: Mapping[str, Extent] = {}
+) -> Iterator[tuple[Recording, str]]:
+    """Each with the identity of its audio, from stage 1. `extents` has a section's place in each file."""
+    recordings, identities = RECORDINGS(work, set_name), IDENTITIES(work, set_name)
+    return zip(
+        jsonl.read(recordings, Recording, extents.get(work.relative(recordings))),
+        jsonl.read(identities, str, extents.get(work.relative(identities))),
+        strict=True,
+    )

@@ -30,6 +30,7 @@ class Inputs:
     codec_model: Path | None
     transcriber: str = WHISPER
     speaker_models: tuple[Path, ...] = ()
+    release: Path | None = None
 
     @property
     def cores(self):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from khumbu.cuts.conditions import Sieve, parse_conditions
+from khumbu.cuts.conditions import Sieve, parse_conditions, require_fields
 from khumbu.cuts.subsets import limits_for
 from khumbu.errors import UserError
 from khumbu.manifests import Cut, Supervision, mono_recording
@@ -85,10 +85,10 @@ def test_conditions_that_differ_are_stamped_differently():
 
 
 def test_an_unknown_field_is_named_even_if_no_cut_gets_that_far():
-    sieve = Sieve(parse_conditions("duration>99 speeker!=anna"))
+    sieve = Sieve(conditions := parse_conditions("duration>99 speeker!=anna"))
     assert all(map(sieve.why_not, CUTS))
     with pytest.raises(UserError, match=r"no cut of train has a field speeker\. Did you mean speaker"):
-        sieve.require_fields("train")
+        require_fields(conditions, sieve.fields, "train")
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -42,7 +42,7 @@ def rewrite_set(job: Job) -> None:
     job.facts[AUDIO_FOLDERS] = sorted({*job.param("audio", list[str]), *rewriter.folders})
     job.uses.update(job.facts[AUDIO_FOLDERS])
     if not accounts.counts.kept.utterances:
-        raise nothing_left(job, accounts)
+        raise nothing_left(job)
 
 
 class _Rewriter:

@@ -136,7 +136,8 @@ def fields_of(cut: Cut) -> set[str]:
 class Sieve:
     def __init__(self, conditions: Iterable[Condition]) -> None:
         self._tests = [(each, getter(each.field), each.test(), f"not {each}") for each in conditions]
-        self._unmet, self._known = {each.field for each, *_ in self._tests}, set[str]()
+        self._unmet = {each.field for each, *_ in self._tests}
+        self.fields: set[str] = set()  # of the cuts that it has seen, until they have all that it needs
 
     def __bool__(self) -> bool:
         return bool(self._tests)
@@ -144,8 +145,8 @@ class Sieve:
     def why_not(self, cut: Cut) -> str | None:
         """The first condition that it fails. One without the field passes only != and !~."""
         if self._unmet:
-            self._known |= fields_of(cut)
-            self._unmet -= self._known
+            self.fields |= fields_of(cut)
+            self._unmet -= self.fields
         for condition, get, holds, why in self._tests:
             if (value := get(cut)) is None:
                 if not condition.is_negative:
@@ -154,8 +155,11 @@ class Sieve:
                 return why
         return None
 
-    def require_fields(self, set_name: str, others: Iterable[str] = ()) -> None:
-        """Once all cuts have been seen. `others` could be had."""
-        for field in sorted(self._unmet) if self._known else ():
-            hint = did_you_mean(field, {*self._known, *others} - {field})
-            raise UserError(f"--keep: no cut of {set_name} has a field {field}.{hint}")
+
+def require_fields(
+    conditions: Iterable[Condition], fields: set[str], set_name: str, others: Iterable[str] = ()
+) -> None:
+    """`fields` are those that a sieve has seen on a whole set. `others` could be had."""
+    for field in sorted({each.field for each in conditions} - fields) if fields else ():
+        hint = did_you_mean(field, {*fields, *others} - {field})
+        raise UserError(f"--keep: no cut of {set_name} has a field {field}.{hint}")

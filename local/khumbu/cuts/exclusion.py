@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+import msgspec
+
 from khumbu.cuts.conditions import Condition, Sieve
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
@@ -51,11 +53,28 @@ def listed_ids(path: Path) -> tuple[dict[str, int], int]:
     return ids, count
 
 
+class Excluded(msgspec.Struct):
+    """What a set, or a section of it, shows of the user's list and conditions."""
+
+    listed: int = 0  # lines of --exclude-ids
+    matched: dict[int, str] = {}  # by its number, the utterance that a line names
+    fields: set[str] = set()  # that its cuts have
+
+    def match(self, line: int, name: str) -> None:
+        if (other := self.matched.setdefault(line, name)) != name:
+            raise UserError(f"a line of --exclude-ids may mean {other} or {name}. Put the id in double quotes.")
+
+    def merge(self, other: "Excluded") -> None:
+        self.listed = max(self.listed, other.listed)
+        self.fields |= other.fields
+        for pair in other.matched.items():
+            self.match(*pair)
+
+
 class Exclusion:
     """Takes a set's supervisions in their order."""
 
     def __init__(self, job: Job, set_name: str) -> None:
-        self._job, self._set_name, self._matched = job, set_name, dict[int, str]()
         self._listed, lines = listed_ids(job.path("exclude_ids")) if "exclude_ids" in job.task.params else ({}, 0)
         self._most_suspect, self._fields = job.settings.get("max_audit_score"), job.settings.get("fields", ())
         self._sieve = Sieve(job.param("conditions", list[Condition]) if "keep" in job.settings else ())
@@ -63,7 +82,7 @@ class Exclusion:
         self._scores = jsonl.read(AUDIT_SCORES(job.work, set_name), tuple[str, float]) if is_audited else iter(())
         self._next_score = next(self._scores, None)
         self.has_work = bool(self._listed or self._sieve or self._fields or is_audited)
-        job.facts |= {"listed": lines, "matched": 0}
+        self._found = Excluded(lines)
 
     def judge(self, supervision: Supervision, recording: Recording) -> tuple[str | None, dict[str, Any] | None]:
         """Why it is left out, if it is; and its cut's custom fields."""
@@ -73,9 +92,7 @@ class Exclusion:
             score, self._next_score = self._next_score[1], next(self._scores, None)
             custom |= {AUDIT: score} if AUDIT in self._fields else {}
         if name in self._listed:
-            if (other := self._matched.setdefault(self._listed[name], name)) != name:
-                raise UserError(f"a line of --exclude-ids may mean {other} or {name}. Put the id in double quotes.")
-            self._job.facts["matched"] = len(self._matched)
+            self._found.match(self._listed[name], name)
             return "named in --exclude-ids", custom
         if score is not None and self._most_suspect is not None and score > self._most_suspect:
             return "over --max-audit-score", custom
@@ -85,6 +102,5 @@ class Exclusion:
         cut = Cut(id=name, **span, channel=0, supervisions=[supervision], recording=recording, custom=custom)  # type: ignore[arg-type]
         return self._sieve.why_not(cut), custom
 
-    def finish(self) -> None:
-        if self._sieve:
-            self._sieve.require_fields(self._set_name, self._job.param("measures", list[str]))
+    def found(self) -> Excluded:
+        return msgspec.structs.replace(self._found, fields=self._sieve.fields)

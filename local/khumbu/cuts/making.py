@@ -8,18 +8,22 @@ from itertools import compress
 from operator import attrgetter
 from typing import Any, BinaryIO, NamedTuple
 
+import msgspec
 import numpy as np
 
 from khumbu.arrays import Array
 from khumbu.corpora.steps.overlaps import Overlap, overlaps_in
 from khumbu.counts import Amount
-from khumbu.cuts.exclusion import Exclusion
+from khumbu.cuts.conditions import Condition, require_fields
+from khumbu.cuts.exclusion import Excluded, Exclusion
 from khumbu.cuts.lines import Context, CutLines, Cuts
+from khumbu.cuts.plan import expected_cuts
 from khumbu.cuts.profile import Profile
 from khumbu.cuts.selecting import nothing_left
 from khumbu.digests import digest, rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
+from khumbu.engine.sections import Section, run_in_sections
 from khumbu.engine.sharding import into_shards
 from khumbu.errors import UserError
 from khumbu.files import CUTS, NORMALIZED, PACKED_CUTS, PACKED_IDENTITIES, identified_recordings
@@ -44,31 +48,73 @@ class _Supervised(NamedTuple):
 
 def cut_set(job: Job) -> None:
     """For another stage than cuts, it writes the shards alone."""
-    name, taken, profile = job.param("set", str), job.param("taken", Amount), Profile()
-    job.facts["shards"], job.facts[CHOSEN] = [], {}
+    run_in_sections(job, _cut, _finish)
+
+
+class _Facts(msgspec.Struct):
+    """Of a section. Its shards' extents count from its own start."""
+
+    shards: list[CutShard] = []
+    chosen: dict[str, Chosen] = {}
+    profile: Profile = msgspec.field(default_factory=Profile)
+    excluded: Excluded = msgspec.field(default_factory=Excluded)
+
+
+def _cut(job: Job) -> _Facts:
+    name, taken, facts = job.param("set", str), job.param("taken", Amount), _Facts()
     packed = job.output(PACKED_CUTS(job.work, name, stage=job.task.stage))
     identities = job.output(PACKED_IDENTITIES(job.work, name, stage=job.task.stage))
+    exclusion = Exclusion(job, name)
     with Accounts(job, name, taken) as accounts, packed.open("wb") as pack, identities.open("wb") as of_recordings:
-        shards = into_shards(
-            _recordings(job, name, accounts),
-            key=lambda item: item.recording.id,
-            weight=lambda item: item.seconds,
-            limit=job.settings["shard_seconds"],
+        shards = (
+            shard
+            for extents in job.param("extents", list[dict[str, packs.Extent]])
+            for shard in into_shards(
+                _recordings(job, name, accounts, exclusion, extents),
+                key=lambda item: item.recording.id,
+                weight=lambda item: item.seconds,
+                limit=job.settings["shard_seconds"],
+            )
         )
-        expected = taken.utterances * (1 + len(SPEEDS) * job.settings["perturb_speed"])
-        batches = (_cut_shard(job, *shard, accounts, (pack, of_recordings), profile) for shard in shards)
+        batches = (_cut_shard(job, *shard, accounts, (pack, of_recordings), facts) for shard in shards)
         if job.task.stage == "cuts":
-            write_cuts(job, CUTS(job.work, name), batches, expected)
+            write_cuts(job, CUTS(job.work, name), batches, expected_cuts(job.task))
         deque(batches, 0)
-    job.facts["profile"] = profile.facts()
-    if not accounts.counts.kept.utterances and "windows" not in job.settings:
-        raise nothing_left(job, accounts)
+    facts.excluded = exclusion.found()
+    return facts
 
 
-def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised]:
-    recordings, exclusion = identified_recordings(job.work, name), Exclusion(job, name)
-    overlaps = overlaps_in(job.work, name) if "overlaps" in job.task.inputs else {}
-    supervisions = jsonl.read(NORMALIZED(job.work, name), Supervision)
+def _finish(job: Job, sections: list[Section]) -> None:
+    name, whole = job.param("set", str), _Facts()
+    pack_names = [job.work.relative(each(job.work, name, stage=job.stage)) for each in (PACKED_CUTS, PACKED_IDENTITIES)]
+    for section in sections:
+        own = msgspec.json.decode(section.encoded_facts, type=_Facts)
+        of_cuts, of_identities = (section.ranges[each].offset if each in section.ranges else 0 for each in pack_names)
+        for shard in own.shards:
+            shard.extent = of_cuts + shard.extent[0], shard.extent[1]
+            shard.stored_copies = shard.stored_copies and (of_cuts + shard.stored_copies[0], shard.stored_copies[1])
+            shard.identities = shard.identities and (of_identities + shard.identities[0], shard.identities[1])
+        whole.shards += own.shards
+        whole.chosen |= own.chosen
+        whole.profile.merge(own.profile)
+        whole.excluded.merge(own.excluded)
+    job.facts |= {"shards": whole.shards, CHOSEN: whole.chosen, "profile": whole.profile.facts()}
+    job.facts |= {"listed": whole.excluded.listed, "matched": len(whole.excluded.matched)}
+    if "keep" in job.settings:
+        require_fields(
+            job.param("conditions", list[Condition]), whole.excluded.fields, name, job.task.params["measures"]
+        )
+    if not (job.counts and job.counts.kept.utterances) and "windows" not in job.settings:
+        raise nothing_left(job)
+
+
+def _recordings(
+    job: Job, name: str, accounts: Accounts, exclusion: Exclusion, extents: dict[str, packs.Extent]
+) -> Iterator[_Supervised]:
+    """Of one of stage 1's sections, which has those extents in the manifests."""
+    recordings, path = identified_recordings(job.work, name, extents), NORMALIZED(job.work, name)
+    overlaps = overlaps_in(job.work, name) if job.task.params.get("has_overlaps") else {}
+    supervisions = jsonl.read(path, Supervision, extents.get(job.work.relative(path)))
     # Both manifests are in the same order, though stage 2 may have dropped all of a recording's text.
     for recording_id, group in itertools.groupby(supervisions, key=attrgetter("recording_id")):
         recording, identity = next((pair for pair in recordings if pair[0].id == recording_id), (None, ""))
@@ -94,7 +140,6 @@ def _recordings(job: Job, name: str, accounts: Accounts) -> Iterator[_Supervised
             durations = [max(least, seconds) for seconds in durations]
         if kept:
             yield _Supervised(recording, identity, kept, sum(durations), verdicts, overlaps.get(recording_id, []))
-    exclusion.finish()
 
 
 def _long_enough(supervisions: list[Supervision], verdicts: list[Verdict], accounts: Accounts) -> Iterator[Supervision]:
@@ -146,9 +191,9 @@ def _cut_shard(
     items: list[_Supervised],
     accounts: Accounts,
     files: tuple[BinaryIO, BinaryIO],
-    profile: Profile,
+    facts: _Facts,
 ) -> KeyedLines:
-    """Write the shard, and note it in the stamp."""
+    """Write the shard, and note it in the facts."""
     supervisions = [each for item in items for each in item.supervisions]
     by_recording = [(item.recording, item.supervisions) for item in items]
     verdicts = [each for item in items for each in item.verdicts]
@@ -160,7 +205,7 @@ def _cut_shard(
         originals = jsonl.decode(jsonl.as_text(speeds[0].lines), Cut, name)
         rates = [cut.sampling_rate for cut in originals]
         durations = [(each.spans[:, 1] / rates).tolist() for each in speeds[1:]]
-        job.facts[CHOSEN][name] = chosen = Chosen.of(originals, are_chosen, durations)
+        facts.chosen[name] = chosen = Chosen.of(originals, are_chosen, durations)
         accounts.counts.copies += chosen.everything - chosen.originals
     for copies in () if are_chosen else speeds[1:]:
         accounts.counts.copies += Amount(len(copies.ids), copies.seconds)
@@ -184,9 +229,9 @@ def _cut_shard(
 
     texts = [each.spoken_text if each.custom else each.text for each in supervisions]
     if not are_chosen:
-        profile.add(supervisions, texts)
+        facts.profile.add(supervisions, texts)
     elif any(are_chosen):
-        profile.add(list(compress(supervisions, are_chosen)), list(compress(texts, are_chosen)))
+        facts.profile.add(list(compress(supervisions, are_chosen)), list(compress(texts, are_chosen)))
     text = digest([speeds[0].ids, texts])
     languages = [each.language or "" for each in supervisions]
     language = languages[0] if len(set(languages)) == 1 else SEVERAL + digest(languages)
@@ -195,5 +240,5 @@ def _cut_shard(
     stored = packs.append(pack, b"".join(jsonl.as_text(each.lines) for each in speeds[1:])) if stores_copies else None
     shard = CutShard(name, extent, selection(speeds), selection(speeds[:1]), text, language, stored)
     shard.identities = packs.append(files[1], recordings)
-    job.facts["shards"].append(shard)
+    facts.shards.append(shard)
     return ids, lines

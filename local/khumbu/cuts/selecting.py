@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from khumbu.counts import Amount
-from khumbu.cuts.conditions import Condition, Sieve, parse_conditions
+from khumbu.cuts.conditions import Condition, Sieve, parse_conditions, require_fields
 from khumbu.cuts.subsets import Limits, limits_for
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
@@ -88,8 +88,8 @@ def _measured(job: Job, own: Candidates) -> Iterator[Cut]:
                 yield measured(cut)
 
 
-def nothing_left(job: Job, accounts: Accounts) -> UserError:
-    why = ", ".join(accounts.counts.notes) or "the earlier stages' logs say why"
+def nothing_left(job: Job) -> UserError:
+    why = ", ".join(job.counts.notes if job.counts else ()) or "the earlier stages' logs say why"
     way_on = " To do without it, name the others in --train-sets." if "keep" in job.settings else ""
     return UserError(f"{job.task}: no utterance is left in this set; {why}.{way_on}")
 
@@ -133,6 +133,6 @@ def select_set(job: Job) -> None:
     with Accounts(job, name, taken) as accounts:
         cuts = (cut for pair in enumerate(job.param("sources", list[CutSource])) for cut in of_shard(*pair))
         write_cuts(job, job.path("manifest"), keyed(cuts), taken.utterances)
-    sieve.require_fields(name)
+    require_fields(job.param("conditions", list[Condition]), sieve.fields, name)
     if not accounts.counts.kept.utterances:
-        raise nothing_left(job, accounts)
+        raise nothing_left(job)

@@ -20,6 +20,7 @@ from khumbu.errors import UserError, explain_os_error
 from khumbu.storage.atomic import sync, temporary_name
 
 T = TypeVar("T")
+SECTION = "section"  # a param of a task that writes only a part of a set's outputs
 NOTICE = "notice"  # a fact for the user to read as soon as the task is done
 
 
@@ -45,6 +46,8 @@ class Job:
         self.facts: dict[str, Any] = {}
         self.uses: set[str] = set()
         self.folders: list[str] = []
+        # Of a section: the set's outputs, each with the file that holds this part of it.
+        self.section_outputs: dict[str, str] | None = {} if SECTION in task.params else None
         self._on_advance = on_advance
         self._audio_seconds = 0.0
         self._outputs: dict[Path, Path] = {}
@@ -75,7 +78,15 @@ class Job:
 
     def output(self, path: Path) -> Path:
         """The name to write under. It becomes `path` when the function returns, and may be made a flat folder."""
+        is_own = self.task.name in (name := self.work.relative(path))
+        if self.section_outputs is not None and not is_own:
+            path = self.work.interim(self.stage, f"{self.task.name}.{len(self.section_outputs)}")
+            self.section_outputs[name] = self.work.relative(path)
         self._outputs[path] = self.scratch(path)
+        return self._outputs[path]
+
+    def temporary_of(self, path: Path) -> Path:
+        """The name that `output` gave."""
         return self._outputs[path]
 
     def carry_over(self, name: str) -> bool:
@@ -133,7 +144,8 @@ class Job:
             if temporary.is_symlink():
                 stamp.links.append(self.work.relative(path))
             else:
-                for file in temporary.iterdir() if temporary.is_dir() else [temporary]:
+                files = temporary.iterdir() if temporary.is_dir() else [temporary]
+                for file in files if self.section_outputs is None else ():  # a section need not outlast a power cut
                     sync(file)
                 stamp.outputs[self.work.relative(path)] = Written.of(temporary)
                 if temporary.is_dir():

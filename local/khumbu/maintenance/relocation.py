@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from khumbu.engine.cleanup import all_results, keep_edits, may_be_edited
+from khumbu.engine.sections import SECTIONS
 from khumbu.engine.stamps import Stamps, Written
 from khumbu.engine.work_dir import WorkDir, is_manifest, place_of
 from khumbu.storage import jsonl
@@ -44,6 +45,7 @@ def repair_other_manifests(
                 _repair(path / _NEMO if path.is_dir() else path, moves)
                 stamp.outputs[file] = Written.of(path)
                 stamp.work_dir = str(work.root)
+                stamp.facts.pop(SECTIONS, None)
                 repaired += 1
             if moves and manifests:
                 write_atomically(stamps.path(stage, name), msgspec.json.encode(stamp))

@@ -1,6 +1,7 @@
 """Gzipped JSON lines, streamed. The same lines always give the same bytes."""
 
 import itertools
+import sys
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -50,11 +51,13 @@ def decompress(member: bytes, source: object) -> bytes:
     return data
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
-    """The file's text, some whole lines at a time."""
-    tail, inflater = b"", None
+def _blocks(path: Path, extent: tuple[int, int] | None = None) -> Iterator[bytes]:
+    """The file's text, some whole lines at a time, without the last line's end. `extent` is of whole gzip members."""
+    tail, inflater, (start, left) = b"", None, extent or (0, sys.maxsize)
     with path.open("rb") as file:
-        while data := file.read(1 << 15):
+        file.seek(start)
+        while data := file.read(min(left, 1 << 15)):
+            left -= len(data)
             while data:
                 inflater = inflater or _zlib().decompressobj(_GZIP)
                 try:
@@ -68,16 +71,16 @@ def _blocks(path: Path) -> Iterator[bytes]:
         raise _damaged(path, "it ends too soon")
 
 
-def read_lines(path: Path) -> Iterator[bytes]:
-    return itertools.chain.from_iterable(block.split(b"\n") for block in _blocks(path))
+def read_lines(path: Path, extent: tuple[int, int] | None = None) -> Iterator[bytes]:
+    return itertools.chain.from_iterable(block.split(b"\n") for block in _blocks(path, extent))
 
 
-def read_batches(path: Path, kind: type[T]) -> Iterator[list[T]]:
-    return (decode(block, kind, path) for block in _blocks(path))
+def read_batches(path: Path, kind: type[T], extent: tuple[int, int] | None = None) -> Iterator[list[T]]:
+    return (decode(block, kind, path) for block in _blocks(path, extent))
 
 
-def read(path: Path, kind: type[T]) -> Iterator[T]:
-    return itertools.chain.from_iterable(read_batches(path, kind))
+def read(path: Path, kind: type[T], extent: tuple[int, int] | None = None) -> Iterator[T]:
+    return itertools.chain.from_iterable(read_batches(path, kind, extent))
 
 
 def decode(lines: bytes, kind: type[T], source: object) -> list[T]:
@@ -95,6 +98,7 @@ class Writer:
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb")
         self._held, self._background = bytearray(), Background(_MEMBERS_WAITING)
+        self.borders: list[int] = []  # once it is closed, the offsets at which `end_section` was called
 
     def write(self, item: object) -> None:
         self.write_text(encode(item) + b"\n")
@@ -113,6 +117,12 @@ class Writer:
             self._background.run(partial(self._write_member, self._held + text[:taken] if self._held else text[:taken]))
             self._held, text = bytearray(), text[taken:]
         self._held += text
+
+    def end_section(self) -> None:
+        """What follows can be read by itself."""
+        self._background.run(partial(self._write_member, self._held))
+        self._background.run(lambda: self.borders.append(self._file.tell()))
+        self._held = bytearray()
 
     def _write_member(self, text: bytearray | memoryview) -> None:
         self._file.write(compress(text))

@@ -1,6 +1,7 @@
 """Manifests that are made of others: several as one, and one in pieces."""
 
 import itertools
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ import msgspec
 
 from khumbu.digests import digest
 from khumbu.engine.job import Job
+from khumbu.engine.sections import ByteRange, sections_of
 from khumbu.engine.stage import Stage
-from khumbu.engine.stamps import Stamp
+from khumbu.engine.stamps import Stamp, Written
 from khumbu.engine.task import Step, Task
 from khumbu.manifests import Cut
 from khumbu.storage import jsonl
@@ -78,11 +80,7 @@ def pieces_step(stage: Stage, joins: list[Task], manifest_of: Callable[[str], Pa
             split_manifest,
             settings=join.settings,
             inputs={"manifest": stage.stamps.of(join).digest},
-            params={
-                "set": join.label,
-                "manifest": manifest_of(join.label),
-                "uses": stage.stamps.of(join).uses,
-            },
+            params={"set": join.label, "manifest": manifest_of(join.label), "join": join.name},
         )
         for join in joins
     ]
@@ -116,27 +114,36 @@ def combine_manifests(job: Job) -> None:
 def split_evenly(job: Job) -> None:
     """Into as many pieces as asked for, or as there are cuts."""
     manifest, total = job.path("manifest"), job.param("total", int)
-    pieces = min(job.settings["split"], total)
-    _split(
-        job,
-        lambda place: place * pieces // total,
-        lambda number: manifest.with_name(manifest.name.replace(".jsonl.gz", f".{number}.jsonl.gz")),
-    )
+    pieces, lines = min(job.settings["split"], total), jsonl.read_lines(manifest)
+    for number, piece in itertools.groupby(enumerate(lines), key=lambda numbered: numbered[0] * pieces // total):
+        path = manifest.with_name(manifest.name.replace(".jsonl.gz", f".{number}.jsonl.gz"))
+        jsonl.write_blocks(job.output(path), in_batches(line for _, line in piece))
+    job.uses.update(job.param("uses", list[str]))
 
 
 def split_manifest(job: Job) -> None:
-    """Where icefall's GigaSpeech data module looks for the pieces of a manifest."""
-    manifest = job.path("manifest")
+    """Where icefall's GigaSpeech data module looks for the pieces of a manifest. A piece that is the same stays."""
+    manifest, stamp = job.path("manifest"), job.stamps.get(job.stage, job.param("join", str))
     first = (
-        manifest.parent / f"{job.work.prefix}_{job.param('set', str)}_split" / manifest.name.removesuffix("jsonl.gz")
+        f"{manifest.parent}/{job.work.prefix}_{job.param('set', str)}_split/{manifest.name.removesuffix('jsonl.gz')}"
     )
-    _split(job, lambda place: place // CUTS_A_PIECE, lambda number: Path(f"{first}{number:08d}.jsonl.gz"))
-
-
-def _split(job: Job, piece_of: Callable[[int], int], path_of: Callable[[int], Path]) -> None:
-    lines = enumerate(jsonl.read_lines(job.path("manifest")))
-    for number, piece in itertools.groupby(lines, key=lambda numbered: piece_of(numbered[0])):
-        with jsonl.Writer(job.output(path_of(number))) as writer:
-            for _, line in piece:
-                writer.write_line(line)
-    job.uses.update(job.param("uses", list[str]))
+    whole = stamp.outputs[name := job.work.relative(manifest)]
+    sections = [(each.ranges[name], each.counts.kept.utterances) for each in sections_of(stamp)]
+    ranges, sizes = zip(*sections or [(ByteRange(0, whole.size, whole.checksum), stamp.given.utterances)], strict=True)
+    starts, earlier = [0, *itertools.accumulate(sizes)], job.earlier_result()
+    kept = earlier.facts.get("pieces", {}) if earlier and earlier.version == job.task.version else {}
+    job.facts["pieces"], lines = {}, None
+    for number, start in enumerate(range(0, starts[-1], CUTS_A_PIECE)):
+        low, high = bisect_right(starts, start) - 1, bisect_left(starts, start + CUTS_A_PIECE)
+        path = Path(f"{first}{number:08d}.jsonl.gz")
+        key = digest([start - starts[low], [each.checksum for each in ranges[low:high]]])
+        job.facts["pieces"][own := job.work.relative(path)] = key
+        if kept.get(own) == key and earlier and path.is_file() and Written.of(path) == earlier.outputs[own]:
+            job.carry_over(own)
+            lines = None
+            continue
+        if lines is None:
+            rest = jsonl.read_lines(manifest, (ranges[low].offset, whole.size))
+            lines = itertools.islice(rest, start - starts[low], None)
+        jsonl.write_blocks(job.output(path), in_batches(itertools.islice(lines, CUTS_A_PIECE)))
+    job.uses.update(stamp.uses)

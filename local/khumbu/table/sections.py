@@ -1,140 +1,108 @@
-"""A large set's join on the workers. Each writes a section of the manifest, and the driver puts those end to end.
+"""Planning the sections of a task that writes a manifest of cuts.
 
-A shuffled manifest takes two steps. Workers sort their shards' lines into buckets, and then write the buckets.
+A shuffled manifest takes two rounds. Workers sort their sections' lines into buckets, and then write the buckets.
 """
 
-import shutil
+import itertools
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
-from khumbu.code.reference import Function, Reference
-from khumbu.counts import Counts
-from khumbu.engine.executors.choice import runs_on_this_machine
-from khumbu.engine.executors.machine import cores
-from khumbu.engine.job import Job
+from khumbu.code.reference import Reference
+from khumbu.counts import Amount
+from khumbu.digests import file_digest
+from khumbu.engine.job import SECTION, Job
+from khumbu.engine.sections import ByteRange, SectionTask, run_in_sections, step_in_sections
+from khumbu.engine.sharding import into_shards
 from khumbu.engine.stage import Stage
-from khumbu.engine.task import SHARDS, Step, Task
-from khumbu.settings.common import RunOptions
+from khumbu.engine.task import Step, Task
 from khumbu.storage import jsonl, shuffle
-from khumbu.table.joining import join_accounts, join_columns, joined, keyed, note_usage
+from khumbu.table.columns import Column
+from khumbu.table.joining import join_columns, spill_of
+from khumbu.table.layout import CutSource
+from khumbu.table.table import Table
 
-CUTS_A_SECTION = 50_000
-_MOST_SECTIONS = 200  # a worker that writes buckets opens a file of each
-_LEAST_CUTS_FOR_A_GRID = 5_000_000  # fewer take the driver less time than jobs may wait in a queue
-_SECTIONS = "sections"
+T = TypeVar("T")
+Describe = Callable[[Sequence[T]], tuple[object, dict[str, Any], Amount]]  # as `SectionTask.of` takes them
 
-
-class _SectionAccounts:
-    """The driver adds these up, and then checks the whole set's."""
-
-    def __init__(self, rejects: jsonl.Writer) -> None:
-        self.counts, self._rejects = Counts(), rejects
-
-    def keep(self, seconds: float) -> None:
-        self.counts.kept.add(seconds)
-
-    def reject(self, name: str, seconds: float, reason: str) -> None:
-        self._rejects.write((name, seconds, reason))
-
-    def drop(self, seconds: float, why: str) -> None:
-        self.counts.drop(seconds, why)
+MOST_A_SECTION = 100_000  # cuts
+_MOST_SPILLS = 200  # a worker that writes buckets opens a file of each
 
 
-def joins_step(stage: Stage, joins: list[Task]) -> Step:
-    """It also removes the sections that a run which failed has left."""
-    left = (name for join in joins for name in stage.stamps.names(join.stage, f"{join.group}/{_SECTIONS}"))
-    return Step(joins, on_driver=True, withdrawn=tuple(left), divide=partial(_divide, stage))
-
-
-def _divide(stage: Stage, joins: list[Task]) -> tuple[list[Step], list[Task]]:
-    """Whether a set has sections depends on its size alone, so its manifest has the same bytes on any executor."""
-    joining, merging, last, cuts = list[Task](), list[Task](), list[Task](), 0
-    for join in joins:
-        expected = join.params["taken"].utterances
-        count = min(expected // CUTS_A_SECTION, _MOST_SECTIONS, len(join.params["sources"]))
-        if count < 2 or join.function != Reference.to(join_columns):
-            last.append(join)
-            continue
-        buckets = shuffle.num_buckets(expected) if join.settings["shuffle"] else 0
-        own = [_joining(stage, join, shards, buckets) for shards in _slices(len(join.params["sources"]), count)]
-        spills = [task.params["lines"] for task in own]
-        merges = [
-            _task(
-                stage,
-                join,
-                f"merged/{SHARDS}/{each.start}",
-                merge_buckets,
-                spills=spills,
-                buckets=(each.start, each.stop),
-            )
-            for each in _slices(buckets, min(buckets, count))
-        ]
-        params = {"joined": [task.name for task in own], "written": [task.params["lines"] for task in merges or own]}
-        last.append(join.replace(function=Reference.to(concatenate), params=join.params | params))
-        joining, merging, cuts = joining + own, merging + merges, cuts + expected
-    on_driver = not _is_worth_workers(stage.run.options, cuts)
-    return [Step(tasks, on_driver, only_writes_paths=True) for tasks in (joining, merging)], last
-
-
-def _is_worth_workers(options: RunOptions, cuts: int) -> bool:
-    if runs_on_this_machine(options, uses_model=False):
-        return (options.nj or cores()) > 1
-    return cuts >= _LEAST_CUTS_FOR_A_GRID
+def sections_of_cuts(
+    stage: Stage, task: Task, manifest: str, parts: Sequence[T], describe: Describe[T], expected: int
+) -> list[list[SectionTask]]:
+    """Each section has one of `parts`, or several if there are too many to shuffle. `expected` counts the cuts."""
+    if len(parts) < 2:
+        return []
+    if not task.settings.get("shuffle"):
+        return [[SectionTask.of(task, *describe([part])) for part in parts]]
+    buckets, spilling = shuffle.num_buckets(expected), []
+    for group in _slices(len(parts), min(len(parts), _MOST_SPILLS)):
+        source, params, amount = describe(parts[group])
+        spilling.append(SectionTask.of(task, (source, buckets), params | {"buckets": buckets}, amount))
+    spills = [stage.work.relative(spill_of(stage.work, each.task)) for each in spilling]
+    merge, keys = task.replace(function=Reference.to(merge_buckets)), [each.task.inputs[SECTION] for each in spilling]
+    merging = [
+        SectionTask.of(merge, (keys, own), {"spills": spills, "own": own, "manifest": manifest}, Amount(), "_merged")
+        for each in _slices(buckets, min(buckets, len(spills)))
+        for own in [(each.start, each.stop)]
+    ]
+    return [spilling, merging]
 
 
 def _slices(length: int, count: int) -> list[slice]:
     return [slice(length * place // count, length * (place + 1) // count) for place in range(count)]
 
 
-def _joining(stage: Stage, join: Task, shards: slice, buckets: int) -> Task:
-    columns = {name: [each.of_shards(shards) for each in join.params[name]] for name in ("columns", "fields")}
-    name = f"joined/{SHARDS}/{shards.start}-{shards.stop}"
-    own = {"sources": join.params["sources"][shards], "audio": join.params["audio"], "buckets": buckets}
-    return _task(stage, join, name, join_section, **columns, **own)
-
-
-def _task(stage: Stage, join: Task, name: str, function: Function, **params: Any) -> Task:
-    name = f"{join.group}/{_SECTIONS}/{name}"
-    params["lines"] = stage.work.interim(join.stage, name)
-    return stage.task(name, join.label, function, settings=join.settings, inputs=join.inputs, params=params)
-
-
-def join_section(job: Job) -> None:
-    path, rejects = job.path("lines"), job.work.interim(job.stage, f"{job.task.name}.rejects")
-    with jsonl.Writer(job.output(rejects)) as writer:
-        batches = keyed(joined(job, accounts := _SectionAccounts(writer)))
-        if buckets := job.param("buckets", int):
-            import numpy as np
-
-            with job.output(path).open("wb") as file, job.output(path.with_suffix(".npy")).open("wb") as offsets:
-                np.save(offsets, shuffle.spill(batches, buckets, job.settings["seed"], file))
-        else:
-            jsonl.write_blocks(job.output(path), (lines for _, lines in batches))
-    job.facts |= {"counts": accounts.counts, "rejects": job.work.relative(rejects)}
-
-
 def merge_buckets(job: Job) -> None:
+    run_in_sections(job, _merge, lambda *_: None)
+
+
+def _merge(job: Job) -> None:
     import numpy as np
 
     paths = [job.work.root / name for name in job.param("spills", list[str])]
     with ExitStack() as stack:
         spills = [(stack.enter_context(path.open("rb")), np.load(path.with_suffix(".npy"))) for path in paths]
-        blocks = shuffle.merged(spills, range(*job.param("buckets", tuple[int, int])), paths[0].parent)
-        jsonl.write_blocks(job.output(job.path("lines")), blocks)
+        blocks = shuffle.merged(spills, range(*job.param("own", tuple[int, int])), paths[0].parent)
+        jsonl.write_blocks(job.output(job.path("manifest")), blocks)
 
 
-def concatenate(job: Job) -> None:
-    """Gzip files that are put end to end are one gzip file."""
-    with join_accounts(job) as accounts, job.output(job.path("manifest")).open("wb") as manifest:
-        for stamp in (job.stamps.get(job.stage, name) for name in job.param("joined", list[str])):
-            accounts.counts += msgspec.convert(stamp.facts["counts"], Counts)
-            for reject in jsonl.read(job.work.root / stamp.facts["rejects"], tuple[str, float, str]):
-                accounts.reject(*reject)
-            job.uses.update(stamp.uses)
-        for name in job.param("written", list[str]):
-            with (job.work.root / name).open("rb") as section:
-                shutil.copyfileobj(section, manifest)
-    note_usage(job)
+def joins_step(stage: Stage, joins: list[Task]) -> Step:
+    return step_in_sections(stage, joins, partial(_sections_of_join, stage))
+
+
+def _sections_of_join(stage: Stage, join: Task) -> list[list[SectionTask]]:
+    sources, root = join.params["sources"], stage.work.root
+    if join.function != Reference.to(join_columns) or not sources:
+        return []
+    table = Table(stage, join.label, sources[0].copies)
+    amounts = list(map(table.amount_of, table.shards))
+    runs = into_shards(
+        range(len(sources)), lambda n: table.shards[n].name, lambda n: amounts[n].utterances, MOST_A_SECTION
+    )
+
+    def cuts_state(source: CutSource) -> object:
+        extents = filter(None, (source.extent, source.stored_copies))
+        return source.copies, source.chosen, [ByteRange.of(root / source.pack, each).checksum for each in extents]
+
+    def column_state(column: Column) -> object:
+        indexes = [file_digest(root / part.index) for files in column.files or () for part in files.parts]
+        return replace(column, digest="", left_out=""), indexes
+
+    def describe(own: Sequence[list[int]]) -> tuple[object, dict[str, Any], Amount]:
+        shards = slice(own[0][0], own[-1][-1] + 1)
+        columns = {name: [each.of_shards(shards) for each in join.params[name]] for name in ("columns", "fields")}
+        states = (
+            [column_state(each) for each in itertools.chain(*columns.values())],
+            list(map(cuts_state, sources[shards])),
+        )
+        params: dict[str, Any] = join.params | columns | {"sources": sources[shards], "files": []}
+        return (states, str(root), params["audio"]), params, sum(amounts[shards], Amount())
+
+    parts = [places for _, places in runs]
+    return sections_of_cuts(stage, join, join.params["manifest"], parts, describe, table.amount.utterances)

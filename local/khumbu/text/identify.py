@@ -5,6 +5,8 @@ from collections import Counter
 from functools import cache
 from typing import Any
 
+import msgspec
+
 from khumbu.errors import UserError
 from khumbu.text.languages import Language, language_named
 
@@ -34,40 +36,44 @@ def other_language_of(text: str, language: Language) -> str | None:
     return str(code) if is_evident and code != "zxx" else None
 
 
-class EnglishCheck:
+class EnglishCheck(msgspec.Struct):
     """Takes the texts whose language nobody has stated. They are judged in passages, as one prompt says too little."""
 
-    def __init__(self) -> None:
-        self._passage = ""
-        self._passages = self._doubts = 0
-        self._doubtful: list[str] = []
+    passage: str = ""
+    passages: int = 0
+    doubts: int = 0
+    doubtful: list[str] = []
 
     def add(self, text: str) -> None:
-        self._passage += f"{text} "
-        if len(self._passage) >= _PASSAGE_LETTERS:
+        self.passage += f"{text} "
+        if len(self.passage) >= _PASSAGE_LETTERS:
             self._end_passage()
 
+    def __add__(self, other: "EnglishCheck") -> "EnglishCheck":
+        doubtful = (self.doubtful + other.doubtful)[:_PASSAGES_KEPT]
+        return EnglishCheck(other.passage, self.passages + other.passages, self.doubts + other.doubts, doubtful)
+
     def _end_passage(self) -> None:
-        self._passages += 1
-        if not _ENGLISH_WORD.search(self._passage):
-            self._doubts += 1
-            if len(self._doubtful) < _PASSAGES_KEPT:
-                self._doubtful.append(self._passage[:1000].strip())
-        self._passage = ""
+        self.passages += 1
+        if not _ENGLISH_WORD.search(self.passage):
+            self.doubts += 1
+            if len(self.doubtful) < _PASSAGES_KEPT:
+                self.doubtful.append(self.passage[:1000].strip())
+        self.passage = ""
 
     def other_language(self, least_share: float = _LEAST_SHARE) -> tuple[Language, str] | None:
         """With a passage in it, if a good part of the text is evidently not English."""
-        if not self._passages and len(self._passage) >= _LEAST_LETTERS:
+        if not self.passages and len(self.passage) >= _LEAST_LETTERS:
             self._end_passage()
-        if not self._doubts or self._doubts < least_share * self._passages:
+        if not self.doubts or self.doubts < least_share * self.passages:
             return None
-        verdicts = {passage: _identifier().classify(passage.lower()) for passage in self._doubtful}
+        verdicts = {passage: _identifier().classify(passage.lower()) for passage in self.doubtful}
         others = [
             (code, passage)
             for passage, (code, p) in verdicts.items()
             if code not in ("en", "zxx") and p >= _LEAST_PROBABILITY
         ]
-        if len(others) / len(verdicts) * self._doubts < least_share * self._passages:
+        if len(others) / len(verdicts) * self.doubts < least_share * self.passages:
             return None
         ((commonest, _),) = Counter(code for code, _ in others).most_common(1)
         return language_named(commonest), next(passage for code, passage in others if code == commonest)

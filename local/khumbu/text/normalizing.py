@@ -5,9 +5,12 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import msgspec
+
 from khumbu.counts import Amount
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
+from khumbu.engine.sections import Section, run_in_sections
 from khumbu.files import NORMALIZED, SUPERVISIONS
 from khumbu.manifests import Supervision
 from khumbu.storage import jsonl
@@ -20,10 +23,14 @@ from khumbu.text.profile import PROFILE, TextProfile, language_in
 from khumbu.text.tags import GARBAGE_TAG, PUNCTUATION_TAG
 
 Drop = Callable[[float, str], None]  # takes the seconds, and why
-_UNSPELT_LISTED, _UNSPELT_REMEMBERED, _TOKEN_LENGTH = 30, 100_000, 40
+_UNSPELT_LISTED, _UNSPELT_OF_A_SECTION, _UNSPELT_REMEMBERED, _TOKEN_LENGTH = 30, 300, 100_000, 40
 
 
 def normalize_set(job: Job) -> None:
+    run_in_sections(job, _normalize, _finish)
+
+
+def _normalize(job: Job) -> dict[str, object]:
     name, rules = job.param("set", str), job.settings["text_rules"]
     profile, unspelt, english = TextProfile(), Counter[str](), EnglishCheck()
     checks_english = job.param("assumes_english", bool) and not LANGUAGE_RULES.isdisjoint(rules)
@@ -32,7 +39,7 @@ def normalize_set(job: Job) -> None:
         jsonl.Writer(job.output(NORMALIZED(job.work, name))) as writer,
     ):
         normalized = normalizing(job.settings, accounts)
-        for batch in jsonl.read_batches(SUPERVISIONS(job.work, name), Supervision):
+        for batch in jsonl.read_batches(SUPERVISIONS(job.work, name), Supervision, job.task.params.get("extent")):
             for each in batch if checks_english else ():
                 if each.text and not is_stated(each.language):
                     english.add(each.text)
@@ -45,11 +52,24 @@ def normalize_set(job: Job) -> None:
             if "numbers" in rules:
                 unspelt = _count_unspelt(kept, unspelt, accounts)
             job.advance(sum([supervision.duration for supervision in batch]))
-        if (other := english.other_language()) and (has_own_case(other[0].code) or SPELLING_RULES.intersection(rules)):
-            raise not_english(name, *other)
+        if job.section_outputs is None:  # before the rejects, of which it may be the cause
+            _require_english(job, english)
+    return {PROFILE: profile.as_fact(), "english": english, "unspelt": unspelt.most_common(_UNSPELT_OF_A_SECTION)}
+
+
+def _finish(job: Job, sections: list[Section]) -> None:
+    facts = [each.facts for each in sections]
+    _require_english(job, sum((msgspec.convert(each["english"], EnglishCheck) for each in facts), EnglishCheck()))
+    profile = sum((msgspec.convert(each[PROFILE], TextProfile) for each in facts), TextProfile())
     job.facts |= {PROFILE: profile.as_fact(), "has_text": bool(profile.length)}
-    if unspelt:
+    if unspelt := sum((Counter(dict(each["unspelt"])) for each in facts), Counter[str]()):
         job.facts["unspelt"] = unspelt.most_common(_UNSPELT_LISTED)
+
+
+def _require_english(job: Job, check: EnglishCheck) -> None:
+    other = check.other_language()
+    if other and (has_own_case(other[0].code) or SPELLING_RULES.intersection(job.settings["text_rules"])):
+        raise not_english(job.param("set", str), *other)
 
 
 def _has_foreign_numbers(supervision: Supervision, accounts: Accounts) -> bool:

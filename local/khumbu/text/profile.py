@@ -36,6 +36,10 @@ class TextProfile(msgspec.Struct):
             self.alphabet.update(text)
             self.unspaced += count_unspaced(text)
 
+    def __add__(self, other: "TextProfile") -> "TextProfile":
+        languages, alphabet = self.languages | other.languages, self.alphabet | other.alphabet
+        return TextProfile(languages, alphabet, self.length + other.length, self.unspaced + other.unspaced)
+
     def as_fact(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self) | {"languages": sorted(self.languages), "alphabet": sorted(self.alphabet)}
 
@@ -106,13 +110,7 @@ def takes_english_for_granted(settings: Settings) -> bool:
 
 
 def profile_of(stage: Stage, sets: Iterable[str]) -> TextProfile:
-    whole = TextProfile()
-    for part in (_profile_of_set(stage, name) for name in sets):
-        whole.languages |= part.languages
-        whole.alphabet |= part.alphabet
-        whole.length += part.length
-        whole.unspaced += part.unspaced
-    return whole
+    return sum((_profile_of_set(stage, name) for name in sets), TextProfile())
 
 
 def main_language(stage: Stage, sets: Iterable[str]) -> Language:

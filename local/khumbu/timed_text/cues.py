@@ -3,17 +3,19 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 _MOST_SECONDS = 10**7
 _PLAIN = re.compile(r"[0-9]{1,7}(\.[0-9]{1,8})?")
 _MILLISECONDS = re.compile(r"(ms|msecs?|millis|milliseconds?)\W*$", re.IGNORECASE)
+_is_in_milliseconds = lru_cache(256)(_MILLISECONDS.search)
 
 
 def parse_seconds(text: str, header: str = "", decimal_comma: bool = False) -> float:
     """Seconds, or h:mm:ss.f. A header or a value that ends in ms gives milliseconds."""
     if _PLAIN.fullmatch(text):
-        return round(float(text) / (1000 if _MILLISECONDS.search(header) else 1), 8)
+        return round(float(text) / 1000, 8) if _is_in_milliseconds(header) else float(text)
     value = re.sub(r"\s*(m?s|secs?|seconds?)$", "", unicodedata.normalize("NFKC", text).strip().lower())
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", value) and not decimal_comma:
         raise ValueError(f"the time {text!r} could have a decimal comma or thousands; write it with a point")
@@ -24,7 +26,7 @@ def parse_seconds(text: str, header: str = "", decimal_comma: bool = False) -> f
     except ValueError:
         parts = [math.nan]
     seconds = sum(part * 60**place for place, part in enumerate(reversed(parts[-3:])))
-    if len(parts) == 1 and (_MILLISECONDS.search(header) or _MILLISECONDS.search(text)):
+    if len(parts) == 1 and (_is_in_milliseconds(header) or _MILLISECONDS.search(text)):
         seconds /= 1000
     if len(parts) > 3 or not abs(seconds) < _MOST_SECONDS:
         raise ValueError(f"{text!r} is not a time in seconds or h:mm:ss")

@@ -9,7 +9,7 @@ import msgspec
 
 from khumbu.corpora.corpus import POOL, Entry
 from khumbu.corpora.custom.reading import Unused
-from khumbu.corpora.custom.rows import Row, id_from_path
+from khumbu.corpora.custom.rows import Row, id_from_path, lies_outside
 from khumbu.corpora.fields import Labels
 from khumbu.digests import digest
 from khumbu.errors import UserError
@@ -32,6 +32,7 @@ class Catalogue:
         self._db = sqlite3.connect("")  # a temporary file that has no name
         self._db.executescript(_SCHEMA)
         self._named: tuple[object, str] = None, ""  # the last row's audio, and its recording's id
+        self.may_name_outside = False  # files that a walk of the corpus's folder does not come to
         labels = Labels()
         for row in rows:
             self._add(row)
@@ -46,6 +47,7 @@ class Catalogue:
             if (audio := (set_name, row.path, row.channel, row.command, row.member, row.recording)) == self._named[0]:
                 row.recording = self._named[1]
             else:
+                self.may_name_outside |= bool(row.command) or lies_outside(row.path)
                 self._name_recording(row, set_name)
                 self._named = row.path and audio, row.recording
         if not segment.id:

@@ -31,7 +31,7 @@ _NAMES = {
 }
 NAMEABLE = ("path", "text", "speaker", "start", "end", "set", "channel")
 NO_COLUMN = "none"
-ABSENT = ("", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "NA", "-")
+ABSENT = frozenset(("", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "NA", "-"))
 
 Columns = dict[str, str]  # a field -> the header or key that holds it
 

@@ -12,6 +12,7 @@ import msgspec
 
 from khumbu.corpora.corpus import POOL, Corpus, Division, Entry, Quota
 from khumbu.corpora.custom.reading import Reading
+from khumbu.corpora.custom.rows import lies_outside
 from khumbu.corpora.custom.set_names import ROLE_WORDS, is_plain_set_name, role_of
 from khumbu.corpora.files import File, FilesState, has_tracks, printable, state_of, walk
 from khumbu.corpora.lengths import declared_seconds
@@ -240,17 +241,11 @@ class CustomCorpus(Corpus):
         if not (sizes := catalogue.sizes()):
             raise UserError(f"{self._given} lists no utterances.")
         self._require_dev_stays(catalogue)
-        entries = (entry for name in sizes for entry in catalogue.entries(name))
-        kept = self.earlier.withdrawn.kept(entries, str(self.folder), self.is_unsegmented)
-        files = (path for entry in kept for path in entry.files(str(self.folder)))
         is_walked = self._given.is_dir()
-        outside = sorted(
-            {
-                path
-                for path in itertools.chain(files, reading.locator.texts)
-                if not is_walked or path.startswith(("/", ".")) or "/." in path
-            }
-        )
+        entries = (e for name in sizes if catalogue.may_name_outside or not is_walked for e in catalogue.entries(name))
+        kept = self.earlier.withdrawn.kept(entries, str(self.folder), self.is_unsegmented)
+        files = itertools.chain((path for each in kept for path in each.files(str(self.folder))), reading.locator.texts)
+        outside = sorted({path for path in files if not is_walked or lies_outside(path)})
         if spare := [name for name in sizes if name != POOL and not role_of(name)]:
             notices = [*notices, f"used only if --train-sets, --dev-sets or --test-sets names them: {' '.join(spare)}"]
         if POOL not in sizes:

@@ -1,10 +1,12 @@
 """A table's lines as cells. With commas and semicolons, quotes are CSV's. With tabs and pipes they may be text."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 
 from khumbu.corpora.custom.headerless import are_alike
@@ -95,13 +97,13 @@ class Splitter:
     def _parsed(self) -> Records:
         lines = self._lines()
         first, line = next(lines, (1, ""))
-        all_lines = (each for part in ([line], (line for _, line in lines)) for each in part)
+        all_lines = itertools.chain([line], map(itemgetter(1), lines))
         reader = csv.reader(_ready_for_csv(all_lines, self._separator), delimiter=self._separator, strict=True)
         number = first
         try:
             for cells in reader:
                 spanned = (line for cell in cells if "\n" in cell for line in cell.split("\n"))
-                if any(map(self._looks_like_a_row, spanned)):
+                if first + reader.line_num > number + 1 and any(map(self._looks_like_a_row, spanned)):
                     raise csv.Error("a quote that is not closed swallows the next rows")
                 yield number, cells
                 number = first + reader.line_num
@@ -122,6 +124,9 @@ def _ready_for_csv(lines: Iterable[str], separator: str) -> Iterator[str]:
     cell = re.compile(rf' *("(?:[^"]++|"")*+") *(?={edge}|\n?\Z)|([^{edge}]*)')
     inside = False  # a quoted cell of several lines
     for line in lines:
+        if '"' not in line:
+            yield line
+            continue
         if not inside and (' "' in line or '" ' in line):
             cells, at = [], 0
             while at <= len(line) and (found := cell.match(line, at)):

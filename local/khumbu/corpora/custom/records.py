@@ -1,7 +1,6 @@
 """The one set of rules by which the records of any form of table become rows."""
 
 import itertools
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -85,14 +84,12 @@ class Records(ABC):
             yield self.row(number, record, columns, own_set)
 
     def row(self, number: int, record: Record, columns: Columns, own_set: str | None) -> Row:
-        source, cells = (
-            record.source,
-            {
-                field: record.cells.get(name, "").strip()
-                for field, name in columns.items()
-                if name in record.cells or not record.member
-            },
-        )
+        source, written_cells = record.source, record.cells
+        cells = {
+            field: written_cells.get(name, "").strip()
+            for field, name in columns.items()
+            if not record.member or name in written_cells
+        }
         given = {field: cell for field, cell in cells.items() if cell not in ABSENT and not is_an_error(cell)}
         set_name = as_set_name(given["set"].lower()) if "set" in given else own_set
         if not (written := self.name if record.member else cells.get("path")):
@@ -105,12 +102,11 @@ class Records(ABC):
         except (ValueError, Ambiguous) as error:
             return faulty(given.get("id", written), source, str(error), set_name)
 
-        others = (
-            (field_name(name), cell.strip()) for name, cell in record.cells.items() if name not in columns.values()
-        )
-        as_written = {name: cell for name, cell in others if name and cell not in ABSENT and not record.member}
+        others = () if record.member or written_cells.keys() <= {*columns.values()} else written_cells.items()
+        named = [(field_name(name), cell.strip()) for name, cell in others if name not in columns.values()]
+        as_written = {name: cell for name, cell in named if name and cell not in ABSENT}
         fields = {n: cell if n in OF_THE_TEXT else typed(cell, self.decimal_comma) for n, cell in as_written.items()}
-        name = "" if columns.get("id") == columns["path"] else re.sub(r"\s+", "_", given.get("id", ""))
+        name = "" if columns.get("id") == columns["path"] else "_".join(given.get("id", "").split())
         people = given.get("speaker"), given.get("language"), given.get("gender")
         segment = Segment(name, start or 0.0, end, cells.get("text"), *people, fields or None)
         if "text_path" in given and not segment.text:
@@ -135,12 +131,10 @@ class Records(ABC):
 
     def _times(self, record: Record, columns: Columns, given: dict[str, str], path: str) -> list[float | None]:
         for field in ("start", "end"):
+            if field in given or (name := columns.get(field, "")) not in record.cells:
+                continue
             needed = field == "start" and given.keys() & {"end", "duration"}
-            if (
-                field not in given
-                and (name := columns.get(field, "")) in record.cells
-                and (needed or is_an_error(record.cells[name]))
-            ):
+            if needed or is_an_error(record.cells[name]):
                 raise ValueError(f"its {name} is not a time" + ("; write 0 for the beginning" if needed else ""))
         if self._counts_samples and (header := self.reading.header(path)):
             return [

@@ -34,6 +34,11 @@ def is_a_turn(segment: Segment) -> bool:
     return bool(segment.speaker) and segment.end is not None and not (segment.text or segment.text_path)
 
 
+def lies_outside(path: str) -> bool:
+    """Whether a walk of the corpus's folder would miss it."""
+    return path.startswith(("/", ".")) or "/." in path
+
+
 def faulty(name: str, source: str, fault: str, set_name: str | None = None) -> Row:
     return Row(Segment(name or source, fault=f"{source}: {fault}" if name else fault), source, None, set_name)
 

@@ -60,7 +60,7 @@ class SetNames:
 
     def of_folders(self, path: str) -> str | None:
         """The first folder of a path within the corpus that is a set."""
-        return None if path.startswith("/") else self._of(os.path.dirname(path))
+        return None if path.startswith("/") else self._of(path.rpartition("/")[0].rstrip("/"))
 
     def of_table(self, path: str, is_a_shard: bool = False) -> str | None:
         """By its folders, or else by its own name: `train_manifest.json` is train."""

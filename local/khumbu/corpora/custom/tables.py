@@ -36,6 +36,9 @@ class Sheet(NamedTuple):
     lines: Callable[..., Generator[str, None, None]]  # of CSV
 
 
+_REMARK = re.compile(r"#(#|\s|$)")
+
+
 class Table(Records):
     """It has no columns if none names audio files."""
 
@@ -131,9 +134,9 @@ class Table(Records):
                 len(cells) > width
                 and f"{len(cells)} cells, not {width}; quote text that holds {_SEPARATORS[self._separator]}"
             )
-            record: dict[str, str] = {}
-            for name, cell in zip(self.names, cells, strict=False):
-                record.setdefault(name, cell)
+            record = dict(zip(self.names, cells, strict=False))
+            if len(record) < len(cells):  # of two columns with one name, the first counts
+                record.update(reversed(list(zip(self.names, cells, strict=False))))
             yield Record(f"{self.where}:{number}", record, fault or "")
 
     def _split(self) -> Iterator[tuple[int, list[str]]]:
@@ -153,7 +156,7 @@ class Table(Records):
             if not any(stripped := [cell.strip() for cell in cells]):
                 continue
             if stripped == self.names or (
-                re.match(r"#(#|\s|$)", stripped[0]) and not any(map(self._is_audio, stripped[path:][:1]))
+                _REMARK.match(stripped[0]) and not any(map(self._is_audio, stripped[path:][:1]))
             ):
                 self.reading.unused.add(f"{self.where}:{number}", "remarks and repeated headers", " ".join(cells))
             else:

@@ -44,6 +44,7 @@ class Utterances:
                 table.append(records)
         self.rows, self.prints, self.places, self.recordings, self._recording_prints = tables
         self.is_usable, self._entries = self.places["is_usable"], entries
+        self.is_grouped_by_texts = False
 
     def group(self, seed: int, by_utterance: bool) -> str:
         """Put together what must stay on one side, and give the name of such a group."""
@@ -73,7 +74,7 @@ class Utterances:
         names, of_rows = self._named(_prefix)
         keys = self._by_home(names, of_rows, seed)
         own, texts = keys[have := self.is_usable & (keys != 0) & (self.places["text"] != 0)], self.places["text"][have]
-        prefixes = len(np.unique(own))
+        prefixes, self.is_grouped_by_texts = len(np.unique(own)), len(own) > 0
         if (texts != texts[:1]).any() and len(np.unique(own + texts)) == prefixes <= len(own) / 2:
             return self._by_home([each.partition("/")[2] for each in names], of_rows, seed)
         return keys

@@ -16,8 +16,10 @@ from khumbu.corpora.steps.long_recordings import Entries, long_recordings
 from khumbu.corpora.steps.overlaps import shared_audio
 from khumbu.corpora.steps.voices import HELD_OUT_VOICE, voiced_entries
 from khumbu.counts import Amount
+from khumbu.digests import rank
 from khumbu.engine.accounts import Accounts
 from khumbu.engine.job import Job
+from khumbu.engine.sections import note_sections
 from khumbu.files import ASSIGNED_SETS, IDENTITIES, RECORDINGS, SUPERVISIONS
 from khumbu.manifests import SILENT, Supervision, apart_from_copies, mono_recording
 from khumbu.storage import jsonl
@@ -25,11 +27,12 @@ from khumbu.storage import jsonl
 # A stated time this far past the audio's end is rounding, and is repaired; further is a fault.
 MAX_OVERRUN_SECONDS = 0.5
 _LONG_SECONDS = 120
+LEAST_A_SECTION = 15_000  # utterances; on average a section has twice as many
 
 
 def write_manifests(job: Job) -> None:
     name, folder = job.param("set", str), job.param("folder", str)
-    part, fields = job.param("part", Part), set[str]()
+    part, fields, sections = job.param("part", Part), set[str](), [Amount()]
     held_out_voices = set(job.task.params.get("held_out_voices", ()))
     job.facts["rates"] = seconds_at = defaultdict[str, float](float)
     job.facts |= {"folder": folder, "part": part, released.BY_CONTENTS: True}
@@ -55,6 +58,11 @@ def write_manifests(job: Job) -> None:
             if len(kept) == 1 and kept[0].duration > _LONG_SECONDS:
                 job.facts["long_ones"] = job.facts.get("long_ones", 0) + 1
             if kept:
+                if _starts_a_section(entry.id, len(kept), sections[-1]):
+                    sections.append(Amount())
+                    for writer in (recordings, supervisions, identities):
+                        writer.end_section()
+                sections[-1].add_all([each.duration for each in kept])
                 path = job.work.root / audio.converted if audio.converted else os.path.join(folder, entry.path or "")
                 recordings.write(mono_recording(entry.id, str(path), audio.sampling_rate, audio.num_samples))
                 seconds_at[str(audio.sampling_rate)] += audio.num_samples / audio.sampling_rate
@@ -68,6 +76,14 @@ def write_manifests(job: Job) -> None:
                 if "_sp" in "".join(ids) and any(apart_from_copies(each) != each for each in ids):
                     job.facts["ids_like_copies"] = True
     job.facts["fields"] = sorted(fields - OF_THE_TEXT)
+    if sections[1:]:
+        writers = {RECORDINGS: recordings, SUPERVISIONS: supervisions, IDENTITIES: identities}
+        note_sections(job, {file(job.work, name): writer.borders for file, writer in writers.items()}, sections)
+
+
+def _starts_a_section(recording: str, utterances: int, present: Amount) -> bool:
+    """A border depends on its recording's id, so an edit moves few. One that ranks so low starts a shard anyway."""
+    return present.utterances >= LEAST_A_SECTION and rank(recording) * LEAST_A_SECTION < utterances << 64
 
 
 def _own_entries(job: Job, entries: Entries) -> Entries:

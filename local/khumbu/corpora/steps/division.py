@@ -11,13 +11,15 @@ from khumbu.corpora.listed import Listed
 from khumbu.corpora.sets import copies
 from khumbu.corpora.sets.holding_out import TRAIN, Placement, first_placed, recall
 from khumbu.corpora.sets.utterances import UNPLACED, Utterances
-from khumbu.corpora.steps.listing import Part
+from khumbu.corpora.steps.listing import APART_FROM_TEXTS, Part
 from khumbu.corpora.steps.reader import MAKEUP, division_key
 from khumbu.corpora.steps.record import read_record, write_record
 from khumbu.corpora.steps.sides import write_sides
 from khumbu.corpora.steps.voices import voiced_entries
+from khumbu.digests import digest
 from khumbu.engine.accounts import table_cell
 from khumbu.engine.job import Job
+from khumbu.engine.stamps import fault_in_outputs
 from khumbu.errors import UserError
 from khumbu.files import ASSIGNED_SETS, COPIES, DIVISION_RECORD
 from khumbu.storage import jsonl
@@ -27,6 +29,10 @@ from khumbu.storage.disk_table import DiskTable
 def divide(job: Job) -> None:
     """Writes a number for each utterance of each part: that of its set, or its complement if it is left out."""
     parts, sizes = job.param("parts", list[Part]), [0]
+    is_known = all(part.apart_from_texts and not part.voices for part in parts)
+    state = digest([job.task.version, job.task.params["by_text"], [(p.name, p.apart_from_texts) for p in parts]])
+    if is_known and _still_stands(job, state):
+        return
 
     def entries() -> Iterator[tuple[Listed, Checked]]:
         del sizes[1:]
@@ -59,6 +65,19 @@ def divide(job: Job) -> None:
     job.facts[MAKEUP] = {name: f"{audio[kept_sets == n].sum():x}" for n, name in enumerate(names)}
     if job.task.params["searches"]:
         write_sides(job, parts, kept_sets, found.rows["since"], names, training)
+    if is_known and not (found.is_grouped_by_texts or found.rows["is_altered"].any()):
+        job.facts[APART_FROM_TEXTS] = state
+
+
+def _still_stands(job: Job, state: str) -> bool:
+    """Keeps the last division if only texts have changed since, and they had no part in it."""
+    earlier = job.earlier_result()
+    if not earlier or earlier.version != job.task.version or earlier.facts.get(APART_FROM_TEXTS) != state:
+        return False
+    has_record = not job.task.params["division"] or DIVISION_RECORD(job.work, key=division_key(job.settings)).exists()
+    if stands := has_record and not fault_in_outputs(job.work.root, earlier):
+        job.facts = earlier.facts
+    return stands and all(map(job.carry_over, earlier.outputs))
 
 
 def _name_copies(job: Job, parts: list[Part], left_out: Array, same: Array, is_kept: Array) -> None:

@@ -5,7 +5,7 @@ import itertools
 import msgspec
 
 from khumbu.corpora.listed import Listed, with_status
-from khumbu.digests import digest
+from khumbu.digests import Digest, digest
 from khumbu.engine.accounts import table_cell
 from khumbu.engine.job import Job
 from khumbu.engine.sharding import into_shards
@@ -13,6 +13,7 @@ from khumbu.engine.stamps import Stamp
 from khumbu.files import NOT_USED
 from khumbu.storage import jsonl, packs
 
+APART_FROM_TEXTS = "apart_from_texts"  # a fact of a listing, and of a division
 BYTES_A_SHARD = 2 << 30
 _FILES_A_SHARD = 2000
 _SEGMENTS_A_SHARD = 50_000
@@ -48,6 +49,7 @@ class Part(msgspec.Struct, omit_defaults=True):
     digest: str
     outcomes: list[str] | None = None  # of long recordings: the files with their segments
     voices: str | None = None  # the file that says who is heard in each usable segment
+    apart_from_texts: str = ""  # a digest of all that decides its utterances' sets, but for what their texts say
 
 
 def sketches_of(results: str) -> str:
@@ -59,12 +61,16 @@ def list_part(job: Job) -> None:
     corpus = job.task.params["corpus"]
     folder = str(corpus.folder)
     listed = (with_status(entry, folder) for entry in corpus.kept_entries(job.param("set", str)))
-    shards = []
+    shards, spans = [], Digest()
     with job.output(job.path("listing")).open("wb") as pack:
         for name, items in into_shards(listed, lambda item: item.id, _share_of_a_shard, 1.0):
             audio = digest([(item.state, corpus.may_hold_copies and item.spans) for item in items])
             shards.append(ListedShard(name, packs.append(pack, jsonl.encode_all(items)), audio))
-    job.facts["shards"] = shards
+            if corpus.may_hold_copies:
+                segments = (each for item in items for each in item.segments)
+                spans.add([audio, [len(item.segments) for item in items]])
+                spans.add([(s.id, s.start, s.end, s.speaker, not s.text, s.fault, s.dropped) for s in segments])
+    job.facts |= {"shards": shards} | ({APART_FROM_TEXTS: spans.hex()} if corpus.may_hold_copies else {})
 
 
 def list_unused(job: Job) -> None:

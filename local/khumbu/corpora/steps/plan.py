@@ -6,7 +6,7 @@ import msgspec
 
 from khumbu.corpora.corpus import POOL
 from khumbu.corpora.custom.corpus import CustomCorpus
-from khumbu.corpora.steps.listing import ListedShard, Part, SidesShard, list_part, list_unused
+from khumbu.corpora.steps.listing import APART_FROM_TEXTS, ListedShard, Part, SidesShard, list_part, list_unused
 from khumbu.corpora.steps.reader import DIVISION, FILES, MAKEUP, RECORDING, code_input, corpus_of
 from khumbu.digests import digest
 from khumbu.engine.stage import Stage
@@ -92,8 +92,10 @@ class ManifestsPlan:
 
     def checked(self, part: str, listing: Task, checks: list[Task]) -> Part:
         shards = [(task.params["extent"], task.params["results"]) for task in checks]
-        results = digest([self.stamps.of(task).digest for task in (listing, *checks)])
-        return Part(part, listing.params["listing"], shards, results)
+        results = [self.stamps.of(task).digest for task in (listing, *checks)]
+        listed = self.stamps.of(listing).facts.get(APART_FROM_TEXTS, "")
+        spans = listed and digest([listed, results[1:]])
+        return Part(part, listing.params["listing"], shards, digest(results), apart_from_texts=spans)
 
     def search(self, division: Task) -> Generator[Step, None, Task]:
         """Gives the task that says where the sets overlap."""
