@@ -13,7 +13,7 @@ from khumbu import Stage, Step, files, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.corpora.steps.reader import corpus_of
 from khumbu.cuts.plan import cutting_task, sections_to_cut
-from khumbu.cuts.selecting import conditions_of, note_idle_conditions
+from khumbu.cuts.selecting import audits_after_changes, conditions_of, note_idle_conditions
 from khumbu.digests import file_digest
 from khumbu.engine.sections import step_in_sections
 from khumbu.engine.stamps import NotReady, Stamp
@@ -57,14 +57,19 @@ class Cuts(Stage):
 
     @property
     def _runs_the_audit(self) -> bool:
-        return not self.run.recipe.stages[AUDIT].info.by_itself if AUDIT in self.run.recipe.stages else False
+        stages = self.run.recipe.stages
+        return AUDIT in stages and not (stages[AUDIT].info.by_itself or audits_after_changes(stages))
+
+    @property
+    def _threshold(self) -> float | None:
+        return None if audits_after_changes(self.run.recipe.stages) else self.max_audit_score
 
     def needs(self) -> list[Stage]:
         return [*super().needs(), *([self.earlier(AUDIT)] if self._runs_the_audit else [])]
 
     def prepare(self) -> list[str]:
         self._list_digest()
-        for name in self.train_sets if self.max_audit_score is not None and not self._runs_the_audit else ():
+        for name in self.train_sets if self._threshold is not None and not self._runs_the_audit else ():
             if not self.stamps.find("audit", f"{self.key(name)}/manifest"):
                 raise UserError(_needs_audit(name, "has not been run on"))
         return []
@@ -107,8 +112,8 @@ class Cuts(Stage):
         if name in self.train_sets and (conditions := conditions_of(self, of_measures=False)):
             task.settings["keep"] = list(map(str, conditions))
             task.params.update(conditions=conditions, measures=[*SCORES, *steps_in(self.run.recipe.stages)])
-        if self.max_audit_score is not None and name in self.train_sets:
-            task.settings["max_audit_score"] = self.max_audit_score
+        if self._threshold is not None and name in self.train_sets:
+            task.settings["max_audit_score"] = self._threshold
         if self._runs_the_audit or "max_audit_score" in task.settings:
             audit = self.stamps.find("audit", f"{self.key(name)}/manifest")
             if not audit or not task.inputs.items() <= audit.inputs.items():

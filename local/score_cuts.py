@@ -125,7 +125,8 @@ class ScoreCuts(TableStage):
     def _join(self, name: str) -> Task:
         cuts, columns = Table(self, name, copies=True), self._fields(name)
         fields, own = [*cuts.fields(), *columns], [key for each in columns for key in each.keys]
-        shown = list(dict.fromkeys([*own, *sorted(self._of_the_corpus(name), key=lambda each: each != AUDIT)]))
+        others = *self._of_the_corpus(name), *(each.name for each in fields if each.name == AUDIT)
+        shown = list(dict.fromkeys([*own, *sorted(others, key=lambda each: each != AUDIT)]))
         params = {"fields": fields, "manifest": self.manifest(name), "shown": shown}
         settings = order_settings(self, name) | {"scores": own}
         return cuts.join(self.key(name), "khumbu.scores.spread:join_scores", settings, fields_input(fields), params)

@@ -10,7 +10,14 @@ from collections.abc import Iterator
 from khumbu import Output, Stage, Step, option, stage
 from khumbu.cli.main import run_stage
 from khumbu.cuts.conditions import conditions_text
-from khumbu.cuts.selecting import Candidates, conditions_of, find_limits, note_idle_conditions, select_set
+from khumbu.cuts.selecting import (
+    Candidates,
+    audits_after_changes,
+    conditions_of,
+    find_limits,
+    note_idle_conditions,
+    select_set,
+)
 from khumbu.digests import digest
 from khumbu.engine.task import Task
 from khumbu.settings import values as v
@@ -42,6 +49,11 @@ class SelectCuts(TableStage):
     def _is_limited(self) -> bool:
         return bool(self.train_sets) and (self.max_hours, self.max_hours_per_speaker) != (None, None)
 
+    @property
+    def _threshold(self) -> dict[str, float]:
+        is_ours = audits_after_changes(self.run.recipe.stages) and self.settings.max_audit_score is not None
+        return self.pick("max_audit_score") if is_ours else {}
+
     def needs(self) -> list[Stage]:
         return [self.earlier("cuts", self.sets + (self.settings.train_sets if self._is_limited else ()))]
 
@@ -58,7 +70,9 @@ class SelectCuts(TableStage):
             f"{self.key('')}/limits",
             "hours",
             find_limits,
-            settings=self.pick("max_hours", "max_hours_per_speaker", "seed") | {"keep": list(map(str, conditions))},
+            settings=self.pick("max_hours", "max_hours_per_speaker", "seed")
+            | self._threshold
+            | {"keep": list(map(str, conditions))},
             inputs={"cuts": digest([each.digest for each in sets])}
             | fields_input([field for each in candidates for field in each.fields]),
             params={"candidates": candidates, "conditions": conditions},
@@ -68,7 +82,9 @@ class SelectCuts(TableStage):
         cuts, settings, conditions = Table(self, name, copies=True), order_settings(self, name), []
         if name in self.train_sets:
             conditions = conditions_of(self, of_measures=True)
-            settings |= self.pick("max_hours", "max_hours_per_speaker") | {"keep": list(map(str, conditions))}
+            settings |= (
+                self.pick("max_hours", "max_hours_per_speaker") | self._threshold | {"keep": list(map(str, conditions))}
+            )
         limits = limits if name in self.train_sets else {}
         params = {"conditions": conditions, "limits": limits, "shards": [shard.name for shard in cuts.shards]}
         group, inputs = f"{SELECTED}/{self.key(name)}", {"training_cuts": digest(limits)}

@@ -80,6 +80,37 @@ def test_flags_ranks_and_drops_only_when_asked(recipe, corpus, tiny_teacher, tmp
     recipe.run("--stop-stage", "3")
 
 
+def test_it_judges_the_cuts_as_steps_have_changed_them(recipe, corpus, tiny_teacher):
+    """A text that is too long for its audio scores 1000, and no other scores over 999."""
+    speech = corpora.speech(corpus / TRAIN, 16000, 0.5)
+    corpora.add_utterance(corpus, "7-1-mended", speech, "A" * 200)
+    corpora.add_utterance(corpus, "7-1-rushed", speech[::-1], "B" * 200)
+    recipe.run("--stop-stage", "2", "--perturb-speed", "--shard-seconds", "10")
+    assert recipe.script("audit_transcripts.py", "--teacher", tiny_teacher).returncode == 0
+    recipe.run("--stop-stage", "4", "--max-audit-score", "999")
+    kept, audited = set(recipe.records("fbank")), recipe.snapshot("state/stamps/audit/**/shards/*")
+    assert not {"7-1-mended", "7-1-rushed"} & kept
+
+    spoilt = min(kept)
+    (recipe.work / "corrections.tsv").write_text(f"id\ttext\n7-1-mended\tHI\n{spoilt}\t{'C' * 2000}\n")
+    assert "over --max-audit-score" in recipe.run("--stop-stage", "4")
+    now = {name for name in recipe.records("fbank") if "_sp" not in name}
+    assert now == {name for name in kept if "_sp" not in name} - {spoilt} | {"7-1-mended"}
+    assert ranked(recipe)["7-1-mended"]["text"] == "HI" and float(ranked(recipe)[spoilt]["score"]) == IMPOSSIBLE
+    assert 0 < len(rewritten(audited, recipe.snapshot("state/stamps/audit/**/shards/*"))) <= 2 < len(audited)
+
+    recipe.run("--stop-stage", "4", "--max-audit-score", "", "--keep", "audit<=999", "--report", "true")
+    cuts = recipe.records("fbank")
+    assert {name for name in cuts if "_sp" not in name} == now and recipe.script("validate.py").returncode == 0
+    assert cuts["7-1-mended_sp0.9"]["custom"]["audit"] == float(ranked(recipe)["7-1-mended"]["score"])
+
+    recipe.run("--stop-stage", "4", "--keep", "")
+    assert "up to date" in recipe.script("audit_transcripts.py").stdout and "7-1-rushed" in recipe.records("fbank")
+    (recipe.work / "corrections.tsv").unlink()
+    recipe.run("--stop-stage", "4", "--keep", "audit<=999")
+    assert set(recipe.records("fbank")) == kept
+
+
 def test_the_score_equals_a_sum_over_all_paths():
     logits = np.random.default_rng(0).normal(size=(5, 3)) * 3
     probs, sums = np.exp(logits) / np.exp(logits).sum(1, keepdims=True), {}

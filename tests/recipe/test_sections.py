@@ -1,60 +1,176 @@
-"""Large sets' joins on the workers. Sections are made tiny here, and the driver's own join is the reference."""
+"""Large sets in sections. They are made tiny here, and a run without any is the reference."""
 
+import random
 import shutil
 
 import numpy as np
 import pytest
 
+from khumbu.storage import jsonl
 from support import corpora
-from support.driving import Recipe, environment
+from support.driving import Recipe, environment, rewritten
 
 TINY_SECTIONS = """
-import sys
+import os, sys
 
+LEAST = int(os.environ.get("LEAST_A_SECTION", 5))
 if not any(word.endswith("executors.worker") for word in sys.orig_argv):
+    from khumbu.corpora.steps import describe
+    from khumbu.engine import job, sections as of_the_engine
     from khumbu.storage import shuffle
-    from khumbu.table import sections
+    from khumbu.table import derived, sections
 
-    sections.CUTS_A_SECTION, shuffle._LINES_A_BUCKET = 4, 3
+    describe.LEAST_A_SECTION, sections.MOST_A_SECTION, shuffle._LINES_A_BUCKET, derived.CUTS_A_PIECE = LEAST, 24, 20, 25
+    of_the_engine._LEAST_FOR_WORKERS = 1
+
+    def noted(self, run=job.Job.run):
+        with open({log!r}, "a") as log:
+            print(self.task.stage, self.task.name, file=log)
+        run(self)
+
+    job.Job.run = noted
 """
+OPTIONS = "--perturb-speed", "--shard-seconds", "0.5", "--text-rules", "gigaspeech numbers upper"
 
 
 @pytest.fixture
 def in_sections(tmp_path):
     (tmp_path / "hooks").mkdir()
-    (tmp_path / "hooks/sitecustomize.py").write_text(TINY_SECTIONS)
+    (tmp_path / "hooks/sitecustomize.py").write_text(TINY_SECTIONS.format(log=str(tmp_path / "tasks")))
     return environment(PYTHONPATH=str(tmp_path / "hooks"))
 
 
 def sections_in(recipe):
-    return [path for path in recipe.work.glob("state/**/sections/**/*") if path.is_file()]
+    return [path for path in recipe.work.glob("state/**/sections*/**/*") if path.is_file()]
 
 
-@pytest.mark.parametrize(("shuffle", "where"), [("false", ("--nj", "2")), ("true", ("--cmd", "run.pl", "--nj", "2"))])
-def test_manifests_rejects_and_accounts_equal_the_drivers(tmp_path, in_sections, shuffle, where):
-    for number in range(7):
-        samples = corpora.noise(16000, number) if number != 4 else np.zeros(16000)
-        samples = np.concatenate([samples, corpora.noise(8000, 9 + number)])
-        corpora.write_audio(tmp_path / f"corpus/{number}.wav", samples)
-    rows = "".join(f"u{number},{number}.wav,0,0.9,WORD {number}\n" for number in range(7))
-    (tmp_path / "corpus/table.csv").write_text(f"id,path,start,end,text\n{rows}")
-    options = "--perturb-speed", "--shuffle", shuffle, "--shard-seconds", "1", "--stop-stage", "4"
-    recipe = corpora.custom_recipe(tmp_path / "corpus", *options[:-2], *where)
+def sections_run(folder):
+    """By stage, since the last call."""
+    tasks = [line.split() for line in (folder / "tasks").read_text().splitlines()]
+    (folder / "tasks").unlink()
+    return {stage: sum(s == stage and "/sections" in name for s, name in tasks) for stage, _ in tasks}
 
-    assert "3 of 21 utterances were rejected" in recipe.fail(*options[-2:], env=in_sections)
-    assert "--cmd" not in where or any(recipe.work.glob("exp/log/fbank/merge_buckets.2.log"))
-    made = recipe.snapshot("state/stamps/fbank/*/sections/**/*")
-    assert len(made) == (10 if shuffle == "true" else 5)
-    recipe.run(*options[-2:], "--max-reject-rate", "0.5", env=in_sections)
-    outputs, stamp = recipe.outputs(), recipe.stamp(path := "state/stamps/fbank/custom_train/manifest.json")
-    assert not sections_in(recipe) and not recipe.leftovers() and len(recipe.rejects()) == 3
-    assert "up to date" in recipe.run("--stage", "4", "--stop-stage", "4")
-    assert recipe.script("validate.py").returncode == 0 and len(recipe.arrays("fbank", "train")) == 18
 
-    recipe.run("--stage", "4", "--stop-stage", "4", "--force")
-    assert recipe.outputs() == outputs and recipe.stamp(path)["uses"] == stamp["uses"]
-    for name in ("kept", "rejected", "dropped"):
-        assert recipe.stamp(path)["counts"][name] == pytest.approx(stamp["counts"][name])
+class Table:
+    """Recordings of two segments each. Some utterances are silent, too short, or only a tag."""
+
+    def __init__(self, folder, count=24):
+        self.folder, self.rows = folder, {}
+        for number in range(count):
+            self.add(number)
+        self.rows["u03a"][3], self.rows["u17b"][3], self.rows["u20b"][2] = "<NOISE>", "the x7y9", 0.31
+
+    def add(self, number):
+        samples = np.r_[corpora.noise(4800, number) * (number != 11), corpora.noise(4800, 99 + number)]
+        corpora.write_audio(self.folder / f"{number:02}.wav", samples)
+        for end, half in ((0.3, "a"), (0.6, "b")):
+            self.rows[f"u{number:02}{half}"] = [f"{number:02}.wav", end - 0.3, end, f"the word {number}", number % 5]
+
+    def save(self):
+        lines = (",".join(map(str, (name, *row))) for name, row in self.rows.items())
+        (self.folder / "table.csv").write_text("\n".join(["id,path,start,end,text,speaker", *lines]))
+        return self.folder
+
+
+def results(recipe):
+    """All outputs but the pieces, whose size the hook changes; and what the stamps say of the set."""
+    names = "normalize/custom_train", "cuts/custom_train", "fbank/custom_train/manifest"
+    stamps = [recipe.stamp(f"state/stamps/{name}.json") for name in names]
+    counts = [{key: n.get("utterances", n) for key, n in stamp["counts"].items()} for stamp in stamps]
+    facts = [{key: each for key, each in stamp["facts"].items() if key != "sections"} for stamp in stamps]
+    outputs = {name: each for name, each in recipe.outputs().items() if "_split/" not in name}
+    return outputs, counts, facts, stamps[-1]["uses"]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        ("--shuffle", "false", "--nj", "2", "--context-window", "0.4"),
+        ("--shuffle", "true", "--cmd", "run.pl", "--nj", "2"),
+    ],
+)
+def test_manifests_rejects_and_accounts_equal_those_of_a_whole_set(tmp_path, in_sections, more):
+    (tmp_path / "ids").write_text("u01a\nu22b\nmistyped\n")
+    corpus = Table(tmp_path / "corpus").save()
+    recipe = corpora.custom_recipe(corpus, *OPTIONS, *more, "--exclude-ids", tmp_path / "ids", "--keep", "speaker!=4")
+    message = recipe.fail("--stop-stage", "4", "--max-reject-rate", "0.01", env=in_sections)
+    assert "1 of 47 utterances were rejected" in message
+    assert "The first is u20b: too short" in message and sections_in(recipe)
+    assert "--cmd" not in more or any(recipe.work.glob("exp/log/cuts/merge_buckets.2.log"))
+
+    output = recipe.run("--stop-stage", "4", "--max-reject-rate", "0.5", env=in_sections)
+    assert "1 of the 3 ids" in output and not sections_in(recipe) and not recipe.leftovers()
+    assert recipe.run("--stop-stage", "4").count("up to date") == 5 and recipe.script("validate.py").returncode == 0
+    assert ("sections" in recipe.stamp("state/stamps/cuts/custom_train.json")["facts"]) == ("false" in more)
+    found = results(recipe)
+    recipe.run("--stage", "1", "--stop-stage", "4", "--force")
+    assert "sections" not in recipe.stamp("state/stamps/normalize/custom_train.json")["facts"]
+    assert results(recipe) == found
+
+    message = recipe.fail("--stage", "1", "--stop-stage", "3", "--keep", "speeker!=4", "--force", env=in_sections)
+    assert "no cut of train has a field speeker" in message
+
+
+def test_a_rerun_redoes_the_sections_that_changed_and_gives_a_fresh_runs_bytes(tmp_path, in_sections):
+    def written():
+        return {path: path.read_bytes() for path in recipe.work.glob("data/**/*.jsonl.gz")}
+
+    table, rng = Table(tmp_path / "corpus"), random.Random(0)
+    options = "--shuffle", "false", "--max-reject-rate", "0.5", "--split-sets", "train"
+    recipe = corpora.custom_recipe(table.save(), *OPTIONS, *options)
+    recipe.run("--stop-stage", "4", env=in_sections)
+    assert sections_run(tmp_path)["normalize"] > 2
+    pieces = recipe.snapshot("data/fbank/*_split/*")
+
+    table.rows["u09b"][3] = "the edit"
+    table.save()
+    recipe.run("--stop-stage", "4", env=in_sections)
+    assert sections_run(tmp_path) == {"manifests": 0, "normalize": 1, "cuts": 1, "fbank": 1}
+    assert len(rewritten(pieces, recipe.snapshot("data/fbank/*_split/*"))) == 1 < len(pieces)
+    assert recipe.records("fbank", "train")["u09b_sp0.9"]["supervisions"][0]["text"] == "THE EDIT"
+
+    # Rows come and go, and the bytes of a manifest are damaged without a change of its size.
+    for name in rng.sample(sorted(table.rows), 5):
+        del table.rows[name]
+    table.add(30)
+    table.save()
+    data = bytearray((path := recipe.manifest("cuts", "train")).read_bytes())
+    data[len(data) // 3] ^= 1
+    path.write_bytes(data)
+    recipe.run("--stop-stage", "4", env=in_sections)
+    shutil.rmtree(recipe.work / "exp/edited")  # where the damaged file is kept
+    incremental, found = written(), results(recipe)
+    recipe.run("--stage", "1", "--stop-stage", "4", "--force", env=in_sections)
+    assert written() == incremental and results(recipe) == found and recipe.script("validate.py").returncode == 0
+    in_pieces = [cut for path in sorted(recipe.work.glob("data/fbank/*_split/*")) for cut in jsonl.read_lines(path)]
+    assert in_pieces == list(jsonl.read_lines(recipe.manifest("fbank", "train")))
+
+
+def test_text_in_another_language_is_found_across_sections(tmp_path, in_sections):
+    table = Table(tmp_path / "corpus")
+    for row in table.rows.values():
+        row[3] = "nous sommes allés au marché pour acheter des légumes frais avec les enfants de nos voisins"
+    recipe = corpora.custom_recipe(table.save(), *OPTIONS)
+    assert "looks like French" in recipe.fail("--stop-stage", "2", env=in_sections)
+    assert sections_run(tmp_path)["normalize"] > 2
+
+
+def test_an_edit_of_a_text_alone_keeps_the_division(tmp_path):
+    table = Table(tmp_path / "corpus")
+    recipe = Recipe(tmp_path / "work", "--recipe", "custom", "--corpus-dir", table.save(), "--dev-fraction", "0.2")
+    recipe.run("--stop-stage", "1")
+    record, held_out = recipe.snapshot("state/divisions/*"), recipe.records("manifests", "dev", "supervisions")
+    table.rows[name := min(held_out)][3] = "edited"
+    table.save()
+    recipe.run("--stop-stage", "1")
+    now = recipe.records("manifests", "dev", "supervisions")
+    assert now.keys() == held_out.keys() and now[name]["text"] == "edited"
+    assert record and recipe.snapshot("state/divisions/*") == record
+
+    table.rows[name][4] = "another"
+    table.save()
+    recipe.run("--stop-stage", "1")
+    assert recipe.snapshot("state/divisions/*") != record
 
 
 def test_a_moved_work_directory_gets_its_codes_and_indexes_joined_again(finished, in_sections, tmp_path):
@@ -65,9 +181,9 @@ def test_a_moved_work_directory_gets_its_codes_and_indexes_joined_again(finished
     moved = Recipe(shutil.move(finished.work, tmp_path / "moved"))
     expected = Recipe(shutil.copytree(moved.work, finished.work, symlinks=True)).outputs()
     archives = moved.snapshot("data/**/*.h5")
-    moved.run("--stop-stage", "9", env=in_sections)
+    moved.run("--stop-stage", "9", env=in_sections | {"LEAST_A_SECTION": "1000"})  # so that the shards stay
     assert moved.outputs() == expected and moved.snapshot("data/**/*.h5") == archives and not sections_in(moved)
-    assert any(moved.work.glob("state/stamps/codebooks/*/*/sections"))
+    assert any(moved.work.glob("state/stamps/codebooks/*/*/manifest/sections*"))
     assert any(usage) and usage == [
         moved.stamp(path)["facts"].get("usage")
         for path in sorted(moved.work.glob("state/stamps/code*/**/manifest.json"))

@@ -144,3 +144,5 @@ def test_nor_are_its_numbers_spelt_in_english(tmp_path):
     )
     prepare(corpus, "--text-rules", "numbers", "--max-reject-rate", "0.5", stop=2)
     assert "looks like French and has numbers" in rejects(tmp_path / "work")["u12"]
+    prepare(corpus, "--language", "en", stop=2)
+    assert not rejects(tmp_path / "work")

@@ -11,7 +11,7 @@ from khumbu.counts import Amount
 from khumbu.engine.accounts import Accounts, table_cell
 from khumbu.engine.job import Job
 from khumbu.files import AUDIT_SCORES
-from khumbu.manifests import Cut
+from khumbu.manifests import Cut, without_context
 from khumbu.storage import jsonl
 from khumbu.storage.database import database
 from khumbu.table.columns import ShardFiles
@@ -34,8 +34,8 @@ _WORST_SHOWN, _SHOWN_CHARACTERS = 6, 600
 
 def _findings(job: Job, shards: Iterable[tuple[CutSource, ShardFiles]]) -> Iterator[tuple[Cut, Finding]]:
     for source, files in shards:
-        found = {finding.id: finding for finding in jsonl.read(job.work.root / files.index, Finding)}
-        yield from ((cut, found[cut.id]) for cut in source.read(job.work.root))
+        found = {each.id: each for part in files.parts for each in jsonl.read(job.work.root / part.index, Finding)}
+        yield from ((without_context(cut), found[cut.id]) for cut in source.read(job.work.root))
 
 
 def list_scores(job: Job) -> None:

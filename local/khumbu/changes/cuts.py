@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from khumbu.errors import Rejected, UserError
 from khumbu.manifests import AlignmentItem, Cut, Recording, as_written, to_samples
-from khumbu.scores.names import AUDIT
 from khumbu.table.columns import ShardFiles
 from khumbu.table.held_out import ORIGIN, Origin
 from khumbu.table.layout import MIN_SECONDS, CutSource
@@ -92,7 +91,7 @@ def with_speaker(cut: Cut, speaker: str) -> Cut:
 
 
 def with_text(cut: Cut, new: Text) -> Cut:
-    """As people write it. What was found of an earlier text goes: its spoken form, and the audit's score."""
+    """As people write it. What was found of an earlier text goes, such as its spoken form."""
     own, of_the_cut = cut.supervisions[0], cut.custom
     if new.text is not None and new.text != as_written(own).text:
         words = (own.alignment or {}).get("word")
@@ -100,7 +99,6 @@ def with_text(cut: Cut, new: Text) -> Cut:
         own = replace(
             own, text=new.text, custom=_without(own.custom, "original_text", "normalized_text"), alignment=alignment
         )
-        of_the_cut = _without(cut.custom, AUDIT)
     if new.words:
         own = replace(
             own, alignment={"word": [(word, round(cut.start + at, 6), *rest) for word, at, *rest in new.words]}

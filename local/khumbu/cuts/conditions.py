@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 from khumbu.errors import UserError, did_you_mean
 from khumbu.manifests import Cut
+from khumbu.scores.names import AUDIT
 
+OVER_THE_AUDIT_SCORE = "over --max-audit-score"
 _MOST_CHARACTERS = 100_000
 _ITEM = r"""(?:"[^"]*"|'[^']*'|[^\s,"'<>=!~][^\s,<>=!~]*)"""
 _CONDITION = re.compile(
@@ -134,7 +136,8 @@ def fields_of(cut: Cut) -> set[str]:
 
 
 class Sieve:
-    def __init__(self, conditions: Iterable[Condition]) -> None:
+    def __init__(self, conditions: Iterable[Condition], max_audit_score: float | None = None) -> None:
+        self._most_suspect = max_audit_score
         self._tests = [(each, getter(each.field), each.test(), f"not {each}") for each in conditions]
         self._unmet = {each.field for each, *_ in self._tests}
         self.fields: set[str] = set()  # of the cuts that it has seen, until they have all that it needs
@@ -147,6 +150,8 @@ class Sieve:
         if self._unmet:
             self.fields |= fields_of(cut)
             self._unmet -= self.fields
+        if self._most_suspect is not None and _as_number((cut.custom or {}).get(AUDIT)) > self._most_suspect:
+            return OVER_THE_AUDIT_SCORE
         for condition, get, holds, why in self._tests:
             if (value := get(cut)) is None:
                 if not condition.is_negative:

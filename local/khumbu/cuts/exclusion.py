@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import msgspec
 
-from khumbu.cuts.conditions import Condition, Sieve
+from khumbu.cuts.conditions import OVER_THE_AUDIT_SCORE, Condition, Sieve
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.files import AUDIT_SCORES
@@ -95,7 +95,7 @@ class Exclusion:
             self._found.match(self._listed[name], name)
             return "named in --exclude-ids", custom
         if score is not None and self._most_suspect is not None and score > self._most_suspect:
-            return "over --max-audit-score", custom
+            return OVER_THE_AUDIT_SCORE, custom
         if not self._sieve:
             return None, custom
         span = {"start": supervision.start, "duration": supervision.duration}

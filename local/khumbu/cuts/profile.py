@@ -42,7 +42,7 @@ class Profile(msgspec.Struct):
 
     def facts(self) -> dict[str, object]:
         """Of many speakers, those at even steps from the most heard to the least."""
-        known = sorted(((s, name) for name, s in self.speakers.items()), reverse=True)
+        known = sorted(((round(s, 3), name) for name, s in self.speakers.items()), reverse=True)
         places = np.linspace(0, len(known) - 1, min(len(known), _SPEAKERS_KEPT)).round().astype(int)
         return {
             "durations": self.durations,

@@ -41,8 +41,16 @@ def changed_fields(stages: Mapping[str, Any]) -> set[str]:
     return {field for stage in stages.values() for field in CHANGEABLE.get(stage.changes, ())}
 
 
+def audits_after_changes(stages: Mapping[str, Any]) -> bool:
+    """If so, `select` takes the audit's scores, and stage 3 does not."""
+    return AUDIT in stages and stages[AUDIT].info.after == "cuts"
+
+
 def conditions_of(stage: Stage, of_measures: bool) -> list[Condition]:
-    measures = {*SCORES} - {AUDIT} | {*steps_in(stage.run.recipe.stages)} | changed_fields(stage.run.recipe.stages)
+    stages = stage.run.recipe.stages
+    measures = {*SCORES, *steps_in(stages), *changed_fields(stages)} - (
+        set() if audits_after_changes(stages) else {AUDIT}
+    )
     return [each for each in parse_conditions(stage.settings.keep) if (each.root in measures) == of_measures]
 
 
@@ -94,8 +102,12 @@ def nothing_left(job: Job) -> UserError:
     return UserError(f"{job.task}: no utterance is left in this set; {why}.{way_on}")
 
 
+def _sieve(job: Job) -> Sieve:
+    return Sieve(job.param("conditions", list[Condition]), job.settings.get("max_audit_score"))
+
+
 def find_limits(job: Job) -> None:
-    sieve = Sieve(job.param("conditions", list[Condition]))
+    sieve = _sieve(job)
     cuts = (
         cut
         for own in job.param("candidates", list[Candidates])
@@ -108,7 +120,7 @@ def find_limits(job: Job) -> None:
 
 def select_set(job: Job) -> None:
     name, taken, root = job.param("set", str), job.param("taken", Amount), job.work.root
-    sieve, limits = Sieve(job.param("conditions", list[Condition])), job.param("limits", Limits)
+    sieve, limits = _sieve(job), job.param("limits", Limits)
     fields, shards = job.param("fields", list[Column]), job.param("shards", list[str])
     job.facts[CHOSEN] = {}
     job.uses.update(job.param("audio", list[str]))

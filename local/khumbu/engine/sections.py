@@ -133,7 +133,8 @@ def run_in_sections(job: Job, work: Callable[[Job], object], finish: Callable[[J
         return
     facts = msgspec.json.encode(work(job) or {}).decode()
     if job.section_outputs is not None:
-        job.facts = {"own": facts, "outputs": job.section_outputs}
+        # The counts stay out of the stamp's own, since only the whole set is held to --max-reject-rate.
+        job.facts, job.counts = {"own": facts, "outputs": job.section_outputs, "counts": job.counts or Counts()}, None
         return
     finish(job, [Section({}, job.counts or Counts(), "", facts)])
 
@@ -162,7 +163,8 @@ def _as_section(stamp: Stamp) -> tuple[Section, dict[str, str]]:
     ranges = {
         name: ByteRange(0, stamp.outputs[file].size, stamp.outputs[file].checksum) for name, file in sources.items()
     }
-    return Section(ranges, stamp.counts or Counts(), stamp.inputs[SECTION], stamp.facts["own"], stamp.uses), sources
+    counts = msgspec.convert(stamp.facts["counts"], Counts)
+    return Section(ranges, counts, stamp.inputs[SECTION], stamp.facts["own"], stamp.uses), sources
 
 
 def note_sections(job: Job, borders: dict[Path, list[int]], amounts: Iterable[Amount]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from khumbu.cuts.conditions import parse_conditions
-from khumbu.cuts.selecting import changed_fields, scores_in_conditions
+from khumbu.cuts.selecting import audits_after_changes, changed_fields, scores_in_conditions
 from khumbu.errors import UserError
 from khumbu.recipe.finding import with_earlier_ones
 from khumbu.scores.names import AUDIT
@@ -59,18 +59,34 @@ def _with_changes_first(stages: dict[str, Any], settings: Settings, work_dir: Pa
     return {name: present[name] for name in names}
 
 
+def _with_the_audit(stages: dict[str, Any], is_a_score: bool, settings: Settings) -> dict[str, Any]:
+    """It comes after the last step that changes cuts, if there is one. There run.sh also runs it for a threshold."""
+    audit, names = stages[AUDIT], [name for name in stages if name != AUDIT]
+    if not any(each.changes for each in stages.values()):
+        own = {"info": audit.info._replace(by_itself=False)}
+        return stages | {AUDIT: type(audit.__name__, (audit,), own)} if is_a_score else stages
+    is_run = is_a_score or settings.max_audit_score is not None
+    own = {
+        "info": audit.info._replace(after="cuts", by_itself=not is_run),
+        "reads": ("cuts",),
+        "extends": "cuts" if is_run else "",
+    }
+    names.insert(1 + max(map(names.index, _leading(stages))), AUDIT)
+    return {name: type(audit.__name__, (audit,), own) if name == AUDIT else stages[name] for name in names}
+
+
 def arranged(stages: dict[str, Any], settings: Settings, work_dir: Path) -> dict[str, Any]:
     """The selection follows just the measures that it needs, so that all others spare the cuts that it drops."""
     stages, steps = _with_changes_first(stages, settings, work_dir), steps_in(stages)
     for name in {*settings.scores} & {*steps}:
         raise UserError(f"--scores {name}: the recipe has a step of that name. Rename it, or leave the score out.")
     scored = scores_in_conditions(settings.keep, stages)
-    if AUDIT in (*settings.scores, *scored):
-        audit = stages[AUDIT]
-        stages[AUDIT] = type(audit.__name__, (audit,), {"info": audit.info._replace(by_itself=False)})
+    stages = _with_the_audit(stages, AUDIT in (*settings.scores, *scored), settings)
     if not (settings.scores or scored):
         del stages[_SCORES]
     needed = {_SCORES} if {*scored} - {AUDIT} else set()
+    if audits_after_changes(stages) and (AUDIT in scored or settings.max_audit_score is not None):
+        needed.add(AUDIT)
     for name in (each.root for each in parse_conditions(settings.keep) if each.root in steps and each.root in stages):
         needed |= with_earlier_ones(name, stages)
         for features in (each for each in needed if not stages[each].extends):
@@ -79,7 +95,7 @@ def arranged(stages: dict[str, Any], settings: Settings, work_dir: Path) -> dict
     is_of_changes = any(each.root in changed_fields(stages) for each in parse_conditions(settings.keep))
     if not (needed or is_of_changes) and (settings.max_hours, settings.max_hours_per_speaker) == (None, None):
         return stages
-    needed |= _leading(stages)
+    needed |= _leading(stages) | ({AUDIT} if audits_after_changes(stages) else set())
     names = [name for name in stages if name not in needed]
     after = names.index("cuts") + 1
     names[after:after] = [*(name for name in stages if name in needed), SELECT]

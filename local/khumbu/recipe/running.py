@@ -72,7 +72,9 @@ def make_stage(run: Run, name: str, sets: tuple[str, ...] | None = None) -> Stag
 def stage_as_run(run: Run, name: str) -> Stage:
     """One that only its script runs is taken over the sets that it has been run on."""
     stage = make_stage(run, name)
-    done = tuple(each for each in run.sets if run.stamps.find(name, stage.key(each)))
+    done = tuple(
+        each for each in run.sets if any(run.stamps.find(name, stage.key(each) + end) for end in ("", "/manifest"))
+    )
     return make_stage(run, name, done) if stage.info.by_itself else stage
 
 

@@ -20,7 +20,7 @@ def command(run: Run, numbers: list[int]) -> str:
     """`numbers` are the stages that have been run."""
     chosen = dict(run.configuration.remembered)
     work, last = ("--work-dir", str(run.work.root)), max([0, *numbers])
-    threshold = chosen.pop("max_audit_score", None)
+    threshold = chosen.pop("max_audit_score", None) if run.recipe.stages["audit"].info.by_itself else None
     words, first = [work, *((run.recipe.options[name].flag, show(value)) for name, value in chosen.items())], ""
     if threshold is not None:
         first = _typed("./run.sh", [*words, ("--stop-stage", "2")]) + _typed("local/audit_transcripts.py", [work])

@@ -59,6 +59,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     silent: bool = False
     features: Features | None = None  # made elsewhere; `key` is then their id for the cut
     value: Any = None  # of a user's step
+    score: float | None = None  # the audit's value
     made_from: str = ""  # a digest of the cut and the computation
     archive: str = ""  # stored only if it is another work directory's
 
@@ -173,7 +174,7 @@ class Column(msgspec.Struct):
         if isinstance(self.frames, Framing):
             return self.attach(replace(cut), row).features
         if not row.key:
-            return row.value
+            return row.score if row.value is None else row.value
         array = StoredArray(storage_type="numpy_hdf5", storage_path=row.archive, storage_key=row.key, shape=row.shape)
         # With any start but the cut's own, lhotse would skip into the array.
         return (

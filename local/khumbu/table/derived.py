@@ -136,7 +136,7 @@ def split_manifest(job: Job) -> None:
     for number, start in enumerate(range(0, starts[-1], CUTS_A_PIECE)):
         low, high = bisect_right(starts, start) - 1, bisect_left(starts, start + CUTS_A_PIECE)
         path = Path(f"{first}{number:08d}.jsonl.gz")
-        key = digest([start - starts[low], [each.checksum for each in ranges[low:high]]])
+        key = digest([start - starts[low], CUTS_A_PIECE, [each.checksum for each in ranges[low:high]]])
         job.facts["pieces"][own := job.work.relative(path)] = key
         if kept.get(own) == key and earlier and path.is_file() and Written.of(path) == earlier.outputs[own]:
             job.carry_over(own)
