@@ -46,7 +46,7 @@ class Audit(AuditStage):
         function = "khumbu.audit.checking:audit_shard"
         if not sets_with_text(self, (set_name,)):
             return Computation(function)
-        teacher = self._teacher.in_use()
+        teacher = self._teacher.in_use("int8" if "int8" in self._teacher.precisions else "")
         settings = teacher.settings | language_setting(default_language(self.settings))
         return Computation(function, settings, teacher.inputs, teacher.transcribing(), gigabytes=teacher.gigabytes)
 

@@ -100,7 +100,7 @@ class Manifests(Stage):
     )
     aligner_precision: str = option(
         "auto",
-        "the aligner's precision; auto takes bfloat16 on a GPU or with AMX, and otherwise int16",
+        "the aligner's precision; auto takes bfloat16 on a GPU or with AMX, and otherwise int8",
         v.Choice("auto", *PRECISIONS),
     )
     transcriber: str = option(

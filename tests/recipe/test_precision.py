@@ -52,6 +52,14 @@ def test_a_named_precision_that_fails_stops_the_run_and_one_among_several_is_pas
     assert "up to date" in finished.run("--stage", "9", "--stop-stage", "9", "--teacher-precision", "int8 float32")
 
 
+@tuned
+def test_a_corpus_too_small_to_repay_the_check_takes_int16(finished):
+    assert "the teacher runs in" not in finished.run(*stage_9(finished, "--teacher-precision", "int8 int16"))
+    indexes = finished.snapshot(f"data/{VQ}/**/*.h5")
+    finished.run(*stage_9(finished, "--teacher-precision", "int16"))
+    assert indexes and finished.snapshot(f"data/{VQ}/**/*.h5") == indexes
+
+
 def test_indexes_that_were_made_without_a_check_stand(finished):
     finished.run(*stage_9(finished, "--teacher-precision", "bfloat16"))
     checks = list(finished.work.glob("state/stamps/codebooks/*/precision_0/*.json"))

@@ -3,6 +3,7 @@
 import lilcom
 import numpy as np
 import pytest
+import scipy.linalg
 import torch
 
 from khumbu import hardware
@@ -74,6 +75,25 @@ def test_int8_products_survive_huge_channels_and_are_the_same_with_and_without_v
             for each in (np.rint(x / steps) * steps @ weights, results[0])
         )
         assert rotated < plain / 5 and np.abs(results[0][0]).max() == 0
+
+
+@tuned
+def test_sums_of_bytes_are_exact_even_where_a_row_is_a_column_of_the_weights(monkeypatch):
+    """That is the longest sum there can be. Rows with few values, or equal ones, come nearest to saturating."""
+    from khumbu.kernels import rounded
+
+    rng = np.random.default_rng(1)
+    unrotated = scipy.linalg.block_diag(*[scipy.linalg.hadamard(64) * rounded._SIGNS] * 3)
+    shapes = [rng.normal(size=(32, 192)), rng.choice([-1.0, 1], (32, 192)), np.ones((32, 192)), np.eye(32, 192)]
+    shapes += [rng.normal(size=(32, 192)) * (rng.random((32, 192)) < 0.1), np.repeat(np.eye(32, 96), 2, 1)]
+    columns = (np.concatenate(shapes) @ unrotated).astype("f")
+    x, results = np.r_[columns, -columns], []
+    for has_vnni in (False, True):
+        monkeypatch.setattr(rounded, "cpu_has_vnni", lambda has_vnni=has_vnni: has_vnni)
+        results.append(rounded.RotatedMatrix(columns.T)(x))
+    np.testing.assert_array_equal(*results)
+    lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(columns, axis=1))
+    assert (np.abs(results[0] - x @ columns.T) <= 0.03 * lengths).all()
 
 
 @tuned

@@ -79,7 +79,7 @@ AMX = AVX2 | {"avx512bf16", "avx512vnni", "amx-bf16"}
 @pytest.mark.parametrize(
     ("features", "site", "options", "precision"),
     [
-        (AVX2, {}, {}, "int16"),
+        (AVX2, {}, {}, "int8 int16"),
         (AVX2 | {"avx512bf16", "avx512vnni"}, {}, {}, "int8 int16"),
         (AMX, {}, {}, "int8 bfloat16 int16"),
         ({"neon"}, {}, {}, "float32"),

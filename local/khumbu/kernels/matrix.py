@@ -15,7 +15,7 @@ from khumbu.kernels.compiling import inlined, kernel
 from khumbu.kernels.simd import LANES, REGISTERS, add_product, element, load, prefetch, store
 
 TILE_ROWS = 6
-_WIDEST = LANES * REGISTERS // 8  # six such sums and one row of weights fit the registers
+WIDEST = LANES * REGISTERS // 8  # six such sums and one row of weights fit the registers
 _DEPTH = 768  # of the part of a panel that stays in the second-level cache
 _INPUTS_HELD = 96 * _DEPTH  # as do this many inputs
 _LINE = 16  # values in a cache line
@@ -36,7 +36,7 @@ def _add_products(sums: Any, x: Array, rows: Any, k: int, weights: Any) -> Any:
 
 
 @inlined
-def _offsets(row: int, last: int, stride: int, column: int) -> Any:
+def tile_offsets(row: int, last: int, stride: int, column: int) -> Any:
     """Of a tile's rows. One that is short of rows repeats the last."""
     first, end = row * stride + column, last * stride + column
     b, c, d = min(end, first + stride), min(end, first + 2 * stride), min(end, first + 3 * stride)
@@ -62,7 +62,7 @@ def _kernel(width: int, in_floats: bool) -> Callable[..., None]:
                     panel = left * depth + near * width
                     ahead = panel + depth * width if left + width < columns else (near + count) % depth * width
                     for row in range(top, last + 1, TILE_ROWS):
-                        a, b, c, d, e, f = _offsets(row, last, step, left)
+                        a, b, c, d, e, f = tile_offsets(row, last, step, left)
                         sums = (
                             load(begun, a, width),
                             load(begun, b, width),
@@ -71,13 +71,13 @@ def _kernel(width: int, in_floats: bool) -> Callable[..., None]:
                             load(begun, e, width),
                             load(begun, f, width),
                         )
-                        inputs = _offsets(row, last, stride, near)
-                        if width == _WIDEST and count >= _LEAST_TO_PREFETCH:
+                        inputs = tile_offsets(row, last, stride, near)
+                        if width == WIDEST and count >= _LEAST_TO_PREFETCH:
                             for below in range(row + TILE_ROWS, row + 2 * TILE_ROWS):
                                 for column in range(left, left + width, _LINE):
                                     prefetch(out, below * columns + column)
                         for first in range(0, count, _LINE):
-                            if width == _WIDEST:
+                            if width == WIDEST:
                                 for _ in range(lines):
                                     prefetch(panels, ahead)
                                     ahead += _LINE
@@ -90,7 +90,7 @@ def _kernel(width: int, in_floats: bool) -> Callable[..., None]:
                             else:
                                 for k in range(first, min(count, first + _LINE)):
                                     sums = _add_products(sums, x, inputs, k, load(panels, panel + k * width, width))
-                        a, b, c, d, e, f = _offsets(row, last, columns, left)
+                        a, b, c, d, e, f = tile_offsets(row, last, columns, left)
                         store(out, a, sums[0])
                         store(out, b, sums[1])
                         store(out, c, sums[2])
@@ -108,7 +108,7 @@ class Matrix:
     def __init__(self, weights: Array, bias: Array | None = None) -> None:
         self.inputs, self.outputs = weights.shape
         self.dtype: np.dtype[Any] = weights.dtype
-        width = min(_WIDEST, max(LANES, 1 << (self.outputs - 1).bit_length()))
+        width = min(WIDEST, max(LANES, 1 << (self.outputs - 1).bit_length()))
         self.columns = self.outputs + -self.outputs % width
         self._panels = aligned((self.columns // width, self.inputs, width), self.dtype)
         self._panels[-1] = 0

@@ -11,9 +11,24 @@ import numpy as np
 
 from khumbu.arrays import Array, aligned
 from khumbu.hardware import cpu_has_vnni
+from khumbu.kernels.byte_matrix import LONGEST_INPUTS, LONGEST_WEIGHTS, OFFSET, ByteMatrix
 from khumbu.kernels.compiling import kernel
 from khumbu.kernels.matrix import Matrix
-from khumbu.kernels.simd import LANES, as_floats, element, fma, hadamard, load, lowest, minimum, splat, store, total
+from khumbu.kernels.simd import (
+    LANES,
+    as_floats,
+    element,
+    fma,
+    hadamard,
+    load,
+    lowest,
+    minimum,
+    neighbours,
+    splat,
+    store,
+    sums_by_place,
+    total,
+)
 
 # No value of a vector this long overflows an int16, and no product of two of them an int32.
 LENGTH = 32_000
@@ -40,19 +55,26 @@ def _round_rows(x: Array, stride: int, integers: Array, steps: Array) -> None:
 
 
 @kernel
-def _round_rotated_rows(x: Array, stride: int, signs: Array, integers: Array, steps: Array) -> None:
-    width = integers.shape[1]
+def _round_rotated_rows(
+    x: Array, stride: int, signs: Array, are_weights: bool, offset: int, out: Array, steps: Array
+) -> None:
+    """Each row is scaled as far as the limits of `ByteMatrix` allow. Extremes are kept negated, as minima."""
+    width, longest = out.shape[1], np.float32(LONGEST_WEIGHTS if are_weights else LONGEST_INPUTS)
     rotated, flips, zero = np.empty(width, np.float32), load(signs, 0, _ROTATED), splat(np.float32(0), _ROTATED)
     for row in range(len(steps)):
-        least, out = zero, integers[row]
+        least, powers, integers = zero, sums_by_place(zero), out[row]
         for k in range(0, width, _ROTATED):
             block = hadamard(load(x, row * stride + k, _ROTATED) * flips)
             store(rotated, k, block)
-            least = minimum(least, minimum(block, zero - block))
-        steps[row] = (_TINY - lowest(least)) / _LARGEST_BYTE
+            negated = zero - block
+            least, own = minimum(least, minimum(block, negated)), sums_by_place(block * negated)
+            powers = minimum(powers, own + neighbours(own))
+            if are_weights:
+                least = minimum(least, minimum(block + neighbours(block), negated + neighbours(negated)))
+        steps[row] = max((_TINY - lowest(least)) / _LARGEST_BYTE, np.sqrt(-lowest(powers)) / longest)
         factor = np.float32(1) / steps[row]
         for k in range(width):
-            out[k] = np.int32(np.rint(rotated[k] * factor))
+            integers[k] = np.int32(np.rint(rotated[k] * factor)) + np.int32(offset)
 
 
 @kernel
@@ -74,7 +96,7 @@ class RoundedMatrix:
 
     def __init__(self, weights: Array, bias: Array | None = None) -> None:
         self.inputs, self.outputs = weights.shape
-        columns, self._steps = self._rounded(np.ascontiguousarray(weights.T, np.float32).ravel(), self.inputs)
+        columns, self._steps = self._rounded(np.ascontiguousarray(weights.T, np.float32).ravel(), self.inputs, True)
         self._multiply = self._product_with(columns)
         self._bias = np.zeros((1, self.outputs), np.float32)
         self._bias[0] = 0 if bias is None else bias
@@ -82,7 +104,7 @@ class RoundedMatrix:
     def _steps_for(self, x: Array, stride: int) -> Array:
         return np.empty((x.size - self.inputs) // stride + 1, np.float32)
 
-    def _rounded(self, x: Array, stride: int) -> tuple[Array, Array]:
+    def _rounded(self, x: Array, stride: int, are_weights: bool = False) -> tuple[Array, Array]:
         """The rows as integers, and what 1 stands for in each."""
         steps = self._steps_for(x, stride)
         _round_rows(x, stride, integers := aligned((len(steps), self.inputs), np.int16), steps)
@@ -109,7 +131,7 @@ class RotatedMatrix(RoundedMatrix):
     """In int8, for inputs in multiples of 64.
 
     A few huge channels would leave the others no bits. So each block of channels is rotated first, and the weights
-    with it, which spreads them out. Without VNNI the same integers go through the int16 kernel, to the same sums.
+    with it, which spreads them out. Processors with VNNI and without multiply the same integers, to the same sums.
     """
 
     def __init__(self, weights: Array, bias: Array | None = None) -> None:
@@ -117,15 +139,15 @@ class RotatedMatrix(RoundedMatrix):
         super().__init__(weights, bias)
         self._steps /= _ROTATED
 
-    def _rounded(self, x: Array, stride: int) -> tuple[Array, Array]:
-        rows = len(steps := self._steps_for(x, stride))
-        rows, kind = (rows + -rows % _ROWS_A_SHAPE, np.int8) if self._has_vnni else (rows, np.int16)
-        _round_rotated_rows(x, stride, _SIGNS, integers := aligned((rows, self.inputs), kind), steps)
+    def _rounded(self, x: Array, stride: int, are_weights: bool = False) -> tuple[Array, Array]:
+        rows, offset = len(steps := self._steps_for(x, stride)), 0 if self._has_vnni or are_weights else OFFSET
+        integers = aligned((rows + -rows % _ROWS_A_SHAPE if self._has_vnni else rows, self.inputs), np.int8)
+        _round_rotated_rows(x, stride, _SIGNS, are_weights, offset, integers, steps)
         return integers, steps
 
     def _product_with(self, columns: Array) -> Callable[[Array], Array]:
         if not self._has_vnni:
-            return super()._product_with(columns)
+            return ByteMatrix(columns)
         import torch
 
         weights = torch.from_numpy(columns).T.contiguous()

@@ -122,6 +122,35 @@ def fma(a: Any, b: Any, c: Any) -> Any:
     return a, lambda builder, x, y, z: _call(builder, name, x.type, x, y, z)
 
 
+_PAIRWISE = {
+    8: "llvm.x86.avx512.pmaddubs.w.512" if _WIDE else "llvm.x86.avx2.pmadd.ub.sw",
+    16: "llvm.x86.avx512.pmaddw.d.512" if _WIDE else "llvm.x86.avx2.pmadd.wd",
+}
+
+
+def _joined(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        both = _indexes(range(2 * parts[0].type.count))
+        parts = [builder.shuffle_vector(low, high, both) for low, high in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _as_integers(builder: Any, vector: Any, bits: int) -> Any:
+    return builder.bitcast(
+        vector, ir.VectorType(ir.IntType(bits), vector.type.count * vector.type.element.width // bits)
+    )
+
+
+def _multiply_and_add(builder: Any, bits: int, a: Any, b: Any) -> Any:
+    """Takes two vectors of int32 as integers of `bits`. Each two neighbours' products give one sum, twice as wide."""
+    sums = ir.VectorType(ir.IntType(2 * bits), LANES * 16 // bits)
+    registers = (
+        [_as_integers(builder, _lanes(builder, each, first, LANES), bits) for each in (a, b)]
+        for first in range(0, a.type.count, LANES)
+    )
+    return _joined(builder, [_call(builder, _PAIRWISE[bits], sums, *pair) for pair in registers])
+
+
 @_operation
 def add_product(total: Any, scalar: Any, vector: Any) -> Any:
     """total + scalar * vector. An int32 stands for two int16, whose two products are both added."""
@@ -132,19 +161,58 @@ def add_product(total: Any, scalar: Any, vector: Any) -> Any:
         return _call(b, f"llvm.fma.v{lanes}f32", sums.type, _splat(b, one, lanes), many, sums)
 
     def in_pairs(b: Any, sums: Any, one: Any, many: Any) -> Any:
-        halves, register = ir.VectorType(ir.IntType(16), 2 * LANES), ir.VectorType(_I32, LANES)
-        name = "llvm.x86.avx512.pmaddw.d.512" if _WIDE else "llvm.x86.avx2.pmadd.wd"
-        pair = b.bitcast(_splat(b, one, LANES), halves)
-        parts = [
-            _call(b, name, register, pair, b.bitcast(_lanes(b, many, first, LANES), halves))
-            for first in range(0, lanes, LANES)
-        ]
-        while len(parts) > 1:
-            both = _indexes(range(2 * parts[0].type.count))
-            parts = [b.shuffle_vector(low, high, both) for low, high in zip(parts[::2], parts[1::2], strict=True)]
-        return b.add(sums, parts[0])  # where there is VNNI, LLVM makes one instruction of the two
+        # Where there is VNNI, LLVM makes one instruction of the two.
+        return b.add(sums, _multiply_and_add(b, 16, _splat(b, one, lanes), many))
 
     return total, in_floats if scalar == types.float32 else in_pairs
+
+
+@_operation
+def as_halves(vector: Any) -> Any:
+    """Each int32 as the two int16 that it holds."""
+    return Vector(types.int16, 2 * vector.lanes), lambda b, value: _as_integers(b, value, 16)
+
+
+@_operation
+def add_byte_products(halves: Any, scalar: Any, vector: Any) -> Any:
+    """The int32 stand for four unsigned bytes in `scalar`, and signed ones in `vector`. The int16 sums wrap around."""
+
+    def emit(b: Any, sums: Any, one: Any, many: Any) -> Any:
+        added = b.add(sums, _multiply_and_add(b, 8, _splat(b, one, vector.lanes), many))
+        # LLVM cannot see through an empty instruction, so it keeps the sums in their order, and in registers.
+        parts = [_lanes(b, added, first, 2 * LANES) for first in range(0, halves.lanes, 2 * LANES)]
+        return _joined(b, [b.asm(ir.FunctionType(p.type, [p.type]), "", "=v,0", [p], True) for p in parts])
+
+    return halves, emit
+
+
+@_operation
+def add_halves(total: Any, halves: Any) -> Any:
+    """To each int32, its two int16."""
+
+    def emit(b: Any, sums: Any, own: Any) -> Any:
+        return b.add(sums, _multiply_and_add(b, 16, _as_integers(b, own, 32), _splat(b, _I32(0x10001), total.lanes)))
+
+    return total, emit
+
+
+@_operation
+def neighbours(vector: Any) -> Any:
+    """With the two values of each pair swapped."""
+    return vector, lambda b, x: b.shuffle_vector(x, x, _indexes(lane ^ 1 for lane in range(vector.lanes)))
+
+
+@_operation
+def sums_by_place(vector: Any) -> Any:
+    """Four sums for each 32 values, of every fourth one."""
+
+    def emit(b: Any, x: Any) -> Any:
+        parts = [_lanes(b, x, first, 32) for first in range(0, vector.lanes, 32)]
+        for half in (16, 8, 4):
+            parts = [b.fadd(_lanes(b, each, 0, half), _lanes(b, each, half, half)) for each in parts]
+        return _joined(b, parts)
+
+    return Vector(vector.element, vector.lanes // 8), emit
 
 
 @_operation

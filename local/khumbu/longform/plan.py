@@ -31,7 +31,7 @@ from khumbu.longform.models import (
 from khumbu.longform.survey import Need, Shard, survey_recordings
 from khumbu.longform.transcribers import is_whisper
 from khumbu.models.folder import short_name
-from khumbu.models.placement import fastest_precision
+from khumbu.models.placement import precision_for_aligning
 from khumbu.models.records import find_model
 from khumbu.table.columns import ShardFiles
 
@@ -49,7 +49,7 @@ class LongformPlan:
         if settings.min_segment > settings.max_segment:
             raise UserError(f"--min-segment {settings.min_segment:g} is over --max-segment {settings.max_segment:g}.")
         if settings.aligner_precision == "auto":
-            self._stage.run.configuration.choose(aligner_precision=fastest_precision(self._stage.run.options))
+            self._stage.run.configuration.choose(aligner_precision=precision_for_aligning(self._stage.run.options))
         for source, flag in ((settings.aligner, ALIGNER), (settings.transcriber, TRANSCRIBER)):
             if source and os.path.isabs(source):
                 fetch(self.work, source, flag)

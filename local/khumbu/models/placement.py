@@ -34,8 +34,12 @@ def precisions_to_try(options: RunOptions) -> tuple[str, ...]:
     usual = fastest_precision(options)
     if expects_gpus(options) or usual == "float32":
         return tuple(dict.fromkeys((usual, "float32")))
-    may_have_vnni = hardware.cpu_has_vnni() or not runs_on_this_machine(options, uses_model=True)
-    return tuple(dict.fromkeys(("int8", usual, "int16"))) if may_have_vnni else (usual,)
+    return tuple(dict.fromkeys(("int8", usual, "int16")))
+
+
+def precision_for_aligning(options: RunOptions) -> str:
+    """Aligning needs only the likeliest letters, which int8 keeps."""
+    return "int8" if (usual := fastest_precision(options)) == "int16" else usual
 
 
 def fastest_precision(options: RunOptions) -> str:

@@ -38,7 +38,7 @@ def teacher_indexes(work_dir: str | Path, device: str = "cpu") -> Extractor:
     """A function from samples, at its `sampling_rate`, to the indexes that stage 9 gives in that work directory."""
     stage = Run(configure({"work_dir": values.path(str(work_dir))})).stage(stages.CODEBOOKS, ())
     try:
-        teacher = stage.computed.teacher() if stage.computed.is_checked else stage.chosen.in_use()
+        teacher = stage.computed.teacher() if stage.computed.is_settled else stage.chosen.in_use()
         call = stage.through(teacher, stage.computed.quantizer()).function
     except NotReady:
         raise UserError(f"{work_dir} has no teacher and quantizer yet. Run stages 7 and 8 there first.") from None

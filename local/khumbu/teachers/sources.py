@@ -16,9 +16,10 @@ from khumbu.models.records import fetch_model, find_model
 from khumbu.table.columns import numbered
 from khumbu.table.sample import fitting_steps
 from khumbu.table.shards import Computation
+from khumbu.table.table import Table
 from khumbu.teachers.stage import TeacherInUse, TeacherStage
 
-_CHECKED_UTTERANCES = 40
+_CHECKED_UTTERANCES, _LEAST_SECONDS = 40, 30 * 60
 
 
 class QuantizerFile(NamedTuple):
@@ -38,6 +39,8 @@ class ComputedIndexes:
     def preliminaries(self) -> Iterator[Step]:
         """The check of the precisions. int16 and float32 need none, nor does one that has made these indexes."""
         stage, names = self._stage, self._stage.chosen.precisions
+        if self._is_too_small_to_check:
+            return
         if not names[1:] and (names in ((), ("int16",), ("float32",)) or self._has_made_indexes()):
             return
         teacher, layer, quantizer = stage.chosen.in_use(), self._settings.embedding_layer, self.quantizer()
@@ -54,12 +57,25 @@ class ComputedIndexes:
         stage.detail(stage.label(stamp.facts["finding"]), news_of=stamp)
 
     @property
+    def _is_too_small_to_check(self) -> bool:
+        """The check would take longer than it could save, and int16 needs none."""
+        stage, names = self._stage, self._stage.chosen.precisions
+        if "int16" not in names or not names[1:] or self._is_checked:
+            return False
+        return sum(Table(stage, name, True).amount.seconds for name in self._settings.train_sets) < _LEAST_SECONDS
+
+    @property
     def _group(self) -> str:
         return f"{self._variant}/precision_{self._stage.place or 0}"
 
     @property
-    def is_checked(self) -> bool:
+    def _is_checked(self) -> bool:
         return bool(self._stage.stamps.find(self._stage.info.name, f"{self._group}/model"))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether stage 9's precision is known."""
+        return self._is_checked or self._is_too_small_to_check
 
     def _has_made_indexes(self) -> bool:
         stamp = self._stage.stamps.find(self._stage.info.name, f"{self._variant}/cleared")
@@ -70,6 +86,8 @@ class ComputedIndexes:
         """In the precision that the check has chosen, where there was a choice."""
         if not self._stage.chosen.precisions[1:]:
             return self._stage.chosen.in_use()
+        if self._is_too_small_to_check:
+            return self._stage.chosen.in_use("int16")
         stamp = self._stage.stamps.get(self._stage.info.name, f"{self._group}/model")
         return self._stage.chosen.in_use(stamp.facts["precision"])
 

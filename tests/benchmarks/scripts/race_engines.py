@@ -100,7 +100,7 @@ def calibrated_peers(prepared, scratch):
 def stage_9(name, layer, scratch):
     folder = model_path(name, "model", lambda folder: None)
     extractor, on_cpu = transformers.AutoFeatureExtractor.from_pretrained(folder), RunOptions(device="cpu")
-    names = dict.fromkeys(("int8", *precisions_to_try(on_cpu)))
+    names = precisions_to_try(on_cpu)
     teachers = {name: load_teacher(folder, layer, name, Device.cpu()) for name in names}
     usual, count = teachers[fastest_precision(on_cpu)], len(teachers["int8"](speech))
     frames = np.concatenate([usual(np.concatenate(further[at : at + 2])) for at in range(0, len(further), 2)])
