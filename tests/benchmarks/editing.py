@@ -73,6 +73,11 @@ def edit(path, edits=itertools.count(1)):  # noqa: B008
     path.write_text(f"{before}EDIT{next(edits)}EDIT{after}")
 
 
+def fbank_cuts(work):
+    for path in sorted(work.glob("data/fbank/**/*.gz")):
+        yield from (line.replace(bytes(work), b"") for line in jsonl.read_lines(path))
+
+
 def compare(kind, folder, beside, utterances):
     """The work directories are kept for the next call."""
     corpus, works = folder / "corpus", {ROOT: folder / "ours", beside: folder / "theirs"}
@@ -93,15 +98,7 @@ def compare(kind, folder, beside, utterances):
     run(ROOT, cores=0)
     timings = in_turns({"ours": partial(run, ROOT)}, {"theirs": partial(run, beside)})
     run(beside, cores=0, edits=False)
-    ours, theirs = (
-        (
-            line.replace(bytes(work), b"")
-            for path in sorted(work.glob("data/fbank/**/*.gz"))
-            for line in jsonl.read_lines(path)
-        )
-        for work in works.values()
-    )
-    is_same = all(a == b for a, b in itertools.zip_longest(ours, theirs))
+    is_same = all(a == b for a, b in itertools.zip_longest(*map(fbank_cuts, works.values())))
     ratio = timings["theirs"].seconds / timings["ours"].seconds
     cells = (f"{timings[side].seconds:.1f} s, {timings[side].megabytes} MB" for side in ("theirs", "ours"))
     print(f"| {kind} | {' | '.join(cells)} | {ratio:.2f} | {'the same' if is_same else 'other'} cuts |", flush=True)

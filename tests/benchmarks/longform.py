@@ -193,35 +193,52 @@ def ten_hours(inputs):
     return costs[1][0] < 1.05 * costs[0][0] and costs[1][1] < 1.05 * costs[0][1] and costs[1][2] < 2000
 
 
+def _one_recording(inputs, name, audio, text):
+    """Our run and the peers' on it."""
+    (corpus := inputs.fresh(f"{name}_{audio.stem}")).joinpath(audio.name).symlink_to(audio)
+    if name == "aligning":
+        (corpus / f"{audio.stem}.txt").symlink_to(text[0])
+    work = f"{name}_{audio.stem}"
+    _segments(inputs, corpus, work)  # this fetches, converts and compiles
+
+    def ours():
+        shutil.rmtree(inputs.folder / "longform" / work / _STAMPS / "heard")
+        return _segments(inputs, corpus, work, cores=1)[1]
+
+    if name == "aligning":
+        return ours, {"transformers and a trellis": partial(script, "peer_align", TEACHER, audio, text[1], cores=1)}
+    converted = next((inputs.folder / "longform" / work / "state/interim/manifests").glob("whisper*"))
+    ways = "batched", "sequential"
+    return ours, {f"faster-whisper, {w}": partial(script, "peer_whisper", w, converted, audio, cores=1) for w in ways}
+
+
 def speed(inputs):
-    chapters, chapter, holds = Chapters(inputs), "1221-135766", True
-    audio, exact = chapters.folder / f"audio/{chapter}.mp3", inputs.fresh("exact") / "text.txt"
-    exact.write_text(" ".join(text for *_, text in chapters.timed(chapter, "utterances")))
-    seconds = soundfile.info(audio).duration
-    for name, least in (("aligning", 2), ("transcribing", 0.9)):
-        corpus = chapters.corpus("one", name == "aligning", [chapter])
-        # This fetches, converts and compiles.
-        _segments(inputs, corpus, name)
+    """For aligning, each side's start-up is its time on the chapter's first sentence, and is taken off."""
+    chapters, chapter, folder = Chapters(inputs), "1221-135766", inputs.fresh("exact")
+    audio, book = chapters.folder / f"audio/{chapter}.mp3", chapters.folder / f"books/{BOOKS[chapter]}.txt"
+    utterances, seconds = chapters.timed(chapter, "utterances"), soundfile.info(audio).duration
+    (folder / "all.txt").write_text(" ".join(text for *_, text in utterances))
+    (folder / "first.txt").write_text(utterances[0][2])
+    soundfile.write(folder / "first.flac", at_16k(audio)[: round(16000 * utterances[0][1])], 16000)
 
-        def ours(name=name, corpus=corpus):
-            shutil.rmtree(inputs.folder / "longform" / name / _STAMPS / "heard")
-            return _segments(inputs, corpus, name, cores=1)[1]
+    def timed(name, audio, *texts):
+        ours, peers = _one_recording(inputs, name, audio, texts)
+        return in_turns({"khumbu": ours}, peers, rounds=3 - len(peers))
 
-        if name == "aligning":
-            peers = {"transformers and a trellis": partial(script, "peer_align", TEACHER, audio, exact, cores=1)}
-        else:
-            converted = next((inputs.folder / "longform" / name / "state/interim/manifests").glob("whisper*"))
-            peers = {
-                f"faster-whisper, {way}": partial(script, "peer_whisper", way, converted, audio, cores=1)
-                for way in ("batched", "sequential")
-            }
-        timings = in_turns({"khumbu": ours}, peers, rounds=3 - len(peers))
-        print(
-            f"{name}: "
-            + "; ".join(f"{who} {seconds / each.seconds:.3g}x, {each.megabytes:,} MB" for who, each in timings.items())
-        )
-        holds &= min(timings[peer].seconds for peer in peers) / timings["khumbu"].seconds >= least
-    return holds
+    def holds(name, timings, seconds, least):
+        speeds = (f"{who} {seconds / each.seconds:.3g}x, {each.megabytes:,} MB" for who, each in timings.items())
+        ratio = min(each.seconds for who, each in timings.items() if who != "khumbu") / timings["khumbu"].seconds
+        print(f"{name}: {'; '.join(speeds)}; ratio {ratio:.2f}", flush=True)
+        return ratio >= least
+
+    whole = timed("aligning", audio, book, folder / "all.txt")
+    first = timed("aligning", folder / "first.flac", folder / "first.txt", folder / "first.txt")
+    rest = {who: each._replace(seconds=each.seconds - first[who].seconds) for who, each in whole.items()}
+    return (
+        holds("aligning", whole, seconds, 2)
+        & holds("aligning, without start-up", rest, seconds - utterances[0][1], 2.4)
+        & holds("transcribing", timed("transcribing", audio), seconds, 0.9)
+    )
 
 
 CHECKS = {

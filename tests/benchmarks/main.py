@@ -2,7 +2,7 @@
 
 Without names it runs the main table, and fails if a ratio is under its floor or a result differs.
 `trainers`, `growth`, `decoding`, `learning`, `loader`, `audit`, `copies`, `scores`, `filter`,
-`engines`, `editing` and `round-trip` are runs of their own,
+`engines`, `commands`, `editing`, `release` and `round-trip` are runs of their own,
 and so are those of long recordings: `aligning`, `transcribing`, `prompts`, `hours` and `longform-speed`.
 Those of speakers are `conversations`, `later-episode`, `acted-voices`, `voices-of-clips` and `speakers-speed`.
 Nothing else should be running meanwhile.
@@ -14,8 +14,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchmarks import engines, limits, longform, pretraining, quantizers, shaping, speakers, stages
+from benchmarks import engines, limits, longform, pretraining, quantizers, release, shaping, speakers, stages
 from benchmarks.audit import audit
+from benchmarks.commands import commands
 from benchmarks.copies import finding_copies
 from benchmarks.decoding import decoding
 from benchmarks.editing import editing
@@ -47,7 +48,13 @@ ROWS = {
     "joining": stages.joining,
 }
 CHECKS = {"learning": pretraining.learning, "loader": pretraining.loader, "audit": audit, "copies": finding_copies}
-CHECKS |= longform.CHECKS | shaping.CHECKS | engines.CHECKS | speakers.CHECKS | {"editing": editing}
+CHECKS |= (
+    longform.CHECKS
+    | shaping.CHECKS
+    | engines.CHECKS
+    | speakers.CHECKS
+    | {"commands": commands, "editing": editing, "release": release.stage_9}
+)
 APART = "trainers", "growth", "decoding", *CHECKS
 
 
@@ -83,10 +90,10 @@ def main():
     parser.add_argument("--student", type=Path, help="decoding: a folder of exp/asr that stage 12 has decoded")
     parser.add_argument("--transcriber", default=WHISPER, help="long recordings: the Whisper model")
     parser.add_argument("--speaker-model", type=Path, action="append", default=[], help="speakers: a file; repeatable")
-    parser.add_argument("--release", type=Path, help="editing: a checkout of the last release")
+    parser.add_argument("--release", type=Path, help="editing and release: a checkout of the last release")
     given = parser.parse_args()
-    if "editing" in given.names and not given.release:
-        parser.error("editing needs --release")
+    if {"editing", "release"} & {*given.names} and not given.release:
+        parser.error("give --release a checkout of the last release")
     for name in set(given.names) - {*ROWS, *APART}:
         parser.error(f"there is no benchmark {name}")
     if "decoding" in given.names:
@@ -100,8 +107,8 @@ def main():
     given.folder.mkdir(parents=True, exist_ok=True)
     codec_model = given.codec_model and given.codec_model.resolve()
     models = codec_model, given.transcriber, tuple(path.resolve() for path in given.speaker_model)
-    release = given.release and given.release.resolve()
-    inputs = Inputs(given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, *models, release)
+    checkout = given.release and given.release.resolve()
+    inputs = Inputs(given.corpora.resolve(), given.folder.resolve(), given.device, given.scale, *models, checkout)
     if speakers.CHECKS.keys() & given.names and not given.speaker_model:
         parser.error("the benchmarks of speakers need a --speaker-model")
 

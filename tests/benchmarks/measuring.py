@@ -52,8 +52,8 @@ def timed(*command, cores=0, first_core=0):
     return timing
 
 
-def run_sh(work, *options, cores=0, first_core=0):
-    return timed(ROOT / "run.sh", "--work-dir", work, *options, cores=cores, first_core=first_core)
+def run_sh(work, *options, cores=0, first_core=0, checkout=ROOT):
+    return timed(checkout / "run.sh", "--work-dir", work, *options, cores=cores, first_core=first_core)
 
 
 def script(name, *arguments, cores=0):

@@ -116,6 +116,13 @@ def test_neither_surplus_text_nor_surplus_speech_spoils_its_neighbours(seed, by_
     assert sum(each.why == "sound that is not in the text" for each in outcome.left_out) == 2
 
 
+def test_the_first_word_of_the_next_sentence_is_not_found_in_other_sound():
+    lines = sentences(0, 20)
+    lines[10] = f"The {lines[10].lower()}"
+    heard, _ = spoken([*lines[:10], "The", *sentences(1, 1), *lines[11:]])
+    assert said(found(heard, " ".join(lines))) == " ".join(lines[:10] + lines[11:])
+
+
 def test_another_recordings_text_is_a_fault():
     for text in ("\n".join(sentences(1, 300)), sentences(1, 1)[0], "* * *", "Привет всем"):
         assert "talk.txt is not heard" in found(spoken(sentences(0, 20))[0], text).fault

@@ -9,8 +9,9 @@ import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# numba notices a change to a function's own file only, and every kernel takes in these.
-_SHARED = hashlib.sha256(b"".join(Path(__file__).with_name(n).read_bytes() for n in ("simd.py", "compiling.py")))
+# numba notices a change to a function's own file only, and kernels take in these.
+_TAKEN_IN = "simd.py", "compiling.py", "matrix.py", "byte_matrix.py"
+_SHARED = hashlib.sha256(b"".join(Path(__file__).with_name(n).read_bytes() for n in _TAKEN_IN))
 
 
 def kernel(function: F) -> F:
@@ -23,7 +24,7 @@ def kernel(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """A part of kernels in the same file."""
+    """A part of kernels."""
     # Without the runtime, its arrays' references are not counted, which would take atomic instructions.
     options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
     return cast(F, numba.njit(function, error_model="numpy", **options))

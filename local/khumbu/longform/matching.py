@@ -109,7 +109,11 @@ class Matcher:
         """A long text has a match for any few letters, even those heard in music."""
         least = _LEAST_BITS / self._index.bits * (self.script.firsts[-1] > _SHORT_TEXT_LETTERS)
         firsts = [at for at, sound in enumerate(sounds) if not (at and sound.follows and not sounds[at - 1].fault)]
-        for run in (sounds[first:end] for first, end in itertools.pairwise([*firsts, len(sounds)])):
+        for first, end in itertools.pairwise([*firsts, len(sounds)]):
+            run = sounds[first:end]
+            if end < len(sounds) and sounds[end].fault:  # so a sentence that has only just begun is as doubtful
+                begun = max((at + 1 for at, sound in enumerate(run) if ends_sentence(sound.text)), default=0)
+                run = run[begun:] if sum(sound.weight for sound in run) >= least else run
             for sound in run if sum(sound.weight for sound in run) < least else ():
                 sound.fault, sound.place = NOT_IN_THE_TEXT, -1
 
