@@ -11,7 +11,7 @@ _STAGES = range(10)
 _NUM_UTTS = 40
 
 
-def own_corpus(inputs, clips, seconds):
+def _own_corpus(inputs, clips, seconds):
     corpus, samples = inputs.fresh("own"), inputs.speech(min(clips, 1000) * seconds).reshape(min(clips, 1000), -1)
     for number in range(clips):
         path = corpus / f"{number // 1000}" / f"{number % 1000}.flac"
@@ -33,8 +33,8 @@ def growth(inputs, real_models):
     corpora = {
         "20 min": lambda: librispeech(20),
         "200 min": lambda: librispeech(200),
-        "one hour, whole": lambda: own_corpus(inputs, 1, 3600 * inputs.scale),
-        "20,000 x 1 s": lambda: own_corpus(inputs, round(20_000 * inputs.scale), 1),
+        "one hour, whole": lambda: _own_corpus(inputs, 1, 3600 * inputs.scale),
+        "20,000 x 1 s": lambda: _own_corpus(inputs, round(20_000 * inputs.scale), 1),
     }
     chosen = "--codec-model", inputs.encodec()
     if not real_models:

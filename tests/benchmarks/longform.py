@@ -212,33 +212,39 @@ def _one_recording(inputs, name, audio, text):
     return ours, {f"faster-whisper, {w}": partial(script, "peer_whisper", w, converted, audio, cores=1) for w in ways}
 
 
-def speed(inputs):
-    """For aligning, each side's start-up is its time on the chapter's first sentence, and is taken off."""
-    chapters, chapter, folder = Chapters(inputs), "1221-135766", inputs.fresh("exact")
-    audio, book = chapters.folder / f"audio/{chapter}.mp3", chapters.folder / f"books/{BOOKS[chapter]}.txt"
-    utterances, seconds = chapters.timed(chapter, "utterances"), soundfile.info(audio).duration
+_TIMED = "1221-135766"
+
+
+def _timed(inputs, name, audio, *texts):
+    ours, peers = _one_recording(inputs, name, audio, texts)
+    return in_turns({"khumbu": ours}, peers, rounds=3 - len(peers))
+
+
+def _is_fast_enough(name, timings, seconds, least):
+    speeds = (f"{who} {seconds / each.seconds:.3g}x, {each.megabytes:,} MB" for who, each in timings.items())
+    ratio = min(each.seconds for who, each in timings.items() if who != "khumbu") / timings["khumbu"].seconds
+    print(f"{name}: {'; '.join(speeds)}; ratio {ratio:.2f}", flush=True)
+    return ratio >= least
+
+
+def aligning_speed(inputs):
+    """Each side's start-up is its time on the chapter's first sentence."""
+    chapters, folder = Chapters(inputs), inputs.fresh("exact")
+    audio, book = chapters.folder / f"audio/{_TIMED}.mp3", chapters.folder / f"books/{BOOKS[_TIMED]}.txt"
+    utterances, seconds = chapters.timed(_TIMED, "utterances"), soundfile.info(audio).duration
     (folder / "all.txt").write_text(" ".join(text for *_, text in utterances))
-    (folder / "first.txt").write_text(utterances[0][2])
+    (sentence := folder / "first.txt").write_text(utterances[0][2])
     soundfile.write(folder / "first.flac", at_16k(audio)[: round(16000 * utterances[0][1])], 16000)
-
-    def timed(name, audio, *texts):
-        ours, peers = _one_recording(inputs, name, audio, texts)
-        return in_turns({"khumbu": ours}, peers, rounds=3 - len(peers))
-
-    def holds(name, timings, seconds, least):
-        speeds = (f"{who} {seconds / each.seconds:.3g}x, {each.megabytes:,} MB" for who, each in timings.items())
-        ratio = min(each.seconds for who, each in timings.items() if who != "khumbu") / timings["khumbu"].seconds
-        print(f"{name}: {'; '.join(speeds)}; ratio {ratio:.2f}", flush=True)
-        return ratio >= least
-
-    whole = timed("aligning", audio, book, folder / "all.txt")
-    first = timed("aligning", folder / "first.flac", folder / "first.txt", folder / "first.txt")
+    whole = _timed(inputs, "aligning", audio, book, folder / "all.txt")
+    first = _timed(inputs, "aligning", folder / "first.flac", sentence, sentence)
     rest = {who: each._replace(seconds=each.seconds - first[who].seconds) for who, each in whole.items()}
-    return (
-        holds("aligning", whole, seconds, 2)
-        & holds("aligning, without start-up", rest, seconds - utterances[0][1], 2.4)
-        & holds("transcribing", timed("transcribing", audio), seconds, 0.9)
-    )
+    holds = _is_fast_enough("whole processes", whole, seconds, 2)
+    return _is_fast_enough("without start-up", rest, seconds - utterances[0][1], 2.4) and holds
+
+
+def transcribing_speed(inputs):
+    audio = Chapters(inputs).folder / f"audio/{_TIMED}.mp3"
+    return _is_fast_enough("transcribing", _timed(inputs, "transcribing", audio), soundfile.info(audio).duration, 0.9)
 
 
 CHECKS = {
@@ -246,5 +252,6 @@ CHECKS = {
     "transcribing": transcribing,
     "prompts": other_languages,
     "hours": ten_hours,
-    "longform-speed": speed,
+    "aligning-speed": aligning_speed,
+    "transcribing-speed": transcribing_speed,
 }

@@ -3,7 +3,8 @@
 Without names it runs the main table, and fails if a ratio is under its floor or a result differs.
 `trainers`, `growth`, `decoding`, `learning`, `loader`, `audit`, `copies`, `scores`, `filter`,
 `engines`, `commands`, `editing`, `release` and `round-trip` are runs of their own,
-and so are those of long recordings: `aligning`, `transcribing`, `prompts`, `hours` and `longform-speed`.
+and so are those of long recordings: `aligning`, `transcribing`, `prompts`, `hours`,
+`aligning-speed` and `transcribing-speed`.
 Those of speakers are `conversations`, `later-episode`, `acted-voices`, `voices-of-clips` and `speakers-speed`.
 Nothing else should be running meanwhile.
 """

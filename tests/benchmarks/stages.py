@@ -232,7 +232,8 @@ def workers(inputs):
         options = ("--perturb-speed",) if number == 4 else (*_SMALL_SHARDS, "--codec-model", inputs.encodec())
         work = inputs.cut_librispeech(minutes, *options)
         if number == 9:
-            _ready_for_stage_9(inputs, work, inputs.our_quantizer())
+            # A precision that needs no check, since one worker would do that while the other waited.
+            _ready_for_stage_9(inputs, work, inputs.our_quantizer(), "--teacher-precision", "int16")
         yield _workers_row(inputs, work, number, work / "data" / folder, rounds)
 
 

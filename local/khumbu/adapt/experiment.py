@@ -18,7 +18,7 @@ from khumbu.asr.examples import Examples
 from khumbu.engine.job import Job
 from khumbu.manifests import Cut
 from khumbu.storage import jsonl
-from khumbu.storage.archives import load_dataset
+from khumbu.storage.archives import load_array
 from khumbu.teachers.table import read_teacher_config
 from khumbu.text.profile import language_in
 from khumbu.training import checkpoints
@@ -99,7 +99,7 @@ class AdaptingExperiment:
     def load(self, batch: tuple[str, Array], seed: int | None) -> Batch:
         cuts = [self._examples[batch[0]][place] for place in batch[1]]
         places = ((cut.custom or {})[ACTIVATIONS] for cut in cuts)
-        stored = [torch.from_numpy(load_dataset(str(self._root / archive), key)) for archive, key in places]
+        stored = [torch.from_numpy(load_array(str(self._root / archive), key)) for archive, key in places]
         labels = [torch.tensor(self._model.labels(cut), dtype=torch.long) for cut in cuts]
         return {
             "activations": pad_sequence(stored, batch_first=True),

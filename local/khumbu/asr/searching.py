@@ -12,7 +12,7 @@ from khumbu.asr.vocabulary import Vocabulary
 from khumbu.engine.job import Job
 from khumbu.manifests import Cut
 from khumbu.storage import jsonl
-from khumbu.storage.archives import load_dataset
+from khumbu.storage.archives import load_array
 from khumbu.table.columns import Row, ShardFiles, index_output, rows_in
 from khumbu.table.shards import cuts_of
 from khumbu.text.scoring import characters, words_by_rules
@@ -34,7 +34,7 @@ def _search_for(job: Job) -> Callable[..., list[str]]:
 def _posteriors(job: Job) -> Iterator[tuple[Cut, Row, Array | None]]:
     rows = rows_in(job.work.root, job.param("posteriors", ShardFiles))
     for cut in cuts_of(job):
-        yield cut, (row := rows[cut.id]), None if row.fault else load_dataset(row.archive, row.key)
+        yield cut, (row := rows[cut.id]), None if row.fault else load_array(row.archive, row.key)
         job.advance(cut.duration)
 
 

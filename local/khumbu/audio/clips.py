@@ -4,6 +4,7 @@ import io
 import itertools
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -111,9 +112,23 @@ def as_flac(cut: Cut, blocks: Iterable[Floats]) -> bytes:
     """In 16 bits, unless its file has more."""
     bits = 16
     with suppress(soundfile.SoundFileError):  # decoding names the fault
-        bits = 24 if soundfile.info(cut.recording.sources[0].source).subtype in _MORE_THAN_16_BITS else 16
+        bits = 24 if _subtype(cut.recording.sources[0].source) in _MORE_THAN_16_BITS else 16
+    return _encoded(blocks, cut.sampling_rate, bits, "FLAC")
+
+
+def as_wav(cut: Cut, blocks: Iterable[Floats]) -> bytes:
+    return _encoded(blocks, cut.sampling_rate, 16, "WAV")
+
+
+@lru_cache(maxsize=1)  # a recording's cuts come one after another
+def _subtype(path: str) -> str:
+    with soundfile.SoundFile(path) as file:
+        return str(file.subtype)
+
+
+def _encoded(blocks: Iterable[Floats], rate: int, bits: int, form: str) -> bytes:
     encoded, scale = io.BytesIO(), 2 ** (bits - 1)
-    with soundfile.SoundFile(encoded, "w", cut.sampling_rate, 1, f"PCM_{bits}", format="FLAC") as flac:
+    with soundfile.SoundFile(encoded, "w", rate, 1, f"PCM_{bits}", format=form) as file:
         for block in blocks:
-            flac.write(np.clip(np.rint(block * scale), -scale, scale - 1).astype(np.int32) << 32 - bits)
+            file.write(np.clip(np.rint(block * scale), -scale, scale - 1).astype(np.int32) << 32 - bits)
     return encoded.getvalue()

@@ -13,7 +13,7 @@ from khumbu.errors import Rejected
 from khumbu.features.loading import load_samples
 from khumbu.manifests import Cut, mono_recording, to_samples, without_context
 from khumbu.storage import jsonl
-from khumbu.storage.archives import load_dataset
+from khumbu.storage.archives import load_array
 from khumbu.table.calls import made_for
 from khumbu.table.columns import ShardFiles, rows_of
 from khumbu.table.layout import CutSource
@@ -37,7 +37,7 @@ def decode_sample(job: Job) -> None:
                     row = row_of(cut)
                 except Rejected:
                     continue
-                samples = np.concatenate(list(decode(load_dataset(row.archive, row.key))))
+                samples = np.concatenate(list(decode(load_array(row.archive, row.key))))
                 soundfile.write(
                     folder / f"{len(chosen)}.flac", samples[: to_samples(cut.duration, rate)].clip(-1, 1), rate
                 )

@@ -144,9 +144,8 @@ class Job:
             if temporary.is_symlink():
                 stamp.links.append(self.work.relative(path))
             else:
-                files = temporary.iterdir() if temporary.is_dir() else [temporary]
-                for file in files if self.section_outputs is None else ():  # a section need not outlast a power cut
-                    sync(file)
+                if self.section_outputs is None:  # a section need not outlast a power cut
+                    sync(temporary)
                 stamp.outputs[self.work.relative(path)] = Written.of(temporary)
                 if temporary.is_dir():
                     stamp.file_counts[self.work.relative(path)] = len(os.listdir(temporary))

@@ -1,11 +1,8 @@
 """LJSpeech's layout with speakers: WAV files, a table as Piper reads it, and one as Coqui's own formatter does."""
 
-import io
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
-
-import soundfile
 
 from khumbu.digests import digest
 from khumbu.exports.contents import Contents
@@ -22,8 +19,7 @@ def write_ljspeech(folder: Path, utterances: Iterable[Utterance], contents: Cont
         for each in utterances:
             name, own = quote(each.cut.id, safe="").replace(".", "%2E"), each.cut.supervisions[0]
             name = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}-{digest(name)}"
-            samples, rate = soundfile.read(io.BytesIO(each.flac), dtype="int16")
-            soundfile.write(folder / f"{name}.wav", samples, rate)
+            (folder / f"{name}.wav").write_bytes(each.audio)
             speaker, text = _cell(own.speaker or "unknown"), _cell(own.spoken_text or "")
             piper.write(f"{name}|{speaker}|{text}\n")
             coqui.write(f"wavs/{name}.wav|{text}|{speaker}\n")

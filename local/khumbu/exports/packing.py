@@ -4,13 +4,13 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from khumbu.audio.clips import as_flac, clips
+from khumbu.audio.clips import as_flac, as_wav, clips
 from khumbu.audio.files import BadAudio
 from khumbu.code.reference import Reference
 from khumbu.counts import Amount
@@ -24,9 +24,10 @@ from khumbu.exports.utterance import Frames, Utterance, kind_of
 from khumbu.features.loading import load_features
 from khumbu.manifests import Cut, Features, StoredArray
 from khumbu.storage import jsonl
-from khumbu.storage.archives import load_dataset
+from khumbu.storage.archives import OpenArchives
 from khumbu.table.columns import Row, ShardFiles, index_output
 from khumbu.table.layout import SPEEDS, TURNS
+from khumbu.table.shards import STORAGES
 
 _SPEAKERS_LISTED = 50
 
@@ -56,7 +57,8 @@ def survey_set(job: Job) -> None:
                 for name, value in record.items():
                     contents.add_column(name, kind_of(name, value))
                 for name in own.arrays.keys() - contents.arrays.keys():
-                    array = np.zeros((1, 1), np.float32) if name == FBANK else _loaded(own, name).array
+                    with OpenArchives() as archives:
+                        array = np.zeros((1, 1), np.float32) if name == FBANK else _loaded(own, name, archives).array
                     contents.arrays[name] = array.dtype.name, array.ndim
                     shapes[name] = _width_and_shift(own.arrays[name])
         digests.append(seen.hex())
@@ -72,41 +74,50 @@ def _width_and_shift(stored: Stored) -> tuple[int, float | None]:
     return stored.num_features if isinstance(stored, Features) else stored.array.shape[-1], stored.frame_shift
 
 
-def _loaded(own: Gathered, name: str) -> Frames:
+def _loaded(own: Gathered, name: str, archives: OpenArchives) -> Frames:
     if isinstance(stored := own.arrays[name], StoredArray):
-        return Frames(load_dataset(stored.storage_path, stored.storage_key), None)
-    if isinstance(stored, Features) and name == FBANK:
+        return Frames(archives.load(stored.storage_path, stored.storage_key), None)
+    if isinstance(stored, Features) and name == FBANK and not _is_like_ours(stored, own.cut):
         return Frames(load_features(msgspec.structs.replace(own.cut, features=stored)), stored.frame_shift)
     place = stored if isinstance(stored, Features) else stored.array
-    return Frames(load_dataset(place.storage_path, place.storage_key), stored.frame_shift)
+    return Frames(archives.load(place.storage_path, place.storage_key), stored.frame_shift)
+
+
+def _is_like_ours(features: Features, cut: Cut) -> bool:
+    """Those from elsewhere may need lhotse, which takes seconds to import."""
+    storage = STORAGES.get(features.storage_type)
+    return storage is not None and features.storage_path.endswith(storage[0]) and features.are_of(cut)
 
 
 def write_shard(job: Job) -> None:
     holds_arrays, files = job.param("holds_arrays", bool), job.param("files", ShardFiles)
     holds_audio, turn = holds_arrays and job.settings.get("export_audio", True), job.task.params["turn"]
+    encode, stack = as_wav if job.task.params["in_wav"] else as_flac, ExitStack()
 
     def utterances() -> Iterator[Utterance]:
         for shard in job.param("shards", list[ShardResults]):
             gather, cuts = shard.gatherer(job, job.settings.get("sample_rate")), shard.cuts.read(job.work.root)
             cuts = [cut for cut in cuts if turn in (None, turn_of(cut))]
             rate = job.settings.get("sample_rate")
+            archives = stack.enter_context(OpenArchives())
             for cut, _, audio in clips(cuts, rate) if holds_audio else ((cut, 0, None) for cut in cuts):
                 row = Row(cut.id, value=cut.duration)
                 try:
                     own = gather(cut)
                     if job.task.params.get("needs_text") and not cut.text:
                         raise Dropped("utterances without text")
-                    arrays = {name: _loaded(own, name) for name in own.arrays if holds_arrays}
-                    yield Utterance(own.cut, own.phonemes, as_flac(own.cut, audio) if audio else b"", arrays)
+                    arrays = {name: _loaded(own, name, archives) for name in own.arrays if holds_arrays}
+                    yield Utterance(own.cut, own.phonemes, encode(own.cut, audio) if audio else b"", arrays)
                 except Dropped as rule:
                     row.dropped = str(rule)
                 except (Rejected, BadAudio) as fault:
                     row.fault = str(fault)
                 rows.write(row)
                 job.advance(cut.duration)
+            stack.close()
 
     (folder := job.output(job.work.root / str(files.archive))).mkdir()
-    with jsonl.Writer(index_output(job)) as rows, closing(utterances()) as each:  # type: ignore[type-var]
+    with stack, jsonl.Writer(index_output(job)) as rows, closing(utterances()) as each:  # type: ignore[type-var]
         job.param("writer", Reference).load()(folder, each, job.param("contents", Contents))
     if not any(folder.iterdir()):
         job.withdraw(job.work.root / str(files.archive))

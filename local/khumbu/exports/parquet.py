@@ -39,7 +39,7 @@ def write_parquet(folder: Path, utterances: Iterable[Utterance], contents: Conte
     with pyarrow.parquet.ParquetWriter(folder / "shard.parquet", schema, compression="zstd") as writer:
         for group in _groups(utterances):
             records = [each.record() for each in group]
-            audio = [{"bytes": each.flac, "path": f"{each.name}.flac"} for each in group]
+            audio = [{"bytes": each.audio, "path": f"{each.name}.flac"} for each in group]
             table = {"audio": audio} if contents.rates else {}
             table |= {name: [as_kind(each.get(name), kind) for each in records] for name, kind in columns.items()}
             for name in contents.arrays:
@@ -54,7 +54,7 @@ def _groups(utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
         group, size = [], 0
         for each in itertools.islice(utterances, _ROWS_A_GROUP):
             group.append(each)
-            if (size := size + len(each.flac)) > _BYTES_A_GROUP:
+            if (size := size + len(each.audio)) > _BYTES_A_GROUP:
                 break
         if not group:
             return

@@ -36,7 +36,7 @@ def write_shar(folder: Path, utterances: Iterable[Utterance], contents: Contents
         for utterance in utterances:
             cut = _by_itself(utterance)
             if contents.rates:
-                tars["recording"].add(cut.id, "flac", utterance.flac, cut.recording)
+                tars["recording"].add(cut.id, "flac", utterance.audio, cut.recording)
             for name, field in fields.items():
                 if not (frames := utterance.arrays.get(name)):
                     tars[field].add(cut.id, "nodata", b"", None)
@@ -108,7 +108,7 @@ def _encoded(array: Array) -> tuple[str, bytes]:
         array.dtype == np.float32
         and array.ndim == 2
         and np.abs(array).max(initial=0) < 100
-        and not (array % _LILCOMS_STEP).any()
+        and (np.rint(array / _LILCOMS_STEP) * _LILCOMS_STEP == array).all()
     ):
         return "llc", compress(array)
     np.save(encoded := io.BytesIO(), array)

@@ -36,6 +36,7 @@ class ShardedExport(Export):
     joins: ClassVar[bool] = False  # the shards' files become one
     holds_audio: ClassVar[bool] = False  # and arrays
     needs_audio_and_text: ClassVar[bool] = False
+    in_wav: ClassVar[bool] = False  # or else FLAC
     linker: ClassVar[str] = "khumbu.exports.packing:link_folder"
     has_copies: ClassVar[bool] = False
     has_paths: ClassVar[bool] = False
@@ -145,7 +146,7 @@ class ShardedExport(Export):
         groups = list(into_shards(places, lambda place: cuts.shards[place].name, seconds.__getitem__, limit))
         settings = self._rate(cuts.name) | ({"export_audio": False} if self.holds_audio and not contents.rates else {})
         params = {"writer": Reference.to(self.writer), "holds_arrays": self.holds_audio, "contents": contents}
-        params["needs_text"] = self.needs_audio_and_text
+        params |= {"needs_text": self.needs_audio_and_text, "in_wav": self.in_wav}
         writing = Computation("khumbu.exports.packing:write_shard", settings, params=params, storage=("", ""))
         group = f"{self._group(cuts.name)}/{SHARDS}"
         for turn, (name, own) in itertools.product(turns, groups):
@@ -289,7 +290,7 @@ class RttmExport(ShardedExport):
 class LjSpeechExport(ShardedExport):
     name, writer, requires = "ljspeech", "khumbu.exports.ljspeech:write_ljspeech", "text"
     takes = ("export_shard_seconds", "sample_rate")
-    holds_audio = needs_audio_and_text = True
+    holds_audio = needs_audio_and_text = in_wav = True
     linker = "khumbu.exports.packing:link_ljspeech"
 
     def may_use(self) -> list[Stage]:

@@ -29,7 +29,7 @@ class Frames(NamedTuple):
 class Utterance(NamedTuple):
     cut: Cut
     phonemes: list[str] | None
-    flac: bytes = b""
+    audio: bytes = b""  # a whole file
     arrays: dict[str, Frames] = {}  # noqa: RUF012
 
     @property

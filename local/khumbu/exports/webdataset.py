@@ -17,6 +17,8 @@ def write_webdataset(folder: Path, utterances: Iterable[Utterance], contents: Co
             key = quote(each.cut.id, safe="").replace(".", "%2E")  # a key ends at its first dot
             record = {name: as_kind(value, contents.columns[name]) for name, value in each.record().items()}
             record |= {"speed": float(each.cut.speed)} if "speed" in contents.columns and "speed" not in record else {}
-            sample = {"__key__": key, "json": msgspec.json.encode(record)} | ({"flac": each.flac} if each.flac else {})
+            sample = {"__key__": key, "json": msgspec.json.encode(record)} | (
+                {"flac": each.audio} if each.audio else {}
+            )
             sample |= {"txt": each.cut.text} if each.cut.text else {}
             tar.write(sample | {f"{name}.npy": frames.array for name, frames in each.arrays.items()})

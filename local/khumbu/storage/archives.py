@@ -3,6 +3,7 @@
 import io
 import zlib
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
@@ -125,25 +126,34 @@ def stored_checksum(path: Path, key: str) -> int:
         return zlib.crc32(hdf5[key][()].tobytes())
 
 
-def load_dataset(path: str, key: str) -> Array:
-    import h5py
+class OpenArchives(ExitStack):
+    """Reads from any of these archives. Opening HDF5 takes longer than reading a short cut, so files stay open."""
 
-    with h5py.File(path, locking=False) as hdf5:
-        array: Array = hdf5[key][()]
-    return array
+    def __init__(self) -> None:
+        super().__init__()
+        self._hdf5: dict[str, Any] = {}
+
+    def load(self, path: str, key: str) -> Array:
+        """Storing it again gives the same bytes."""
+        if path.endswith(".lca"):
+            offset, *sizes = map(int, key.split(","))
+            with open(path, "rb") as file:
+                file.seek(offset)
+                chunks = [file.read(size) for size in sizes]
+        else:
+            import h5py
+
+            if path not in self._hdf5:
+                self._hdf5[path] = self.enter_context(h5py.File(path, locking=False))
+            stored: Array = self._hdf5[path][key][()]
+            if stored.dtype.kind != "V":
+                return stored
+            chunks = [stored.tobytes()]
+        import lilcom
+
+        return np.concatenate([lilcom.decompress(chunk) for chunk in chunks], dtype=np.float32)
 
 
-def load_array(path: Path, key: str) -> Array:
-    """From any of these archives. Storing it again gives the same bytes."""
-    if path.suffix == ".lca":
-        offset, *sizes = map(int, key.split(","))
-        with path.open("rb") as file:
-            file.seek(offset)
-            chunks = [file.read(size) for size in sizes]
-    elif (stored := load_dataset(str(path), key)).dtype.kind == "V":
-        chunks = [stored.tobytes()]
-    else:
-        return stored
-    import lilcom
-
-    return np.concatenate([lilcom.decompress(chunk) for chunk in chunks], dtype=np.float32)
+def load_array(path: str, key: str) -> Array:
+    with OpenArchives() as archives:
+        return archives.load(path, key)

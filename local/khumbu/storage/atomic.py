@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_FILES_AT_ONCE = 16
+
 
 def temporary_name(path: Path) -> Path:
     """Beside `path`, so that a rename can finish it; hidden; and without a finished file's extension."""
@@ -12,7 +14,14 @@ def temporary_name(path: Path) -> Path:
 
 
 def sync(path: Path) -> None:
-    """Also where a network file system first reports a full disk."""
+    """A file, or a folder's files. This is also where a network file system first reports a full disk."""
+    if path.is_dir():
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:  # a file system commits those that wait together
+            files = list(path.iterdir())
+            list(threads.map(lambda first: list(map(sync, files[first::_FILES_AT_ONCE])), range(_FILES_AT_ONCE)))
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

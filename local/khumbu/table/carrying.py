@@ -51,7 +51,7 @@ class Carrier:
         if not row.key:
             return lambda: replace(row, archive="")
         with suppress(Exception):  # h5py raises many kinds for a damaged file, and changed audio is in no archive
-            if stored_checksum(path := Path(row.archive), row.key) == row.checksum:
-                array = load_array(path, row.key)
+            if stored_checksum(Path(row.archive), row.key) == row.checksum:
+                array = load_array(row.archive, row.key)
                 return lambda: replace(store(cut, iter([array])), silent=row.silent)
         return None

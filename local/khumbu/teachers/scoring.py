@@ -7,7 +7,7 @@ from khumbu.arrays import Array
 from khumbu.engine.job import Job
 from khumbu.errors import UserError
 from khumbu.manifests import Cut
-from khumbu.storage.archives import Hdf5Archive, load_dataset
+from khumbu.storage.archives import Hdf5Archive, load_array
 from khumbu.table.calls import made_for
 from khumbu.table.columns import Row
 from khumbu.table.joining import visit_all
@@ -21,7 +21,7 @@ def collect_embeddings(job: Job) -> None:
     job.facts["frames"] = 0
 
     def copy(cut: Cut, row: Row) -> None:
-        job.facts["frames"] += archive.write(cut.id, [load_dataset(row.archive, row.key)]).shape[0]
+        job.facts["frames"] += archive.write(cut.id, [load_array(row.archive, row.key)]).shape[0]
 
     with closing(Hdf5Archive(job.output(job.path("embeddings")))) as archive:
         visit_all(job, job.task.group, copy)
