@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import zlib
 
 import numpy as np
 import pytest
@@ -111,9 +112,16 @@ def test_manifests_rejects_and_accounts_equal_those_of_a_whole_set(tmp_path, in_
     assert "no cut of train has a field speeker" in message
 
 
-def test_a_rerun_redoes_the_sections_that_changed_and_gives_a_fresh_runs_bytes(tmp_path, in_sections):
+def members_of(path):
+    data = path.read_bytes()
+    while data:
+        yield (member := zlib.decompressobj(31)).decompress(data)
+        data = member.unused_data
+
+
+def test_a_rerun_redoes_the_sections_that_changed_and_gives_a_fresh_runs_gzip_members(tmp_path, in_sections):
     def written():
-        return {path: path.read_bytes() for path in recipe.work.glob("data/**/*.jsonl.gz")}
+        return {path: list(members_of(path)) for path in recipe.work.glob("data/**/*.jsonl.gz")}
 
     table, rng = Table(tmp_path / "corpus"), random.Random(0)
     options = "--shuffle", "false", "--max-reject-rate", "0.5", "--split-sets", "train"

@@ -57,7 +57,8 @@ class ShardResults(msgspec.Struct):
 def makers_before(stage: Stage, sets: tuple[str, ...]) -> list[TableStage]:
     """The stages whose results an export or a loader puts on the cuts, beside the fields of stage 3's extensions."""
     names = [name for name in stage.run.recipe.stages if stage.follows(name)]
-    return [each for each in table_stages(stage.earlier(name, sets) for name in names) if not each.extends]
+    found = table_stages(stage.earlier(name, sets) for name in names)
+    return [each for each in found if not each.extends and hasattr(each, "manifest")]
 
 
 def results_by_shard(

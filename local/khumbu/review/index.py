@@ -96,7 +96,7 @@ def _latest_manifest(run: Run, name: str) -> Path:
     later = (
         each
         for each in table_stages(run.stage("fbank").extensions("cuts", (name,)))
-        if not each.info.after.startswith("corr") and each.info.name != stages.AUDIT.name
+        if not each.info.after.startswith("corr") and hasattr(each, "manifest")
     )
     paths = (each.manifest(name) for each in later if each.has_results(name) and each.manifest(name).is_file())
     return [first, *(path for path in paths if path.stat().st_mtime >= first.stat().st_mtime)][-1]

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import zlib
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -19,6 +20,7 @@ encode = msgspec.json.Encoder().encode
 encode_all = msgspec.json.Encoder().encode_lines
 _MEMBER_BYTES = 1 << 18
 _MEMBERS_WAITING = 64
+_LEVEL = 2
 _GZIP = 31  # zlib's code for a gzip wrapper
 
 
@@ -29,7 +31,7 @@ def _zlib() -> Any:
     try:
         from isal import isal_zlib as library
     except ImportError:
-        import zlib as library
+        library = zlib
     return library
 
 
@@ -39,7 +41,7 @@ def as_text(lines: list[bytes]) -> bytes:
 
 def compress(data: bytes | bytearray | memoryview) -> bytes:
     """One gzip member. Members that are joined end to end make a gzip file."""
-    member: bytes = _zlib().compress(data, 2, _GZIP)
+    member: bytes = _zlib().compress(data, _LEVEL, _GZIP)
     return member
 
 
@@ -125,7 +127,10 @@ class Writer:
         self._held = bytearray()
 
     def _write_member(self, text: bytearray | memoryview) -> None:
-        self._file.write(compress(text))
+        """ISA-L's quick start depends on a memory address, and changes one member in thousands. This avoids it."""
+        deflater = _zlib().compressobj(_LEVEL, zlib.DEFLATED, _GZIP)
+        self._file.write(deflater.compress(text[:4]) + deflater.flush(zlib.Z_SYNC_FLUSH))
+        self._file.write(deflater.compress(text[4:]) + deflater.flush())
 
     def __enter__(self) -> Self:
         return self
