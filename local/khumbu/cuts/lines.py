@@ -4,6 +4,7 @@ Times are worked out for all cuts at once, and what the speed copies share is en
 several times faster than a record for each cut.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -89,8 +90,7 @@ class CutLines:
         inner_durations = durations if np.array_equal(times[1], times[3]) else _encoded(seconds[3].tolist())
         inner = names, self._repeated([each.id for each in recordings]), inner_starts, inner_durations, rests
         template, inside = (_SUPERVISED, inner) if self._supervised else (_CUT, ([b""] * len(ids),))
-        rows = zip(names, starts, durations, *inside, self._repeated(recordings), strict=True)
-        lines = list(map(template.__mod__, rows))
+        lines = _filled(template, names, starts, durations, *inside, self._repeated(recordings))
         if self._endings:
             lines = [line[:-1] + ending for line, ending in zip(lines, self._endings, strict=True)]
         return Cuts(ids, lines, times[:2].T.astype("<i8"), float(seconds[1].sum()))
@@ -104,6 +104,12 @@ class CutLines:
             for each, rate in zip(self._supervisions, self._rates.tolist(), strict=True)
         )
         return [encode(each).partition(_BEFORE_THE_REST)[2] for each in scaled]
+
+
+def _filled(template: bytes, *columns: list[bytes]) -> list[bytes]:
+    """As `template % row` for each row, but faster."""
+    *before, last = map(itertools.repeat, template.split(b"%b"))
+    return list(map(b"".join, zip(*itertools.chain(*zip(before, columns, strict=True)), last, strict=False)))
 
 
 def _encoded(values: Sequence[object]) -> list[bytes]:

@@ -141,14 +141,16 @@ class Job:
             form=self.task.form,
         )
         for path, temporary in self._outputs.items():
+            name = self.work.relative(path)
             if temporary.is_symlink():
-                stamp.links.append(self.work.relative(path))
+                stamp.links.append(name)
             else:
                 if self.section_outputs is None:  # a section need not outlast a power cut
                     sync(temporary)
-                stamp.outputs[self.work.relative(path)] = Written.of(temporary)
+                is_interim = self.section_outputs is not None and name not in self.section_outputs.values()
+                stamp.outputs[name] = Written(temporary.stat().st_size, "") if is_interim else Written.of(temporary)
                 if temporary.is_dir():
-                    stamp.file_counts[self.work.relative(path)] = len(os.listdir(temporary))
+                    stamp.file_counts[name] = len(os.listdir(temporary))
         unchanged = [] if self.context.force else [path for path in self._outputs if self._is_in_place(path, stamp)]
         for path in unchanged:
             del self._outputs[path]

@@ -23,7 +23,7 @@ VOID_VERSIONS = {INTERRUPTED: "it was interrupted", DAMAGED: "validation found i
 
 class Written(msgspec.Struct, array_like=True):
     size: int
-    checksum: str
+    checksum: str  # empty for what one section only hands to another
 
     @staticmethod
     def of(path: Path) -> "Written":

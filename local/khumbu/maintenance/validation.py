@@ -52,7 +52,7 @@ def _changed_bytes(state: WorkDir, stamp: Stamp, name: str) -> Iterator[Fault]:
     path, expected = state.root / name, stamp.outputs[name]
     if not path.exists():
         yield Fault(name, "it is missing")
-    elif (found := Written.of(path)) != expected:
+    elif expected.checksum and (found := Written.of(path)) != expected:
         size = found.size
         change = "its checksum is wrong" if size == expected.size else f"it has {size} bytes instead of {expected.size}"
         cuts = list(_damaged_cuts(state, stamp, path)) if path.suffix in (".lca", ".h5") else []

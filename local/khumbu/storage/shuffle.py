@@ -92,7 +92,7 @@ def _ranks(keys: list[str], seed: int) -> "Array":
     """Two quick checksums of each key, stirred with the seed as in SplitMix64. A hash would take five times as long."""
     import numpy as np
 
-    encoded = [key.encode(errors="surrogateescape") for key in keys]
+    encoded = [key.encode("utf-8", "surrogateescape") for key in keys]
     high, low = (np.fromiter(map(checksum, encoded), np.uint64, len(keys)) for checksum in (zlib.adler32, zlib.crc32))
     ranks = (high << np.uint64(32) | low) + np.uint64(rank("shuffle", seed))
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
