@@ -103,7 +103,9 @@ def test_manifests_rejects_and_accounts_equal_those_of_a_whole_set(tmp_path, in_
     assert "1 of the 3 ids" in output and not sections_in(recipe) and not recipe.leftovers()
     assert recipe.run("--stop-stage", "4").count("up to date") == 5 and recipe.script("validate.py").returncode == 0
     assert ("sections" in recipe.stamp("state/stamps/cuts/custom_train.json")["facts"]) == ("false" in more)
-    found = results(recipe)
+    found, members = results(recipe), list(members_of(recipe.manifest("cuts", "train")))
+    recipe.run("--stage", "3", "--stop-stage", "3", "--force", "--nj", "1", env=in_sections)
+    assert list(members_of(recipe.manifest("cuts", "train"))) == members
     recipe.run("--stage", "1", "--stop-stage", "4", "--force")
     assert "sections" not in recipe.stamp("state/stamps/normalize/custom_train.json")["facts"]
     assert results(recipe) == found

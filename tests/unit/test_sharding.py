@@ -37,7 +37,7 @@ def test_shards_are_not_needlessly_small():
 def test_shuffling_is_the_same_in_memory_and_on_disk(tmp_path, monkeypatch):
     def shuffled(lines, seed, batch=70):
         batches = [tuple(map(list, zip(*lines[at : at + batch], strict=True))) for at in range(0, len(lines), batch)]
-        return [line for block in shuffle.shuffled(batches, len(lines), seed, tmp_path) for line in block]
+        return [line for block in shuffle.shuffled(batches, len(lines), seed, tmp_path) for line in block or ()]
 
     lines = [(f"id{number}", b"%d" % number) for number in range(5000)]
     in_memory = shuffled(lines, 1)

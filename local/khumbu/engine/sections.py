@@ -81,13 +81,16 @@ class SectionTask(NamedTuple):
 def step_in_sections(stage: Stage, tasks: list[Task], plan: Callable[[Task], list[list[SectionTask]]]) -> Step:
     """`plan` gives the section tasks of a stale task, in rounds that follow each other; or none for a small set.
 
-    It may depend on the data alone, so that the outputs have the same bytes on any executor.
+    The outputs must have the same bytes however the work is shared out.
     """
 
     def divide(stale: list[Task]) -> tuple[list[Step], list[Task]]:
         rounds, joining, utterances = (list[SectionTask](), list[SectionTask]()), [], 0
         for task in stale:
             planned = plan(task)
+            # Sections of several rounds are not kept, so without workers they would only cost time.
+            if planned[1:] and not _is_worth_workers(stage, sum(each.utterances for each in planned[0])):
+                planned = []
             kept = _intact_sections(stage, task) if len(planned) == 1 else {}
             for tasks, own in zip(rounds, planned, strict=False):
                 tasks += (new := [each for each in own if each.task.inputs[SECTION] not in kept])

@@ -148,8 +148,8 @@ def write(path: Path, items: Iterable[object]) -> None:
             writer.write(item)
 
 
-def write_blocks(path: Path, blocks: Iterable[list[bytes]]) -> None:
-    """Lines that are already encoded, some at a time."""
+def write_blocks(path: Path, blocks: Iterable[list[bytes] | None]) -> None:
+    """Lines that are already encoded, some at a time. None ends a section."""
     with Writer(path) as writer:
         for lines in blocks:
-            writer.write_text(as_text(lines))
+            writer.end_section() if lines is None else writer.write_text(as_text(lines))

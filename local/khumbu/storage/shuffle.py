@@ -28,7 +28,7 @@ _LINES_A_BLOCK = 500
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[bytes]).decode
 
 
-def shuffled(batches: Iterable[KeyedLines], expected: int, seed: int, spill_dir: Path) -> Iterator[list[bytes]]:
+def shuffled(batches: Iterable[KeyedLines], expected: int, seed: int, spill_dir: Path) -> Iterator[list[bytes] | None]:
     """The lines, in blocks, in the order of their keys' seeded ranks.
 
     The order of two lines thus never depends on the others, and every stage gives the same one.
@@ -72,8 +72,11 @@ def spill(batches: Iterable[KeyedLines], count: int, seed: int, file: IO[bytes])
     return np.array(rounds, np.int64).reshape(-1, 2 * count + 1)
 
 
-def merged(spills: Sequence[tuple[IO[bytes], "Array"]], buckets: range, source: object) -> Iterator[list[bytes]]:
-    """The lines of these buckets, in order, from files that `spill` wrote and the offsets that it gave."""
+def merged(spills: Sequence[tuple[IO[bytes], "Array"]], buckets: range, source: object) -> Iterator[list[bytes] | None]:
+    """The lines of these buckets, in order, from files that `spill` wrote and the offsets that it gave.
+
+    If there are several buckets in all, None follows each, so a file is the same however they are shared out.
+    """
     import numpy as np
 
     for bucket in buckets:
@@ -86,6 +89,8 @@ def merged(spills: Sequence[tuple[IO[bytes], "Array"]], buckets: range, source: 
         order = iter(np.concatenate(ranks).argsort(kind="stable").tolist())
         while block := [lines[place] for place in itertools.islice(order, _LINES_A_BLOCK)]:
             yield block
+        if spills[0][1].shape[1] > 3:
+            yield None
 
 
 def _ranks(keys: list[str], seed: int) -> "Array":

@@ -32,7 +32,7 @@ def write_cuts(job: Job, path: Path, batches: Iterable[KeyedLines], expected: in
         with job.output(own).open("wb") as file, job.output(own.with_suffix(".npy")).open("wb") as offsets:
             np.save(offsets, spill(batches, buckets, job.settings["seed"], file))
         return
-    blocks: Iterator[list[bytes]] = (lines for _, lines in batches)
+    blocks: Iterator[list[bytes] | None] = (lines for _, lines in batches)
     if job.settings.get("shuffle"):
         blocks = shuffled(batches, expected, job.settings["seed"], path.parent)
     jsonl.write_blocks(job.output(path), blocks)
