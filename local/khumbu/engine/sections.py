@@ -88,7 +88,7 @@ def step_in_sections(stage: Stage, tasks: list[Task], plan: Callable[[Task], lis
         rounds, joining, utterances = (list[SectionTask](), list[SectionTask]()), [], 0
         for task in stale:
             planned = plan(task)
-            # Sections of several rounds are not kept, so without workers they would only cost time.
+            # A shuffled manifest's sections are never reused, so they help only when workers share them.
             if planned[1:] and not _is_worth_workers(stage, sum(each.utterances for each in planned[0])):
                 planned = []
             kept = _intact_sections(stage, task) if len(planned) == 1 else {}

@@ -1,4 +1,4 @@
-"""Gzipped JSON lines, streamed. The same lines always give the same bytes."""
+"""Gzipped JSON lines, streamed. The same lines give the same bytes, except rarely in a file's last member."""
 
 import itertools
 import sys
@@ -127,7 +127,7 @@ class Writer:
         self._held = bytearray()
 
     def _write_member(self, text: bytearray | memoryview) -> None:
-        """ISA-L's quick start depends on a memory address, and changes one member in thousands. This avoids it."""
+        """ISA-L's output can depend on a memory address, unless a member's first bytes are flushed separately."""
         deflater = _zlib().compressobj(_LEVEL, zlib.DEFLATED, _GZIP)
         self._file.write(deflater.compress(text[:4]) + deflater.flush(zlib.Z_SYNC_FLUSH))
         self._file.write(deflater.compress(text[4:]) + deflater.flush())

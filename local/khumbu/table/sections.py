@@ -35,7 +35,7 @@ _MOST_SPILLS = 200  # a worker that writes buckets opens a file of each
 def sections_of_cuts(
     stage: Stage, task: Task, manifest: str, parts: Sequence[T], describe: Describe[T], expected: int
 ) -> list[list[SectionTask]]:
-    """Each section has one of `parts`, or several if there are too many to shuffle. `expected` counts the cuts."""
+    """Gives a section for each part. A shuffle groups the parts if they are many. `expected` counts the cuts."""
     if len(parts) < 2:
         return []
     if not task.settings.get("shuffle"):
