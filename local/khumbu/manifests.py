@@ -5,6 +5,7 @@ Writing the JSON from these is many times faster than building lhotse's objects,
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -165,13 +166,13 @@ def apart_from_copies(name: str) -> str:
     return f"{name}_orig" if "_sp" in name and _LIKE_A_COPY.search(name) else name
 
 
-def samples_at_speed(samples: Any, factor: float) -> Any:
-    """Whole numbers as floats, for one count or an array of them."""
-    return (samples / factor + 0.5 + (5e-9 if factor >= 1 else -5e-9)) // 1
+def samples_at_speed(samples: Any, factor: float, floor: Callable[[Any], Any] = math.floor) -> Any:
+    """For one count, or with numpy's `floor` for an array of them."""
+    return floor(samples / factor + 0.5 + (5e-9 if factor >= 1 else -5e-9))
 
 
 def recording_at_speed(recording: Recording, factor: float) -> Recording:
-    samples = int(samples_at_speed(recording.num_samples, factor))
+    samples = samples_at_speed(recording.num_samples, factor)
     return replace(
         recording,
         id=f"{recording.id}_sp{factor}",
@@ -182,7 +183,8 @@ def recording_at_speed(recording: Recording, factor: float) -> Recording:
 
 
 def seconds_at_speed(seconds: float, rate: int, factor: float) -> float:
-    return int(samples_at_speed(to_samples(seconds, rate), factor)) / rate
+    samples: int = samples_at_speed(to_samples(seconds, rate), factor)
+    return samples / rate
 
 
 def alignment_at_speed(alignment: Alignment, rate: int, factor: float) -> Alignment:

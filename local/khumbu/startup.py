@@ -12,7 +12,7 @@ from khumbu import places
 
 RUN_SH = "KHUMBU_RUN_SH"  # run.sh sets it to its process id
 _RESTARTED = "KHUMBU_RESTARTED"
-_BASE_MODULES = ("msgspec", "yaml", "numpy", "soundfile")
+_BASE_MODULES = ("msgspec", "yaml", "numpy", "soundfile", "isal")
 
 
 def wants_help() -> bool:

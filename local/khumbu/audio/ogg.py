@@ -60,7 +60,9 @@ class OggPages:
         if len(later) or not len(pages):
             return [0, *places[later].tolist()], False
         # In a large corpus, some packet will hold a page's mark by chance.
-        if not (is_real := np.isin(pages["stream"], [pages["stream"][0], *pages["stream"][begins]])).all():
+        streams = pages["stream"]
+        if (streams != streams[0]).any():
+            is_real = np.isin(streams, [streams[0], *streams[begins]])
             places, pages = places[is_real], pages[is_real]
         if (end := self._end_of(int(places[-1]), int(pages["pieces"][-1]))) > os.fstat(self._file).st_size:
             raise BadAudio("the audio is truncated")
@@ -97,7 +99,7 @@ class OggPages:
         """Of the pages that state one length for one count of pieces, one answers for all."""
         steps = np.diff(pages["time"][timed])
         kinds = steps * 256 + pages["pieces"][timed[1:]]
-        changes = np.flatnonzero(np.diff(kinds, prepend=-1))
+        changes = np.flatnonzero(kinds != np.append(-1, kinds[:-1]))
         for kind in dict(zip(kinds[changes].tolist(), changes.tolist(), strict=True)).values():
             before, last = timed[kind : kind + 2].tolist()
             samples = self._samples_ending_in(places, pages, before + 1, last)

@@ -2,9 +2,10 @@
 
 import os
 import struct
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from isal import isal_zlib
 
 CONTINUES, BEGINS, ENDS = 1, 2, 4
 _MARK, _HEADER = b"OggS\0", struct.Struct("<5xBqIIIB")
@@ -43,7 +44,7 @@ def pages_from(file: int, place: int) -> Iterator[Page]:
 
 def checksum_of(blanked: bytes | bytearray) -> int:
     """Ogg's is zlib's with the order of all bits reversed, and without its two inversions."""
-    mirrored = zlib.crc32(blanked.translate(_MIRRORED), 0xFFFFFFFF) ^ 0xFFFFFFFF
+    mirrored = isal_zlib.crc32(blanked.translate(_MIRRORED), 0xFFFFFFFF) ^ 0xFFFFFFFF
     return int.from_bytes(mirrored.to_bytes(4, "big").translate(_MIRRORED), "little")
 
 

@@ -51,7 +51,7 @@ class CutLines:
         self._counts = [len(group) for _, group in by_recording]
         self._supervisions = supervisions = [each for _, group in by_recording for each in group]
         self._ids, self._supervised = [each.id for each in supervisions], supervised
-        self._rests = [line.partition(_BEFORE_THE_REST)[2] for line in _encoded(supervisions)]
+        self._rests = [line.partition(_BEFORE_THE_REST)[2] for line in map(encode, supervisions)]
 
         self._rates = np.repeat([recording.sampling_rate for recording in self._recordings], self._counts)
         totals = np.repeat([recording.num_samples for recording in self._recordings], self._counts)
@@ -62,7 +62,7 @@ class CutLines:
 
     def _times(self, factor: float) -> Array:
         """Of the cut in its recording, then of the supervision in its cut."""
-        onset, length, low, high = self._spans if factor == 1 else samples_at_speed(self._spans, factor)
+        onset, length, low, high = self._spans if factor == 1 else samples_at_speed(self._spans, factor, np.floor)
         if not self._context:
             return np.stack([onset, length, 0 * onset, length])
         extra = np.maximum(0, self._context.seconds - (self._seconds if factor == 1 else length / self._rates))

@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -140,17 +141,13 @@ class Job:
             choice=self.task.choice,
             form=self.task.form,
         )
-        for path, temporary in self._outputs.items():
-            name = self.work.relative(path)
-            if temporary.is_symlink():
-                stamp.links.append(name)
-            else:
-                if self.section_outputs is None:  # a section need not outlast a power cut
-                    sync(temporary)
-                is_interim = self.section_outputs is not None and name not in self.section_outputs.values()
-                stamp.outputs[name] = Written(temporary.stat().st_size, "") if is_interim else Written.of(temporary)
-                if temporary.is_dir():
-                    stamp.file_counts[name] = len(os.listdir(temporary))
+        with ThreadPoolExecutor(1) as thread:  # waits for the disk while the checksums are taken
+            # A section need not outlast a power cut.
+            files = [each for each in self._outputs.values() if self.section_outputs is None and not each.is_symlink()]
+            synced = thread.map(sync, files)
+            for path, temporary in self._outputs.items():
+                self._note_output(stamp, self.work.relative(path), temporary)
+            list(synced)
         unchanged = [] if self.context.force else [path for path in self._outputs if self._is_in_place(path, stamp)]
         for path in unchanged:
             del self._outputs[path]
@@ -164,6 +161,15 @@ class Job:
                 remove(path)  # a rename replaces no folder
             temporary.replace(path)
         new_stamp.replace(stamp_path)
+
+    def _note_output(self, stamp: Stamp, name: str, temporary: Path) -> None:
+        if temporary.is_symlink():
+            stamp.links.append(name)
+            return
+        is_interim = self.section_outputs is not None and name not in self.section_outputs.values()
+        stamp.outputs[name] = Written(temporary.stat().st_size, "") if is_interim else Written.of(temporary)
+        if temporary.is_dir():
+            stamp.file_counts[name] = len(os.listdir(temporary))
 
     def _is_in_place(self, path: Path, stamp: Stamp) -> bool:
         """A file that would only be written again keeps its time, for backups and for make."""

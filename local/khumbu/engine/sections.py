@@ -99,7 +99,9 @@ def step_in_sections(stage: Stage, tasks: list[Task], plan: Callable[[Task], lis
             params = {SECTIONS: parts, "keeps_sections": len(planned) == 1} if planned else {}
             joining.append(task.replace(params=task.params | params))
         on_driver = not _is_worth_workers(stage, utterances)
-        return [Step([each.task for each in own], on_driver, only_writes_paths=True) for own in rounds], joining
+        # The largest come first, so that the workers end together.
+        in_order = (sorted(own, key=lambda each: -each.utterances) for own in rounds)
+        return [Step([each.task for each in own], on_driver, only_writes_paths=True) for own in in_order], joining
 
     # A run that failed may have left some.
     left = (name for task in tasks for name in stage.stamps.names(task.stage, task.name) if f"/{SECTIONS}" in name)

@@ -2,14 +2,14 @@
 
 import itertools
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from types import ModuleType, TracebackType
-from typing import Any, Self, TypeVar
+from types import TracebackType
+from typing import Self, TypeVar
 
 import msgspec
+from isal import isal_zlib
 
 from khumbu.errors import UserError
 from khumbu.storage.background import Background
@@ -24,33 +24,20 @@ _LEVEL = 2
 _GZIP = 31  # zlib's code for a gzip wrapper
 
 
-@cache
-def _zlib() -> Any:
-    """ISA-L is several times faster than zlib, but an environment without it still works."""
-    library: ModuleType
-    try:
-        from isal import isal_zlib as library
-    except ImportError:
-        library = zlib
-    return library
-
-
 def as_text(lines: list[bytes]) -> bytes:
     return b"\n".join([*lines, b""])
 
 
 def compress(data: bytes | bytearray | memoryview) -> bytes:
     """One gzip member. Members that are joined end to end make a gzip file."""
-    member: bytes = _zlib().compress(data, _LEVEL, _GZIP)
-    return member
+    return isal_zlib.compress(data, _LEVEL, _GZIP)
 
 
 def decompress(member: bytes, source: object) -> bytes:
     try:
-        data: bytes = _zlib().decompress(member, _GZIP)
-    except _zlib().error as error:
+        return isal_zlib.decompress(member, _GZIP)
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise _damaged(source, error) from None
-    return data
 
 
 def _blocks(path: Path, extent: tuple[int, int] | None = None) -> Iterator[bytes]:
@@ -61,10 +48,10 @@ def _blocks(path: Path, extent: tuple[int, int] | None = None) -> Iterator[bytes
         while data := file.read(min(left, 1 << 15)):
             left -= len(data)
             while data:
-                inflater = inflater or _zlib().decompressobj(_GZIP)
+                inflater = inflater or isal_zlib.decompressobj(_GZIP)
                 try:
                     lines, end, tail = (tail + inflater.decompress(data)).rpartition(b"\n")
-                except _zlib().error as error:
+                except isal_zlib.error as error:  # type: ignore[misc]
                     raise _damaged(path, error) from None
                 if end:
                     yield lines
@@ -128,8 +115,8 @@ class Writer:
 
     def _write_member(self, text: bytearray | memoryview) -> None:
         """ISA-L's output can depend on a memory address, unless a member's first bytes are flushed separately."""
-        deflater = _zlib().compressobj(_LEVEL, zlib.DEFLATED, _GZIP)
-        self._file.write(deflater.compress(text[:4]) + deflater.flush(zlib.Z_SYNC_FLUSH))
+        deflater = isal_zlib.compressobj(_LEVEL, isal_zlib.DEFLATED, _GZIP)
+        self._file.write(deflater.compress(text[:4]) + deflater.flush(isal_zlib.Z_SYNC_FLUSH))
         self._file.write(deflater.compress(text[4:]) + deflater.flush())
 
     def __enter__(self) -> Self:

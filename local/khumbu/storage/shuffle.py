@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import msgspec
+from isal import isal_zlib
 
 from khumbu.digests import rank
 from khumbu.storage import jsonl
@@ -53,8 +54,9 @@ def spill(batches: Iterable[KeyedLines], count: int, seed: int, file: IO[bytes])
 
     def write_round(ranks: list["Array"], lines: list[bytes]) -> None:
         joined, offsets = np.concatenate(ranks), [file.tell()]
-        order = joined.argsort(kind="stable")
-        for part in np.split(order, joined[order].searchsorted(borders)):
+        # A bucket's lines stay in their order of arrival, in which neighbours are alike and compress well.
+        buckets = borders.searchsorted(joined, "right").astype(np.min_scalar_type(count))
+        for part in np.split(buckets.argsort(kind="stable"), np.bincount(buckets, minlength=count).cumsum()[:-1]):
             for data in (joined[part].tobytes(), jsonl.compress(_encode([lines[place] for place in part.tolist()]))):
                 offsets.append(offsets[-1] + file.write(data))
         rounds.append(np.array(offsets))
@@ -97,8 +99,9 @@ def _ranks(keys: list[str], seed: int) -> "Array":
     """Two quick checksums of each key, stirred with the seed as in SplitMix64. A hash would take five times as long."""
     import numpy as np
 
-    encoded = [key.encode("utf-8", "surrogateescape") for key in keys]
-    high, low = (np.fromiter(map(checksum, encoded), np.uint64, len(keys)) for checksum in (zlib.adler32, zlib.crc32))
+    encoded = list(map(str.encode, keys))
+    checksums = zlib.adler32, isal_zlib.crc32  # each the faster of its kind
+    high, low = (np.fromiter(map(checksum, encoded), np.uint64, len(keys)) for checksum in checksums)
     ranks = (high << np.uint64(32) | low) + np.uint64(rank("shuffle", seed))
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         ranks = (ranks ^ ranks >> np.uint64(shift)) * np.uint64(multiplier)
