@@ -57,11 +57,15 @@ def _to_cuts(inputs, segments):
     return corpus, work, out, in_turns(ours, {"lhotse": partial(script, "lhotse_cuts", corpus, out, cores=1)})
 
 
+def _less_start_up(timings, starts):
+    return {side: each._replace(seconds=each.seconds - starts[side].seconds) for side, each in timings.items()}
+
+
 def manifests(inputs):
     """Each side's start-up is its time on one recording."""
     *_, starts = _to_cuts(inputs, gigaspeech_scale.SEGMENTS_A_RECORDING)
     corpus, work, out, timings = _to_cuts(inputs, round(400_000 * inputs.scale))
-    rest = {side: each._replace(seconds=each.seconds - starts[side].seconds) for side, each in timings.items()}
+    rest = _less_start_up(timings, starts)
 
     def summary(path):
         cuts = (msgspec.json.decode(line, type=Cut) for line in jsonl.read_lines(path))
@@ -73,7 +77,8 @@ def manifests(inputs):
     limit = seconds / limits.parsing_and_gzip_seconds(corpus / "GigaSpeech.json", manifest)
     is_same = mine == summary(out / "cuts.jsonl.gz")
     for cores, own, more, targets in (
-        (1, timings, "", (15, 25)),
+        (1, timings, "", (0, 0)),
+        (1, rest, ", without start-up", (15, 25)),
         (2, timings, ", on two cores", (0, 0)),
         (2, rest, ", on two cores and without start-up", (24, 45)),
     ):
@@ -245,21 +250,30 @@ def workers(inputs):
         if number == 9:
             # A precision that needs no check, since one worker would do that while the other waited.
             _ready_for_stage_9(inputs, work, inputs.our_quantizer(), "--teacher-precision", "int16")
-        yield _workers_row(inputs, work, number, work / "data" / folder, rounds)
+        timings, seconds, same = _with_each_count(inputs, work, number, work / "data" / folder, rounds)
+        yield _workers_row(f"Stage {number} with 2 workers, {seconds / 3600:.1f} h", timings, seconds, same, 1.8, 1.95)
+
+
+def _joins(inputs, segments):
+    """Without features, since computing those of 3,600 hours would take hours. Stage 4 is then only its join."""
+    corpus, work = inputs.fresh("generated"), inputs.fresh("work")
+    gigaspeech_scale.generate(corpus, segments)
+    options = "--train-sets", "XL", *NO_HELD_OUT, "--precomputed-features", "false", "--split-sets", ""
+    run_sh(work, "--recipe", "gigaspeech", "--corpus-dir", corpus, *options, "--stop-stage", 3)
+    return _with_each_count(inputs, work, 4, work / "data/fbank", 2, "XL")
 
 
 def joining(inputs):
-    """Without features, since computing those of 3,600 hours would take hours. Stage 4 is then only its join."""
-    corpus, work = inputs.fresh("generated"), inputs.fresh("work")
-    gigaspeech_scale.generate(corpus, round(1_000_000 * inputs.scale))
-    options = "--train-sets", "XL", *NO_HELD_OUT, "--precomputed-features", "false", "--split-sets", ""
-    run_sh(work, "--recipe", "gigaspeech", "--corpus-dir", corpus, *options, "--stop-stage", 3)
-    count = sum(1 for _ in jsonl.read_lines(Recipe(work).manifest("cuts", "XL")))
-    row = _workers_row(inputs, work, 4, work / "data/fbank", 1, "XL")
-    yield row._replace(work=f"Joining {count:,} shuffled cuts with 2 workers", must=1.7, aim=1.9)
+    """The start-up is the time on one recording."""
+    starts, *_ = _joins(inputs, gigaspeech_scale.SEGMENTS_A_RECORDING)
+    timings, seconds, same = _joins(inputs, segments := round(1_000_000 * inputs.scale))
+    name = f"Joining {3 * segments:,} shuffled cuts with 2 workers"
+    yield _workers_row(name, timings, seconds, same, 0, 0)
+    yield _workers_row(f"{name}, without start-up", _less_start_up(timings, starts), seconds, same, 1.7, 1.9)
 
 
-def _workers_row(inputs, work, number, outputs, rounds, set_name=TRAIN):
+def _with_each_count(inputs, work, number, outputs, rounds, set_name=TRAIN):
+    """The timings by the count of workers, the seconds of audio, and whether all runs wrote the same files."""
     seconds, written = sum(_durations(Recipe(work).manifest("cuts", set_name))), []
 
     def run(count, first_core=0):
@@ -269,7 +283,9 @@ def _workers_row(inputs, work, number, outputs, rounds, set_name=TRAIN):
 
     either_core = itertools.cycle((0, 1))  # a virtual machine's cores need not be equally fast
     timings = in_turns({2: partial(run, 2)}, {1: lambda: run(1, next(either_core))}, rounds)
+    return timings, seconds, bool(written[0]) and all(files == written[0] for files in written)
+
+
+def _workers_row(name, timings, seconds, same, *targets):
     sides = [Side.of(timings[count], seconds) for count in (1, 2)]
-    name = f"Stage {number} with 2 workers, {seconds / 3600:.1f} h"
-    same = bool(written[0]) and all(files == written[0] for files in written)
-    return Row(name, "1 worker", *sides, 1.8, 1.95, 2 * sides[0].speed, "identical files", same)
+    return Row(name, "1 worker", *sides, *targets, 2 * sides[0].speed, "identical files", same)

@@ -356,6 +356,16 @@ def test_two_rows_with_different_texts_for_the_same_audio_are_rejected(folder):
     assert found.kept == [("", "b.wav", "C")] and all("different texts" in fault for fault in found.faults)
 
 
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("blank", ["", "NaN"])
+def test_only_a_recordings_last_row_may_lack_its_end(folder, form, blank):
+    times = {"A": ("0", blank), "B": ("0.5", "1"), "C": ("1", blank)}
+    write_table(folder / f"a.{form}", [[*HEADER, "start", "end"], *(["a.wav", t, *own] for t, own in times.items())])
+    found = Read(folder)
+    assert [text for *_, text in found.kept] == ["B", "C"]
+    assert len(found.faults) == 1 and "has no end, though" in found.faults[0]
+
+
 def test_timed_files_in_parallel_folders(tmp_path):
     for speaker in ("anna", "ben"):
         write_audio(tmp_path / f"wav/{speaker}/1.wav", noise(800))

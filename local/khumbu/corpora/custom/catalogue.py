@@ -176,6 +176,7 @@ class Catalogue:
             first, *others = (decode(data) for _, data in group)
             for row in (first, *others) if self._labels else ():
                 (row.segment.custom or {}).update((n, row.numbers[n]) for n in self._labels & row.numbers.keys())
+            _reject_open_ends([first, *others])
             segments = [row.segment for row in (first, *others)]
             yield Entry(
                 name,
@@ -187,6 +188,13 @@ class Catalogue:
                 first.member,
                 first.language,
             )
+
+
+def _reject_open_ends(rows: list[Row]) -> None:
+    """Of one recording, by their starts. Only the last can run to its end without taking in another's speech."""
+    for row in rows:
+        if row.lacks_end and not row.segment.fault and row.segment.start < rows[-1].segment.start:
+            row.segment.fault = f"{row.source} has no end, though {rows[-1].source} starts later in the same audio"
 
 
 def _has_usable_text(row: Row) -> bool:

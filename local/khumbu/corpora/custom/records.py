@@ -127,6 +127,7 @@ class Records(ABC):
             channel,
             numbers=numbers,
             lacks_set="set" in columns and not set_name,
+            lacks_end=start is not None and segment.end is None,
         )
 
     def _times(self, record: Record, columns: Columns, given: dict[str, str], path: str) -> list[float | None]:

@@ -23,6 +23,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     command: str | None = None
     member: Member | None = None
     lacks_set: bool = False  # its table has a column of sets, and no cell there for it
+    lacks_end: bool = False  # its table gives it a start, and neither an end nor a duration
     language: str = ""  # of its text, if a file's name says
     origin: str = ""  # the table or file that lists it
     real_path: str = ""  # without links, if that differs
