@@ -8,7 +8,7 @@ from support.own_steps import OwnRecipe
 
 
 @pytest.mark.parametrize(
-    "executor", ["queue.pl", "dask-local", *map(long, ("run.pl", "slurm.pl", "dask-sge", "dask-slurm"))]
+    "executor", ["queue.pl", *map(long, ("run.pl", "dask-local", "slurm.pl", "dask-sge", "dask-slurm"))]
 )
 def test_the_same_as_on_the_pool(corpus, tmp_path, grid_if_any, executor):
     where, own = grid_if_any.options(executor), OwnRecipe(tmp_path, corpus, "peak", "energy", "denoise", "respell")

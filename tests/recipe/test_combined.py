@@ -28,6 +28,7 @@ def other(finished_once, spoken_corpus, tmp_path):
     return corpora.custom_recipe(tmp_path / "b/corpus")
 
 
+@pytest.mark.long
 def test_a_student_trains_on_two_parts_whose_results_stay_in_place(
     finished_once, other, tiny_teacher, tiny_encodec, tmp_path
 ):

@@ -37,6 +37,7 @@ def test_auto_takes_this_machines_precision_and_the_work_directory_keeps_it(reci
     assert "teacher_precision=float32" in elsewhere and "up to date" in elsewhere
 
 
+@pytest.mark.long
 def test_a_gpu_that_torch_cannot_use_is_passed_over_saying_why(recipe, tiny_teacher, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(UNUSABLE_GPU)
     variables = environment(PYTHONPATH=str(tmp_path))

@@ -75,6 +75,7 @@ def test_a_round_trip_of_nothing_has_no_score_and_codes_with_context_are_not_len
     assert [len(each) for recipe in (part, both) for each in recipe.arrays("codec", "train").values()] == [63, 13]
 
 
+@pytest.mark.long
 def test_a_second_teacher_adds_its_own_indexes_and_loss(finished, tiny_teacher, tmp_path):
     alone, archives = finished.arrays("vq_fbank_layer2_cb2"), finished.snapshot("**/*.h5")
     finished.run("--teacher", f"{tiny_teacher} {models.save_whisper(tmp_path / 'whisper')}", "--num-utts", "1000")

@@ -46,6 +46,7 @@ def test_the_manuals_models_reach_later_stages(corpus, tmp_path):
 
 
 @pytest.mark.hub
+@pytest.mark.long
 def test_each_score_can_be_copied_under_another_name(corpus, tmp_path):
     own, names = OwnRecipe(tmp_path, corpus), [name for name in SCORES if name != AUDIT and "speaker_" not in name]
     code = (ROOT / "local/khumbu/recipe/scores.py").read_text()

@@ -97,6 +97,7 @@ def test_all_stages_open_whole_and_a_training_goes_on(
     }
 
 
+@pytest.mark.long
 def test_a_folder_of_khumbu_init_keeps_its_division(released, tmp_path):
     for number in range(30):
         samples = noise(16000, number).reshape(-1, 1 + (number % 3 == 0))

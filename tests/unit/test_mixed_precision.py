@@ -19,7 +19,10 @@ def test_only_narrow_groups_stay_in_float32(preset, dtype):
         assert positions(torch.randn(1, positions.in_channels, 20).bfloat16()).dtype == dtype
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+# Most processors emulate bfloat16, which is slow at full width.
+@pytest.mark.parametrize(
+    "preset", [pytest.param(name, marks=[pytest.mark.long] * (name == "mert-95m")) for name in PRESETS]
+)
 def test_an_encoder_and_its_gradients_stay_close_in_bfloat16(preset):
     model = one_layer_of(preset)
     batch, results = {"audio": torch.randn(2, 32000), "lengths": None, "is_padded": False, "mask": None}, []

@@ -37,7 +37,10 @@ def train(frames, books, threads=2, device=CPU):
         return centres, fit_classifier(frames, codes, centres, device, pool)
 
 
-@pytest.mark.parametrize(("count", "books", "dimensions"), [(6000, 8, 768), (8000, 4, 384), (3000, 1, 48)])
+@pytest.mark.parametrize(
+    ("count", "books", "dimensions"),
+    [pytest.param(6000, 8, 768, marks=pytest.mark.long), (8000, 4, 384), (3000, 1, 48)],
+)
 def test_the_reference_loads_our_checkpoint_and_encodes_as_well(count, books, dimensions, tmp_path):
     centres, classifier = train(make_frames(count, 0, dimensions), books)
     identity = save_checkpoint(tmp_path / "q.pt", centres, classifier)
