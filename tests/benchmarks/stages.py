@@ -77,7 +77,7 @@ def manifests(inputs):
     limit = seconds / limits.parsing_and_gzip_seconds(corpus / "GigaSpeech.json", manifest)
     is_same = mine == summary(out / "cuts.jsonl.gz")
     for cores, own, more, targets in (
-        (1, timings, "", (0, 0)),
+        (1, timings, "", (15, 25)),
         (1, rest, ", without start-up", (15, 25)),
         (2, timings, ", on two cores", (0, 0)),
         (2, rest, ", on two cores and without start-up", (24, 45)),
@@ -268,7 +268,7 @@ def joining(inputs):
     starts, *_ = _joins(inputs, gigaspeech_scale.SEGMENTS_A_RECORDING)
     timings, seconds, same = _joins(inputs, segments := round(1_000_000 * inputs.scale))
     name = f"Joining {3 * segments:,} shuffled cuts with 2 workers"
-    yield _workers_row(name, timings, seconds, same, 0, 0)
+    yield _workers_row(name, timings, seconds, same, 1.7, 1.9)
     yield _workers_row(f"{name}, without start-up", _less_start_up(timings, starts), seconds, same, 1.7, 1.9)
 
 
